@@ -1,0 +1,512 @@
+/* Tierce: a read cache over process memory (L1), Redis (L2) and an origin (L3).
+ *
+ * Every function may be called from any thread, except that a queue belongs to
+ * one thread at a time and that nothing may start once tierce_close has.
+ * Ids and values are bytes. SPDX-License-Identifier: MIT */
+#ifndef TIERCE_H
+#define TIERCE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+#define TIERCE_VERSION "0.1.0"
+
+#define TIERCE_MAX_ID 1024  /* bytes in an id */
+#define TIERCE_MAX_NAME 128 /* bytes in a namespace, space or origin name */
+#define TIERCE_MAX_TAG 255  /* bytes in a tag */
+#define TIERCE_MAX_TAGS 32  /* tags on one value */
+#define TIERCE_MAX_SPACES 4096
+#define TIERCE_MAX_TTL_MS (365 * INT64_C(86400000))
+
+typedef struct tierce tierce;
+typedef struct tierce_origin tierce_origin;
+typedef struct tierce_space tierce_space;
+typedef struct tierce_load tierce_load;
+typedef struct tierce_scan tierce_scan;
+typedef struct tierce_queue tierce_queue;
+typedef struct tierce_request tierce_request;
+
+/* ---- Results: 0 is success, positive an ordinary outcome, negative an error ---- */
+
+#define TIERCE_RESULTS(X)                                                                          \
+    X(OK, 0, "success")                                                                            \
+    X(ABSENT, 1, "no such row")                                                                    \
+    X(QUEUED, 2, "done on this node, and queued for Redis")                                        \
+    X(MISS, 3, "not cached")                                                                       \
+    X(LOAD, 4, "the caller must load this key")                                                    \
+    X(BUSY, 5, "another caller is loading this key")                                               \
+    X(PENDING, 6, "the result comes later")                                                        \
+    X(OVERTAKEN, 7, "not stored, because a newer write came first")                                \
+    X(EINVAL, -1, "invalid argument")                                                              \
+    X(ENOMEM, -2, "out of memory")                                                                 \
+    X(ETOOBIG, -3, "too large")                                                                    \
+    X(ETIMEDOUT, -4, "the deadline passed")                                                        \
+    X(ELOAD, -5, "the loader failed")                                                              \
+    X(ESHED, -6, "the load was shed to protect the origin")                                        \
+    X(ECYCLE, -7, "a loader read its own key")                                                     \
+    X(ECLOSED, -8, "closed")                                                                       \
+    X(EFORKED, -9, "the cache was opened before a fork")                                           \
+    X(ECANCELED, -10, "cancelled")                                                                 \
+    X(EREDIS, -11, "Redis is unavailable")                                                         \
+    X(ESYSTEM, -12, "the system refused a resource")
+
+#define TIERCE_RESULT_CONSTANT(name, number, text) TIERCE_##name = (number),
+enum tierce_result { TIERCE_RESULTS(TIERCE_RESULT_CONSTANT) };
+#undef TIERCE_RESULT_CONSTANT
+
+const char *tierce_result_name(int result); /* "ESHED" */
+const char *tierce_result_text(int result); /* the general meaning */
+
+/* The cause of the last error that a call on this thread returned. */
+const char *tierce_error(void);
+
+/* ---- Options ----
+ * Zero means the default, and TIERCE_OFF disables. Strings are copied.
+ * In C, write TIERCE_OPTIONS(.redis = "...") in the call. In C++, start from
+ * `tierce_options options = TIERCE_INIT(tierce_options);` and assign. */
+
+#define TIERCE_OFF (-1)
+#define TIERCE_FOREVER INT64_MAX
+
+#ifdef __cplusplus
+#define TIERCE_INIT(type)                                                                          \
+    [] {                                                                                           \
+        type sized{};                                                                              \
+        sized.size = sizeof sized;                                                                 \
+        return sized;                                                                              \
+    }()
+#else
+#define TIERCE_INIT(type) ((type){.size = sizeof(type)})
+#define TIERCE_SIZED(type, ...) (&(type){.size = sizeof(type), __VA_ARGS__})
+#define TIERCE_OPTIONS(...) TIERCE_SIZED(tierce_options, __VA_ARGS__)
+#define TIERCE_ORIGIN_OPTIONS(...) TIERCE_SIZED(tierce_origin_options, __VA_ARGS__)
+#define TIERCE_SPACE_OPTIONS(...) TIERCE_SIZED(tierce_space_options, __VA_ARGS__)
+#define TIERCE_SET_OPTIONS(...) TIERCE_SIZED(tierce_set_options, __VA_ARGS__)
+#endif
+
+typedef enum { TIERCE_LOG_INFO, TIERCE_LOG_WARNING, TIERCE_LOG_ERROR } tierce_log_level;
+
+typedef struct tierce_options {
+    size_t size;
+    /* redis://, rediss://, unix://, redis+sentinel:// or redis+cluster://.
+     * Several URLs with spaces between them are a ring. NULL: no L2. */
+    const char *redis;
+    const char *key_namespace; /* the start of every Redis key: "tierce" */
+    int64_t memory_bytes;      /* 64 MiB */
+    int64_t max_entries;       /* off */
+    int64_t max_value_bytes;   /* 1 MiB */
+    int64_t max_lag_ms;        /* 5 s */
+    int64_t redis_timeout_ms;  /* 100 ms */
+    /* One line for each change of state, from a thread of its own. */
+    void (*log)(tierce_log_level level, const char *line, void *user);
+    void *log_user;
+    const char *tls_ca;   /* PEM file; the system's authorities if NULL */
+    const char *tls_cert; /* PEM files of a client certificate */
+    const char *tls_key;
+    const char *channel; /* keys published on this Pub/Sub channel are invalidated */
+} tierce_options;
+
+typedef struct tierce_origin_options {
+    size_t size;
+    int64_t max_loads;        /* 16 */
+    int64_t load_timeout_ms;  /* 2 s */
+    int64_t max_load_rate;    /* loader calls a second: off */
+    int64_t retries;          /* 1 */
+    int64_t breaker_failures; /* 8 keys in a row */
+    int64_t breaker_pause_ms; /* 1 s */
+    int64_t outage_reloads;   /* 100 a second */
+    /* Run on each worker as it starts and ends; see tierce_load_thread_data. */
+    void *(*thread_open)(void *user);
+    void (*thread_close)(void *thread_data, void *user);
+    void *user;
+} tierce_origin_options;
+
+/* A loader completes its load and returns what that call returned. Or it
+ * returns TIERCE_PENDING and completes the load later, from any thread. */
+typedef int (*tierce_loader)(tierce_load *load, const char *id, size_t id_len, void *user);
+typedef int (*tierce_batch_loader)(tierce_load **loads, size_t count, void *user);
+
+/* Passes every id of a space to tierce_scan_id, and returns TIERCE_OK or tierce_scan_fail. */
+typedef int (*tierce_scanner)(tierce_scan *scan, void *user);
+
+typedef struct tierce_space_options {
+    size_t size;
+    tierce_loader load;
+    tierce_batch_loader load_many;
+    void *user;
+    tierce_origin *origin;   /* NULL: an origin of its own, with the next two limits */
+    int64_t max_loads;       /* 16 */
+    int64_t load_timeout_ms; /* 2 s */
+    int64_t max_batch;       /* loads in one load_many: 128 */
+
+    int64_t ttl_ms;                 /* 10 min */
+    int64_t jitter_percent;         /* 15 */
+    int64_t l1_ttl_ms;              /* 60 s */
+    int64_t absent_ttl_ms;          /* 30 s */
+    int64_t refresh_ahead_percent;  /* 20 */
+    int64_t stale_while_refresh_ms; /* off; may be TIERCE_FOREVER */
+    int64_t stale_if_error_ms;      /* 10 min; may be TIERCE_FOREVER */
+    int64_t soft_timeout_ms;        /* 200 ms */
+    int64_t second_delete_ms;       /* 1 s */
+    const char *schema;
+    int64_t optional;     /* 1: shed first */
+    const char *fallback; /* given when there is nothing else */
+    size_t fallback_size; /* 0: `fallback` is a C string */
+
+    tierce_scanner scan;       /* turns the key filter on */
+    int64_t filter_error_ppm;  /* 10,000 in a million: 1% */
+    int64_t filter_rebuild_ms; /* 1 h */
+} tierce_space_options;
+
+typedef struct tierce_set_options {
+    size_t size;
+    int64_t ttl_ms;   /* exact; 0: the space's, with jitter */
+    uint64_t version; /* a value of a higher version is not replaced; 0: none */
+    const char *const *tags;
+    size_t tag_count;
+} tierce_set_options;
+
+/* The option table, for programs that take their settings as text. */
+typedef enum {
+    TIERCE_SCOPE_CACHE,
+    TIERCE_SCOPE_ORIGIN,
+    TIERCE_SCOPE_SPACE,
+    TIERCE_SCOPE_SHARD /* metrics only */
+} tierce_scope;
+
+typedef struct tierce_option_info {
+    tierce_scope scope;
+    const char *name;  /* "ttl" */
+    const char *field; /* "ttl_ms" */
+    const char *default_text;
+    const char *help;
+} tierce_option_info;
+
+/* NULL past the last option. */
+const tierce_option_info *tierce_option_at(size_t index);
+
+/* Parses "10m", "256MiB", "15%", "off"... into the scope's option struct.
+ * A text option keeps the pointer. */
+int tierce_option_set(tierce_scope scope, void *options, const char *name, const char *text);
+int tierce_parse_duration(const char *text, int64_t *ms);
+int tierce_parse_size(const char *text, int64_t *bytes);
+
+/* ---- Opening and closing; `options` may be NULL ---- */
+
+/* Succeeds while Redis is down. */
+int tierce_open(tierce **cache, const tierce_options *options);
+
+/* Fails waiting calls, sees out second deletes, joins running loaders and frees
+ * everything. TIERCE_QUEUED: invalidations never reached Redis, and
+ * tierce_error says how many. Close queues and complete fetched loads first. */
+int tierce_close(tierce *cache);
+
+/* A guard for spaces that share a database. It lives as long as the cache. */
+int tierce_origin_open(tierce_origin **origin, tierce *cache, const char *name,
+                       const tierce_origin_options *options);
+
+int tierce_space_open(tierce_space **space, tierce *cache, const char *name,
+                      const tierce_space_options *options);
+
+/* Both return once no callback of the old options is running. A closed space
+ * frees its name, and answers TIERCE_ECLOSED until that name is opened again. */
+int tierce_space_update(tierce_space *space, const tierce_space_options *options);
+int tierce_space_close(tierce_space *space);
+
+const char *tierce_space_name(const tierce_space *space);
+
+/* ---- Reading ---- */
+
+typedef enum {
+    TIERCE_SOURCE_L1,
+    TIERCE_SOURCE_L2,
+    TIERCE_SOURCE_ORIGIN,
+    TIERCE_SOURCE_FALLBACK
+} tierce_source;
+
+/* Start from {0}, reuse it for any number of reads, and free it at the end. */
+typedef struct tierce_value {
+    char *data; /* followed by a NUL, except in a view */
+    size_t size;
+    size_t capacity;
+    tierce_source source; /* set for TIERCE_ABSENT too */
+    bool stale;
+    int64_t age_ms;
+    int64_t ttl_ms; /* life left; 0 once expired */
+} tierce_value;
+
+void tierce_value_free(tierce_value *value);
+const char *tierce_source_name(tierce_source source); /* "l1" */
+
+typedef struct tierce_id {
+    const char *data;
+    size_t size;
+} tierce_id;
+
+/* TIERCE_OK, TIERCE_ABSENT or an error, within the origin's load_timeout. */
+int tierce_get(tierce_space *space, const char *id, size_t id_len, tierce_value *value);
+
+/* The same, with a shorter deadline. The load goes on without this caller. */
+int tierce_get_within(tierce_space *space, const char *id, size_t id_len, int64_t timeout_ms,
+                      tierce_value *value);
+
+/* On TIERCE_OK, lends the value to `viewer`, without a copy if it is in L1. */
+typedef void (*tierce_viewer)(const tierce_value *value, void *user);
+int tierce_view(tierce_space *space, const char *id, size_t id_len, tierce_viewer viewer,
+                void *user);
+
+/* Looks in L1 and L2, and never loads: TIERCE_MISS. */
+int tierce_peek(tierce_space *space, const char *id, size_t id_len, tierce_value *value);
+
+/* Fills values[i] and results[i] for each id. Returns TIERCE_OK or the first error. */
+int tierce_get_many(tierce_space *space, const tierce_id *ids, size_t count, tierce_value *values,
+                    int *results);
+
+/* If this caller must load, `loader` runs on its thread. */
+int tierce_get_with(tierce_space *space, const char *id, size_t id_len, tierce_loader loader,
+                    void *user, tierce_value *value);
+
+/* As tierce_get, or TIERCE_LOAD with a load that the caller must complete, even
+ * after its time is up. `wait_ms` bounds the wait for another caller's load: 0 is
+ * load_timeout, and TIERCE_OFF returns TIERCE_BUSY in place of waiting. */
+int tierce_fetch(tierce_space *space, const char *id, size_t id_len, int64_t wait_ms,
+                 tierce_value *value, tierce_load **load);
+
+/* Copies the ids and reads them in the background, behind real traffic. */
+int tierce_warm(tierce_space *space, const tierce_id *ids, size_t count);
+
+/* ---- Loading ---- */
+
+tierce_id tierce_load_id(const tierce_load *load); /* followed by a NUL */
+int64_t tierce_load_time_left_ms(const tierce_load *load);
+void *tierce_load_thread_data(const tierce_load *load); /* NULL unless on a worker */
+
+/* A refused TTL or tag also fails the load, so that nothing is cached without it. */
+int tierce_load_ttl(tierce_load *load, int64_t ttl_ms);
+int tierce_load_tag(tierce_load *load, const char *tag, size_t tag_len);
+void tierce_load_version(tierce_load *load, uint64_t version);
+
+/* Exactly one of these four completes a load, which must not be used afterwards.
+ * The first two return TIERCE_OK, TIERCE_OVERTAKEN or an error. */
+int tierce_load_value(tierce_load *load, const void *data, size_t size);
+int tierce_load_absent(tierce_load *load);
+int tierce_load_fail(tierce_load *load, const char *why);
+/* A failure that is this id's own: not retried, and not held against the origin. */
+int tierce_load_reject(tierce_load *load, const char *why);
+
+/* Anything but TIERCE_OK asks the scanner to stop and return it. */
+int tierce_scan_id(tierce_scan *scan, const char *id, size_t id_len);
+int tierce_scan_fail(tierce_scan *scan, const char *why);
+void *tierce_scan_thread_data(const tierce_scan *scan);
+
+/* ---- Writing: commit to the database first ----
+ * TIERCE_OK: Redis has it. TIERCE_QUEUED: it holds on this node, and is retried. */
+
+int tierce_invalidate(tierce_space *space, const char *id, size_t id_len);
+int tierce_invalidate_tag(tierce *cache, const char *tag, size_t tag_len);
+int tierce_clear(tierce_space *space);
+/* The space of this name and every space under it, open here or not. */
+int tierce_clear_module(tierce *cache, const char *module);
+
+/* TIERCE_QUEUED: the key is invalidated, and the value may not have been kept.
+ * TIERCE_OVERTAKEN: the cache holds a higher version. */
+int tierce_set(tierce_space *space, const char *id, size_t id_len, const void *data, size_t size,
+               const tierce_set_options *options);
+
+/* Waits until every earlier write and its second delete have reached Redis.
+ * TIERCE_QUEUED if `timeout_ms` passes first; 0 waits 10 s. */
+int tierce_flush(tierce *cache, int64_t timeout_ms);
+
+/* ---- The async API ----
+ * A call returns TIERCE_PENDING, and then its callback runs exactly once, inside
+ * tierce_poll. Any other result is the answer itself, and no callback runs: a
+ * read that hits L1 has filled `hit`. A write holds on this node at once. */
+
+typedef struct tierce_reply {
+    int result;
+    const char *error;  /* the cause, if result is negative */
+    tierce_value value; /* lent until the callback returns */
+    tierce_load *load;  /* with TIERCE_LOAD */
+} tierce_reply;
+
+typedef struct tierce_async {
+    tierce_queue *queue;
+    void (*callback)(const tierce_reply *reply, void *user);
+    void *user;
+    int64_t timeout_ms;      /* reads, fetches and flushes: as in the blocking forms */
+    tierce_request *request; /* out: for tierce_cancel, until the callback runs */
+} tierce_async;
+
+/* One for each event loop. Closing runs open callbacks with TIERCE_ECANCELED. */
+int tierce_queue_open(tierce_queue **queue, tierce *cache);
+void tierce_queue_close(tierce_queue *queue);
+
+/* Readable while tierce_poll has work. */
+int tierce_queue_fd(const tierce_queue *queue);
+
+/* Runs the callbacks that are due, and sends the requests made since the last
+ * poll as one batch. Never blocks. Returns the number of callbacks, or an error. */
+int tierce_poll(tierce_queue *queue);
+
+/* The callback gets TIERCE_ECANCELED from the next poll. A write still takes effect. */
+void tierce_cancel(tierce_request *request);
+
+int tierce_get_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit,
+                     tierce_async *async);
+int tierce_peek_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit,
+                      tierce_async *async);
+int tierce_fetch_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit,
+                       tierce_async *async);
+int tierce_invalidate_async(tierce_space *space, const char *id, size_t id_len,
+                            tierce_async *async);
+int tierce_invalidate_tag_async(tierce *cache, const char *tag, size_t tag_len,
+                                tierce_async *async);
+int tierce_clear_async(tierce_space *space, tierce_async *async);
+int tierce_clear_module_async(tierce *cache, const char *module, tierce_async *async);
+int tierce_set_async(tierce_space *space, const char *id, size_t id_len, const void *data,
+                     size_t size, const tierce_set_options *options, tierce_async *async);
+int tierce_flush_async(tierce *cache, tierce_async *async);
+
+/* ---- Steering ---- */
+
+typedef enum {
+    TIERCE_MODE_NORMAL,
+    TIERCE_MODE_DEGRADED,   /* optional spaces stop loading; stale copies are served at once */
+    TIERCE_MODE_CACHE_ONLY, /* no loads; stale windows do not close */
+    TIERCE_MODE_BYPASS      /* every read loads, still guarded */
+} tierce_mode;
+
+/* The mode returns to normal after `for_ms`; 0 is 15 minutes. */
+int tierce_set_mode(tierce *cache, tierce_mode mode, int64_t for_ms);
+const char *tierce_mode_name(tierce_mode mode); /* "cache-only"; NULL past the last */
+
+/* ---- Watching ----
+ * Start each struct from TIERCE_INIT. A snapshot of a space, origin or shard
+ * fills its own group; one of the cache fills all, with sums or the worst case. */
+
+#define TIERCE_BUCKETS 16
+
+/* Bucket i counts times up to 125 microseconds << i; the last counts the rest. */
+typedef struct tierce_histogram {
+    uint64_t buckets[TIERCE_BUCKETS];
+    uint64_t sum_us;
+} tierce_histogram;
+
+typedef struct tierce_snapshot {
+    size_t size;
+
+    /* Space. Each read counts in exactly one of the first seven. */
+    uint64_t l1_hits, l2_hits;
+    uint64_t origin_answers; /* reads answered by a load, their own or a shared one */
+    uint64_t filtered, fallbacks, errors;
+    uint64_t misses; /* peeks, reads without a loader, and fetches left to load or told to wait */
+    uint64_t stale, absent; /* answers of these kinds, at any level */
+    uint64_t shed;          /* loads refused by the guard */
+    uint64_t refreshes, invalidations, sets;
+    uint64_t warm_pending;
+    uint64_t filter_ready; /* filters that answer now */
+    uint64_t filter_bytes;
+
+    /* Origin. */
+    uint64_t origin_loads; /* keys given to a loader */
+    uint64_t origin_calls; /* loader calls: a batch is one */
+    uint64_t origin_failures, origin_timeouts;
+    uint64_t outage_reloads;
+    uint64_t loads_running, loads_queued, loads_overdue, max_loads;
+    uint64_t origin_breaker_open;
+    uint64_t degraded; /* origins that entered that mode by themselves */
+    tierce_histogram origin_latency;
+
+    /* Shard. */
+    uint64_t redis_up; /* shards that reads use now */
+    uint64_t redis_breaker_open;
+    uint64_t redis_reads; /* keys asked for */
+    uint64_t redis_failures, redis_connections;
+    uint64_t log_applied; /* invalidations taken from the log */
+    uint64_t gaps, eras;
+    uint64_t unconfirmed_ms; /* since the last confirmation */
+    uint64_t outbox_items, outbox_bytes, outbox_age_ms, outbox_collapses;
+    tierce_histogram redis_latency, invalidation_lag;
+
+    /* Cache. */
+    uint64_t shards;
+    uint64_t entries, evictions;
+    uint64_t memory_bytes, memory_limit_bytes;
+    uint64_t flights;
+    uint64_t mode; /* a tierce_mode: the one set by hand, else degraded if an origin is */
+    uint64_t mode_left_ms;
+    uint64_t max_lag_ms;
+} tierce_snapshot;
+
+typedef struct tierce_shard_info {
+    size_t size;
+    char name[256];           /* its URL, without credentials */
+    char problem[256];        /* why it is not in use, or "" */
+    char eviction_policy[32]; /* "" if the server does not say */
+} tierce_shard_info;
+
+int tierce_stats(tierce *cache, tierce_snapshot *snapshot);
+int tierce_space_stats(tierce_space *space, tierce_snapshot *snapshot);
+int tierce_origin_stats(tierce_origin *origin, tierce_snapshot *snapshot);
+/* Either result may be NULL. */
+int tierce_shard_stats(tierce *cache, size_t index, tierce_snapshot *snapshot,
+                       tierce_shard_info *info);
+
+/* NULL past the last. */
+tierce_space *tierce_space_at(tierce *cache, size_t index);
+tierce_origin *tierce_origin_at(tierce *cache, size_t index);
+const char *tierce_origin_name(const tierce_origin *origin);
+
+/* The metric table: one row for each field of a snapshot. */
+typedef enum { TIERCE_COUNTER, TIERCE_GAUGE, TIERCE_HISTOGRAM } tierce_metric_type;
+
+typedef struct tierce_metric_info {
+    tierce_scope scope;
+    tierce_metric_type type;
+    const char *name; /* the field's */
+    size_t offset;
+    const char *help;
+} tierce_metric_info;
+
+const tierce_metric_info *tierce_metric_at(size_t index); /* NULL past the last */
+
+/* Every metric in the Prometheus text format. */
+int tierce_prometheus(tierce *cache, tierce_value *text);
+
+/* Visits up to `most` of a space's most read keys, hottest first, found by sampling. */
+typedef void (*tierce_hot_visitor)(tierce_id id, double reads_per_second, void *user);
+int tierce_hot_keys(tierce_space *space, size_t most, tierce_hot_visitor visit, void *user);
+
+typedef struct tierce_copy_info {
+    bool held, absent, fresh;
+    const char *state; /* "fresh", or why not: "expired", "unconfirmed", "invalidated"... */
+    size_t value_size;
+    int64_t age_ms, ttl_ms;
+} tierce_copy_info;
+
+typedef struct tierce_key_info {
+    size_t size;
+    tierce_copy_info l1, l2;
+    bool loading; /* on this node */
+    bool in_outbox;
+    int64_t lease_left_ms;
+    uint64_t version;
+    size_t shard;
+    size_t tag_count;
+    char tags[TIERCE_MAX_TAGS][TIERCE_MAX_TAG + 1]; /* of the record in L2 */
+} tierce_key_info;
+
+/* Says where a key is cached and in what state, and changes nothing. */
+int tierce_inspect(tierce_space *space, const char *id, size_t id_len, tierce_key_info *info);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif

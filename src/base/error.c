@@ -1,0 +1,67 @@
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "tierce.h"
+
+static _Thread_local char message[ERROR_SIZE];
+
+#define RESULT_ROW(name, number, text) {number, #name, text},
+static const struct result_row {
+    int number;
+    const char *name, *text;
+} results[] = {TIERCE_RESULTS(RESULT_ROW)};
+
+static struct result_row find_result(int result) {
+    for (size_t i = 0; i < sizeof results / sizeof *results; i++)
+        if (results[i].number == result)
+            return results[i];
+    return (struct result_row){result, "UNKNOWN", "unknown result"};
+}
+
+const char *tierce_result_name(int result) {
+    return find_result(result).name;
+}
+
+const char *tierce_result_text(int result) {
+    return find_result(result).text;
+}
+
+const char *tierce_error(void) {
+    return message;
+}
+
+int tierce__fail(int result, const char *format, ...) {
+    char text[ERROR_SIZE]; /* an argument may be the old message */
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    memcpy(message, text, strlen(text) + 1);
+    return result;
+}
+
+int tierce__out_of_memory(void) {
+    return tierce__fail(TIERCE_ENOMEM, "%s", tierce_result_text(TIERCE_ENOMEM));
+}
+
+struct quoted tierce__quote(const char *bytes, size_t size) {
+    struct quoted quoted = {"\""};
+    size_t used = 1;
+    size_t taken = 0;
+    for (; taken < size; taken++) {
+        unsigned char byte = (unsigned char)bytes[taken];
+        /* Cut between characters where that is possible. */
+        size_t margin = (byte & 0xC0) == 0x80 ? 9 : 12;
+        if (used + margin > sizeof quoted.text)
+            break;
+        if (byte < ' ' || byte == 0x7F || byte == '"' || byte == '\\')
+            used += (size_t)snprintf(quoted.text + used, 5, "\\x%02x", byte);
+        else
+            quoted.text[used++] = (char)byte;
+    }
+    snprintf(quoted.text + used, sizeof quoted.text - used, "%s\"", taken < size ? "..." : "");
+    return quoted;
+}

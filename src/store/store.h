@@ -1,0 +1,82 @@
+/* L1: a table of copies inside a byte budget, and the policy that evicts them.
+ * One writer at a time (the owner holds a lock) and any number of readers that
+ * take none. It reads no clock; times are milliseconds of the owner's. */
+#ifndef TIERCE_STORE_H
+#define TIERCE_STORE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct store;
+struct entry;
+
+struct key {
+    const char *id;
+    uint64_t hash; /* from tierce__store_key */
+    uint16_t id_len;
+    uint16_t space; /* below TIERCE_MAX_SPACES */
+};
+
+#define TERMS_NOT_LOADED_HERE UINT16_MAX
+
+/* On what terms a copy may be served. Times are in [0, 2^42). */
+struct terms {
+    uint64_t generation; /* marks of a later generation void it; below 2^48 */
+    int64_t recheck_at;  /* until then a hit needs no other time; at most look_at */
+    int64_t look_at;     /* when it must be compared with L2; at most expires_at */
+    int64_t expires_at;
+    int64_t life_ms;  /* from its birth to expires_at; at most TIERCE_MAX_TTL_MS */
+    uint16_t load_ms; /* how long before its birth this node began to load it */
+    bool absent;      /* "no such row": these share a tenth of the budget */
+    bool written;     /* by `set` */
+};
+
+struct copy {
+    struct terms terms;
+    const char *value;
+    size_t value_size;
+    const uint16_t *tag_slots;
+    size_t tag_count; /* at most TIERCE_MAX_TAGS */
+    uint64_t version; /* 0: none */
+};
+
+struct store_config {
+    size_t memory_bytes;
+    size_t max_entries; /* 0: no limit */
+    uint64_t seed;
+    /* The eviction hand drops such an entry, however popular it was. */
+    bool (*is_dead)(const struct entry *entry, void *owner);
+    void *owner;
+};
+
+struct store_usage {
+    uint64_t entries, evictions;
+    uint64_t bytes; /* everything that counts against the budget */
+};
+
+struct store *tierce__store_new(const struct store_config *config);
+void tierce__store_free(struct store *store);
+
+struct key tierce__store_key(const struct store *store, uint16_t space, const char *id,
+                             size_t id_len);
+
+/* For the writer. An entry stays valid until the next put, remove or charge. */
+struct entry *tierce__store_find(struct store *store, const struct key *key);
+
+/* The key's older entry goes in any case. False if the copy was not kept. */
+bool tierce__store_put(struct store *store, const struct key *key, const struct copy *copy);
+void tierce__store_remove(struct store *store, const struct key *key);
+
+/* Counts memory that the owner holds elsewhere against the budget, or gives it back. */
+void tierce__store_charge(struct store *store, ptrdiff_t bytes);
+struct store_usage tierce__store_usage(const struct store *store);
+
+struct copy tierce__entry_copy(const struct entry *entry);
+uint16_t tierce__entry_space(const struct entry *entry);
+void tierce__entry_touch(struct entry *entry); /* counts a hit for eviction */
+
+/* The only terms that change in place. Readers may see either one first. */
+void tierce__entry_renew(struct entry *entry, int64_t recheck_at, uint64_t generation);
+
+#endif
