@@ -1,0 +1,110 @@
+/* Loaders for SQLite, PostgreSQL and MySQL or MariaDB: a query in, JSON rows out.
+ *
+ * Results are those of tierce.h, and tierce_error gives the cause, never with a
+ * password in it. Every function may be called from any thread.
+ * SPDX-License-Identifier: MIT */
+#ifndef TIERCE_SQL_H
+#define TIERCE_SQL_H
+
+#include "tierce.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+typedef struct tierce_sql tierce_sql;
+typedef struct tierce_sql_query tierce_sql_query;
+
+/* ---- Ids ----
+ * One row must have one key, or an invalidation misses a copy. Bring ids from
+ * outside to their normal form before every read and invalidation: a loader
+ * answers any other form with an error. */
+
+typedef enum {
+    TIERCE_SQL_INT = 1, /* signed, 64 bits: "+007" is "7" */
+    TIERCE_SQL_UUID,    /* lower case, with hyphens */
+    TIERCE_SQL_TEXT,    /* UTF-8 without NUL, as it is */
+    TIERCE_SQL_TEXT_CI  /* the same, folded to ASCII lower case */
+} tierce_sql_id_type;
+
+typedef struct tierce_sql_id {
+    size_t size;
+    char data[TIERCE_MAX_ID + 1]; /* followed by a NUL */
+} tierce_sql_id;
+
+/* TIERCE_ABSENT: malformed, so no row can have it. TIERCE_ETOOBIG: over TIERCE_MAX_ID. */
+int tierce_sql_normalize(tierce_sql_id_type type, const char *id, size_t id_len,
+                         tierce_sql_id *normal);
+
+/* ---- Databases ---- */
+
+/* sqlite:PATH, postgres://... or mysql://... Checks the URL, and connects only
+ * when a load needs to. A relative PATH starts at `folder`; NULL is the current one. */
+int tierce_sql_open(tierce_sql **db, const char *url, const char *folder);
+
+/* After tierce_close. Also frees the queries that are still open. */
+void tierce_sql_close(tierce_sql *db);
+
+/* Its URL, without credentials. */
+const char *tierce_sql_name(const tierce_sql *db);
+
+/* For spaces that share an origin; call it last before tierce_origin_open. Sets
+ * the thread hooks, which keep at most one connection for each worker, and takes
+ * `load_timeout_ms` as the limit that the server enforces. */
+void tierce_sql_fill_origin(tierce_sql *db, tierce_origin_options *options);
+
+/* ---- Queries; strings are copied ---- */
+
+typedef enum {
+    TIERCE_SQL_ROW,  /* a JSON object; no row is absent, and two are an error */
+    TIERCE_SQL_ROWS, /* a JSON array, maybe empty */
+    TIERCE_SQL_VALUE /* the bytes of the one column beside id_column; NULL is absent */
+} tierce_sql_result;
+
+typedef struct tierce_sql_options {
+    size_t size;
+    const char *query;       /* required, with :id */
+    const char *batch_query; /* the same columns and id_column, with :ids */
+    tierce_sql_id_type id;   /* required */
+    tierce_sql_result result;
+    const char *id_column;   /* "id"; text ids and batches must select it */
+    const char *const *tags; /* templates: "customer:{customer_id}" */
+    size_t tag_count;
+    const char *filter_query; /* selects every id; turns the key filter on */
+} tierce_sql_options;
+
+#ifndef __cplusplus
+#define TIERCE_SQL_OPTIONS(...) TIERCE_SIZED(tierce_sql_options, __VA_ARGS__)
+#endif
+
+/* "int", "uuid", "text", "text_ci"; "row", "rows", "value". */
+int tierce_sql_parse_id_type(const char *text, tierce_sql_id_type *type);
+int tierce_sql_parse_result(const char *text, tierce_sql_result *result);
+
+/* Opens a space that loads through a query, which lives as long as `db`.
+ * `options` may be NULL. */
+int tierce_sql_space_open(tierce_space **space, tierce *cache, const char *name, tierce_sql *db,
+                          const tierce_sql_options *query, const tierce_space_options *options);
+
+/* The same in steps, for programs that replace queries as they run. Opening
+ * checks all that can be checked without the database. An error about one
+ * option begins with its field's name and a colon. */
+int tierce_sql_query_open(tierce_sql_query **query, tierce_sql *db,
+                          const tierce_sql_options *options);
+
+/* Call it last before tierce_space_open or tierce_space_update. Sets load,
+ * load_many, scan, user and schema, which covers a schema that was already set. */
+void tierce_sql_fill_space(tierce_sql_query *query, tierce_space_options *options);
+
+/* Once no space uses it: after tierce_space_update or tierce_space_close. */
+void tierce_sql_query_close(tierce_sql_query *query);
+
+/* Connects, prepares each statement and checks its columns. Reads no rows. */
+int tierce_sql_check(tierce_sql_query *query);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif
