@@ -1,0 +1,1 @@
+tierce_add_tests(tierce-lab)
