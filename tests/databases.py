@@ -1,0 +1,189 @@
+"""Real databases in temporary folders, as pytest fixtures.
+
+Import the fixtures that a test file needs. `database` runs a test on all three, and needs
+`sqlite`, `postgres` and `mariadb` imported beside it. Each server starts once in a run.
+"""
+
+import atexit
+import contextlib
+import functools
+import os
+import pwd
+import shutil
+import signal
+import socket
+import sqlite3
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from urllib.parse import quote
+
+import pytest
+
+PASSWORD = "s3cret:p@ss/word"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def run(command, **options):
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, **options)
+    if done.returncode:
+        raise RuntimeError(f"{command[0]} failed: {done.stderr}{done.stdout}")
+    return done.stdout
+
+
+class Sqlite:
+    kind = "sqlite"
+
+    def __init__(self, folder):
+        self.path = folder / "shop.db"
+        self.url = f"sqlite:{self.path}"
+        self.execute("PRAGMA journal_mode = WAL")
+
+    def execute(self, script):
+        with contextlib.closing(sqlite3.connect(self.path, timeout=30)) as connection:
+            connection.executescript(script)
+
+
+class Server:
+    """`url` reaches an empty database; `execute` runs a script there and returns its output."""
+
+    def __init__(self):
+        # Outside pytest's folders, which only their owner may enter.
+        self.folder = Path(tempfile.mkdtemp(prefix=f"tierce-{self.kind}-"))
+        self.data = self.folder / "data"
+        self.port = free_port()
+        self.url = f"{self.scheme}://shop:{quote(PASSWORD, safe='')}@127.0.0.1:{self.port}/shop"
+        self.process = None
+        self.as_owner = {"cwd": self.folder}
+        if os.geteuid() == 0:  # neither server runs as root
+            nobody = pwd.getpwnam("nobody")
+            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+            self.as_owner |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        atexit.register(self.remove)
+        self.create()
+
+    def start(self):
+        log = self.folder / "log"
+        with log.open("a") as output:
+            self.process = subprocess.Popen(
+                self.command(), stdout=output, stderr=output, **self.as_owner
+            )
+        deadline = time.monotonic() + 120
+        while True:
+            try:
+                self.administer("SELECT 1")
+                return
+            except RuntimeError:
+                if self.process.poll() is not None or time.monotonic() > deadline:
+                    pytest.fail(f"{self.kind} did not start: {log.read_text()}")
+                time.sleep(0.05)
+
+    def stop(self):
+        if self.process:
+            self.process.send_signal(signal.SIGCONT)
+            self.process.send_signal(self.stop_signal)
+            self.process.wait(120)
+            self.process = None
+
+    def remove(self):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def emptied(self):
+        if not self.process:
+            self.start()
+        self.administer(self.empty_database)
+        return self
+
+    def execute(self, script):
+        return self.administer(script, "shop")
+
+
+class Postgres(Server):
+    kind = scheme = "postgres"
+    stop_signal = signal.SIGINT
+    empty_database = "DROP DATABASE IF EXISTS shop WITH (FORCE); CREATE DATABASE shop OWNER shop"
+
+    def create(self):
+        servers = Path("/usr/lib/postgresql").glob("*/bin/postgres")
+        self.programs = max(servers, key=lambda path: int(path.parts[-3])).parent
+        flags = "-U shop -E UTF8 --locale=C --no-sync --auth-local=trust --auth-host=scram-sha-256"
+        run([self.programs / "initdb", "-D", self.data, *flags.split()], **self.as_owner)
+        self.start()
+        self.administer(f"ALTER ROLE shop PASSWORD '{PASSWORD}'")
+
+    def command(self):
+        # Not UTC, not ISO and not hex, so that tests see what a session sets for itself.
+        settings = "fsync=off TimeZone=Asia/Tokyo DateStyle=German bytea_output=escape"
+        return [
+            *(self.programs / "postgres", "-D", self.data, "-k", self.folder),
+            *("-h", "127.0.0.1", "-p", str(self.port)),
+            *(f"--{setting}" for setting in settings.split()),
+        ]
+
+    def administer(self, script, database="postgres"):
+        address = ["-h", self.folder, "-p", str(self.port), "-U", "shop", "-d", database]
+        return run([self.programs / "psql", "-XAtq", "-vON_ERROR_STOP=1", *address], input=script)
+
+
+class Mariadb(Server):
+    kind = "mariadb"
+    scheme = "mysql"
+    stop_signal = signal.SIGTERM
+    empty_database = "DROP DATABASE IF EXISTS shop; CREATE DATABASE shop CHARACTER SET utf8mb4"
+
+    def create(self):
+        self.socket = self.folder / "socket"
+        self.settings = [
+            *("--no-defaults", f"--datadir={self.data}", f"--tmpdir={self.folder}"),
+            *("--innodb-log-file-size=8M", "--innodb-buffer-pool-size=32M"),
+            *("--innodb-flush-log-at-trx-commit=0", "--skip-name-resolve"),
+        ]
+        flags = ["--auth-root-authentication-method=normal", "--skip-test-db"]
+        run(["mariadb-install-db", *self.settings, *flags], **self.as_owner)
+        self.start()
+        self.administer(f"GRANT ALL ON shop.* TO shop@'127.0.0.1' IDENTIFIED BY '{PASSWORD}'")
+
+    def command(self):
+        # Not UTC and no autocommit, so that tests see what a session sets for itself.
+        return [
+            *("/usr/sbin/mariadbd", *self.settings, f"--socket={self.socket}"),
+            *("--bind-address=127.0.0.1", f"--port={self.port}"),
+            *("--default-time-zone=+09:00", "--autocommit=0"),
+        ]
+
+    def administer(self, script, database="mysql"):
+        flags = ["--no-defaults", "-NB", "-uroot", "--default-character-set=utf8mb4"]
+        flags += [f"--socket={self.socket}", "--init-command=SET autocommit = 1"]
+        return run(["mariadb", *flags, database], input=script)
+
+
+@functools.cache
+def shared(server):
+    return server()
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    return Sqlite(tmp_path)
+
+
+@pytest.fixture
+def postgres():
+    return shared(Postgres).emptied()
+
+
+@pytest.fixture
+def mariadb():
+    return shared(Mariadb).emptied()
+
+
+@pytest.fixture(params=["sqlite", "postgres", "mariadb"])
+def database(request):
+    return request.getfixturevalue(request.param)
