@@ -1,0 +1,75 @@
+#include "store/entry.h"
+
+static size_t tags_offset(const struct entry *entry) {
+    return entry_size_for(entry->id_len, entry->value_size, 0, false);
+}
+
+static size_t version_offset(const struct entry *entry) {
+    return entry_size(entry) - sizeof(uint64_t);
+}
+
+static void copy_bytes(char *to, const void *from, size_t size) {
+    if (size)
+        memcpy(to, from, size);
+}
+
+void tierce__entry_init(struct entry *entry, const struct key *key, const struct copy *copy) {
+    const struct terms *terms = &copy->terms;
+    uint64_t life = terms->life_ms > 0 ? (uint64_t)terms->life_ms : 0;
+    bool coarse_life = life > UINT32_MAX;
+    if (coarse_life)
+        life = ((life - 1) >> ENTRY_COARSE_LIFE_SHIFT) + 1;
+    struct entry head = {.arena_flags = entry->arena_flags,
+                         .load_ms = terms->load_ms,
+                         .value_size = (uint32_t)copy->value_size,
+                         .recheck_at = terms->recheck_at,
+                         .generation = terms->generation,
+                         .expires_at = (uint64_t)terms->expires_at,
+                         .tag_count = copy->tag_count,
+                         .absent = terms->absent,
+                         .written = terms->written,
+                         .versioned = copy->version != 0,
+                         .coarse_life = coarse_life,
+                         .id_len = key->id_len,
+                         .look_at = (uint64_t)terms->look_at,
+                         .space = key->space,
+                         .life = (uint32_t)life};
+    memcpy(entry, &head, offsetof(struct entry, bytes));
+    copy_bytes(entry->bytes, key->id, key->id_len);
+    copy_bytes(entry->bytes + key->id_len, copy->value, copy->value_size);
+    copy_bytes((char *)entry + tags_offset(&head), copy->tag_slots,
+               copy->tag_count * sizeof *copy->tag_slots);
+    if (copy->version)
+        memcpy((char *)entry + version_offset(&head), &copy->version, sizeof copy->version);
+}
+
+struct copy tierce__entry_copy(const struct entry *entry) {
+    const char *start = (const char *)entry;
+    return (struct copy){
+        .terms = {.generation = entry_generation(entry),
+                  .recheck_at = entry_recheck_at(entry),
+                  .look_at = entry->look_at,
+                  .expires_at = entry->expires_at,
+                  .life_ms = entry_life_ms(entry),
+                  .load_ms = entry->load_ms,
+                  .absent = entry->absent,
+                  .written = entry->written},
+        .value = entry_value(entry),
+        .value_size = entry->value_size,
+        .tag_slots = (const uint16_t *)(start + tags_offset(entry)),
+        .tag_count = entry->tag_count,
+        .version = entry->versioned ? word_at(start + version_offset(entry), sizeof(uint64_t)) : 0};
+}
+
+uint16_t tierce__entry_space(const struct entry *entry) {
+    return entry->space;
+}
+
+void tierce__entry_touch(struct entry *entry) {
+    entry_touch(entry);
+}
+
+void tierce__entry_renew(struct entry *entry, int64_t recheck_at, uint64_t generation) {
+    atomic_store_explicit(&entry->recheck_at, recheck_at, memory_order_release);
+    atomic_store_explicit(&entry->generation, generation, memory_order_release);
+}

@@ -1,0 +1,112 @@
+/* One copy in one block of the arena:
+ *
+ *   | the writer's links | terms and sizes | id | value | tag slots | version |
+ *   0                    12                53            if any      if any
+ *
+ * Once it is in the table, readers see only the atomic fields change. */
+#ifndef TIERCE_ENTRY_H
+#define TIERCE_ENTRY_H
+
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/hash.h"
+#include "store/store.h"
+
+#define ENTRY_MOST_HITS 3
+#define ENTRY_COARSE_LIFE_SHIFT 4 /* a life of over 49 days is kept in units of 16 ms */
+
+struct entry {
+    uint8_t arena_flags;
+    uint8_t place; /* an enum place */
+    uint16_t load_ms;
+    uint32_t prev, next; /* in the queue of its place */
+
+    uint32_t value_size;
+    _Atomic int64_t recheck_at;
+    _Atomic uint64_t generation;
+    uint64_t expires_at : 42, tag_count : 6, absent : 1, written : 1, versioned : 1;
+    uint64_t coarse_life : 1, id_len : 12;
+    uint64_t look_at : 48, space : 16;
+    uint32_t life;
+    _Atomic uint8_t hits;
+    char bytes[];
+};
+
+static inline struct key key_make(uint64_t seed, uint16_t space, const char *id, size_t id_len) {
+    uint64_t hash = hash_bytes(id, id_len, seed + space * UINT64_C(0x9e3779b97f4a7c15));
+    return (struct key){.id = id, .hash = hash, .id_len = (uint16_t)id_len, .space = space};
+}
+
+static inline uint64_t entry_hash(const struct entry *entry, uint64_t seed) {
+    return key_make(seed, entry->space, entry->bytes, entry->id_len).hash;
+}
+
+static inline uint64_t word_at(const char *bytes, size_t size) {
+    uint64_t word = 0;
+    memcpy(&word, bytes, size);
+    return word;
+}
+
+/* Most ids are short, and two overlapping words compare them without a call. */
+static inline bool same_bytes(const char *a, const char *b, size_t size) {
+    if (size >= 8 && size <= 16)
+        return !((word_at(a, 8) ^ word_at(b, 8)) |
+                 (word_at(a + size - 8, 8) ^ word_at(b + size - 8, 8)));
+    if (size >= 4 && size < 8)
+        return !((word_at(a, 4) ^ word_at(b, 4)) |
+                 (word_at(a + size - 4, 4) ^ word_at(b + size - 4, 4)));
+    return size == 0 || memcmp(a, b, size) == 0;
+}
+
+static inline bool entry_has_key(const struct entry *entry, const struct key *key) {
+    return entry->id_len == key->id_len && entry->space == key->space &&
+           same_bytes(entry->bytes, key->id, key->id_len);
+}
+
+static inline const char *entry_value(const struct entry *entry) {
+    return entry->bytes + entry->id_len;
+}
+
+static inline int64_t entry_life_ms(const struct entry *entry) {
+    return (int64_t)entry->life << (entry->coarse_life ? ENTRY_COARSE_LIFE_SHIFT : 0);
+}
+
+static inline int64_t entry_recheck_at(const struct entry *entry) {
+    return atomic_load_explicit(&entry->recheck_at, memory_order_acquire);
+}
+
+static inline uint64_t entry_generation(const struct entry *entry) {
+    return atomic_load_explicit(&entry->generation, memory_order_acquire);
+}
+
+static inline unsigned entry_hits(const struct entry *entry) {
+    return atomic_load_explicit(&entry->hits, memory_order_relaxed);
+}
+
+static inline void entry_set_hits(struct entry *entry, unsigned hits) {
+    atomic_store_explicit(&entry->hits, (uint8_t)hits, memory_order_relaxed);
+}
+
+/* A race may lose a hit. A popular entry is not written at all. */
+static inline void entry_touch(const struct entry *entry) {
+    unsigned hits = entry_hits(entry);
+    if (hits < ENTRY_MOST_HITS)
+        entry_set_hits((struct entry *)entry, hits + 1);
+}
+
+static inline size_t entry_size_for(size_t id_len, size_t value_size, size_t tag_count,
+                                    bool versioned) {
+    size_t through_value = offsetof(struct entry, bytes) + id_len + value_size;
+    return through_value + through_value % sizeof(uint16_t) + tag_count * sizeof(uint16_t) +
+           (versioned ? sizeof(uint64_t) : 0);
+}
+
+static inline size_t entry_size(const struct entry *entry) {
+    return entry_size_for(entry->id_len, entry->value_size, entry->tag_count, entry->versioned);
+}
+
+/* Fills all but the arena's byte and the links. */
+void tierce__entry_init(struct entry *entry, const struct key *key, const struct copy *copy);
+
+#endif

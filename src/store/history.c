@@ -1,0 +1,107 @@
+#include "store/history.h"
+
+#define ROWS 4
+#define BLOCK_WORDS 8
+#define ENTRIES_PER_BLOCK 8 /* 16 counters each */
+#define MOST_COUNT 15
+#define ADDITIONS_PER_ENTRY 10 /* between halvings */
+#define HALVING_STEP 64        /* blocks for each addition, so that no writer pauses */
+#define ENTRIES_PER_GHOST 20
+
+static size_t blocks_for(size_t entries) {
+    return entries / ENTRIES_PER_BLOCK + 1;
+}
+
+static size_t ghosts_for(size_t entries) {
+    return entries / ENTRIES_PER_GHOST + 1;
+}
+
+size_t tierce__history_size(size_t entries) {
+    return blocks_for(entries) * CACHE_LINE + EXITS * ghosts_for(entries) * sizeof(uint16_t);
+}
+
+void tierce__history_resize(struct history *history, size_t entries) {
+    tierce__region_zero(history->region, history->bytes);
+    *history = (struct history){.region = history->region,
+                                .entries = entries,
+                                .blocks = blocks_for(entries),
+                                .ghosts = ghosts_for(entries),
+                                .bytes = tierce__history_size(entries)};
+}
+
+static size_t pick(uint64_t hash, size_t choices) {
+    return (size_t)((hash >> 32) * choices >> 32);
+}
+
+static uint64_t *block_at(const struct history *history, size_t index) {
+    return (uint64_t *)history->region.start + index * BLOCK_WORDS;
+}
+
+struct counter {
+    uint64_t *word;
+    unsigned shift;
+};
+
+static struct counter counter_of(const struct history *history, uint64_t hash, size_t row) {
+    unsigned column = hash >> row * 5 & 31;
+    return (struct counter){block_at(history, pick(hash, history->blocks)) + row * 2 + column / 16,
+                            column % 16 * 4};
+}
+
+static unsigned count_in(struct counter counter) {
+    return *counter.word >> counter.shift & MOST_COUNT;
+}
+
+static void fade(struct history *history) {
+    if (history->additions >= history->entries * ADDITIONS_PER_ENTRY) {
+        history->additions = 0;
+        history->unhalved = history->blocks;
+    }
+    for (int step = 0; history->unhalved && step < HALVING_STEP; step++) {
+        uint64_t *block = block_at(history, --history->unhalved);
+        for (int word = 0; word < BLOCK_WORDS; word++)
+            block[word] = block[word] >> 1 & UINT64_C(0x7777777777777777);
+    }
+}
+
+void tierce__history_add(struct history *history, uint64_t hash, unsigned count) {
+    if (!history->entries)
+        return;
+    for (size_t row = 0; row < ROWS; row++) {
+        struct counter counter = counter_of(history, hash, row);
+        unsigned room = MOST_COUNT - count_in(counter);
+        *counter.word += (uint64_t)(count < room ? count : room) << counter.shift;
+    }
+    history->additions += count;
+    fade(history);
+}
+
+unsigned tierce__history_estimate(const struct history *history, uint64_t hash) {
+    unsigned least = MOST_COUNT;
+    for (size_t row = 0; row < ROWS; row++) {
+        unsigned count = count_in(counter_of(history, hash, row));
+        least = count < least ? count : least;
+    }
+    return least;
+}
+
+/* A ghost lasts until another takes its slot: on average, for as many exits as there are slots. */
+static uint16_t *ghost_of(const struct history *history, enum exit exit, uint64_t hash) {
+    uint16_t *ghosts = (uint16_t *)block_at(history, history->blocks);
+    return &ghosts[pick(hash, history->ghosts) * EXITS + exit];
+}
+
+static uint16_t fingerprint(uint64_t hash) {
+    return (uint16_t)(hash >> 16) | 1;
+}
+
+void tierce__history_note_exit(struct history *history, enum exit exit, uint64_t hash) {
+    *ghost_of(history, exit, hash) = fingerprint(hash);
+}
+
+bool tierce__history_take_exit(struct history *history, enum exit exit, uint64_t hash) {
+    if (!history->entries || *ghost_of(history, exit, hash) != fingerprint(hash))
+        return false;
+    *ghost_of(history, exit, hash) = 0;
+    return true;
+}

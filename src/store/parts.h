@@ -1,0 +1,36 @@
+/* The inside of a store, shared by store.c and compact.c. */
+#ifndef TIERCE_PARTS_H
+#define TIERCE_PARTS_H
+
+#include "store/policy.h"
+#include "store/reader.h"
+
+struct store {
+    struct table table;
+    struct policy policy;
+    struct readers readers;
+    struct region mapping;
+    size_t fixed_bytes, charged_bytes;
+    uint64_t evictions;
+    uint64_t random;
+
+    /* Entries that have left the table, and that readers may still hold. */
+    uint32_t retired; /* a list through `next` */
+    size_t retired_bytes;
+    struct weight newly_retired; /* since the last attempt to free them */
+    const char *lent;            /* the value being put, which may lie in one of them */
+
+    struct arena arena;
+};
+
+/* Frees the retired entries that nobody holds. */
+void tierce__store_reclaim(struct store *store);
+
+/* Takes an entry out of the table and the policy, and retires it. */
+void tierce__store_drop(struct store *store, struct entry *entry, uint64_t hash);
+
+/* Copies to the block `ref`, which takes the place of `old` if there is one. */
+struct entry *tierce__store_fill(struct store *store, uint32_t ref, struct entry *old,
+                                 const struct key *key, const struct copy *copy);
+
+#endif

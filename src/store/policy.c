@@ -1,0 +1,195 @@
+#include "store/policy.h"
+
+#define LEAST_WINDOW 0.01
+#define MOST_WINDOW 0.90
+#define WINDOW_STEP 4 /* entries */
+#define ABSENT_DIVISOR 10
+
+/* When every entry has hits, the hands would go round the whole cache in one put. */
+#define MOST_PASSED 1024
+
+void tierce__policy_init(struct policy *policy, const struct store_config *config,
+                         const struct arena *arena, struct region history) {
+    *policy = (struct policy){.arena = arena,
+                              .config = *config,
+                              .history = {.region = history},
+                              .window_share = LEAST_WINDOW};
+}
+
+static struct entry *entry_at(const struct policy *policy, uint32_t ref) {
+    return arena_at(policy->arena->map, ref);
+}
+
+static void link_before(struct policy *policy, struct entry *entry, struct entry *next) {
+    uint32_t ref = arena_ref(policy->arena->map, entry);
+    struct queue *queue = &policy->queues[entry->place];
+    if (next) {
+        entry->next = arena_ref(policy->arena->map, next);
+        entry->prev = next->prev;
+        entry_at(policy, next->prev)->next = ref;
+        next->prev = ref;
+    } else {
+        entry->next = entry->prev = ref;
+        queue->head = entry;
+    }
+    queue->weight.entries++;
+    queue->weight.bytes += block_bytes(policy->arena, entry);
+}
+
+void tierce__policy_add(struct policy *policy, struct entry *entry, enum place place) {
+    entry->place = (uint8_t)place;
+    link_before(policy, entry, policy->queues[place].head);
+}
+
+void tierce__policy_remove(struct policy *policy, struct entry *entry) {
+    struct queue *queue = &policy->queues[entry->place];
+    struct entry *next = entry_at(policy, entry->next);
+    entry_at(policy, entry->prev)->next = entry->next;
+    next->prev = entry->prev;
+    if (queue->head == entry)
+        queue->head = next == entry ? NULL : next;
+    queue->weight.entries--;
+    queue->weight.bytes -= block_bytes(policy->arena, entry);
+}
+
+void tierce__policy_replace(struct policy *policy, struct entry *old, struct entry *entry) {
+    entry->place = old->place;
+    entry_set_hits(entry, entry_hits(old));
+    link_before(policy, entry, old);
+    if (policy->queues[old->place].head == old)
+        policy->queues[old->place].head = entry;
+    tierce__policy_remove(policy, old);
+}
+
+static bool exceeds(struct weight held, struct weight coming, struct weight limit) {
+    return held.entries + coming.entries > limit.entries || held.bytes + coming.bytes > limit.bytes;
+}
+
+static struct weight absent_limit(struct weight limit) {
+    size_t entries = limit.entries / ABSENT_DIVISOR;
+    return (struct weight){entries ? entries : 1, limit.bytes / ABSENT_DIVISOR};
+}
+
+bool tierce__policy_accepts(const struct demand *demand) {
+    /* One value may not displace most of the cache. */
+    return demand->coming.bytes <= (demand->place == PLACE_ABSENT
+                                        ? absent_limit(demand->limit).bytes
+                                        : demand->limit.bytes / 3 * 2);
+}
+
+void tierce__policy_note_miss(struct policy *policy, uint64_t hash) {
+    struct history *history = &policy->history;
+    tierce__history_add(history, hash, 1);
+    int direction = tierce__history_take_exit(history, EXIT_WINDOW, hash) -
+                    tierce__history_take_exit(history, EXIT_MAIN, hash);
+    if (!direction)
+        return;
+    double share = policy->window_share + direction * WINDOW_STEP / (double)history->entries;
+    share = share > MOST_WINDOW ? MOST_WINDOW : share;
+    policy->window_share = share < LEAST_WINDOW ? LEAST_WINDOW : share;
+}
+
+static uint64_t hash_of(const struct policy *policy, const struct entry *entry) {
+    return entry_hash(entry, policy->config.seed);
+}
+
+static struct victim victim_of(const struct policy *policy, struct entry *entry) {
+    return (struct victim){entry, hash_of(policy, entry)};
+}
+
+static bool is_dead(const struct policy *policy, const struct entry *entry) {
+    return policy->config.is_dead && policy->config.is_dead(entry, policy->config.owner);
+}
+
+/* Sends heads with hits to the back, and stops at one that has none or is dead. */
+static struct victim turn_hand(struct policy *policy, enum place place, struct demand *demand,
+                               bool *dead) {
+    struct queue *queue = &policy->queues[place];
+    for (;; demand->passed++) {
+        struct entry *next = entry_at(policy, queue->head->next);
+        __builtin_prefetch(next);
+        __builtin_prefetch(next->bytes);
+        struct victim head = victim_of(policy, queue->head);
+        unsigned hits = entry_hits(head.entry);
+        *dead = is_dead(policy, head.entry);
+        if (*dead || !hits || demand->passed >= MOST_PASSED)
+            return head;
+        unsigned spent = place == PLACE_WINDOW ? hits : 1;
+        tierce__history_add(&policy->history, head.hash, spent);
+        entry_set_hits(head.entry, hits - spent);
+        queue->head = next;
+    }
+}
+
+static struct victim leave(struct policy *policy, struct victim victim) {
+    enum exit exit = victim.entry->place == PLACE_WINDOW ? EXIT_WINDOW : EXIT_MAIN;
+    tierce__history_note_exit(&policy->history, exit, victim.hash);
+    return victim;
+}
+
+static bool window_is_over(const struct policy *policy, const struct demand *demand) {
+    const struct queue *window = &policy->queues[PLACE_WINDOW];
+    struct weight limit = {(size_t)((double)demand->limit.entries * policy->window_share),
+                           (size_t)((double)demand->limit.bytes * policy->window_share)};
+    struct weight coming = demand->place == PLACE_WINDOW ? demand->coming : (struct weight){0};
+    return window->head && exceeds(window->weight, coming, limit);
+}
+
+/* The history is made when the cache first fills, since only then is its size in
+ * entries known, and again if the sizes of values change that by much. */
+static void fit_history(struct policy *policy) {
+    size_t entries = policy_weight(policy).entries, made_for = policy->history.entries;
+    if (!made_for || entries > made_for + made_for / 2 + 32 || entries + 32 < made_for / 2)
+        tierce__history_resize(&policy->history, entries);
+}
+
+/* The cache is full: the window's head and the main part's victim compete. */
+static struct victim choose(struct policy *policy, struct demand *demand) {
+    bool dead = false;
+    struct victim candidate = {0};
+    bool has_main = policy->queues[PLACE_MAIN].head != NULL;
+    if (!has_main || window_is_over(policy, demand)) {
+        candidate = turn_hand(policy, PLACE_WINDOW, demand, &dead);
+        if (dead)
+            return candidate;
+        if (!has_main)
+            return leave(policy, candidate);
+    }
+    struct victim victim = turn_hand(policy, PLACE_MAIN, demand, &dead);
+    if (dead)
+        return victim;
+    bool victim_stays =
+        candidate.entry && tierce__history_estimate(&policy->history, candidate.hash) <=
+                               tierce__history_estimate(&policy->history, victim.hash);
+    return leave(policy, victim_stays ? candidate : victim);
+}
+
+struct victim tierce__policy_victim(struct policy *policy, struct demand *demand) {
+    struct queue *window = &policy->queues[PLACE_WINDOW], *absent = &policy->queues[PLACE_ABSENT];
+    struct weight coming = demand->place == PLACE_ABSENT ? demand->coming : (struct weight){0};
+    if (absent->head && exceeds(absent->weight, coming, absent_limit(demand->limit)))
+        return victim_of(policy, absent->head);
+
+    struct weight held = policy_weight(policy);
+    if (held.entries && exceeds(held, demand->coming, demand->limit)) {
+        if (absent->head &&
+            (held.entries == absent->weight.entries || is_dead(policy, absent->head)))
+            return victim_of(policy, absent->head);
+        fit_history(policy);
+        return choose(policy, demand);
+    }
+
+    while (window_is_over(policy, demand)) {
+        struct entry *head = window->head;
+        if (policy->history.entries && entry_hits(head)) {
+            bool dead;
+            struct victim first = turn_hand(policy, PLACE_WINDOW, demand, &dead);
+            if (dead)
+                return first;
+            head = first.entry;
+        }
+        tierce__policy_remove(policy, head);
+        tierce__policy_add(policy, head, PLACE_MAIN);
+    }
+    return (struct victim){0};
+}

@@ -1,0 +1,75 @@
+/* Which entries to keep: a FIFO window in front of a CLOCK, with TinyLFU admission
+ * from one to the other, and a window that sizes itself. docs/l1.md has the rules.
+ * The policy only chooses victims; the store removes them. */
+#ifndef TIERCE_POLICY_H
+#define TIERCE_POLICY_H
+
+#include "store/arena.h"
+#include "store/entry.h"
+#include "store/history.h"
+
+enum place { PLACE_WINDOW, PLACE_MAIN, PLACE_ABSENT, PLACE_RETIRED };
+
+struct weight {
+    size_t entries, bytes;
+};
+
+/* A ring: the head's `prev` is the tail. */
+struct queue {
+    struct entry *head;
+    struct weight weight;
+};
+
+struct policy {
+    const struct arena *arena;
+    struct store_config config;
+    struct queue queues[PLACE_RETIRED];
+    struct history history;
+    double window_share;
+};
+
+/* A request for room. */
+struct demand {
+    struct weight limit;  /* of all entries together */
+    struct weight coming; /* what is about to be added */
+    enum place place;     /* and where */
+    unsigned passed;      /* entries that the hands have spared so far */
+};
+
+struct victim {
+    struct entry *entry;
+    uint64_t hash;
+};
+
+static inline size_t block_bytes(const struct arena *arena, const struct entry *entry) {
+    return arena_bytes(arena, arena_granules(arena, entry_size(entry)));
+}
+
+static inline struct weight policy_weight(const struct policy *policy) {
+    struct weight sum = {0};
+    for (int place = 0; place < PLACE_RETIRED; place++) {
+        sum.entries += policy->queues[place].weight.entries;
+        sum.bytes += policy->queues[place].weight.bytes;
+    }
+    return sum;
+}
+
+void tierce__policy_init(struct policy *policy, const struct store_config *config,
+                         const struct arena *arena, struct region history);
+
+/* Whether an entry of this size may be kept at all. */
+bool tierce__policy_accepts(const struct demand *demand);
+
+/* A row that was not held has been read. */
+void tierce__policy_note_miss(struct policy *policy, uint64_t hash);
+
+/* The next entry that must go, which the caller removes; none once the demand is met. */
+struct victim tierce__policy_victim(struct policy *policy, struct demand *demand);
+
+void tierce__policy_add(struct policy *policy, struct entry *entry, enum place place);
+void tierce__policy_remove(struct policy *policy, struct entry *entry);
+
+/* The new entry takes the old one's position and hits. */
+void tierce__policy_replace(struct policy *policy, struct entry *old, struct entry *entry);
+
+#endif

@@ -1,0 +1,100 @@
+/* Lock-free reads. A reader names the entry that it uses in a hazard pointer, and
+ * the writer frees no entry that is named. The barrier that this needs between
+ * naming and checking is paid by the writer, with membarrier, once for a batch of
+ * entries. Where the system refuses that call, both sides use atomic exchanges. */
+#ifndef TIERCE_READER_H
+#define TIERCE_READER_H
+
+#include "store/table.h"
+
+#define READER_DEPTH 4
+
+/* One for each thread. */
+struct reader {
+    _Alignas(CACHE_LINE) _Atomic(const struct entry *) pins[READER_DEPTH];
+    const struct table_index *index;
+    size_t depth;
+    atomic_bool fenced;
+    struct reader *next;
+};
+
+/* Under the writer's lock. NULL if memory is short. It is freed with the store. */
+struct reader *tierce__reader_new(struct store *store);
+
+static inline bool reader_hold(struct reader *reader, const struct entry *entry,
+                               const _Atomic uint32_t *slot, uint32_t ref) {
+    _Atomic(const struct entry *) *pin = &reader->pins[reader->depth];
+    atomic_store_explicit(pin, entry, memory_order_release);
+    atomic_signal_fence(memory_order_seq_cst);
+    if (__builtin_expect(atomic_load_explicit(&reader->fenced, memory_order_relaxed), 0))
+        atomic_exchange(pin, entry);
+    return atomic_load_explicit(slot, memory_order_acquire) == ref;
+}
+
+/* The lines after an entry's first are asked for before its size is known. */
+static inline void reader_prefetch_entry(const struct entry *entry) {
+    const char *start = (const char *)&entry->value_size;
+    __builtin_prefetch(start);
+    __builtin_prefetch(start + CACHE_LINE);
+    __builtin_prefetch(start + (size_t)2 * CACHE_LINE);
+}
+
+/* The key's entry, valid until the matching unpin. NULL, with nothing to unpin, if it
+ * is not there, if it is just being moved, or if READER_DEPTH pins are held. */
+static inline const struct entry *tierce__reader_pin(struct reader *reader, const struct key *key) {
+    const struct table_index *index = reader->index;
+    if (reader->depth == READER_DEPTH)
+        return NULL;
+    const struct bucket *bucket = table_home(index, key->hash);
+    do {
+        unsigned slots = bucket_matches(bucket, table_tag(key->hash));
+        while (slots) {
+            const _Atomic uint32_t *slot = &bucket->refs[__builtin_ctz(slots)];
+            uint32_t ref = atomic_load_explicit(slot, memory_order_relaxed);
+            const struct entry *entry = arena_at(index->entries, ref);
+            reader_prefetch_entry(entry);
+            if (!reader_hold(reader, entry, slot, ref))
+                continue; /* replaced just now: take its successor */
+            if (ref && entry_has_key(entry, key)) {
+                reader->depth++;
+                return entry;
+            }
+            slots &= slots - 1;
+        }
+    } while ((bucket = table_next(index, bucket)));
+    atomic_store_explicit(&reader->pins[reader->depth], NULL, memory_order_release);
+    return NULL;
+}
+
+/* Gives up the newest pin. */
+static inline void tierce__reader_unpin(struct reader *reader) {
+    atomic_store_explicit(&reader->pins[--reader->depth], NULL, memory_order_release);
+}
+
+/* Starts to fetch the key's bucket. */
+static inline void tierce__reader_prefetch(struct reader *reader, const struct key *key) {
+    __builtin_prefetch(table_home(reader->index, key->hash));
+}
+
+/* ---- The writer's side ---- */
+
+struct readers {
+    struct reader *first;
+    size_t count;
+    const struct entry **pinned; /* room for every pin */
+    bool fenced;
+};
+
+void tierce__readers_init(struct readers *readers);
+void tierce__readers_destroy(struct readers *readers);
+struct reader *tierce__readers_add(struct readers *readers, const struct table_index *index);
+
+static inline size_t readers_bytes(const struct readers *readers) {
+    return readers->count * (sizeof(struct reader) + READER_DEPTH * sizeof(void *));
+}
+
+/* Fills `pinned` and returns its length. An entry that left the table before this
+ * call and is not among them is out of every reader's reach. */
+size_t tierce__readers_collect(struct readers *readers);
+
+#endif

@@ -1,0 +1,59 @@
+/* How entries enter and leave the table, and when their blocks are free again. */
+#include "store/parts.h"
+
+static void retire(struct store *store, struct entry *entry) {
+    size_t bytes = block_bytes(&store->arena, entry);
+    entry->place = PLACE_RETIRED;
+    entry->next = store->retired;
+    store->retired = arena_ref(store->arena.map, entry);
+    store->retired_bytes += bytes;
+    store->newly_retired.entries++;
+    store->newly_retired.bytes += bytes;
+}
+
+void tierce__store_drop(struct store *store, struct entry *entry, uint64_t hash) {
+    tierce__table_remove(&store->table, hash, entry);
+    tierce__policy_remove(&store->policy, entry);
+    retire(store, entry);
+}
+
+struct entry *tierce__store_fill(struct store *store, uint32_t ref, struct entry *old,
+                                 const struct key *key, const struct copy *copy) {
+    struct entry *entry = arena_at(store->arena.map, ref);
+    tierce__entry_init(entry, key, copy);
+    if (old) {
+        tierce__policy_replace(&store->policy, old, entry);
+        tierce__table_replace(&store->table, key->hash, old, entry);
+        retire(store, old);
+    } else {
+        tierce__policy_add(&store->policy, entry, entry->absent ? PLACE_ABSENT : PLACE_WINDOW);
+        tierce__table_insert(&store->table, key->hash, entry);
+    }
+    return entry;
+}
+
+static bool is_held(const struct store *store, const struct entry *entry, size_t pins) {
+    for (size_t i = 0; i < pins; i++)
+        if (store->readers.pinned[i] == entry)
+            return true;
+    return store->lent == entry_value(entry);
+}
+
+void tierce__store_reclaim(struct store *store) {
+    if (!store->retired)
+        return;
+    size_t pins = tierce__readers_collect(&store->readers);
+    for (uint32_t *link = &store->retired; *link;) {
+        uint32_t ref = *link;
+        struct entry *entry = arena_at(store->arena.map, ref);
+        if (is_held(store, entry, pins)) {
+            link = &entry->next;
+            continue;
+        }
+        *link = entry->next;
+        uint32_t size = arena_granules(&store->arena, entry_size(entry));
+        store->retired_bytes -= arena_bytes(&store->arena, size);
+        tierce__arena_free(&store->arena, ref, size);
+    }
+    store->newly_retired = (struct weight){0};
+}

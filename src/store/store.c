@@ -1,0 +1,228 @@
+/* The budget. What the table, the history and the owner's charges leave of it is the
+ * arena's room, of which live entries may fill all but a margin:
+ *
+ *   | live entries | holes, retired entries | drift | table, history, charges |
+ *   0              capacity                 limit   room                      budget
+ *
+ * Blocks are allocated below the limit. Charges come and go, so the arena is cut
+ * back to the limit only once it is resident beyond the room. */
+#include <stdlib.h>
+
+#include "store/compact.h"
+
+#define DRIFT_DIVISOR 64
+#define HOLES_DIVISOR 24
+#define RETIRED_DIVISOR 128 /* of the budget, before they are freed */
+#define RETIRED_BATCH 256   /* entries that share the cost of one barrier */
+#define COMPACTION_TRIES 3
+
+/* From this budget on, it can spare the unused ends of three huge pages. */
+#define ALL_HUGE_BUDGET (128 * HUGE_PAGE)
+#define MOST_BUDGET ((size_t)1 << (sizeof(size_t) > 4 ? 44 : 30))
+
+enum { LANDMARKS, BUCKETS, OVERFLOW, HISTORY, ARENA, REGIONS };
+
+static size_t less(size_t bytes, size_t taken) {
+    return bytes > taken ? bytes - taken : 0;
+}
+
+static size_t least(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+static void prefer_huge_pages(struct store *store, const struct region *regions, size_t budget) {
+    if (budget < ALL_HUGE_BUDGET) {
+        tierce__region_prefer_huge(regions[ARENA], budget / 4 * 3);
+        return;
+    }
+    tierce__region_prefer_huge(regions[ARENA], regions[ARENA].size);
+    tierce__region_prefer_huge(regions[BUCKETS], regions[BUCKETS].size);
+    tierce__region_prefer_huge(regions[HISTORY], regions[HISTORY].size);
+    store->fixed_bytes += 3 * HUGE_PAGE;
+}
+
+struct store *tierce__store_new(const struct store_config *config) {
+    struct store_config bounded = *config;
+    size_t budget = bounded.memory_bytes = least(config->memory_bytes, MOST_BUDGET);
+    size_t most = least(budget / sizeof(struct entry) + 1, UINT32_MAX);
+    if (config->max_entries)
+        most = least(most, config->max_entries);
+    bounded.max_entries = most;
+
+    struct region regions[REGIONS] = {[LANDMARKS].size = tierce__arena_landmarks_size(budget),
+                                      [BUCKETS].size = tierce__table_buckets_size(most),
+                                      [OVERFLOW].size = tierce__table_overflow_size(most),
+                                      [HISTORY].size = tierce__history_size(most),
+                                      [ARENA].size = budget};
+    struct store *store = aligned_alloc(_Alignof(struct store), sizeof *store);
+    if (!store)
+        return NULL;
+    *store = (struct store){.fixed_bytes = sizeof *store, .random = config->seed};
+    if (!tierce__regions_map(&store->mapping, regions, REGIONS)) {
+        free(store);
+        return NULL;
+    }
+    prefer_huge_pages(store, regions, budget);
+    tierce__arena_init(&store->arena, regions[ARENA], regions[LANDMARKS]);
+    tierce__table_init(&store->table, regions[BUCKETS], regions[OVERFLOW], store->arena.map,
+                       config->seed);
+    tierce__policy_init(&store->policy, &bounded, &store->arena, regions[HISTORY]);
+    tierce__readers_init(&store->readers);
+    store->fixed_bytes += regions[LANDMARKS].size;
+    return store;
+}
+
+void tierce__store_free(struct store *store) {
+    if (!store)
+        return;
+    tierce__readers_destroy(&store->readers);
+    tierce__arena_destroy(&store->arena);
+    tierce__regions_unmap(store->mapping);
+    free(store);
+}
+
+struct key tierce__store_key(const struct store *store, uint16_t space, const char *id,
+                             size_t id_len) {
+    return key_make(store->table.index.seed, space, id, id_len);
+}
+
+struct entry *tierce__store_find(struct store *store, const struct key *key) {
+    return tierce__table_find(&store->table, key);
+}
+
+struct reader *tierce__reader_new(struct store *store) {
+    return tierce__readers_add(&store->readers, &store->table.index);
+}
+
+static size_t budget_of(const struct store *store) {
+    return store->policy.config.memory_bytes;
+}
+
+static size_t overhead(const struct store *store) {
+    return store->fixed_bytes + store->charged_bytes + table_bytes(&store->table) +
+           store->policy.history.bytes + readers_bytes(&store->readers);
+}
+
+static size_t room(const struct store *store) {
+    return less(budget_of(store), overhead(store));
+}
+
+static uint32_t arena_limit(const struct store *store) {
+    size_t bytes = less(room(store), budget_of(store) / DRIFT_DIVISOR);
+    return bytes >> store->arena.map.shift ? (uint32_t)(bytes >> store->arena.map.shift) : 1;
+}
+
+static struct weight capacity(const struct store *store) {
+    size_t bytes = arena_bytes(&store->arena, arena_limit(store) - 1);
+    return (struct weight){store->policy.config.max_entries, bytes - bytes / HOLES_DIVISOR};
+}
+
+static void reclaim_if_due(struct store *store) {
+    if (store->newly_retired.entries >= RETIRED_BATCH ||
+        store->newly_retired.bytes > budget_of(store) / RETIRED_DIVISOR)
+        tierce__store_reclaim(store);
+}
+
+static void evict_for(struct store *store, struct demand demand) {
+    for (;;) {
+        demand.limit = capacity(store);
+        struct victim victim = tierce__policy_victim(&store->policy, &demand);
+        if (!victim.entry)
+            break;
+        tierce__store_drop(store, victim.entry, victim.hash);
+        store->evictions++;
+    }
+    reclaim_if_due(store);
+}
+
+static void shrink_to_room(struct store *store) {
+    struct arena *arena = &store->arena;
+    if (arena_bytes(arena, arena->touched - 1) <= room(store))
+        return;
+    tierce__store_reclaim(store);
+    tierce__compact_below(store, arena_limit(store));
+    if (arena->top < arena->touched)
+        tierce__arena_trim(arena);
+}
+
+static uint32_t allocate(struct store *store, uint32_t size) {
+    uint32_t limit = arena_limit(store);
+    uint32_t ref = tierce__arena_alloc(&store->arena, size, limit);
+    for (int tries = 0; !ref && size < limit && tries <= COMPACTION_TRIES; tries++) {
+        if (tries == 0)
+            tierce__store_reclaim(store);
+        else
+            tierce__compact_for(store, size, limit);
+        ref = tierce__arena_alloc(&store->arena, size, limit);
+    }
+    return ref;
+}
+
+/* Readers go on finding the key's older entry until the new one takes its slot. */
+static bool keep(struct store *store, const struct key *key, const struct copy *copy) {
+    if (copy->value_size > least(budget_of(store) / 4 * 3, UINT32_MAX) ||
+        !tierce__table_prepare(&store->table))
+        return false;
+    size_t bytes = entry_size_for(key->id_len, copy->value_size, copy->tag_count, copy->version);
+    uint32_t size = arena_granules(&store->arena, bytes);
+    struct demand demand = {.limit = capacity(store),
+                            .coming = {1, arena_bytes(&store->arena, size)},
+                            .place = copy->terms.absent ? PLACE_ABSENT : PLACE_WINDOW};
+    if (!tierce__policy_accepts(&demand))
+        return false;
+
+    struct entry *old = tierce__store_find(store, key);
+    if (old && old->absent != copy->terms.absent) {
+        tierce__store_drop(store, old, key->hash);
+        old = NULL;
+    }
+    if (old) {
+        struct weight growth = {0, less(demand.coming.bytes, block_bytes(&store->arena, old))};
+        evict_for(store, (struct demand){.coming = growth, .place = old->place});
+        old = tierce__store_find(store, key);
+    } else if (!copy->terms.absent) {
+        tierce__policy_note_miss(&store->policy, key->hash);
+    }
+    if (!old)
+        evict_for(store, demand);
+    shrink_to_room(store);
+    uint32_t ref = allocate(store, size);
+    if (!ref)
+        return false;
+    /* Compaction may have moved the older entry. */
+    tierce__store_fill(store, ref, old ? tierce__store_find(store, key) : NULL, key, copy);
+    return true;
+}
+
+bool tierce__store_put(struct store *store, const struct key *key, const struct copy *copy) {
+    store->lent = copy->value;
+    bool kept = keep(store, key, copy);
+    if (!kept)
+        tierce__store_remove(store, key);
+    store->lent = NULL;
+    return kept;
+}
+
+void tierce__store_remove(struct store *store, const struct key *key) {
+    struct entry *entry = tierce__store_find(store, key);
+    if (!entry)
+        return;
+    tierce__store_drop(store, entry, key->hash);
+    reclaim_if_due(store);
+}
+
+void tierce__store_charge(struct store *store, ptrdiff_t bytes) {
+    store->charged_bytes += (size_t)bytes;
+    if (bytes <= 0)
+        return;
+    if (policy_weight(&store->policy).bytes > capacity(store).bytes)
+        evict_for(store, (struct demand){0});
+    shrink_to_room(store);
+}
+
+struct store_usage tierce__store_usage(const struct store *store) {
+    struct weight live = policy_weight(&store->policy);
+    return (struct store_usage){.entries = live.entries,
+                                .evictions = store->evictions,
+                                .bytes = overhead(store) + live.bytes + store->retired_bytes};
+}
