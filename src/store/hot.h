@@ -1,0 +1,45 @@
+/* The most read keys of a space, estimated from samples in bounded memory.
+ * It reads no clock and takes no lock; times are milliseconds of the owner's. */
+#ifndef TIERCE_HOT_H
+#define TIERCE_HOT_H
+
+#include "store/store.h"
+
+/* One thread's choice of reads. It takes all of them while they are few, and then an ever
+ * smaller share, so that its cost in a second is bounded. Start from {0}. */
+struct sampler {
+    int64_t stage_ends;
+    int32_t skip;      /* reads to pass over before the next sample */
+    uint32_t interval; /* the mean of skip + 1 */
+    uint32_t samples;  /* in this stage */
+    uint64_t random;
+};
+
+static inline bool sampler_wants(struct sampler *sampler, int64_t now) {
+    return --sampler->skip < 0 || now >= sampler->stage_ends;
+}
+
+/* After sampler_wants: the number of reads that this one stands for. */
+uint32_t tierce__sampler_take(struct sampler *sampler, int64_t now);
+
+#define HOT_LEAST_BYTES 1024
+
+struct hot;
+
+struct hot_key {
+    const char *id;
+    size_t id_len;
+    double reads_per_second;
+};
+
+/* It never holds more than `bytes`. NULL if memory is short. */
+struct hot *tierce__hot_new(size_t bytes, int64_t now);
+void tierce__hot_free(struct hot *hot);
+
+void tierce__hot_count(struct hot *hot, const struct key *key, uint32_t reads, int64_t now);
+
+/* Up to `*count` keys, hottest first, in one allocation for the caller to free.
+ * NULL if memory is short. */
+struct hot_key *tierce__hot_list(struct hot *hot, size_t *count, int64_t now);
+
+#endif
