@@ -1,0 +1,176 @@
+/* tierce check. It needs no running sidecar, and disturbs none. */
+#include <errno.h>
+#include <libgen.h>
+#include <stdarg.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "cli/cli.h"
+#include "server/reload.h"
+
+enum { PATIENCE_MS = 3000, PROBE_TTL_MS = 5000, PROBES_PER_SHARD = 8 };
+
+enum verdict { FINE, WARNING, FAILED };
+
+struct findings {
+    const struct invocation *invocation;
+    json_t *list;
+    bool failed;
+};
+
+static void note(struct findings *findings, enum verdict verdict, const char *subject,
+                 const char *format, ...) __attribute__((format(printf, 4, 5)));
+
+static void note(struct findings *findings, enum verdict verdict, const char *subject,
+                 const char *format, ...) {
+    static const char *const names[] = {"ok", "warning", "failed"};
+    char message[2 * ERROR_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    text_make_line(message, strlen(message));
+    findings->failed |= verdict == FAILED;
+    if (findings->invocation->json)
+        json_array_append_new(findings->list,
+                              json_pack("{ss ss so}", "status", names[verdict], "subject", subject,
+                                        "message", text_to_json(message, strlen(message))));
+    else
+        printf("%-8s %-9s %s\n", names[verdict], subject, message);
+    fflush(stdout);
+}
+
+static void check_queries(struct findings *findings, const struct catalog *catalog) {
+    const struct config *config = catalog->config;
+    for (size_t i = 0; i < config->space_count; i++) {
+        const struct node *node = config->spaces[i].node;
+        const struct route *route = catalog_space(catalog, word_of(node->key));
+        if (!route->query) {
+            note(findings, FINE, "space", "%s: filled by its clients", node->key);
+        } else if (tierce_sql_check(route->query)) {
+            config_blame(config, node);
+            note(findings, FAILED, "space", "%s: %s", node->key, tierce_error());
+        } else {
+            note(findings, FINE, "space", "%s: its queries fit the database", node->key);
+        }
+    }
+}
+
+static void check_state_dir(struct findings *findings, const char *path) {
+    char parent[PATH_MAX];
+    snprintf(parent, sizeof parent, "%s", path);
+    int error = access(path, W_OK | X_OK) ? errno : 0;
+    if (error == ENOENT)
+        error = access(dirname(parent), W_OK | X_OK) ? errno : 0;
+    /* Only a warning: the sidecar may run as another user. */
+    note(findings, error ? WARNING : FINE, "state_dir", "%s: %s", path,
+         error ? strerror(error) : "writable");
+}
+
+static int load_probe(tierce_load *load, const char *id, size_t id_len, void *user) {
+    (void)user;
+    return tierce_load_value(load, id, id_len);
+}
+
+/* Does to a key of its own all that the sidecar does to keys. Returns what was refused, or NULL. */
+static const char *probe(tierce_space *space, const char *id) {
+    tierce_value value = {0};
+    tierce_key_info info = TIERCE_INIT(tierce_key_info);
+    size_t size = strlen(id);
+    tierce_get(space, id, size, &value);
+    tierce_value_free(&value);
+    if (tierce_set(space, id, size, id, size, NULL))
+        return "store a value";
+    if (tierce_inspect(space, id, size, &info) || !info.l2.held)
+        return "read a value";
+    return tierce_invalidate(space, id, size) ? "invalidate a key" : NULL;
+}
+
+static const char *probe_shards(tierce *cache, size_t shards) {
+    tierce_space *space;
+    if (tierce_space_open(&space, cache, "tierce-check",
+                          TIERCE_SPACE_OPTIONS(.load = load_probe, .ttl_ms = PROBE_TTL_MS,
+                                               .stale_if_error_ms = TIERCE_OFF,
+                                               .second_delete_ms = TIERCE_OFF)))
+        return "open a space";
+    const char *refused = NULL;
+    for (size_t i = 0; i <= (shards - 1) * PROBES_PER_SHARD && !refused; i++) {
+        char id[48];
+        snprintf(id, sizeof id, "%llx-%zu", (unsigned long long)clock_read(CLOCK_REALTIME), i);
+        refused = probe(space, id);
+    }
+    return refused;
+}
+
+static void check_policy(struct findings *findings, const tierce_shard_info *shard) {
+    const char *policy = shard->eviction_policy;
+    if (strncmp(policy, "volatile-", 9) == 0)
+        note(findings, FINE, "eviction", "%s: %s", shard->name, policy);
+    else
+        note(findings, WARNING, "eviction", "%s: %s%s; prefer volatile-lru", shard->name, policy,
+             !*policy ? "the server does not tell its policy"
+             : strcmp(policy, "noeviction") == 0
+                 ? " takes no new values once Redis is full"
+                 : " can evict the log, which turns all of L2 cold");
+}
+
+static void check_shards(struct findings *findings, const struct backend *backend) {
+    tierce_snapshot stats = TIERCE_INIT(tierce_snapshot);
+    tierce_shard_info shard = TIERCE_INIT(tierce_shard_info);
+    bool up = backend_await_redis(backend, PATIENCE_MS);
+    tierce_stats(backend->cache, &stats);
+    const char *refused = up ? probe_shards(backend->cache, stats.shards) : NULL;
+    bool explained = false;
+    for (size_t i = 0; !tierce_shard_stats(backend->cache, i, &stats, &shard); i++) {
+        if (!stats.redis_up || *shard.problem) {
+            note(findings, FAILED, "redis", "%s: %s", shard.name,
+                 *shard.problem ? shard.problem : "no answer");
+            explained = true;
+            continue;
+        }
+        note(findings, FINE, "redis", "%s: %s", shard.name,
+             up && !refused ? "reads, writes and invalidations work" : "connected");
+        check_policy(findings, &shard);
+    }
+    if (refused && !explained)
+        note(findings, FAILED, "redis", "could not %s; check the user's ACL and Redis's memory",
+             refused);
+}
+
+static void check_redis(struct findings *findings, const struct config *config) {
+    if (!config->cache.redis) {
+        note(findings, FINE, "redis", "none: invalidations stay on this sidecar");
+        return;
+    }
+    /* This is about rights, not speed. */
+    struct config patient = *config;
+    patient.cache.redis_timeout_ms = max_i64(config->cache.redis_timeout_ms, PATIENCE_MS / 3);
+    struct backend backend;
+    if (backend_open(&backend, &patient, NULL))
+        note(findings, FAILED, "redis", "%s", tierce_error());
+    else
+        check_shards(findings, &backend);
+    backend_close(&backend);
+}
+
+int cli_check(const struct invocation *invocation) {
+    struct findings findings = {invocation, .list = json_array()};
+    struct generation generation = {.config = invocation->config};
+    struct backend backend;
+    if (backend_rehearse(&backend, invocation->config) ||
+        generation_open(&generation, &backend, NULL)) {
+        note(&findings, FAILED, "config", "%s", tierce_error());
+    } else {
+        note(&findings, FINE, "config", "%s", invocation->config_path);
+        check_state_dir(&findings, invocation->config->state_dir);
+        check_queries(&findings, generation.catalog);
+        check_redis(&findings, invocation->config);
+    }
+    generation_free(&generation, NULL);
+    backend_close(&backend);
+    if (invocation->json)
+        cli_print_json(json_pack("{sb sO}", "ok", !findings.failed, "checks", findings.list));
+    json_decref(findings.list);
+    return findings.failed ? EXIT_FAILED : EXIT_DONE;
+}

@@ -1,0 +1,6 @@
+pkg_check_modules(SERVER_DEPS REQUIRED IMPORTED_TARGET yaml-0.1 jansson)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_library(tierce-server STATIC ${sources})
+target_link_libraries(tierce-server
+  PUBLIC tierce-sql-static tierce-static tierce-internal PkgConfig::SERVER_DEPS)

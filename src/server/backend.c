@@ -1,0 +1,113 @@
+#include "server/backend.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/hash.h"
+
+static int open_cache(struct backend *backend, const struct config *config,
+                      const tierce_options *options) {
+    if (tierce_open(&backend->cache, options)) {
+        const struct node *root = &config->document.root;
+        const struct node *redis = node_find(root, "redis");
+        /* Most messages begin with the option's name, and the rest are about the URL. */
+        if (!redis || strncmp(tierce_error(), "m", 1) == 0)
+            return config_blame(config, root);
+        bool named = strncmp(tierce_error(), "redis", 5) != 0;
+        return config_blame(config, named ? redis : node_find(redis, "url"));
+    }
+    return backend_add_origins(backend, config);
+}
+
+int backend_open(struct backend *backend, const struct config *config, struct log *log) {
+    *backend = (struct backend){0};
+    tierce_options options = config->cache;
+    options.log = log ? log_from_cache : NULL;
+    options.log_user = log;
+    return open_cache(backend, config, &options);
+}
+
+int backend_rehearse(struct backend *backend, const struct config *config) {
+    *backend = (struct backend){.rehearsal = true};
+    tierce_options options = config->cache;
+    options.redis = options.channel = options.tls_ca = options.tls_cert = options.tls_key = NULL;
+    return open_cache(backend, config, &options);
+}
+
+static uint64_t settings_hash(const struct config_origin *origin) {
+    uint64_t hash = hash_bytes(&origin->options, sizeof origin->options, 0);
+    return origin->url ? hash_bytes(origin->url, strlen(origin->url), hash) : hash;
+}
+
+static int add_origin(struct backend *backend, const struct config *config,
+                      const struct config_origin *wanted) {
+    struct backend_origin *origin = calloc(1, sizeof *origin);
+    if (!origin)
+        return tierce__out_of_memory();
+    tierce_origin_options options = wanted->options;
+    if (wanted->url && tierce_sql_open(&origin->db, wanted->url, config->folder)) {
+        free(origin);
+        return config_blame(config, node_find(wanted->node, "url"));
+    }
+    if (origin->db)
+        tierce_sql_fill_origin(origin->db, &options);
+    origin->settings_hash = settings_hash(wanted);
+    origin->next = backend->origins;
+    backend->origins = origin;
+    if (tierce_origin_open(&origin->origin, backend->cache, wanted->node->key, &options))
+        return config_blame(config, wanted->node);
+    return TIERCE_OK;
+}
+
+int backend_add_origins(struct backend *backend, const struct config *config) {
+    int result = TIERCE_OK;
+    for (size_t i = 0; i < config->origin_count && !result; i++)
+        if (!backend_origin(backend, config->origins[i].node->key))
+            result = add_origin(backend, config, &config->origins[i]);
+    return result;
+}
+
+const struct backend_origin *backend_origin(const struct backend *backend, const char *name) {
+    const struct backend_origin *each = backend->origins;
+    while (each && (!each->origin || strcmp(tierce_origin_name(each->origin), name) != 0))
+        each = each->next;
+    return each;
+}
+
+bool backend_origin_differs(const struct backend *backend, const struct config_origin *origin) {
+    const struct backend_origin *open = backend_origin(backend, origin->node->key);
+    return open && open->settings_hash != settings_hash(origin);
+}
+
+bool backend_await_redis(const struct backend *backend, int64_t timeout_ms) {
+    int64_t deadline = clock_now() + from_ms(timeout_ms);
+    for (;;) {
+        tierce_snapshot stats = TIERCE_INIT(tierce_snapshot);
+        tierce_stats(backend->cache, &stats);
+        size_t settled = 0;
+        for (size_t i = 0; i < stats.shards; i++) {
+            tierce_snapshot shard = TIERCE_INIT(tierce_snapshot);
+            tierce_shard_stats(backend->cache, i, &shard, NULL);
+            settled += shard.redis_up || shard.redis_failures || shard.redis_breaker_open;
+        }
+        if (settled == stats.shards || clock_now() >= deadline)
+            return tierce_stats(backend->cache, &stats) == 0 && stats.redis_up == stats.shards;
+        struct timespec pause = clock_timespec(2 * MILLISECOND);
+        nanosleep(&pause, NULL);
+    }
+}
+
+int backend_close(struct backend *backend) {
+    int result = backend->cache ? tierce_close(backend->cache) : TIERCE_OK;
+    while (backend->origins) {
+        struct backend_origin *next = backend->origins->next;
+        if (backend->origins->db)
+            tierce_sql_close(backend->origins->db);
+        free(backend->origins);
+        backend->origins = next;
+    }
+    backend->cache = NULL;
+    return result;
+}

@@ -1,0 +1,40 @@
+/* The cache and its databases, opened as a config describes them. */
+#ifndef TIERCE_SERVER_BACKEND_H
+#define TIERCE_SERVER_BACKEND_H
+
+#include "server/config/config.h"
+
+struct backend_origin {
+    struct backend_origin *next;
+    tierce_origin *origin;
+    tierce_sql *db; /* NULL without a url */
+    uint64_t settings_hash;
+};
+
+struct backend {
+    tierce *cache;
+    struct backend_origin *origins;
+    bool rehearsal;
+};
+
+/* Close the backend even if one of these fails. `log` may be NULL. */
+int backend_open(struct backend *backend, const struct config *config, struct log *log);
+
+/* One that reaches no Redis and scans no database, to find what is wrong in a config. */
+int backend_rehearse(struct backend *backend, const struct config *config);
+
+/* Opens the origins that are not open yet. One that is open keeps its settings. */
+int backend_add_origins(struct backend *backend, const struct config *config);
+
+const struct backend_origin *backend_origin(const struct backend *backend, const char *name);
+
+/* Whether an origin of this name is open with other settings. */
+bool backend_origin_differs(const struct backend *backend, const struct config_origin *origin);
+
+/* Waits until each shard is in use or has a known problem. True if all are in use. */
+bool backend_await_redis(const struct backend *backend, int64_t timeout_ms);
+
+/* Returns what tierce_close does. */
+int backend_close(struct backend *backend);
+
+#endif

@@ -1,0 +1,156 @@
+#include "server/catalog.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+
+static int compare_names(struct word a, struct word b) {
+    return a.size != b.size ? (a.size < b.size ? -1 : 1) : memcmp(a.data, b.data, a.size);
+}
+
+static int compare_routes(const void *a, const void *b) {
+    return compare_names(((const struct route *)a)->name, ((const struct route *)b)->name);
+}
+
+const struct route *catalog_space(const struct catalog *catalog, struct word name) {
+    if (!catalog)
+        return NULL;
+    struct route wanted = {.name = name};
+    return bsearch(&wanted, catalog->routes, catalog->count, sizeof wanted, compare_routes);
+}
+
+const struct route *catalog_find(const struct catalog *catalog, const struct route *likely,
+                                 struct word key, struct word *id) {
+    const struct route *route = NULL;
+    if (likely && key.size > likely->name.size && key.data[likely->name.size] == ':' &&
+        memcmp(key.data, likely->name.data, likely->name.size) == 0)
+        route = likely;
+    /* No name is the start of another, so the first match is the only one. */
+    for (size_t i = 0; !route && i < key.size && i <= TIERCE_MAX_NAME; i++)
+        if (key.data[i] == ':')
+            route = catalog_space(catalog, (struct word){key.data, i});
+    if (!route || route == catalog->catch_all) {
+        *id = key;
+        return catalog->catch_all;
+    }
+    *id = (struct word){key.data + route->name.size + 1, key.size - route->name.size - 1};
+    return route;
+}
+
+bool route_normalize(const struct route *route, struct word *id, tierce_sql_id *room) {
+    tierce_sql_id_type type = route->config->sql.id;
+    if (!type)
+        return id->size <= TIERCE_MAX_ID;
+    if (tierce_sql_normalize(type, id->data, id->size, room))
+        return false;
+    *id = (struct word){room->data, room->size};
+    return true;
+}
+
+static const struct node *defaults_of(const struct catalog *catalog) {
+    return node_find(&catalog->config->document.root, "defaults");
+}
+
+/* Opens the query. A space that is written as it was keeps the old one, and so its filter. */
+static int prepare(struct route *route, const struct catalog *catalog,
+                   const struct backend *backend, const struct catalog *old) {
+    const struct config_space *space = route->config;
+    const struct backend_origin *origin =
+        space->origin ? backend_origin(backend, space->origin->node->key) : NULL;
+    const struct route *before = catalog_space(old, route->name);
+    route->options = space->options;
+    route->options.origin = origin ? origin->origin : NULL;
+    if (before && before->options.origin == route->options.origin &&
+        node_equal(before->config->node, space->node) &&
+        node_equal(defaults_of(old), defaults_of(catalog))) {
+        route->space = before->space;
+        route->query = before->query;
+    } else if (space->sql.query) {
+        if (!origin || !origin->db)
+            return document_fail(&catalog->config->document, space->node->line,
+                                 "its origin gets a url only at a restart");
+        if (tierce_sql_query_open(&route->query, origin->db, &space->sql))
+            return config_blame(catalog->config, space->node);
+    }
+    if (route->query)
+        tierce_sql_fill_space(route->query, &route->options);
+    if (backend->rehearsal)
+        route->options.scan = NULL;
+    return TIERCE_OK;
+}
+
+static int install(struct route *route, tierce *cache, const struct route *before) {
+    if (!before)
+        return tierce_space_open(&route->space, cache, route->name.data, &route->options);
+    route->space = before->space;
+    return tierce_space_update(route->space, &route->options);
+}
+
+/* Takes back a change that failed half way. A space that opens again gets its old handle. */
+static void restore(const struct catalog *old, const struct catalog *failed, tierce *cache) {
+    char error[ERROR_SIZE];
+    snprintf(error, sizeof error, "%s", tierce_error());
+    for (size_t i = 0; i < failed->count; i++)
+        if (failed->routes[i].space && !catalog_space(old, failed->routes[i].name))
+            tierce_space_close(failed->routes[i].space);
+    for (size_t i = 0; old && i < old->count; i++) {
+        struct route route = old->routes[i];
+        install(&route, cache, catalog_space(failed, route.name));
+    }
+    tierce__fail(TIERCE_EINVAL, "%s", error);
+}
+
+static int install_all(struct catalog *catalog, tierce *cache, const struct catalog *old) {
+    for (size_t i = 0; old && i < old->count; i++)
+        if (!catalog_space(catalog, old->routes[i].name))
+            tierce_space_close(old->routes[i].space);
+    for (size_t i = 0; i < catalog->count; i++) {
+        struct route *route = &catalog->routes[i];
+        if (!route->space && install(route, cache, catalog_space(old, route->name))) {
+            int result = config_blame(catalog->config, route->config->node);
+            for (size_t j = i; j < catalog->count; j++) {
+                const struct route *before = catalog_space(old, catalog->routes[j].name);
+                catalog->routes[j].space = before ? before->space : NULL;
+            }
+            restore(old, catalog, cache);
+            return result;
+        }
+    }
+    return TIERCE_OK;
+}
+
+int catalog_open(struct catalog **opened, struct backend *backend, const struct config *config,
+                 const struct catalog *old) {
+    *opened = NULL;
+    struct catalog *catalog =
+        calloc(1, sizeof *catalog + config->space_count * sizeof *catalog->routes);
+    if (!catalog)
+        return tierce__out_of_memory();
+    catalog->config = config;
+    catalog->count = config->space_count;
+    int result = TIERCE_OK;
+    for (size_t i = 0; i < catalog->count; i++) {
+        struct route *route = &catalog->routes[i];
+        route->name = word_of(config->spaces[i].node->key);
+        route->config = &config->spaces[i];
+        if (!result)
+            result = prepare(route, catalog, backend, old);
+    }
+    qsort(catalog->routes, catalog->count, sizeof *catalog->routes, compare_routes);
+    catalog->catch_all = catalog_space(catalog, word_of(CATCH_ALL_SPACE));
+    if (result || (result = install_all(catalog, backend->cache, old)))
+        catalog_free(catalog, old);
+    else
+        *opened = catalog;
+    return result;
+}
+
+void catalog_free(struct catalog *catalog, const struct catalog *kept) {
+    for (size_t i = 0; catalog && kept && i < catalog->count; i++) {
+        const struct route *route = &catalog->routes[i];
+        const struct route *other = catalog_space(kept, route->name);
+        if (route->query && (!other || other->query != route->query))
+            tierce_sql_query_close(route->query);
+    }
+    free(catalog);
+}

@@ -1,0 +1,41 @@
+/* The spaces of one config, and the way from a key to its space and id. A catalog does not
+ * change once it is open: a reload makes another. */
+#ifndef TIERCE_SERVER_CATALOG_H
+#define TIERCE_SERVER_CATALOG_H
+
+#include "server/backend.h"
+#include "server/text.h"
+
+struct route {
+    struct word name; /* followed by a NUL */
+    const struct config_space *config;
+    tierce_space *space;
+    tierce_sql_query *query; /* or NULL */
+    tierce_space_options options;
+};
+
+struct catalog {
+    const struct config *config;
+    const struct route *catch_all;
+    size_t count;
+    struct route routes[]; /* sorted by name */
+};
+
+/* Makes the cache's spaces those of `config`, where they were those of `old`, which may be NULL.
+ * On failure they stay as they were. */
+int catalog_open(struct catalog **catalog, struct backend *backend, const struct config *config,
+                 const struct catalog *old);
+
+/* Frees the queries that `kept` does not share. With no `kept`, they are left to the backend. */
+void catalog_free(struct catalog *catalog, const struct catalog *kept);
+
+const struct route *catalog_space(const struct catalog *catalog, struct word name);
+
+/* NULL if the key is in no space. `*id` gets the rest of the key. `likely` may be NULL. */
+const struct route *catalog_find(const struct catalog *catalog, const struct route *likely,
+                                 struct word key, struct word *id);
+
+/* Brings `*id` to its one form, which may be left in `room`. False if no row can have it. */
+bool route_normalize(const struct route *route, struct word *id, tierce_sql_id *room);
+
+#endif

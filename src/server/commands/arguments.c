@@ -1,0 +1,21 @@
+#include "base/error.h"
+#include "server/commands/commands.h"
+
+void key_refuse(struct call *call, enum key_status status, struct word text) {
+    char message[ERROR_SIZE];
+    bool no_space = status == KEY_IN_NO_SPACE;
+    snprintf(message, sizeof message,
+             no_space ? "%s is in no space; a key reads <space>:<id>"
+                      : "the id in %s is too long, or not of its space's type",
+             tierce__quote(text.data, text.size).text);
+    call_fail(call, no_space ? "NOSPACE" : "ERR", message);
+}
+
+bool lifetime_read(struct word word, int64_t unit_ms, int64_t *ms) {
+    int64_t units;
+    if (!word_to_number(word, &units) || !units)
+        return false;
+    /* Frameworks write "forever" as many years, and a cache may always forget sooner. */
+    *ms = units < TIERCE_MAX_TTL_MS / unit_ms ? units * unit_ms : TIERCE_MAX_TTL_MS;
+    return true;
+}

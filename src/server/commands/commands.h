@@ -1,0 +1,52 @@
+/* The commands. Each gets its words without its name, and writes one reply. */
+#ifndef TIERCE_SERVER_COMMANDS_H
+#define TIERCE_SERVER_COMMANDS_H
+
+#include "server/pipeline.h"
+#include "server/resp/reply.h"
+
+/* What clients are told: they choose their handshake and commands by it. */
+#define REDIS_VERSION "7.0.0"
+
+typedef void command_function(struct connection *connection, const struct word *words,
+                              size_t count);
+
+/* This one takes the name too. */
+command_function command_run;
+
+command_function command_get, command_mget, command_exists, command_ttl, command_pttl,
+    command_marked_get, command_peek, command_fetch;
+command_function command_fill, command_abort;
+command_function command_del, command_set, command_setex, command_psetex, command_mset,
+    command_invalidate;
+command_function command_multi, command_exec, command_discard;
+command_function command_hello, command_auth, command_ping, command_echo, command_quit,
+    command_select, command_client, command_config, command_subscribe, command_unsubscribe;
+command_function command_info, command_inspect, command_warm;
+
+void batch_add(struct connection *connection, const struct word *words, size_t count);
+void batch_discard(struct connection *connection);
+
+struct key {
+    const struct route *route;
+    struct word id; /* in its one form */
+    tierce_sql_id room;
+};
+
+enum key_status { KEY_VALID, KEY_MALFORMED, KEY_IN_NO_SPACE };
+
+static inline enum key_status key_read(struct key *key, struct worker *worker, struct word text) {
+    key->route = catalog_find(worker->catalog, worker->likely_route, text, &key->id);
+    if (!key->route)
+        return KEY_IN_NO_SPACE;
+    worker->likely_route = key->route;
+    return route_normalize(key->route, &key->id, &key->room) ? KEY_VALID : KEY_MALFORMED;
+}
+
+/* Fails the call with the reason why the key is not valid. */
+void key_refuse(struct call *call, enum key_status status, struct word text);
+
+/* A positive lifetime, in units of `unit_ms`. */
+bool lifetime_read(struct word word, int64_t unit_ms, int64_t *ms);
+
+#endif

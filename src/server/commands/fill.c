@@ -1,0 +1,84 @@
+/* TIERCE.FILL and TIERCE.ABORT. They make no task, and so wait for none. */
+#include "server/commands/commands.h"
+
+struct fill {
+    const struct word *value; /* NULL: absent */
+    int64_t ttl_ms;
+    struct word tags[TIERCE_MAX_TAGS];
+    size_t tag_count;
+};
+
+/* Returns what is wrong, or NULL. */
+static const char *read_fill(struct fill *fill, const struct word *words, size_t count) {
+    static const char syntax[] =
+        "syntax: TIERCE.FILL key token VALUE value | ABSENT [PX ms] [TAG tag]...";
+    size_t at = 1;
+    if (word_is(words[0], "VALUE") && count > 1)
+        fill->value = &words[at++];
+    else if (!word_is(words[0], "ABSENT"))
+        return syntax;
+    for (; at + 1 < count; at += 2) {
+        if (word_is(words[at], "PX")) {
+            if (!lifetime_read(words[at + 1], 1, &fill->ttl_ms))
+                return "invalid expire time";
+        } else if (!word_is(words[at], "TAG")) {
+            return syntax;
+        } else if (fill->tag_count == TIERCE_MAX_TAGS) {
+            return "too many tags";
+        } else {
+            fill->tags[fill->tag_count++] = words[at + 1];
+        }
+    }
+    return at == count ? NULL : syntax;
+}
+
+/* NULL if the token is used up, or if the call has failed. */
+static tierce_load *redeem(struct call *call, struct word text, struct word token) {
+    struct worker *worker = call->connection->worker;
+    struct key key;
+    enum key_status status = key_read(&key, worker, text);
+    tierce_load *load = NULL;
+    if (status != KEY_VALID)
+        key_refuse(call, status, text);
+    else if (tokens_redeem(&worker->server->tokens, token, key.route->space, key.id, &load))
+        call_fail(call, "ERR", tierce_error());
+    return load;
+}
+
+static bool complete(struct call *call, tierce_load *load, const struct fill *fill) {
+    if (fill->ttl_ms && tierce_load_ttl(load, fill->ttl_ms))
+        call_fail(call, "ERR", tierce_error());
+    for (size_t i = 0; i < fill->tag_count; i++)
+        if (tierce_load_tag(load, fill->tags[i].data, fill->tags[i].size))
+            call_fail(call, "ERR", tierce_error());
+    int result = fill->value ? tierce_load_value(load, fill->value->data, fill->value->size)
+                             : tierce_load_absent(load);
+    if (result < 0)
+        call_fail(call, result == TIERCE_ETOOBIG ? "ERR" : "UNAVAILABLE", tierce_error());
+    return result == TIERCE_OK;
+}
+
+void command_fill(struct connection *connection, const struct word *words, size_t count) {
+    struct call *call = call_begin(connection, NULL);
+    if (!call)
+        return;
+    struct fill fill = {0};
+    const char *fault = read_fill(&fill, words + 2, count - 2);
+    if (fault)
+        call_fail(call, "ERR", fault);
+    tierce_load *load = fault ? NULL : redeem(call, words[0], words[1]);
+    reply_integer(call->out, load && complete(call, load, &fill));
+    call_end(call);
+}
+
+void command_abort(struct connection *connection, const struct word *words, size_t count) {
+    (void)count;
+    struct call *call = call_begin(connection, NULL);
+    if (!call)
+        return;
+    tierce_load *load = redeem(call, words[0], words[1]);
+    if (load)
+        tierce_load_fail(load, "the client sent TIERCE.ABORT");
+    reply_integer(call->out, load != NULL);
+    call_end(call);
+}

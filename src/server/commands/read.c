@@ -1,0 +1,159 @@
+/* The commands that read. */
+#include "base/clock.h"
+#include "server/commands/commands.h"
+
+enum { RETRY_MS = 20 };
+
+static int start_get(struct task *task, tierce_value *hit, tierce_async *async) {
+    return tierce_get_async(task->space, task->id.data, task->id.size, hit, async);
+}
+
+static int start_peek(struct task *task, tierce_value *hit, tierce_async *async) {
+    return tierce_peek_async(task->space, task->id.data, task->id.size, hit, async);
+}
+
+static int start_fetch(struct task *task, tierce_value *hit, tierce_async *async) {
+    async->timeout_ms = task->ms;
+    return tierce_fetch_async(task->space, task->id.data, task->id.size, hit, async);
+}
+
+static void answer_value(struct task *task, const tierce_reply *reply, struct buffer *out) {
+    if (reply->result == TIERCE_OK)
+        reply_bulk(out, reply->value.data, reply->value.size);
+    else
+        reply_nil(out, task->call->resp3);
+}
+
+static void answer_exists(struct task *task, const tierce_reply *reply, struct buffer *out) {
+    (void)out;
+    task->call->total += reply->result == TIERCE_OK;
+}
+
+static void answer_ttl(struct task *task, const tierce_reply *reply, struct buffer *out) {
+    (void)out;
+    bool cached = reply->result == TIERCE_OK && reply->value.source != TIERCE_SOURCE_FALLBACK;
+    task->call->total = cached ? (reply->value.ttl_ms + task->ms / 2) / task->ms : -2;
+}
+
+static void answer_load(struct task *task, tierce_load *load, struct buffer *out) {
+    struct connection *connection = task->call->connection;
+    int64_t lease_ms = tierce_load_time_left_ms(load);
+    char token[TOKEN_SIZE];
+    if (connection->phase == PHASE_GONE) {
+        tierce_load_reject(load, "the client that was to load it has left");
+    } else if (tokens_issue(&connection->worker->server->tokens, task->space, load, token)) {
+        call_fail(task->call, "UNAVAILABLE", tierce_error());
+    } else {
+        reply_array(out, 3);
+        reply_text(out, "load");
+        reply_bulk(out, token, sizeof token);
+        reply_integer(out, lease_ms);
+    }
+}
+
+static void answer_marked(struct task *task, const tierce_reply *reply, struct buffer *out) {
+    const tierce_value *value = &reply->value;
+    if (reply->result == TIERCE_LOAD) {
+        answer_load(task, reply->load, out);
+    } else if (reply->result == TIERCE_BUSY) {
+        reply_array(out, 2);
+        reply_text(out, "wait");
+        reply_integer(out, RETRY_MS);
+    } else if (reply->result == TIERCE_MISS) {
+        reply_array(out, 1);
+        reply_text(out, "miss");
+    } else {
+        reply_array(out, 4);
+        reply_text(out, reply->result == TIERCE_ABSENT            ? "absent"
+                        : value->source == TIERCE_SOURCE_FALLBACK ? "fallback"
+                        : value->stale                            ? "stale"
+                                                                  : "hit");
+        answer_value(task, reply, out);
+        reply_text(out, tierce_source_name(value->source));
+        reply_integer(out, value->age_ms);
+    }
+}
+
+static void finish_total(const struct call *call, struct buffer *out) {
+    reply_integer(out, call->total);
+}
+
+static const struct action get = {TASK_READ, RECORD_NONE, start_get, answer_value};
+static const struct action exists = {TASK_READ, RECORD_NONE, start_get, answer_exists};
+static const struct action marked_get = {TASK_READ, RECORD_NONE, start_get, answer_marked};
+static const struct action fetch = {TASK_READ, RECORD_NONE, start_fetch, answer_marked};
+static const struct action peek = {TASK_LOOK, RECORD_NONE, start_peek, answer_marked};
+static const struct action ttl = {TASK_LOOK, RECORD_NONE, start_peek, answer_ttl};
+
+static inline void read_key(struct call *call, const struct action *action, struct word text,
+                            int64_t ms) {
+    struct key key;
+    enum key_status status = key_read(&key, call->connection->worker, text);
+    if (status == KEY_VALID) {
+        /* A space with a query does its own loading. */
+        action = action == &fetch && key.route->query ? &marked_get : action;
+        call_add(call, action, key.route->space, key.id, (struct word){0}, ms);
+    } else if (status == KEY_MALFORMED || word_is(text, "__BOOKSLEEVE_TIEBREAK")) {
+        /* The second is part of StackExchange.Redis's handshake. */
+        struct task task = {action, .ms = ms, .call = call};
+        action->answer(&task, &(tierce_reply){.result = TIERCE_ABSENT}, call->out);
+    } else {
+        key_refuse(call, status, text);
+    }
+}
+
+static inline void read_keys(struct connection *connection, const struct action *action,
+                             const struct word *keys, size_t count, int64_t ms) {
+    struct call *call =
+        call_begin(connection, action == &exists || action == &ttl ? finish_total : NULL);
+    if (!call)
+        return;
+    for (size_t i = 0; i < count; i++)
+        read_key(call, action, keys[i], ms);
+    call_end(call);
+}
+
+void command_get(struct connection *connection, const struct word *words, size_t count) {
+    read_keys(connection, &get, words, count, 0);
+}
+
+void command_mget(struct connection *connection, const struct word *words, size_t count) {
+    struct call *call = call_begin(connection, NULL);
+    if (!call)
+        return;
+    reply_array(call->out, count);
+    for (size_t i = 0; i < count && !call->error.size; i++)
+        read_key(call, &get, words[i], 0);
+    call_end(call);
+}
+
+void command_exists(struct connection *connection, const struct word *words, size_t count) {
+    read_keys(connection, &exists, words, count, 0);
+}
+
+void command_ttl(struct connection *connection, const struct word *words, size_t count) {
+    read_keys(connection, &ttl, words, count, SECOND / MILLISECOND);
+}
+
+void command_pttl(struct connection *connection, const struct word *words, size_t count) {
+    read_keys(connection, &ttl, words, count, 1);
+}
+
+void command_marked_get(struct connection *connection, const struct word *words, size_t count) {
+    read_keys(connection, &marked_get, words, count, 0);
+}
+
+void command_peek(struct connection *connection, const struct word *words, size_t count) {
+    read_keys(connection, &peek, words, count, 0);
+}
+
+void command_fetch(struct connection *connection, const struct word *words, size_t count) {
+    int64_t wait_ms = TIERCE_OFF;
+    if (count > 1 &&
+        (count != 3 || !word_is(words[1], "BLOCK") || !word_to_number(words[2], &wait_ms))) {
+        reply_error(pipeline_output(connection), "ERR syntax: TIERCE.FETCH key [BLOCK ms]");
+        return;
+    }
+    connection->fetches = true;
+    read_keys(connection, &fetch, words, 1, min_i64(wait_ms, TIERCE_MAX_TTL_MS));
+}

@@ -1,0 +1,189 @@
+/* The commands that invalidate and store. One that names several keys goes on after a bad one:
+ * a skipped invalidation would leave an old value behind. */
+#include "base/error.h"
+#include "server/commands/commands.h"
+
+static int start_key(struct task *task, tierce_value *hit, tierce_async *async) {
+    (void)hit;
+    return tierce_invalidate_async(task->space, task->id.data, task->id.size, async);
+}
+
+static tierce *cache_of(const struct task *task) {
+    return task->call->connection->worker->server->backend.cache;
+}
+
+static int start_tag(struct task *task, tierce_value *hit, tierce_async *async) {
+    (void)hit;
+    return tierce_invalidate_tag_async(cache_of(task), task->id.data, task->id.size, async);
+}
+
+static int start_clear(struct task *task, tierce_value *hit, tierce_async *async) {
+    (void)hit;
+    char module[TIERCE_MAX_NAME + 1];
+    if (task->space)
+        return tierce_clear_async(task->space, async);
+    if (!word_to_text(task->id, module, sizeof module))
+        return tierce__fail(TIERCE_EINVAL, "%s is not a module's name",
+                            tierce__quote(task->id.data, task->id.size).text);
+    return tierce_clear_module_async(cache_of(task), module, async);
+}
+
+static int start_set(struct task *task, tierce_value *hit, tierce_async *async) {
+    (void)hit;
+    return tierce_set_async(task->space, task->id.data, task->id.size, task->data.data,
+                            task->data.size, TIERCE_SET_OPTIONS(.ttl_ms = task->ms), async);
+}
+
+static void answer_invalidated(struct task *task, const tierce_reply *reply, struct buffer *out) {
+    (void)reply, (void)out;
+    task->call->total++;
+}
+
+static void answer_set(struct task *task, const tierce_reply *reply, struct buffer *out) {
+    (void)out;
+    if (reply->result == TIERCE_QUEUED)
+        call_fail(task->call, "UNAVAILABLE",
+                  "Redis is away: the key is invalidated, but the value is not stored");
+}
+
+static const struct action invalidate = {TASK_INVALIDATE, RECORD_KEY, start_key,
+                                         answer_invalidated};
+static const struct action invalidate_tag = {TASK_MARK, RECORD_TAG, start_tag, answer_invalidated};
+static const struct action clear = {TASK_MARK, RECORD_CLEAR, start_clear, answer_invalidated};
+static const struct action set = {TASK_SET, RECORD_KEY, start_set, answer_set};
+
+static void finish_count(const struct call *call, struct buffer *out) {
+    reply_integer(out, call->total);
+}
+
+static void finish_ok(const struct call *call, struct buffer *out) {
+    (void)call;
+    reply_status(out, "OK");
+}
+
+static void finish_progress(const struct call *call, struct buffer *out) {
+    reply_status(out, call->queued ? "pending" : "done");
+}
+
+static void invalidate_key(struct call *call, struct word text) {
+    struct key key;
+    enum key_status status = key_read(&key, call->connection->worker, text);
+    if (status == KEY_VALID)
+        call_add(call, &invalidate, key.route->space, key.id, (struct word){0}, 0);
+    else if (status == KEY_IN_NO_SPACE)
+        key_refuse(call, status, text);
+}
+
+static void invalidate_one_tag(struct call *call, struct word tag) {
+    call_add(call, &invalidate_tag, NULL, tag, (struct word){0}, 0);
+}
+
+static void invalidate_space(struct call *call, struct word name) {
+    const struct route *route = catalog_space(call->connection->worker->catalog, name);
+    if (route) {
+        call_add(call, &clear, route->space, word_of(""), (struct word){0}, 0);
+        return;
+    }
+    char message[ERROR_SIZE];
+    snprintf(message, sizeof message, "no space is named %s",
+             tierce__quote(name.data, name.size).text);
+    call_fail(call, "NOSPACE", message);
+}
+
+static void invalidate_module(struct call *call, struct word name) {
+    call_add(call, &clear, NULL, name, (struct word){0}, 0);
+}
+
+void command_del(struct connection *connection, const struct word *words, size_t count) {
+    struct call *call = call_begin(connection, finish_count);
+    if (!call)
+        return;
+    for (size_t i = 0; i < count; i++)
+        invalidate_key(call, words[i]);
+    call_end(call);
+}
+
+void command_invalidate(struct connection *connection, const struct word *words, size_t count) {
+    void (*each)(struct call *, struct word) = word_is(words[0], "KEY")      ? invalidate_key
+                                               : word_is(words[0], "TAG")    ? invalidate_one_tag
+                                               : word_is(words[0], "SPACE")  ? invalidate_space
+                                               : word_is(words[0], "MODULE") ? invalidate_module
+                                                                             : NULL;
+    struct call *call = call_begin(connection, finish_progress);
+    if (!call)
+        return;
+    if (!each)
+        call_fail(call, "ERR", "syntax: TIERCE.INVALIDATE KEY|TAG|SPACE|MODULE name...");
+    for (size_t i = 1; each && i < count; i++)
+        each(call, words[i]);
+    call_end(call);
+}
+
+/* `fault` is what is wrong with the command's options, or NULL. */
+static void store(struct call *call, struct word text, struct word value, int64_t ttl_ms,
+                  const char *fault) {
+    struct key key;
+    enum key_status status = key_read(&key, call->connection->worker, text);
+    if (status != KEY_IN_NO_SPACE && key.route->query) {
+        invalidate_key(call, text);
+        call_fail(call, "NOTWRITABLE",
+                  "this space loads from its query: the key is invalidated, and nothing is stored");
+    } else if (status != KEY_VALID) {
+        key_refuse(call, status, text);
+    } else if (fault) {
+        call_fail(call, "ERR", fault);
+    } else {
+        call_add(call, &set, key.route->space, key.id, value, ttl_ms);
+    }
+}
+
+static void store_one(struct connection *connection, struct word key, struct word value,
+                      int64_t ttl_ms, const char *fault) {
+    struct call *call = call_begin(connection, finish_ok);
+    if (!call)
+        return;
+    store(call, key, value, ttl_ms, fault);
+    call_end(call);
+}
+
+static const char *lifetime_fault(struct word word, int64_t unit_ms, int64_t *ttl_ms) {
+    return lifetime_read(word, unit_ms, ttl_ms) ? NULL : "invalid expire time";
+}
+
+void command_set(struct connection *connection, const struct word *words, size_t count) {
+    int64_t ttl_ms = 0;
+    const char *fault = NULL;
+    if (count == 4 && (word_is(words[2], "EX") || word_is(words[2], "PX")))
+        fault = lifetime_fault(words[3], word_is(words[2], "EX") ? 1000 : 1, &ttl_ms);
+    else if (count > 2)
+        fault =
+            "SET takes only EX or PX: it is a blind write, so NX, XX, GET and KEEPTTL cannot hold";
+    store_one(connection, words[0], words[1], ttl_ms, fault);
+}
+
+static void store_for(struct connection *connection, const struct word *words, int64_t unit_ms) {
+    int64_t ttl_ms = 0;
+    const char *fault = lifetime_fault(words[1], unit_ms, &ttl_ms);
+    store_one(connection, words[0], words[2], ttl_ms, fault);
+}
+
+void command_setex(struct connection *connection, const struct word *words, size_t count) {
+    (void)count;
+    store_for(connection, words, 1000);
+}
+
+void command_psetex(struct connection *connection, const struct word *words, size_t count) {
+    (void)count;
+    store_for(connection, words, 1);
+}
+
+void command_mset(struct connection *connection, const struct word *words, size_t count) {
+    struct call *call = call_begin(connection, finish_ok);
+    if (!call)
+        return;
+    if (count % 2)
+        call_fail(call, "ERR", "wrong number of arguments for 'mset' command");
+    for (size_t i = 0; i < count && count % 2 == 0; i += 2)
+        store(call, words[i], words[i + 1], 0, NULL);
+    call_end(call);
+}

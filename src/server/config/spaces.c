@@ -1,0 +1,148 @@
+/* The origins, defaults and spaces sections. */
+#include "base/error.h"
+#include "server/config/setting.h"
+
+static int read_origin_key(struct config *config, const struct node *node, void *target) {
+    struct config_origin *origin = target;
+    if (key_is(node, "url"))
+        return setting_secret(config, node, &origin->url);
+    return setting_option(config, node, TIERCE_SCOPE_ORIGIN, node->key, &origin->options);
+}
+
+static int read_origin(struct config *config, const struct node *node, void *unused) {
+    (void)unused;
+    struct config_origin *origin = &config->origins[config->origin_count++];
+    *origin = (struct config_origin){.node = node, .options = TIERCE_INIT(tierce_origin_options)};
+    return setting_map(config, node, read_origin_key, origin);
+}
+
+static int read_filter_key(struct config *config, const struct node *node, void *target) {
+    struct config_space *space = target;
+    if (key_is(node, "query"))
+        return setting_text(config, node, &space->sql.filter_query);
+    const char *name = document_format(&config->document, "filter_%s", node->key);
+    return name ? setting_option(config, node, TIERCE_SCOPE_SPACE, name, &space->options)
+                : TIERCE_ENOMEM;
+}
+
+static int read_tags(struct config *config, const struct node *node, tierce_sql_options *sql) {
+    const struct node *items;
+    int result = setting_list(config, node, &items, &sql->tag_count);
+    if (result)
+        return result;
+    const char **tags = document_allocate(&config->document, sql->tag_count * sizeof *tags);
+    if (!tags)
+        return TIERCE_ENOMEM;
+    for (size_t i = 0; i < sql->tag_count; i++)
+        tags[i] = items[i].text;
+    sql->tags = tags;
+    return TIERCE_OK;
+}
+
+static int read_choice(struct config *config, const struct node *node, struct config_space *space) {
+    const char *text;
+    int result = setting_text(config, node, &text);
+    if (result)
+        return result;
+    if (key_is(node, "origin")) {
+        for (size_t i = 0; i < config->origin_count; i++)
+            if (key_is(config->origins[i].node, text)) {
+                space->origin = &config->origins[i];
+                return TIERCE_OK;
+            }
+        return setting_fail(config, node, "no such name under origins");
+    }
+    result = key_is(node, "id") ? tierce_sql_parse_id_type(text, &space->sql.id)
+                                : tierce_sql_parse_result(text, &space->sql.result);
+    return result ? setting_fail(config, node, tierce_error()) : TIERCE_OK;
+}
+
+static int read_default_key(struct config *config, const struct node *node, void *target) {
+    struct config_space *space = target;
+    if (key_is(node, "origin") || key_is(node, "id") || key_is(node, "result"))
+        return read_choice(config, node, space);
+    if (key_is(node, "id_column"))
+        return setting_text(config, node, &space->sql.id_column);
+    if (key_is(node, "filter"))
+        return setting_map(config, node, read_filter_key, space);
+    return setting_option(config, node, TIERCE_SCOPE_SPACE, node->key, &space->options);
+}
+
+static int read_space_key(struct config *config, const struct node *node, void *target) {
+    struct config_space *space = target;
+    if (key_is(node, "query"))
+        return setting_text(config, node, &space->sql.query);
+    if (key_is(node, "batch_query"))
+        return setting_text(config, node, &space->sql.batch_query);
+    if (key_is(node, "tags"))
+        return read_tags(config, node, &space->sql);
+    return read_default_key(config, node, space);
+}
+
+static int refuse_keys(const struct config *config, const struct node *space,
+                       const char *const *keys, const char *why) {
+    for (; *keys; keys++)
+        if (node_find(space, *keys))
+            return setting_fail(config, node_find(space, *keys), why);
+    return TIERCE_OK;
+}
+
+static int check_query(const struct config *config, struct config_space *space) {
+    static const char *const query_keys[] = {"batch_query", "result", "id_column",
+                                             "tags",        "filter", NULL};
+    const struct node *query = node_find(space->node, "query");
+    const struct node *filter = node_find(space->node, "filter");
+    if (!query)
+        return refuse_keys(config, space->node, query_keys, "only a space with a query takes it");
+    if (!space->origin && config->origin_count == 1)
+        space->origin = config->origins;
+    if (!space->origin)
+        return setting_fail(config, query,
+                            config->origin_count ? "say which database runs it, with \"origin:\""
+                                                 : "add its database under \"origins:\"");
+    if (!space->origin->url)
+        return setting_fail(config, query, "its origin has no url");
+    if (!space->sql.id)
+        return setting_fail(config, query, "the space needs \"id:\": int, uuid, text or text_ci");
+    if (filter && !space->sql.filter_query)
+        return setting_fail(config, filter, "it needs a query that selects every id");
+    return TIERCE_OK;
+}
+
+static int read_space(struct config *config, const struct node *node, void *defaults) {
+    static const char *const origin_keys[] = {"max_loads", "load_timeout", NULL};
+    struct config_space *space = &config->spaces[config->space_count++];
+    *space = *(const struct config_space *)defaults;
+    space->node = node;
+    int result;
+    if ((result = setting_map(config, node, read_space_key, space)) ||
+        (result = check_query(config, space)) || !space->origin)
+        return result;
+    space->options.max_loads = space->options.load_timeout_ms = 0;
+    return refuse_keys(config, node, origin_keys, "set it on this space's origin");
+}
+
+int settings_of_spaces(struct config *config) {
+    struct document *document = &config->document;
+    const struct node *origins = node_find(&document->root, "origins");
+    const struct node *spaces = node_find(&document->root, "spaces");
+    if (!spaces || (!spaces->count && spaces->kind != NODE_TEXT))
+        return document_fail(document, spaces ? spaces->line : 1,
+                             "name at least one space under \"spaces:\"");
+    config->origins =
+        document_allocate(document, origins ? origins->count * sizeof *config->origins : 0);
+    config->spaces = document_allocate(document, spaces->count * sizeof *config->spaces);
+    if (!config->origins || !config->spaces)
+        return TIERCE_ENOMEM;
+
+    struct config_space defaults = {.options = TIERCE_INIT(tierce_space_options),
+                                    .sql = TIERCE_INIT(tierce_sql_options)};
+    const struct node *section = node_find(&document->root, "defaults");
+    int result;
+    if ((result = setting_map(config, origins, read_origin, NULL)) ||
+        (result = setting_map(config, section, read_default_key, &defaults)))
+        return result;
+    if (defaults.sql.filter_query)
+        return setting_fail(config, node_find(section, "filter"), "its query belongs to one space");
+    return setting_map(config, spaces, read_space, &defaults);
+}

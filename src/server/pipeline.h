@@ -1,0 +1,88 @@
+/* Commands that may not end at once.
+ *
+ * A call is one command, and has a task for each of its keys. Tasks run side by side, but those of
+ * one connection on one key keep their order. Replies leave in the order of the calls:
+ *
+ *   out | call: body, with its tasks' replies set in | after | call ... | after
+ *
+ * A call whose tasks all end at once writes straight to the output, and allocates nothing. */
+#ifndef TIERCE_SERVER_PIPELINE_H
+#define TIERCE_SERVER_PIPELINE_H
+
+#include "server/connection.h"
+
+struct call {
+    struct connection *connection;
+    bool resp3;
+    bool queued;   /* a write of it waits for Redis */
+    int64_t total; /* for `finish` */
+    /* Writes the reply, where that is not just the tasks' replies. */
+    void (*finish)(const struct call *call, struct buffer *out);
+
+    struct buffer *out; /* where answers go while the command runs */
+    size_t start;       /* in the connection's output */
+    struct buffer error, body, after;
+    struct list link, tasks;
+    size_t open_tasks, task_bytes, weight;
+};
+
+/* Neighbouring tasks on a key run together if their kind is the same, but for sets. */
+enum task_kind {
+    TASK_READ,
+    TASK_LOOK,
+    TASK_INVALIDATE,
+    TASK_SET,
+    TASK_MARK /* has no one key: it follows the earlier sets, and all later tasks follow it */
+};
+
+struct task;
+
+struct action {
+    enum task_kind kind;
+    enum record_kind record; /* what state_dir keeps, if the result is TIERCE_QUEUED */
+    int (*start)(struct task *task, tierce_value *hit, tierce_async *async);
+    /* For a result that is not an error. */
+    void (*answer)(struct task *task, const tierce_reply *reply, struct buffer *out);
+};
+
+struct task {
+    const struct action *action;
+    tierce_space *space;
+    struct word id, data;
+    int64_t ms;
+
+    struct call *call;
+    struct list in_call, in_key, in_line;
+    uint64_t hash;
+    size_t offset; /* of its reply, in the call's body */
+    bool started;
+    struct buffer bytes, reply;
+    struct state_entry entry;
+};
+
+/* Where the next reply goes. */
+struct buffer *pipeline_output(struct connection *connection);
+
+/* Counts what has been written there. */
+void pipeline_reweigh(struct connection *connection);
+
+/* Moves the replies that are due to the connection's output. */
+void pipeline_collect(struct connection *connection);
+void pipeline_free_spares(struct worker *worker);
+
+/* NULL without memory, which closes the connection. */
+struct call *call_begin(struct connection *connection,
+                        void (*finish)(const struct call *, struct buffer *));
+
+/* The words are copied if they are needed later. `ms` is for the action. */
+void call_add(struct call *call, const struct action *action, tierce_space *space, struct word id,
+              struct word data, int64_t ms);
+
+/* The first error is the whole reply. The other tasks still run. */
+void call_fail(struct call *call, const char *code, const char *message);
+void call_end(struct call *call);
+
+/* Ends a task whose action returned TIERCE_PENDING. A tierce_async callback. */
+void task_complete(const tierce_reply *reply, void *task);
+
+#endif

@@ -1,0 +1,81 @@
+#include "server/reload.h"
+
+#include "server/worker.h"
+
+int generation_open(struct generation *generation, struct backend *backend,
+                    const struct generation *old) {
+    const struct config *config = generation->config;
+    if (config->tls_cert &&
+        stream_server_context(&generation->tls, config->tls_cert, config->tls_key))
+        return config_blame(config, node_find(&config->document.root, "tls"));
+    int result = catalog_open(&generation->catalog, backend, config, old ? old->catalog : NULL);
+    if (!result && old && !old->tls != !generation->tls) {
+        /* A running port never turns TLS on or off. */
+        SSL_CTX_free(generation->tls);
+        if ((generation->tls = old->tls))
+            SSL_CTX_up_ref(old->tls);
+    }
+    return result;
+}
+
+void generation_free(struct generation *generation, const struct generation *kept) {
+    catalog_free(generation->catalog, kept ? kept->catalog : NULL);
+    SSL_CTX_free(generation->tls);
+}
+
+/* Most faults show here, where they disturb no request. */
+static int rehearse(struct config *config) {
+    struct backend backend;
+    struct generation generation = {.config = config};
+    int result = backend_rehearse(&backend, config);
+    if (!result)
+        result = generation_open(&generation, &backend, NULL);
+    generation_free(&generation, NULL);
+    backend_close(&backend);
+    return result;
+}
+
+static bool is_reloaded(const char *key, const struct config *before, const struct config *after) {
+    return strcmp(key, "spaces") == 0 || strcmp(key, "defaults") == 0 ||
+           strcmp(key, "origins") == 0 ||
+           (strcmp(key, "tls") == 0 && before->tls_cert && after->tls_cert);
+}
+
+static void warn_of_ignored_changes(const struct server *server, const struct config *config) {
+    const struct node *roots[] = {&config->document.root, &server->config->document.root};
+    for (size_t side = 0; side < COUNT_OF(roots); side++) {
+        for (size_t i = 0; i < roots[side]->count; i++) {
+            const struct node *node = &roots[side]->items[i];
+            const struct node *other = node_find(roots[!side], node->key);
+            bool changed = side ? !other : !node_equal(node, other);
+            if (changed && !is_reloaded(node->key, server->config, config))
+                log_line(server->log, TIERCE_LOG_WARNING, "the change to %s needs a restart",
+                         node->key);
+        }
+    }
+    for (size_t i = 0; i < config->origin_count; i++)
+        if (backend_origin_differs(&server->backend, &config->origins[i]))
+            log_line(server->log, TIERCE_LOG_WARNING, "the change to origin %s needs a restart",
+                     config->origins[i].node->key);
+}
+
+void server_reload(struct server *server) {
+    struct generation old = server->current;
+    struct generation next = {0};
+    if (config_load(&next.config, server->config->document.path) || rehearse(next.config) ||
+        backend_add_origins(&server->backend, next.config) ||
+        generation_open(&next, &server->backend, &old)) {
+        log_line(server->log, TIERCE_LOG_ERROR, "kept the old spaces: %s", tierce_error());
+        generation_free(&next, NULL);
+        config_free(next.config);
+        return;
+    }
+    server->current = next;
+    for (size_t i = 0; i < server->worker_count; i++)
+        worker_adopt_generation(&server->workers[i]);
+    generation_free(&old, &next);
+    if (old.config != server->config)
+        config_free(old.config);
+    warn_of_ignored_changes(server, next.config);
+    log_line(server->log, TIERCE_LOG_INFO, "reloaded the spaces: %zu in all", next.catalog->count);
+}

@@ -1,0 +1,214 @@
+#include "server/server.h"
+
+#include <event2/event.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "server/listeners.h"
+#include "server/reload.h"
+#include "server/worker.h"
+
+enum {
+    FIRST_CONTACT_MS = 250, /* spares the first requests a Redis that is only still connecting */
+    DRAIN_MS = 3000,
+    SWEEP_MICROSECONDS = 100000,
+    SPARE_FILES = 256 /* for Redis, databases and state_dir */
+};
+
+enum { ON_TERM, ON_INT, ON_HUP, ON_MAIL, ON_SWEEP, EVENT_COUNT };
+
+struct process {
+    struct server server;
+    struct listeners listeners;
+    struct event *events[EVENT_COUNT];
+    struct mail stop;
+};
+
+static void stop_workers(struct mail *mail) {
+    struct process *process = CONTAINER_OF(mail, struct process, stop);
+    /* On the accepting thread, so that no connection reaches a worker after its stop. */
+    listeners_close(&process->listeners);
+    for (size_t i = 0; i < process->server.worker_count; i++)
+        worker_stop(&process->server.workers[i]);
+}
+
+static void on_stop_signal(int signal, short what, void *argument) {
+    (void)what;
+    struct process *process = argument;
+    struct server *server = &process->server;
+    if (server->stopping)
+        return;
+    server->stopping = true;
+    log_line(server->log, TIERCE_LOG_INFO, "stopping on %s",
+             signal == SIGTERM ? "SIGTERM" : "SIGINT");
+    mailbox_post(&server->workers[0].mailbox, &process->stop, stop_workers);
+}
+
+static void on_reload_signal(int signal, short what, void *argument) {
+    (void)signal, (void)what;
+    struct server *server = argument;
+    if (!server->stopping)
+        server_reload(server);
+}
+
+static void on_sweep(int fd, short what, void *tokens) {
+    (void)fd, (void)what;
+    tokens_expire(tokens, clock_now());
+}
+
+static int open_loop(struct process *process) {
+    struct server *server = &process->server;
+    int result = mailbox_open(&server->mailbox);
+    if (result)
+        return result;
+    struct event_base *base = server->base = event_base_new();
+    if (!base)
+        return tierce__fail(TIERCE_ESYSTEM, "cannot make an event loop");
+    struct event **events = process->events;
+    events[ON_TERM] = evsignal_new(base, SIGTERM, on_stop_signal, process);
+    events[ON_INT] = evsignal_new(base, SIGINT, on_stop_signal, process);
+    events[ON_HUP] = evsignal_new(base, SIGHUP, on_reload_signal, server);
+    events[ON_MAIL] = event_new(base, server->mailbox.fd, EV_READ | EV_PERSIST, mailbox_on_event,
+                                &server->mailbox);
+    events[ON_SWEEP] = event_new(base, -1, EV_PERSIST, on_sweep, &server->tokens);
+    const struct timeval sweep = {.tv_usec = SWEEP_MICROSECONDS};
+    for (size_t i = 0; i < EVENT_COUNT; i++)
+        if (!events[i] || event_add(events[i], i == ON_SWEEP ? &sweep : NULL))
+            return tierce__out_of_memory();
+    return TIERCE_OK;
+}
+
+static void limit_connections(struct server *server) {
+    const struct config *config = server->config;
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+    int64_t most = files.rlim_max < INT32_MAX ? (int64_t)files.rlim_max : INT32_MAX;
+    int64_t spare = SPARE_FILES + 4 * config->threads;
+    for (size_t i = 0; i < config->origin_count; i++)
+        spare += config->origins[i].options.max_loads;
+    server->max_connections = min_i64(config->limits.connections, max_i64(most - spare, most / 2));
+    if (server->max_connections < config->limits.connections)
+        log_line(server->log, TIERCE_LOG_WARNING,
+                 "the limit on open files leaves room for %lld connections",
+                 (long long)server->max_connections);
+}
+
+static int open_workers(struct server *server) {
+    size_t count = (size_t)server->config->threads;
+    if (!(server->workers = aligned_alloc(_Alignof(struct worker), count * sizeof(struct worker))))
+        return tierce__out_of_memory();
+    int result = TIERCE_OK;
+    while (server->worker_count < count && !result)
+        result = worker_open(&server->workers[server->worker_count++], server);
+    return result;
+}
+
+static int start(struct process *process) {
+    struct server *server = &process->server;
+    limit_connections(server);
+    int result;
+    if ((result = open_loop(process)) ||
+        (result = backend_open(&server->backend, server->config, server->log)) ||
+        (result = generation_open(&server->current, &server->backend, NULL)) ||
+        (result = state_open(&server->state, server->config->state_dir, server->log)))
+        return result;
+    backend_await_redis(&server->backend, FIRST_CONTACT_MS);
+    if ((result = state_start(server->state, server->backend.cache, server->current.catalog)) ||
+        (result = open_workers(server)) || (result = listeners_open(&process->listeners, server)))
+        return result;
+    /* The accepting one is last, so that a failure leaves no connection behind. */
+    for (size_t i = server->worker_count; i-- && !result;)
+        result = worker_start(&server->workers[i]);
+    return result;
+}
+
+static void announce(const struct server *server) {
+    const struct address_list *listen = &server->config->listen;
+    char addresses[512] = "";
+    for (size_t i = 0, used = 0; i < listen->count; i++, used = strlen(addresses))
+        snprintf(addresses + used, sizeof addresses - used, "%s%s", i ? ", " : "",
+                 listen->items[i].text);
+    log_line(server->log, TIERCE_LOG_INFO, "Tierce %s is ready for connections on %s",
+             TIERCE_VERSION, addresses);
+}
+
+/* TIERCE_QUEUED if Redis lacks invalidations. */
+static int close_cache(struct server *server) {
+    tierce_snapshot stats = TIERCE_INIT(tierce_snapshot);
+    tokens_expire(&server->tokens, NEVER);
+    if (server->state)
+        state_stop(server->state);
+    if (server->stopping && !tierce_stats(server->backend.cache, &stats) && stats.redis_up)
+        tierce_flush(server->backend.cache, DRAIN_MS);
+    generation_free(&server->current, NULL);
+    int result = backend_close(&server->backend);
+    if (result == TIERCE_QUEUED && server->stopping)
+        log_line(server->log, TIERCE_LOG_WARNING, "%s; state_dir keeps them for the next start",
+                 tierce_error());
+    if (server->state)
+        state_close(server->state, result == TIERCE_OK);
+    return result;
+}
+
+static int finish(struct process *process) {
+    struct server *server = &process->server;
+    listeners_close(&process->listeners);
+    for (size_t i = 0; i < server->worker_count; i++)
+        worker_close(&server->workers[i]);
+    free(server->workers);
+    int result = close_cache(server);
+    if (server->stopping)
+        log_line(server->log, TIERCE_LOG_INFO, "stopped");
+    for (size_t i = 0; i < EVENT_COUNT; i++)
+        if (process->events[i])
+            event_free(process->events[i]);
+    if (server->base)
+        event_base_free(server->base);
+    mailbox_close(&server->mailbox);
+    if (server->current.config != server->config)
+        config_free(server->current.config);
+    config_free(server->config);
+    return result;
+}
+
+/* Threads inherit this mask, which leaves the signals to the main thread's loop. */
+static void mask_signals(int how) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGHUP);
+    pthread_sigmask(how, &signals, NULL);
+}
+
+int server_run(const char *config_path) {
+    struct process process = {.server.started_at = clock_now()};
+    struct server *server = &process.server;
+    int result = config_load(&server->config, config_path);
+    if (result)
+        return result;
+    server->current.config = server->config;
+    server->log = &server->config->log;
+    tokens_init(&server->tokens);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    mask_signals(SIG_BLOCK);
+
+    if ((result = start(&process))) {
+        char error[ERROR_SIZE];
+        snprintf(error, sizeof error, "%s", tierce_error());
+        finish(&process);
+        return tierce__fail(result, "%s", error);
+    }
+    announce(server);
+    mask_signals(SIG_UNBLOCK);
+    while (server->workers_running)
+        event_base_loop(server->base, EVLOOP_ONCE);
+    mask_signals(SIG_BLOCK);
+    return finish(&process);
+}

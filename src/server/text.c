@@ -1,0 +1,41 @@
+#include "server/text.h"
+
+#include <stdlib.h>
+
+bool word_to_number(struct word word, int64_t *number) {
+    if (!word.size || word.size > 18)
+        return false;
+    *number = 0;
+    for (size_t i = 0; i < word.size; i++) {
+        if (word.data[i] < '0' || word.data[i] > '9')
+            return false;
+        *number = *number * 10 + (word.data[i] - '0');
+    }
+    return true;
+}
+
+bool word_to_text(struct word word, char *text, size_t capacity) {
+    if (word.size >= capacity || memchr(word.data, 0, word.size))
+        return false;
+    memcpy(text, word.data, word.size);
+    text[word.size] = 0;
+    return true;
+}
+
+void text_make_line(char *text, size_t size) {
+    for (size_t i = 0; i < size; i++)
+        if ((unsigned char)text[i] < ' ' || text[i] == 0x7F)
+            text[i] = ' ';
+}
+
+json_t *text_to_json(const char *bytes, size_t size) {
+    json_t *json = json_stringn(bytes, size);
+    char *ascii = json ? NULL : malloc(size + 1);
+    if (!ascii)
+        return json;
+    for (size_t i = 0; i < size; i++)
+        ascii[i] = (char)(bytes[i] & 0x80 ? '?' : bytes[i]);
+    json = json_stringn(ascii, size);
+    free(ascii);
+    return json;
+}

@@ -1,0 +1,59 @@
+/* A thread with an event loop and its connections. It lends them its buffers while it serves them,
+ * so an idle connection holds none. */
+#ifndef TIERCE_SERVER_WORKER_H
+#define TIERCE_SERVER_WORKER_H
+
+#include <semaphore.h>
+
+#include "server/server.h"
+
+enum { WORKER_READ_SIZE = 64 * 1024, WORKER_KEY_BUCKETS = 4096 };
+
+struct worker {
+    _Alignas(64) struct server *server;
+    const struct catalog *catalog;
+    const struct route *likely_route;
+    tierce_queue *queue;
+    bool must_poll; /* the queue has replies, or requests to send */
+    bool stopping;
+    atomic_uint_fast64_t commands; /* only this thread writes it */
+
+    char *input; /* WORKER_READ_SIZE bytes */
+    struct word *words;
+    struct buffer output;
+    tierce_value hit;
+    struct call *spare_call;
+    struct task *spare_task;
+
+    struct list connections;
+    struct list ready;     /* connections with work that no event will announce */
+    struct list *by_key;   /* open tasks, in order, by a hash of their connection and key */
+    size_t buffered_bytes; /* what its connections hold */
+    int64_t quiet_until;
+
+    SSL_CTX *tls;
+    struct event_base *base;
+    struct event *on_mail, *on_replies, *on_deadline;
+    struct mailbox mailbox;
+    struct mail adopt, stop, stopped;
+    sem_t adopted;
+    pthread_t thread;
+    bool started;
+};
+
+/* Close the worker even if this fails. */
+int worker_open(struct worker *worker, struct server *server);
+int worker_start(struct worker *worker);
+
+/* Returns once the worker uses the server's current generation. */
+void worker_adopt_generation(struct worker *worker);
+
+/* It finishes the requests that have arrived, then counts itself out of `workers_running`. */
+void worker_stop(struct worker *worker);
+void worker_close(struct worker *worker);
+
+/* Logs a warning that clients can cause, at most one in ten seconds. */
+void worker_complain(struct worker *worker, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+#endif
