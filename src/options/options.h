@@ -1,0 +1,20 @@
+/* Turns the option structs that users pass into complete, checked ones. */
+#ifndef TIERCE_OPTIONS_H
+#define TIERCE_OPTIONS_H
+
+#include "base/bytes.h"
+#include "tierce.h"
+
+/* Copies a struct that begins with its size, from a caller built against any version. */
+int tierce__sized_copy(void *to, size_t size, const void *from, const char *type);
+
+/* Afterwards every number is its real value, and 0 where it is off. */
+int tierce__options_resolve(tierce_scope scope, void *resolved, const void *given);
+
+/* `what` is "space name" or the like, for the message. */
+int tierce__check_name(const char *what, const char *name);
+int tierce__check_tag(struct bytes tag);
+int tierce__check_ttl(int64_t ttl_ms);
+int tierce__check_id(const char *id, size_t id_len);
+
+#endif

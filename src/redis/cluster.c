@@ -1,0 +1,295 @@
+/* A Cluster's slot map, redirects and failovers. The map is asked again all the
+ * time, from servers other than the log's, which thereby vouch for that one. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "redis/deployment.h"
+
+#define KEEP_WITHOUT_SLOTS (2 * SECOND)
+enum { MOST_MEMBERS = 1024 };
+
+struct member {
+    struct server server;
+    struct expectation info, time, nodes;
+    uint64_t identity; /* its node id and epoch: the history, where INFO gives none */
+    uint64_t known_history;
+    size_t slot_count;
+    int64_t needed_at;
+};
+
+struct cluster {
+    struct deployment *deployment;
+    struct timer tick;
+    size_t member_count, turn;
+    uint16_t log_slot;
+    bool failed_over;
+    struct server *slots[CLUSTER_SLOTS];
+    uint32_t epochs[CLUSTER_SLOTS]; /* of the claim that each owner rests on */
+};
+
+static struct cluster *cluster_of(const struct server *server) {
+    return ((struct deployment *)server->owner)->discovered;
+}
+
+static struct member *member_at(struct list *node) {
+    return CONTAINER_OF(node, struct member, server.node);
+}
+
+static void on_info(struct expectation *info, const redisReply *reply);
+static void on_time(struct expectation *time, const redisReply *reply);
+static void on_nodes(struct expectation *nodes, const redisReply *reply);
+
+static struct member *connect_to(struct cluster *cluster, const struct endpoint *endpoint) {
+    struct deployment *deployment = cluster->deployment;
+    struct member *member = NULL;
+    struct list *servers = &deployment->servers;
+    for (struct list *node = servers->next; node != servers; node = node->next) {
+        struct member *each = member_at(node);
+        if (!each->server.wanted) {
+            member = each;
+        } else if (endpoint_equal(&each->server.endpoint, endpoint)) {
+            each->needed_at = deployment->hub->timers->now;
+            return each;
+        }
+    }
+    if (!member && cluster->member_count < MOST_MEMBERS) {
+        member = (struct member *)tierce__deployment_add_server(deployment, sizeof *member);
+        cluster->member_count += member != NULL;
+    }
+    if (!member)
+        return NULL;
+    member->info.done = on_info;
+    member->time.done = on_time;
+    member->nodes.done = on_nodes;
+    member->identity = member->known_history = 0;
+    member->needed_at = deployment->hub->timers->now;
+    member->server.problem[0] = '\0';
+    tierce__server_point(&member->server, endpoint);
+    return member;
+}
+
+static void assign(struct cluster *cluster, size_t slot, struct member *owner, uint32_t epoch) {
+    struct member *old = (struct member *)cluster->slots[slot];
+    cluster->epochs[slot] = epoch;
+    if (old == owner)
+        return;
+    /* A migration moves one slot with its keys. Only a replaced primary loses them all. */
+    if (old && --old->slot_count == 0)
+        cluster->failed_over = true;
+    owner->slot_count++;
+    cluster->slots[slot] = &owner->server;
+}
+
+static void announce(struct cluster *cluster) {
+    struct deployment *deployment = cluster->deployment;
+    bool moved = deployment->primary != cluster->slots[cluster->log_slot];
+    bool failed_over = cluster->failed_over;
+    deployment->primary = cluster->slots[cluster->log_slot];
+    cluster->failed_over = false;
+    if (failed_over)
+        deployment->events->failed_over(deployment);
+    if (moved || failed_over)
+        deployment->events->changed(deployment);
+}
+
+/* A server that does not know its own address leaves the host out. */
+static bool parse_address(struct endpoint *endpoint, struct bytes text, const struct server *from) {
+    char full[sizeof(struct endpoint_text)];
+    snprintf(full, sizeof full, "%s%.*s", text.size && text.data[0] == ':' && !memchr(text.data + 1, ':', text.size - 1) ? from->endpoint.host : "",
+             (int)text.size, text.data);
+    return tierce__endpoint_parse(endpoint, bytes_of(full), 0);
+}
+
+static void note_history(struct member *member) {
+    struct server *server = &member->server;
+    if (!server->history)
+        server->history = member->identity;
+    if (!server->history || server->history == member->known_history)
+        return;
+    cluster_of(server)->failed_over |= member->known_history && member->slot_count;
+    member->known_history = server->history;
+}
+
+/* id ip:port@bus[,hostname] flags primary ping pong epoch link slots... */
+static bool read_node(struct cluster *cluster, struct bytes line, const struct server *from) {
+    struct bytes field[8];
+    for (size_t i = 0; i < COUNT_OF(field); i++)
+        field[i] = bytes_split(&line, ' ');
+    struct bytes address = bytes_split(&field[1], '@');
+    bytes_split(&field[1], ',');
+    struct bytes hostname = bytes_split(&field[1], ',');
+    struct endpoint endpoint;
+    uint64_t epoch;
+    if (!line.size || !memmem(field[2].data, field[2].size, "master", 6) ||
+        !bytes_to_number(field[6], &epoch) || !parse_address(&endpoint, address, from))
+        return false;
+    if (hostname.size && !memchr(hostname.data, '=', hostname.size) && from->url->tls)
+        snprintf(endpoint.host, sizeof endpoint.host, "%.*s", (int)hostname.size, hostname.data);
+
+    struct member *member = NULL;
+    bool holds_log = false;
+    while (line.size) {
+        struct bytes range = bytes_split(&line, ' ');
+        uint64_t first;
+        uint64_t last;
+        if (!bytes_to_number(bytes_split(&range, '-'), &first))
+            continue; /* a migration in progress */
+        if (!bytes_to_number(range, &last))
+            last = first;
+        for (uint64_t slot = first; slot <= last && slot < CLUSTER_SLOTS; slot++) {
+            if (epoch < cluster->epochs[slot] || !(member = member ? member : connect_to(cluster, &endpoint)))
+                continue;
+            assign(cluster, slot, member, (uint32_t)epoch);
+            holds_log |= slot == cluster->log_slot;
+        }
+    }
+    if (member)
+        member->identity = hash_bytes(field[0].data, field[0].size, epoch);
+    return holds_log;
+}
+
+static void on_nodes(struct expectation *nodes, const redisReply *reply) {
+    struct member *member = CONTAINER_OF(nodes, struct member, nodes);
+    struct cluster *cluster = cluster_of(&member->server);
+    struct deployment *deployment = cluster->deployment;
+    if (!reply)
+        return;
+    bool names_log = false;
+    for (struct bytes rest = reply_bytes(reply); rest.size;)
+        names_log |= read_node(cluster, bytes_split(&rest, '\n'), &member->server);
+    if (names_log && (&member->server != cluster->slots[cluster->log_slot] ||
+                      member->slot_count == CLUSTER_SLOTS))
+        deployment->vouched_at = max_i64(deployment->vouched_at, nodes->sent_at);
+    tierce__deployment_report(deployment, reply_failed(reply)                 ? reply->str
+                                          : cluster->slots[cluster->log_slot] ? ""
+                                                                              : "no server has the log's slot");
+    deployment->searching = false;
+    announce(cluster);
+}
+
+static void ask_for_map(struct member *member) {
+    if (!expectation_open(&member->nodes))
+        tierce__link_command(&member->server.link, &member->nodes, "CLUSTER", "NODES", NULL);
+}
+
+static void on_info(struct expectation *info, const redisReply *reply) {
+    struct member *member = CONTAINER_OF(info, struct member, info);
+    if (!reply)
+        return;
+    tierce__server_note_info(&member->server, reply);
+    note_history(member);
+    announce(cluster_of(&member->server));
+}
+
+static void on_time(struct expectation *time, const redisReply *reply) {
+    struct server *server = &CONTAINER_OF(time, struct member, time)->server;
+    struct deployment *deployment = server->owner;
+    if (!reply || server == deployment->primary) /* that one is judged by the log's poll */
+        return;
+    if (reply_failed(reply))
+        tierce__server_refused(server, reply);
+    if (reply_count(reply) != 2 || !server->history)
+        return;
+    bool was_up = tierce__server_reach(server) == REACH_UP;
+    tierce__server_polled(server, time->sent_at,
+                          reply_number(reply->element[0]) % (INT64_C(1) << 32) * 1000000 +
+                              reply_number(reply->element[1]) % 1000000);
+    if (!was_up)
+        deployment->events->changed(deployment);
+}
+
+static void probe(struct member *member) {
+    struct link *link = &member->server.link;
+    if (expectation_open(&member->time))
+        return;
+    tierce__link_command(link, &member->info, "INFO", "replication", NULL);
+    tierce__link_command(link, &member->time, "TIME", NULL);
+}
+
+static void on_greeted(struct server *server) {
+    note_history((struct member *)server);
+    ask_for_map((struct member *)server);
+    probe((struct member *)server);
+}
+
+static void on_tick(struct timer *tick) {
+    struct cluster *cluster = CONTAINER_OF(tick, struct cluster, tick);
+    struct deployment *deployment = cluster->deployment;
+    struct timers *timers = deployment->hub->timers;
+    struct member *informants[MOST_MEMBERS];
+    struct member *last_resort = NULL;
+    size_t count = 0;
+    struct list *servers = &deployment->servers;
+    for (struct list *node = servers->next; node != servers; node = node->next) {
+        struct member *member = member_at(node);
+        if (member->server.wanted && !member->slot_count &&
+            timers->now - member->needed_at > KEEP_WITHOUT_SLOTS)
+            tierce__server_point(&member->server, NULL);
+        if (!member->server.greeted)
+            continue;
+        probe(member);
+        if (&member->server == deployment->primary)
+            last_resort = member;
+        else if (!expectation_open(&member->nodes))
+            informants[count++] = member;
+    }
+    if (count || last_resort)
+        ask_for_map(count ? informants[cluster->turn++ % count] : last_resort);
+    bool lost = !deployment->primary || (!count && (!last_resort || last_resort->slot_count < CLUSTER_SLOTS));
+    for (size_t i = 0; lost && i < deployment->url.host_count; i++)
+        connect_to(cluster, &deployment->url.hosts[i]);
+    deployment->searching = false;
+    tierce__timer_set(timers, tick, timers->now + deployment->hub->poll_interval);
+}
+
+static bool on_refused(struct server *server, struct request *request, const redisReply *error) {
+    struct cluster *cluster = cluster_of(server);
+    if (reply_is_error(error, "TRYAGAIN")) { /* some of the merged keys have migrated */
+        if (request)
+            request->alone = true;
+        return !request || tierce__server_submit(server, request);
+    }
+    bool moved = reply_is_error(error, "MOVED ");
+    if (!moved && !reply_is_error(error, "ASK "))
+        return false;
+    struct bytes address = {error->str, error->len};
+    struct endpoint endpoint;
+    uint64_t slot;
+    bytes_split(&address, ' ');
+    if (!bytes_to_number(bytes_split(&address, ' '), &slot) || slot >= CLUSTER_SLOTS ||
+        !parse_address(&endpoint, address, server))
+        return false;
+    struct member *target = connect_to(cluster, &endpoint);
+    if (!target)
+        return false;
+    if (moved) {
+        /* Epoch 0 lets any map overrule this, even one of a Cluster that was built anew. */
+        assign(cluster, slot, target, 0);
+        ask_for_map((struct member *)server);
+        announce(cluster);
+    }
+    if (request)
+        request->alone = request->asking = !moved;
+    return !request || tierce__server_submit(&target->server, request);
+}
+
+static int start(struct deployment *deployment) {
+    struct cluster *cluster = calloc(1, sizeof *cluster);
+    if (!cluster)
+        return tierce__out_of_memory();
+    cluster->deployment = deployment;
+    cluster->tick.fire = on_tick;
+    cluster->log_slot = tierce__cluster_slot(bytes_of(deployment->log_key));
+    deployment->discovered = cluster;
+    deployment->slots = cluster->slots;
+    on_tick(&cluster->tick);
+    deployment->searching = true;
+    return TIERCE_OK;
+}
+
+static void stop(struct deployment *deployment) {
+    tierce__timer_stop(&((struct cluster *)deployment->discovered)->tick);
+}
+
+const struct discovery tierce__cluster_discovery = {start, stop, on_refused, on_greeted};

@@ -1,0 +1,94 @@
+#include "redis/deployment.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static void on_change(struct server *server) {
+    struct deployment *deployment = server->owner;
+    deployment->events->changed(deployment);
+}
+
+static void on_greeted(struct server *server) {
+    struct deployment *deployment = server->owner;
+    if (deployment->discovery->greeted)
+        deployment->discovery->greeted(server);
+    on_change(server);
+}
+
+static bool on_refused(struct server *server, struct request *request, const redisReply *error) {
+    const struct deployment *deployment = server->owner;
+    return deployment->discovery->refused && deployment->discovery->refused(server, request, error);
+}
+
+struct server *tierce__deployment_add_server(struct deployment *deployment, size_t size) {
+    static const struct server_events events = {on_greeted, on_change, on_change, on_refused};
+    struct server *server = calloc(1, size);
+    if (!server)
+        return NULL;
+    tierce__server_init(server, deployment->hub, &deployment->url, &events, deployment);
+    server->stats = deployment->stats;
+    list_append(&deployment->servers, &server->node);
+    return server;
+}
+
+static int start_single(struct deployment *deployment) {
+    deployment->primary = tierce__deployment_add_server(deployment, sizeof(struct server));
+    if (!deployment->primary)
+        return tierce__out_of_memory();
+    deployment->vouched_at = NEVER;
+    tierce__server_point(deployment->primary, &deployment->url.hosts[0]);
+    return TIERCE_OK;
+}
+
+int tierce__deployment_start(struct deployment *deployment, struct hub *hub,
+                             const struct deployment_events *events, const char *log_key,
+                             tierce_snapshot *stats) {
+    static const struct discovery single = {.start = start_single};
+    static const struct discovery *const discoveries[] = {
+        [TOPOLOGY_SINGLE] = &single,
+        [TOPOLOGY_SENTINEL] = &tierce__sentinel_discovery,
+        [TOPOLOGY_CLUSTER] = &tierce__cluster_discovery,
+    };
+    deployment->hub = hub;
+    deployment->events = events;
+    deployment->log_key = log_key;
+    deployment->stats = stats;
+    deployment->discovery = discoveries[deployment->url.topology];
+    list_init(&deployment->servers);
+    return deployment->discovery->start(deployment);
+}
+
+void tierce__deployment_stop(struct deployment *deployment) {
+    if (deployment->discovered)
+        deployment->discovery->stop(deployment);
+    deployment->searching = false;
+    struct list *servers = &deployment->servers;
+    for (struct list *node = servers->next; node != servers; node = node->next)
+        tierce__server_point(CONTAINER_OF(node, struct server, node), NULL);
+}
+
+void tierce__deployment_free(struct deployment *deployment) {
+    for (struct list *node; (node = list_pop(&deployment->servers));)
+        free(CONTAINER_OF(node, struct server, node));
+    free(deployment->discovered);
+    explicit_bzero(&deployment->url, sizeof deployment->url);
+}
+
+void tierce__deployment_report(struct deployment *deployment, const char *problem) {
+    if (!strcmp(deployment->problem, problem))
+        return;
+    snprintf(deployment->problem, sizeof deployment->problem, "%s", problem);
+    if (problem[0])
+        tierce__notice(deployment->hub->notices, TIERCE_LOG_WARNING, "%s: %s",
+                       deployment->url.name, problem);
+}
+
+const char *tierce__deployment_problem(const struct deployment *deployment) {
+    const struct list *servers = &deployment->servers;
+    for (const struct list *node = servers->next; node != servers; node = node->next) {
+        const struct server *server = CONTAINER_OF(node, struct server, node);
+        if (server->wanted && server->problem[0])
+            return server->problem;
+    }
+    return deployment->problem;
+}

@@ -1,0 +1,71 @@
+/* One Redis deployment: a server, a Sentinel group or a Cluster. It knows which
+ * server holds a key, and which holds the log. */
+#ifndef TIERCE_DEPLOYMENT_H
+#define TIERCE_DEPLOYMENT_H
+
+#include "redis/server.h"
+
+struct deployment;
+
+struct deployment_events {
+    /* A server came, went or changed in health, or the log's server wants a poll. */
+    void (*changed)(struct deployment *deployment);
+    /* In a Cluster, a primary was replaced, maybe by one that lacks some deletes. */
+    void (*failed_over)(struct deployment *deployment);
+};
+
+/* What differs between topologies. */
+struct discovery {
+    int (*start)(struct deployment *deployment);
+    void (*stop)(struct deployment *deployment); /* closes its links; may be NULL */
+    bool (*refused)(struct server *server, struct request *request, const redisReply *error);
+    void (*greeted)(struct server *server);
+};
+
+struct deployment {
+    struct url url;
+    struct hub *hub;
+    const struct deployment_events *events;
+    const struct discovery *discovery;
+    void *discovered; /* the topology's own state; freed with the deployment */
+    tierce_snapshot *stats;
+    const char *log_key;
+
+    struct list servers;    /* none is freed before the deployment */
+    struct server *primary; /* holds the log; NULL while unknown */
+    struct server **slots;  /* in a Cluster, each slot's owner or NULL */
+    bool searching;         /* for the first word on where the primaries are */
+    /* When a third party was last asked and named this primary; NEVER if none is needed. */
+    int64_t vouched_at;
+    char problem[ERROR_SIZE]; /* of discovery */
+};
+
+/* The caller has set `url`. After a failure, still stop and free it. */
+int tierce__deployment_start(struct deployment *deployment, struct hub *hub,
+                             const struct deployment_events *events, const char *log_key,
+                             tierce_snapshot *stats);
+void tierce__deployment_stop(struct deployment *deployment);
+void tierce__deployment_free(struct deployment *deployment);
+
+/* The first reason why some of it is not in use, or "". */
+const char *tierce__deployment_problem(const struct deployment *deployment);
+
+/* For topologies. `size` is that of a struct that begins with the server. */
+struct server *tierce__deployment_add_server(struct deployment *deployment, size_t size);
+void tierce__deployment_report(struct deployment *deployment, const char *problem);
+
+extern const struct discovery tierce__sentinel_discovery, tierce__cluster_discovery;
+
+enum { CLUSTER_SLOTS = 16384 };
+uint16_t tierce__cluster_slot(struct bytes key);
+
+static inline uint16_t deployment_slot(const struct deployment *deployment, struct bytes key) {
+    return deployment->slots ? tierce__cluster_slot(key) : 0;
+}
+
+/* NULL while unknown. */
+static inline struct server *deployment_server(const struct deployment *deployment, uint16_t slot) {
+    return deployment->slots ? deployment->slots[slot] : deployment->primary;
+}
+
+#endif

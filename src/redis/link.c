@@ -1,0 +1,226 @@
+#include "redis/link.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/error.h"
+
+/* hiredis moves its whole buffer as it consumes it, so it gets small pieces. */
+enum { FEED_SIZE = 16 * 1024 };
+
+static struct expectation *oldest(const struct link *link) {
+    return list_empty(&link->expected)
+               ? NULL
+               : CONTAINER_OF(link->expected.next, struct expectation, node);
+}
+
+static void note_change(struct link *link) {
+    if (!list_linked(&link->changed))
+        list_append(&link->hub->changed, &link->changed);
+}
+
+static void watch(struct link *link) {
+    struct hub *hub = link->hub;
+    if (!timer_armed(&link->watchdog))
+        tierce__timer_set(hub->timers, &link->watchdog,
+                          hub->timers->now + link->blocks_for + hub->timeout);
+}
+
+static void on_watchdog(struct timer *timer) {
+    struct link *link = CONTAINER_OF(timer, struct link, watchdog);
+    struct hub *hub = link->hub;
+    const struct expectation *first = oldest(link);
+    if (!first && link->state == LINK_READY)
+        return;
+    int64_t now = hub->timers->now;
+    int64_t due_at = (first ? first->sent_at : link->heard_at) + link->blocks_for;
+    if (now < due_at + hub->timeout) {
+        tierce__timer_set(hub->timers, timer, due_at + hub->timeout);
+    } else if (now - max_i64(due_at, link->heard_at) >= max_i64(SECOND, 2 * hub->timeout)) {
+        tierce__link_close(link, link->state == LINK_CONNECTING ? "connecting timed out"
+                                                                : "the server does not answer");
+    } else {
+        tierce__timer_set(hub->timers, timer, now + hub->timeout);
+        if (link->events->slow)
+            link->events->slow(link);
+    }
+}
+
+static void become_ready(struct link *link) {
+    link->state = LINK_READY;
+    if (link->spare)
+        note_change(link);
+    link->events->ready(link);
+}
+
+static void on_greeting(struct link *link, const redisReply *reply, const char *refusal) {
+    if (!reply)
+        return;
+    if (reply_failed(reply)) {
+        char why[ERROR_SIZE];
+        /* A server without AUTH repeats its arguments. */
+        snprintf(why, sizeof why, "%s: %.*s", refusal, (int)strcspn(reply->str, "'`"), reply->str);
+        tierce__link_close(link, why);
+    } else if (list_empty(&link->expected)) {
+        become_ready(link);
+    }
+}
+
+static void on_auth(struct expectation *auth, const redisReply *reply) {
+    on_greeting(CONTAINER_OF(auth, struct link, auth), reply, "the user or password was refused");
+}
+
+static void on_select(struct expectation *select, const redisReply *reply) {
+    on_greeting(CONTAINER_OF(select, struct link, select), reply, "the database was refused");
+}
+
+void tierce__link_init(struct link *link, struct hub *hub, const struct link_events *events) {
+    *link = (struct link){.hub = hub,
+                          .events = events,
+                          .watchdog.fire = on_watchdog,
+                          .auth.done = on_auth,
+                          .select.done = on_select};
+    list_init(&link->expected);
+}
+
+void tierce__link_open(struct link *link, const struct endpoint *endpoint, bool tls,
+                       const struct login *login) {
+    link->endpoint = *endpoint;
+    link->tls = tls;
+    link->login = login;
+    link->state = LINK_CONNECTING;
+    link->session++;
+    link->heard_at = link->hub->timers->now;
+    note_change(link);
+    watch(link);
+}
+
+void tierce__link_close(struct link *link, const char *why) {
+    if (link->state == LINK_IDLE)
+        return;
+    link->state = LINK_IDLE;
+    link->session++;
+    link->scripts_sent = 0;
+    note_change(link);
+    list_remove(&link->writable);
+    tierce__timer_stop(&link->watchdog);
+    tierce__buffer_free(&link->out);
+    if (link->reader)
+        redisReaderFree(link->reader);
+    link->reader = NULL;
+    struct list lost;
+    list_take(&lost, &link->expected);
+    for (struct list *node; (node = list_pop(&lost));) {
+        struct expectation *expectation = CONTAINER_OF(node, struct expectation, node);
+        expectation->done(expectation, NULL);
+    }
+    link->events->closed(link, why);
+}
+
+void tierce__link_wants_write(struct link *link) {
+    if (!list_linked(&link->writable) && !(link->spare && link->state == LINK_READY))
+        list_append(&link->hub->writable, &link->writable);
+}
+
+void tierce__link_expect(struct link *link, struct expectation *expectation) {
+    expectation->sent_at = link->hub->timers->now;
+    list_append(&link->expected, &expectation->node);
+    watch(link);
+    tierce__link_wants_write(link);
+}
+
+void tierce__link_command(struct link *link, struct expectation *expectation, ...) {
+    const char *words[8];
+    size_t count = 0;
+    va_list arguments;
+    va_start(arguments, expectation);
+    while ((words[count] = va_arg(arguments, const char *)))
+        count++;
+    va_end(arguments);
+    resp_array(&link->out, count);
+    for (size_t i = 0; i < count; i++)
+        resp_text(&link->out, words[i]);
+    tierce__link_expect(link, expectation);
+}
+
+void tierce__link_connected(struct link *link) {
+    const struct login *login = link->login;
+    link->state = LINK_GREETING;
+    link->reader = redisReaderCreate();
+    if (!link->reader) {
+        tierce__link_close(link, "out of memory");
+        return;
+    }
+    link->reader->maxbuf = (size_t)8 * FEED_SIZE;
+    if (login->user[0])
+        tierce__link_command(link, &link->auth, "AUTH", login->user, login->password, NULL);
+    else if (login->password[0])
+        tierce__link_command(link, &link->auth, "AUTH", login->password, NULL);
+    if (login->database) {
+        char number[DECIMAL_SIZE];
+        snprintf(number, sizeof number, "%u", login->database);
+        tierce__link_command(link, &link->select, "SELECT", number, NULL);
+    }
+    if (list_empty(&link->expected))
+        become_ready(link);
+}
+
+static void deliver(struct link *link, const redisReply *reply) {
+    struct expectation *first = oldest(link);
+    if (link->events->pushed && reply_count(reply) == 3 &&
+        bytes_equal(reply_bytes(reply->element[0]), bytes_of("message"))) {
+        link->events->pushed(link, reply->element[2]);
+        return;
+    }
+    if (!first) {
+        tierce__link_close(link, reply_failed(reply) ? reply->str : "a reply to no request");
+        return;
+    }
+    if (first->after_asking) {
+        first->after_asking = false;
+        return;
+    }
+    uint32_t session = link->session;
+    size_t count = first->shared ? first->shared : 1;
+    bool split = first->shared && reply_count(reply) == count;
+    for (size_t i = 0; i < count && link->session == session; i++) {
+        struct expectation *next = CONTAINER_OF(list_pop(&link->expected), struct expectation, node);
+        next->done(next, split ? reply->element[i] : reply);
+    }
+}
+
+void tierce__link_received(struct link *link, const char *bytes, size_t size) {
+    uint32_t session = link->session;
+    link->heard_at = link->hub->timers->now;
+    while (link->session == session) {
+        void *reply = NULL;
+        if (redisReaderGetReply(link->reader, &reply) != REDIS_OK) {
+            char why[ERROR_SIZE];
+            snprintf(why, sizeof why, "the reply cannot be read: %s", link->reader->errstr);
+            tierce__link_close(link, why);
+        } else if (reply) {
+            deliver(link, reply);
+            freeReplyObject(reply);
+        } else if (size) {
+            size_t piece = size < FEED_SIZE ? size : FEED_SIZE;
+            redisReaderFeed(link->reader, bytes, piece); /* a failure shows in the next reply */
+            bytes += piece;
+            size -= piece;
+        } else {
+            break;
+        }
+    }
+}
+
+void tierce__link_take(struct link *link, struct buffer *empty) {
+    if (link->state == LINK_READY && link->events->before_write)
+        link->events->before_write(link);
+    list_remove(&link->writable);
+    if (link->out.failed)
+        tierce__link_close(link, "out of memory");
+    struct buffer full = link->out;
+    if (full.size) {
+        link->out = *empty;
+        *empty = full;
+    }
+}

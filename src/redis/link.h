@@ -1,0 +1,95 @@
+/* One connection to a server, as bytes in and bytes out. The owner opens it and
+ * sends requests; a transport (sockets, or the simulation) moves the bytes. */
+#ifndef TIERCE_LINK_H
+#define TIERCE_LINK_H
+
+#include "base/list.h"
+#include "base/notices.h"
+#include "base/timers.h"
+#include "redis/resp.h"
+#include "redis/url.h"
+
+/* What the links of one cache share, and the transport's work. */
+struct hub {
+    struct timers *timers;
+    struct notices *notices;
+    struct list changed;  /* links to disconnect, then connect if they are CONNECTING */
+    struct list writable; /* links to call tierce__link_take on */
+    int64_t timeout;      /* redis_timeout */
+    int64_t poll_interval;
+};
+
+/* A place in the order of replies. */
+struct expectation {
+    struct list node;
+    /* The reply is NULL if the connection was lost. */
+    void (*done)(struct expectation *expectation, const redisReply *reply);
+    int64_t sent_at;
+    uint16_t shared; /* on the first of those that split one array reply: how many do */
+    bool after_asking; /* ASKING's own reply comes first */
+};
+
+struct link;
+
+struct link_events {
+    void (*ready)(struct link *link);
+    void (*closed)(struct link *link, const char *why);
+    /* These three may be NULL. */
+    void (*before_write)(struct link *link);
+    void (*slow)(struct link *link); /* for each redis_timeout that a reply is late */
+    void (*pushed)(struct link *link, const redisReply *reply); /* takes every Pub/Sub message */
+};
+
+enum link_state { LINK_IDLE, LINK_CONNECTING, LINK_GREETING, LINK_READY };
+
+struct link {
+    /* For the transport, which drops whatever belongs to an older session. */
+    struct list changed, writable;
+    struct endpoint endpoint;
+    enum link_state state;
+    uint32_t session;
+    bool tls;
+    bool spare; /* once ready, only the thread that borrows it reads and writes */
+    void *transport;
+
+    struct hub *hub;
+    const struct link_events *events;
+    const struct login *login;
+    struct buffer out;
+    redisReader *reader;
+    struct list expected;
+    struct expectation auth, select;
+    struct timer watchdog;
+    int64_t blocks_for; /* how long the server may rightly stay silent */
+    int64_t heard_at;
+    unsigned scripts_sent; /* a bit for each script that this connection has loaded */
+};
+
+void tierce__link_init(struct link *link, struct hub *hub, const struct link_events *events);
+void tierce__link_open(struct link *link, const struct endpoint *endpoint, bool tls,
+                       const struct login *login);
+
+/* Fails what is expected, then reports `closed`. Does nothing to an idle link. */
+void tierce__link_close(struct link *link, const char *why);
+
+/* Call after writing a command to `out`. */
+void tierce__link_expect(struct link *link, struct expectation *expectation);
+
+/* Sends the words, up to a NULL, as one command. */
+void tierce__link_command(struct link *link, struct expectation *expectation, ...)
+    __attribute__((sentinel));
+
+/* Asks the transport to call tierce__link_take. */
+void tierce__link_wants_write(struct link *link);
+
+/* The transport's side. It reports a failure with tierce__link_close. */
+void tierce__link_connected(struct link *link);
+void tierce__link_received(struct link *link, const char *bytes, size_t size);
+/* Swaps the bytes to send into `empty`. */
+void tierce__link_take(struct link *link, struct buffer *empty);
+
+static inline bool expectation_open(const struct expectation *expectation) {
+    return list_linked(&expectation->node);
+}
+
+#endif

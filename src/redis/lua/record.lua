@@ -1,0 +1,62 @@
+-- Changes records; record.h has their layout. Each key takes four arguments:
+-- an operation, a check, the bytes of a record and a lifetime in milliseconds.
+-- Each result is 1 if done, 0 if the check failed, and -1 if Redis refused.
+local NO_LEASE = string.rep('\0', 20)
+
+local function outcome(reply)
+  return type(reply) == 'table' and reply.err and -1 or 1
+end
+
+local function revoke_lease(key)
+  return outcome(redis.pcall('SETRANGE', key, 4, NO_LEASE))
+end
+
+local function has_higher_version(header, record)
+  if #header < 56 or header:sub(1, 3) ~= record:sub(1, 3)
+    or header:sub(33, 48) ~= record:sub(33, 48) or record:sub(49, 56) == NO_LEASE:sub(1, 8) then
+    return false
+  end
+  for i = 56, 49, -1 do
+    if header:byte(i) ~= record:byte(i) then return header:byte(i) > record:byte(i) end
+  end
+  return false
+end
+
+local function change(key, operation, check, record, lifetime)
+  local header = redis.pcall('GETRANGE', key, 0, 55)
+  if type(header) ~= 'string' then header = '' end
+  local kind = header:sub(4, 4)
+
+  if operation == 'lease' or operation == 'refresh' then -- check: the record as it was seen
+    if header:sub(1, 28) ~= check then return 0 end
+    if operation == 'refresh' then
+      if outcome(redis.pcall('SETRANGE', key, 4, record:sub(5, 24))) < 0 then return -1 end
+      redis.call('PEXPIRE', key, lifetime, 'GT')
+      return 1
+    end
+  elseif operation == 'set' then -- check: the deadline
+    local time = redis.call('TIME')
+    if time[1] * 1000 + time[2] / 1000 >= tonumber(check) then return -1 end
+    if has_higher_version(header, record) then return 0 end
+  elseif operation == 'again' then -- the second delete
+    if kind == 'W' then
+      if header:sub(5, 24) == NO_LEASE or revoke_lease(key) > 0 then return 1 end
+    end
+    return outcome(redis.pcall('DEL', key))
+  else -- fill, release or drop; check: the lease's token
+    if header:sub(9, 16) ~= check then return 0 end
+    if operation == 'release' and kind ~= 'L' then return revoke_lease(key) end
+    if operation ~= 'fill' then return outcome(redis.pcall('DEL', key)) end
+  end
+
+  local result = outcome(redis.pcall('SET', key, record, 'PX', lifetime))
+  -- A full Redis must not be left with a lease that nobody will fill.
+  if result < 0 and operation == 'fill' then redis.pcall('DEL', key) end
+  return result
+end
+
+local results = {}
+for i, key in ipairs(KEYS) do
+  results[i] = change(key, unpack(ARGV, 4 * i - 3, 4 * i))
+end
+return results

@@ -1,0 +1,100 @@
+#include "redis/record.h"
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "options/options.h"
+
+static const char magic[3] = {'T', 'c', 1};
+
+static uint32_t checksum(struct bytes key, struct bytes bytes) {
+    uint64_t seed = hash_bytes(key.data, key.size, 0) + (unsigned char)bytes.data[3];
+    struct bytes covered = bytes_after(bytes, RECORD_PRINT_SIZE);
+    /* XXH3 is slower with a seed on long input, so the seed is added afterwards. */
+    return (uint32_t)(hash_bytes(covered.data, covered.size, 0) + seed);
+}
+
+void tierce__record_write(struct buffer *out, struct bytes key, const struct record *record) {
+    size_t size = RECORD_HEADER_SIZE + record->tags.size + record->value.size;
+    if (!buffer_reserve(out, size))
+        return;
+    char *header = out->data + out->size;
+    memcpy(header, magic, sizeof magic);
+    header[3] = (char)record->kind;
+    store_le(header + 4, 4, (uint64_t)record->lease_ms);
+    store_le(header + 8, 8, record->lease_token);
+    store_le(header + 16, 8, (uint64_t)record->lease_end);
+    store_le(header + 28, 4, record->ring_version);
+    store_le(header + 32, 8, record->era);
+    store_le(header + 40, 8, record->schema);
+    store_le(header + 48, 8, record->version);
+    store_le(header + 56, 8, record->stamp);
+    store_le(header + 64, 8, (uint64_t)record->end);
+    store_le(header + 72, 8, (uint64_t)record->life_ms);
+    store_le(header + 80, 2, record->tags.size);
+    out->size += RECORD_HEADER_SIZE;
+    buffer_append(out, record->tags.data, record->tags.size);
+    buffer_append(out, record->value.data, record->value.size);
+    store_le(header + 24, 4, checksum(key, (struct bytes){header, size}));
+}
+
+static bool tags_are_whole(struct bytes tags) {
+    for (size_t count = 0; tags.size; count++) {
+        if (count == TIERCE_MAX_TAGS || (unsigned char)tags.data[0] >= tags.size)
+            return false;
+        tags_next(&tags);
+    }
+    return true;
+}
+
+static bool is_time(int64_t ms) {
+    return ms >= 0 && ms < INT64_C(1) << 48;
+}
+
+bool tierce__record_read(struct record *record, struct bytes key, struct bytes bytes) {
+    const char *header = bytes.data;
+    if (bytes.size < RECORD_HEADER_SIZE || memcmp(header, magic, sizeof magic) != 0 ||
+        !memchr("LVWA", header[3], 4) || load_le(header + 24, 4) != checksum(key, bytes))
+        return false;
+    struct bytes body = bytes_after(bytes, RECORD_HEADER_SIZE);
+    size_t tags_size = load_le(header + 80, 2);
+    if (tags_size > body.size)
+        return false;
+    *record = (struct record){
+        .kind = (enum record_kind)header[3],
+        .lease_ms = (int64_t)load_le(header + 4, 4),
+        .lease_token = load_le(header + 8, 8),
+        .lease_end = (int64_t)load_le(header + 16, 8),
+        .ring_version = (uint32_t)load_le(header + 28, 4),
+        .era = load_le(header + 32, 8),
+        .schema = load_le(header + 40, 8),
+        .version = load_le(header + 48, 8),
+        .stamp = load_le(header + 56, 8),
+        .end = (int64_t)load_le(header + 64, 8),
+        .life_ms = (int64_t)load_le(header + 72, 8),
+        .tags = {body.data, tags_size},
+        .value = bytes_after(body, tags_size),
+    };
+    return is_time(record->lease_end) && is_time(record->end) && record->life_ms >= 0 &&
+           record->life_ms <= TIERCE_MAX_TTL_MS && tags_are_whole(record->tags);
+}
+
+int tierce__tags_add(struct buffer *tags, struct bytes tag) {
+    int result = tierce__check_tag(tag);
+    if (result < 0)
+        return result;
+    size_t count = 0;
+    for (struct bytes rest = {tags->data, tags->size}; rest.size; count++)
+        if (bytes_equal(tags_next(&rest), tag))
+            return TIERCE_OK;
+    if (count == TIERCE_MAX_TAGS)
+        return tierce__fail(TIERCE_ETOOBIG, "a value may have at most %d tags", TIERCE_MAX_TAGS);
+    if (!buffer_reserve(tags, tag.size + 1))
+        return tierce__out_of_memory();
+    buffer_byte(tags, (char)tag.size);
+    buffer_append(tags, tag.data, tag.size);
+    return TIERCE_OK;
+}
+
+uint16_t tierce__tag_slot(struct bytes tag) {
+    return hash_bytes(tag.data, tag.size, 0) % TAG_SLOTS;
+}

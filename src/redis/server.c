@@ -1,0 +1,191 @@
+/* A server's connections and health. requests.c has the other half. */
+#include "redis/server.h"
+
+#include <stdio.h>
+
+#include "base/hash.h"
+#include "base/histogram.h"
+
+enum { BREAKER_FAILURES = 3 };
+#define FIRST_BACKOFF (20 * MILLISECOND)
+#define LAST_BACKOFF (400 * MILLISECOND)
+#define CLOCK_DRIFT (200 * MICROSECOND) /* allowed between two polls */
+
+static int64_t now_of(const struct server *server) {
+    return server->link.hub->timers->now;
+}
+
+bool tierce__server_breaker_open(const struct server *server) {
+    return server->failures >= BREAKER_FAILURES;
+}
+
+enum reach tierce__server_reach(const struct server *server) {
+    if (!server->wanted || tierce__server_breaker_open(server))
+        return REACH_DOWN;
+    if (server->verified_at)
+        return REACH_UP;
+    return server->link.state != LINK_IDLE || server->backoff <= FIRST_BACKOFF ? REACH_SOON
+                                                                               : REACH_DOWN;
+}
+
+static void report(struct server *server, const char *why) {
+    if (!strcmp(server->problem, why))
+        return;
+    snprintf(server->problem, sizeof server->problem, "%s", why);
+    tierce__notice(server->link.hub->notices, TIERCE_LOG_WARNING, "Redis at %s is not in use: %s",
+                   tierce__endpoint_text(&server->endpoint).text, why);
+}
+
+void tierce__server_failed(struct server *server, const char *why) {
+    server->stats->redis_failures++;
+    if (server->failures < BREAKER_FAILURES && ++server->failures == BREAKER_FAILURES) {
+        if (!server->problem[0])
+            report(server, why);
+        server->events->wants_poll(server);
+    }
+}
+
+void tierce__server_refused(struct server *server, const redisReply *error) {
+    if (server->events->refused(server, NULL, error))
+        return;
+    char why[ERROR_SIZE];
+    /* What follows " script:" is a digest and a line number. */
+    const char *tail = strstr(error->str, " script:");
+    snprintf(why, sizeof why, "%s%.*s", reply_is_error(error, "NOAUTH") ? "it needs a password: " : "",
+             tail ? (int)(tail - error->str) : (int)error->len, error->str);
+    if (reply_is_error(error, "READONLY")) {
+        tierce__link_close(&server->link, why); /* the name may lead to the primary by now */
+        return;
+    }
+    report(server, why);
+    server->stats->redis_failures++;
+    server->failures = BREAKER_FAILURES;
+}
+
+static void track_clock(struct server *server, int64_t sent_at, int64_t server_time) {
+    int64_t least = server_time - now_of(server);
+    int64_t most = server_time - sent_at;
+    int64_t known_least = server->least_offset - CLOCK_DRIFT;
+    int64_t known_most = server->most_offset + CLOCK_DRIFT;
+    /* A slow poll says little, so what is known stands until a poll contradicts it. */
+    bool agrees = server->verified_at && least <= known_most && known_least <= most;
+    server->least_offset = agrees ? max_i64(least, known_least) : least;
+    server->most_offset = agrees ? min_i64(most, known_most) : most;
+}
+
+void tierce__server_polled(struct server *server, int64_t sent_at, int64_t server_time_us) {
+    track_clock(server, sent_at, server_time_us * MICROSECOND);
+    server->verified_at = sent_at;
+    server->backoff = 0;
+    histogram_add(&server->stats->redis_latency, now_of(server) - sent_at);
+    if (now_of(server) - sent_at > server->link.hub->timeout)
+        return;
+    server->failures = 0;
+    if (server->problem[0])
+        tierce__notice(server->link.hub->notices, TIERCE_LOG_INFO, "Redis at %s is in use again",
+                       tierce__endpoint_text(&server->endpoint).text);
+    server->problem[0] = '\0';
+}
+
+void tierce__server_note_info(struct server *server, const redisReply *info) {
+    struct bytes id = reply_info(info, "master_replid");
+    server->history = id.size ? hash_bytes(id.data, id.size, 0) : 0;
+}
+
+static void on_info(struct expectation *info, const redisReply *reply) {
+    struct server *server = CONTAINER_OF(info, struct server, info);
+    if (!reply)
+        return;
+    struct bytes policy = reply_info(reply, "maxmemory_policy");
+    snprintf(server->eviction_policy, sizeof server->eviction_policy, "%.*s", (int)policy.size,
+             policy.data);
+    tierce__server_note_info(server, reply); /* a refusal only leaves these unknown */
+    server->greeted = true;
+    server->events->greeted(server);
+}
+
+static void on_ready(struct link *link) {
+    struct server *server = CONTAINER_OF(link, struct server, link);
+    server->stats->redis_connections++;
+    tierce__link_command(link, &server->info, "INFO", "replication", "memory", NULL);
+}
+
+static void on_closed(struct link *link, const char *why) {
+    struct server *server = CONTAINER_OF(link, struct server, link);
+    server->greeted = false;
+    server->verified_at = 0;
+    if (server->wanted) {
+        report(server, why);
+        tierce__server_failed(server, why);
+        tierce__timer_set(link->hub->timers, &server->reconnect, now_of(server) + server->backoff);
+        server->backoff = min_i64(2 * server->backoff + FIRST_BACKOFF, LAST_BACKOFF);
+    }
+    for (size_t i = 0; i < SPARE_LINKS; i++)
+        tierce__link_close(&server->spares[i].link, why);
+    for (size_t class = 0; class < REQUEST_CLASSES; class ++)
+        for (struct list *node; (node = list_pop(&server->queued[class]));) {
+            struct expectation *unsent = CONTAINER_OF(node, struct expectation, node);
+            unsent->done(unsent, NULL);
+        }
+    server->events->lost(server);
+}
+
+static void on_slow(struct link *link) {
+    tierce__server_failed(CONTAINER_OF(link, struct server, link),
+                          "it answers more slowly than redis_timeout");
+}
+
+static void before_write(struct link *link) {
+    tierce__server_flush(CONTAINER_OF(link, struct server, link));
+}
+
+static void on_reconnect(struct timer *timer) {
+    struct server *server = CONTAINER_OF(timer, struct server, reconnect);
+    tierce__link_open(&server->link, &server->endpoint, server->url->tls, &server->url->login);
+}
+
+/* A later poll on the main connection shows that both lead to one living server. */
+static void on_spare_ready(struct link *link) {
+    struct spare *spare = CONTAINER_OF(link, struct spare, link);
+    spare->ready_at = now_of(spare->server);
+    spare->server->events->wants_poll(spare->server);
+}
+
+static void on_spare_closed(struct link *link, const char *why) {
+    (void)why;
+    struct spare *spare = CONTAINER_OF(link, struct spare, link);
+    spare->retry_at = now_of(spare->server) + SECOND;
+}
+
+void tierce__server_init(struct server *server, struct hub *hub, const struct url *url,
+                         const struct server_events *events, void *owner) {
+    static const struct link_events main_events = {on_ready, on_closed, before_write, on_slow, NULL};
+    static const struct link_events spare_events = {.ready = on_spare_ready,
+                                                    .closed = on_spare_closed};
+    *server = (struct server){.events = events,
+                              .owner = owner,
+                              .url = url,
+                              .info.done = on_info,
+                              .reconnect.fire = on_reconnect};
+    tierce__link_init(&server->link, hub, &main_events);
+    for (size_t i = 0; i < SPARE_LINKS; i++) {
+        tierce__link_init(&server->spares[i].link, hub, &spare_events);
+        server->spares[i].link.spare = true;
+        server->spares[i].server = server;
+    }
+    for (size_t class = 0; class < REQUEST_CLASSES; class ++)
+        list_init(&server->queued[class]);
+}
+
+void tierce__server_point(struct server *server, const struct endpoint *endpoint) {
+    server->wanted = false;
+    tierce__timer_stop(&server->reconnect);
+    tierce__link_close(&server->link, "no longer needed");
+    if (!endpoint)
+        return;
+    server->endpoint = *endpoint;
+    server->wanted = true;
+    server->failures = 0;
+    server->backoff = FIRST_BACKOFF;
+    on_reconnect(&server->reconnect);
+}

@@ -1,0 +1,111 @@
+/* One Redis server: its connections, its breaker, its clock, and the requests
+ * on records, which are merged into few commands when they are written. */
+#ifndef TIERCE_SERVER_H
+#define TIERCE_SERVER_H
+
+#include "base/error.h"
+#include "redis/link.h"
+
+enum { SPARE_LINKS = 2 };
+
+/* In the order in which they are written. */
+enum request_class { REQUEST_DELETE, REQUEST_CHANGE, REQUEST_GET, REQUEST_CLASSES };
+
+struct request {
+    struct expectation expectation;
+    /* Runs once, never inside tierce__server_submit. See reply_failed. */
+    void (*done)(struct request *request, const redisReply *reply);
+    struct server *server;
+    struct bytes key;
+    /* REQUEST_CHANGE: the arguments of lua/record.lua. */
+    const char *operation;
+    struct bytes check, record;
+    int64_t lifetime_ms;
+    enum request_class class;
+    uint16_t slot; /* only requests of one slot merge */
+    uint8_t resends;
+    bool alone, asking;
+};
+
+/* SOON: a first answer is on its way, and worth a short wait. */
+enum reach { REACH_UP, REACH_SOON, REACH_DOWN };
+
+struct server_events {
+    void (*greeted)(struct server *server);
+    void (*lost)(struct server *server);
+    void (*wants_poll)(struct server *server);
+    /* May send the request, if there is one, elsewhere, and then returns true. */
+    bool (*refused)(struct server *server, struct request *request, const redisReply *error);
+};
+
+struct spare {
+    struct link link;
+    struct server *server;
+    int64_t ready_at, retry_at;
+    bool borrowed;
+};
+
+struct server {
+    struct list node; /* in its deployment */
+    const struct server_events *events;
+    void *owner;
+    const struct url *url;
+    tierce_snapshot *stats;
+    struct endpoint endpoint;
+    bool wanted;
+
+    struct link link;
+    struct spare spares[SPARE_LINKS];
+    struct list queued[REQUEST_CLASSES];
+    size_t reads_open; /* on the main link, queued or sent */
+    struct expectation info;
+    struct timer reconnect;
+    int64_t backoff;
+
+    bool greeted;
+    int64_t verified_at; /* when the last good poll on this connection was sent; 0 before it */
+    unsigned failures;   /* in a row */
+    uint64_t history;    /* the hash of master_replid, or 0 */
+    /* The server's clock minus ours lies between these. */
+    int64_t least_offset, most_offset;
+    char problem[ERROR_SIZE];
+    char eviction_policy[32];
+};
+
+void tierce__server_init(struct server *server, struct hub *hub, const struct url *url,
+                         const struct server_events *events, void *owner);
+
+/* Connects there, and again whenever the connection is lost. NULL stops that. */
+void tierce__server_point(struct server *server, const struct endpoint *endpoint);
+
+enum reach tierce__server_reach(const struct server *server);
+bool tierce__server_breaker_open(const struct server *server);
+
+/* False if there is no connection, and none is being made. */
+bool tierce__server_submit(struct server *server, struct request *request);
+
+/* Writes what is queued, so that the next command comes after it. */
+void tierce__server_flush(struct server *server);
+
+/* Writes a lone GET to a spare connection, for the caller to carry. NULL if none is free. */
+struct spare *tierce__server_borrow(struct server *server, struct request *request);
+void tierce__server_give_back(struct spare *spare);
+
+/* What the owner's own commands showed of the server's health. */
+void tierce__server_polled(struct server *server, int64_t sent_at, int64_t server_time_us);
+void tierce__server_refused(struct server *server, const redisReply *error);
+void tierce__server_failed(struct server *server, const char *why);
+
+/* Sets `history` from a reply to INFO. */
+void tierce__server_note_info(struct server *server, const redisReply *info);
+
+/* The server's clock is between these, in milliseconds. */
+static inline int64_t server_earliest_ms(const struct server *server) {
+    return (server->link.hub->timers->now + server->least_offset) / MILLISECOND;
+}
+
+static inline int64_t server_latest_ms(const struct server *server) {
+    return (server->link.hub->timers->now + server->most_offset) / MILLISECOND;
+}
+
+#endif

@@ -1,0 +1,126 @@
+#include "redis/sync.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "redis/script.h"
+
+enum { LOG_FORMAT = 1, CAPITAL = 'a' - 'A', FIXED_ARGUMENTS = 11 };
+
+void tierce__log_keys_init(struct log_keys *keys, const char *key_namespace) {
+    snprintf(keys->entries, sizeof keys->entries, "%s:{log}:entries", key_namespace);
+    snprintf(keys->state, sizeof keys->state, "%s:{log}:state", key_namespace);
+    snprintf(keys->nothing, sizeof keys->nothing, "%s:{log}:nothing", key_namespace);
+}
+
+static char kind_of(const struct invalidation *invalidation) {
+    return (char)(invalidation->target - (invalidation->again ? CAPITAL : 0));
+}
+
+static bool read_kind(struct invalidation *invalidation, char kind) {
+    invalidation->again = kind < 'a';
+    invalidation->target = (enum target)(kind | CAPITAL);
+    return memchr("kmtKMT", kind, 6);
+}
+
+void tierce__batch_add(struct buffer *batch, const struct invalidation *invalidation) {
+    char header[3] = {kind_of(invalidation)};
+    store_le(header + 1, 2, invalidation->name.size);
+    if (!batch->size)
+        buffer_byte(batch, LOG_FORMAT);
+    buffer_append(batch, header, sizeof header);
+    buffer_append(batch, invalidation->name.data, invalidation->name.size);
+}
+
+bool tierce__batch_next(struct bytes *batch, struct invalidation *invalidation) {
+    if (batch->size < 3 || !read_kind(invalidation, batch->data[0]))
+        return false;
+    invalidation->name = (struct bytes){batch->data + 3, load_le(batch->data + 1, 2)};
+    if (invalidation->name.size > batch->size - 3)
+        return false;
+    *batch = bytes_after(*batch, 3 + invalidation->name.size);
+    return true;
+}
+
+bool tierce__batch_open(struct bytes *batch) {
+    if (!batch->size)
+        return true;
+    if (batch->data[0] != LOG_FORMAT)
+        return false;
+    *batch = bytes_after(*batch, 1);
+    struct bytes rest = *batch;
+    for (struct invalidation each; tierce__batch_next(&rest, &each);)
+        continue;
+    return !rest.size;
+}
+
+bool tierce__mark_from_field(struct invalidation *mark, struct bytes field) {
+    if (!field.size || !read_kind(mark, field.data[0]))
+        return false;
+    mark->name = bytes_after(field, 1);
+    return mark->target != TARGET_KEY;
+}
+
+void tierce__sync_write(struct link *link, const struct sync_request *request) {
+    struct bytes batch = request->batch;
+    tierce__batch_open(&batch);
+    size_t count = 0;
+    size_t marks = 0;
+    struct invalidation each;
+    for (struct bytes rest = batch; tierce__batch_next(&rest, &each); count++)
+        marks += each.target != TARGET_KEY;
+
+    struct buffer *out = &link->out;
+    struct bytes ring = request->ring;
+    char nonce[NONCE_SIZE];
+    snprintf(nonce, sizeof nonce, "%016" PRIx64, request->nonce);
+    tierce__script_call(link, SCRIPT_SYNC, 3, FIXED_ARGUMENTS + marks);
+    resp_text(out, request->keys->entries);
+    resp_text(out, request->keys->state);
+    resp_text(out, request->keys->nothing);
+    resp_text(out, request->place->era);
+    resp_number(out, request->place->cursor);
+    resp_number(out, request->place->witness);
+    resp_text(out, request->place->witness_nonce);
+    resp_number(out, request->same_history);
+    resp_text(out, nonce);
+    resp_number(out, request->log_length);
+    resp_bytes(out, bytes_split(&ring, '\n'));
+    resp_bytes(out, request->offer_ring ? request->ring : bytes_of(""));
+    resp_number(out, count);
+    resp_bytes(out, request->batch);
+    while (marks && tierce__batch_next(&batch, &each)) {
+        if (each.target == TARGET_KEY)
+            continue;
+        resp_header(out, '$', 1 + each.name.size);
+        buffer_byte(out, kind_of(&each));
+        buffer_append(out, each.name.data, each.name.size);
+        buffer_text(out, "\r\n");
+    }
+}
+
+static bool read_nonce(char *to, const redisReply *reply) {
+    struct bytes text = reply_bytes(reply);
+    if (!text.size || text.size >= NONCE_SIZE)
+        return false;
+    memcpy(to, text.data, text.size);
+    return true;
+}
+
+bool tierce__sync_read(struct sync_reply *sync, const redisReply *reply) {
+    if (reply_count(reply) != 9)
+        return false;
+    redisReply **field = reply->element;
+    *sync = (struct sync_reply){
+        .server_time = reply_number(field[0]),
+        .place.cursor = (uint64_t)reply_number(field[2]),
+        .place.witness = (uint64_t)reply_number(field[3]),
+        .appended = (uint64_t)reply_number(field[5]),
+        .same_ring = field[6]->type == REDIS_REPLY_INTEGER,
+        .ring = reply_bytes(field[6]),
+        .gap = reply_number(field[7]) != 0,
+        .news = field[8],
+    };
+    return sync->server_time > 0 && sync->server_time < NEVER / MICROSECOND * 3 &&
+           read_nonce(sync->place.era, field[1]) && read_nonce(sync->place.witness_nonce, field[4]);
+}

@@ -1,0 +1,72 @@
+/* The poll script, lua/sync.lua, and the log entries that it carries.
+ *
+ * A position in the log counts invalidations. One entry holds a batch of them:
+ * a format byte, then for each its kind, two bytes of length and its name. */
+#ifndef TIERCE_SYNC_H
+#define TIERCE_SYNC_H
+
+#include "redis/link.h"
+
+enum { NONCE_SIZE = 32 };
+
+enum target {
+    TARGET_KEY = 'k',    /* named space:id */
+    TARGET_MODULE = 'm', /* a space and those under it; every space if the name is empty */
+    TARGET_TAG = 't',    /* named by its slot, in decimal */
+};
+
+struct invalidation {
+    enum target target;
+    bool again; /* a second delete, which spares what `set` wrote; its kind is a capital */
+    struct bytes name;
+};
+
+/* The Redis keys of a shard's log. They share a Cluster slot. */
+struct log_keys {
+    char entries[TIERCE_MAX_NAME + 16], state[TIERCE_MAX_NAME + 16], nothing[TIERCE_MAX_NAME + 16];
+};
+
+/* Where a node stands in a log. From {0}, it has never seen it. */
+struct log_place {
+    char era[NONCE_SIZE];
+    uint64_t cursor;  /* everything up to here is applied */
+    uint64_t witness; /* the newest entry known to exist, and its nonce */
+    char witness_nonce[NONCE_SIZE];
+};
+
+struct sync_request {
+    const struct log_keys *keys;
+    const struct log_place *place;
+    bool same_history; /* if the witness was trimmed away, it was not lost */
+    uint64_t nonce;    /* for the new entry, and the id of a new era */
+    uint64_t log_length;
+    struct bytes ring; /* the text of the ring that the node uses */
+    bool offer_ring;
+    struct bytes batch; /* from tierce__batch_add; may be empty */
+};
+
+struct sync_reply {
+    int64_t server_time; /* microseconds */
+    struct log_place place;
+    uint64_t appended; /* the batch's position; 0 if there was none, or the ring differs */
+    bool same_ring;
+    struct bytes ring; /* otherwise, the shard's */
+    bool gap;
+    /* Pairs: an entry's time and batch, or after a gap a mark's name and position. */
+    const redisReply *news;
+};
+
+void tierce__log_keys_init(struct log_keys *keys, const char *key_namespace);
+void tierce__sync_write(struct link *link, const struct sync_request *request);
+bool tierce__sync_read(struct sync_reply *sync, const redisReply *reply);
+
+void tierce__batch_add(struct buffer *batch, const struct invalidation *invalidation);
+
+/* Takes off the format byte. False if the batch cannot be read whole. */
+bool tierce__batch_open(struct bytes *batch);
+bool tierce__batch_next(struct bytes *batch, struct invalidation *invalidation);
+
+/* False for the state's other fields. */
+bool tierce__mark_from_field(struct invalidation *mark, struct bytes field);
+
+#endif
