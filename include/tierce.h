@@ -66,6 +66,9 @@ const char *tierce_result_text(int result); /* the general meaning */
 /* The cause of the last error that a call on this thread returned. */
 const char *tierce_error(void);
 
+/* Sets that cause and returns `result`, for libraries built on this one. */
+int tierce_error_set(int result, const char *why);
+
 /* ---- Options ----
  * Zero means the default, and TIERCE_OFF disables. Strings are copied.
  * In C, write TIERCE_OPTIONS(.redis = "...") in the call. In C++, start from
@@ -386,6 +389,11 @@ typedef enum {
 int tierce_set_mode(tierce *cache, tierce_mode mode, int64_t for_ms);
 const char *tierce_mode_name(tierce_mode mode); /* "cache-only"; NULL past the last */
 
+/* The ring. A change reaches every node through the shards, and needs all that
+ * stay to be up. `member` is a URL, or the name that one gave. */
+int tierce_ring_add(tierce *cache, const char *url);
+int tierce_ring_remove(tierce *cache, const char *member);
+
 /* ---- Watching ----
  * Start each struct from TIERCE_INIT. A snapshot of a space, origin or shard
  * fills its own group; one of the cache fills all, with sums or the worst case. */
@@ -446,9 +454,11 @@ typedef struct tierce_snapshot {
 
 typedef struct tierce_shard_info {
     size_t size;
-    char name[256];           /* its URL, without credentials */
+    char name[256];           /* its URL without credentials, or the name that it gives */
     char problem[256];        /* why it is not in use, or "" */
     char eviction_policy[32]; /* "" if the server does not say */
+    double share;             /* of all keys */
+    uint32_t weight, ring_version;
 } tierce_shard_info;
 
 int tierce_stats(tierce *cache, tierce_snapshot *snapshot);

@@ -83,14 +83,12 @@ static void assign(struct cluster *cluster, size_t slot, struct member *owner, u
 
 static void announce(struct cluster *cluster) {
     struct deployment *deployment = cluster->deployment;
-    bool moved = deployment->primary != cluster->slots[cluster->log_slot];
     bool failed_over = cluster->failed_over;
     deployment->primary = cluster->slots[cluster->log_slot];
     cluster->failed_over = false;
     if (failed_over)
         deployment->events->failed_over(deployment);
-    if (moved || failed_over)
-        deployment->events->changed(deployment);
+    deployment->events->changed(deployment);
 }
 
 /* A server that does not know its own address leaves the host out. */
@@ -266,7 +264,8 @@ static bool on_refused(struct server *server, struct request *request, const red
     if (moved) {
         /* Epoch 0 lets any map overrule this, even one of a Cluster that was built anew. */
         assign(cluster, slot, target, 0);
-        ask_for_map((struct member *)server);
+        if (server->greeted)
+            ask_for_map((struct member *)server);
         announce(cluster);
     }
     if (request)
