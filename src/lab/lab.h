@@ -82,8 +82,28 @@ redisReply *lab_redis_command(const struct lab_redis *redis, const char *format,
 /* False for an error reply too. */
 bool lab_redis_run(const struct lab_redis *redis, const char *format, ...);
 int64_t lab_redis_integer(const struct lab_redis *redis, const char *format, ...);
+/* True if the reply is a string that contains `part`. */
+bool lab_redis_says(const struct lab_redis *redis, const char *part, const char *format, ...);
 /* The number after `label` in INFO: "connected_clients:", "cmdstat_get:calls=". 0 if not there. */
 int64_t lab_redis_info(const struct lab_redis *redis, const char *label);
+
+/* Watches for at least `ms`. A script counts as one request, whatever it calls. */
+double lab_redis_requests_per_second(const struct lab_redis *redis, int64_t ms);
+
+/* ---- A Redis Cluster ---- */
+
+#define LAB_PRIMARIES 3
+
+struct lab_cluster {
+    char url[128];
+    size_t count; /* the primaries, then the replica of each */
+    struct lab_redis *servers[2 * LAB_PRIMARIES];
+    struct lab_port buses[2 * LAB_PRIMARIES];
+};
+
+/* Returns once every server knows every slot, and the replicas are in step. */
+struct lab_cluster *lab_cluster_open(bool with_replicas, const char *config);
+void lab_cluster_close(struct lab_cluster *cluster);
 
 /* ---- The relay: a TCP proxy on a thread of its own ---- */
 

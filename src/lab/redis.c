@@ -247,6 +247,16 @@ int64_t lab_redis_integer(const struct lab_redis *redis, const char *format, ...
     return number;
 }
 
+bool lab_redis_says(const struct lab_redis *redis, const char *part, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    redisReply *reply = send_command(redis, format, values);
+    va_end(values);
+    bool says = reply && reply->str && strstr(reply->str, part);
+    freeReplyObject(reply);
+    return says;
+}
+
 int64_t lab_redis_info(const struct lab_redis *redis, const char *label) {
     redisReply *reply = lab_redis_command(redis, "INFO everything");
     int64_t number = -1;
@@ -258,4 +268,19 @@ int64_t lab_redis_info(const struct lab_redis *redis, const char *label) {
     }
     freeReplyObject(reply);
     return number;
+}
+
+double lab_redis_requests_per_second(const struct lab_redis *redis, int64_t ms) {
+    redisContext *monitor = lab_redis_connect(redis);
+    if (!monitor)
+        return -1;
+    freeReplyObject(redisCommand(monitor, "MONITOR"));
+    int64_t began = clock_now(), requests = 0;
+    for (redisReply *line; clock_now() < began + from_ms(ms); freeReplyObject(line)) {
+        if (redisGetReply(monitor, (void **)&line) != REDIS_OK)
+            break;
+        requests += line->str && !strstr(line->str, " lua] ");
+    }
+    redisFree(monitor);
+    return (double)requests * SECOND / (double)(clock_now() - began);
 }
