@@ -31,7 +31,8 @@ void tierce__entry_init(struct entry *entry, const struct key *key, const struct
                          .versioned = copy->version != 0,
                          .coarse_life = coarse_life,
                          .id_len = key->id_len,
-                         .look_at = (uint64_t)terms->look_at,
+                         .look_at_high = (uint64_t)terms->look_at >> 32,
+                         .look_at_low = (uint32_t)terms->look_at,
                          .space = key->space,
                          .life = (uint32_t)life};
     memcpy(entry, &head, offsetof(struct entry, bytes));
@@ -48,7 +49,7 @@ struct copy tierce__entry_copy(const struct entry *entry) {
     return (struct copy){
         .terms = {.generation = entry_generation(entry),
                   .recheck_at = entry_recheck_at(entry),
-                  .look_at = entry->look_at,
+                  .look_at = entry_look_at(entry),
                   .expires_at = entry->expires_at,
                   .life_ms = entry_life_ms(entry),
                   .load_ms = entry->load_ms,

@@ -13,6 +13,8 @@
 #include "base/hash.h"
 #include "store/store.h"
 
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
 #define ENTRY_MOST_HITS 3
 #define ENTRY_COARSE_LIFE_SHIFT 4 /* a life of over 49 days is kept in units of 16 ms */
 
@@ -25,10 +27,16 @@ struct entry {
     uint32_t value_size;
     _Atomic int64_t recheck_at;
     _Atomic uint64_t generation;
-    uint64_t expires_at : 42, tag_count : 6, absent : 1, written : 1, versioned : 1;
-    uint64_t coarse_life : 1, id_len : 12;
-    uint64_t look_at : 48, space : 16;
+    uint64_t tag_count : 8, written : 1, versioned : 1, look_at_high : 12, expires_at : 42;
+    union {
+        struct {
+            uint16_t id_len : 14, absent : 1, coarse_life : 1;
+            uint16_t space;
+        };
+        uint32_t label; /* see plain_label */
+    };
     uint32_t life;
+    uint32_t look_at_low;
     _Atomic uint8_t hits;
     char bytes[];
 };
@@ -48,20 +56,36 @@ static inline uint64_t word_at(const char *bytes, size_t size) {
     return word;
 }
 
+static inline bool same_ends(const char *a, const char *b, size_t size, size_t word) {
+    return word_at(a, word) == word_at(b, word) &&
+           word_at(a + size - word, word) == word_at(b + size - word, word);
+}
+
 /* Most ids are short, and two overlapping words compare them without a call. */
 static inline bool same_bytes(const char *a, const char *b, size_t size) {
-    if (size >= 8 && size <= 16)
-        return !((word_at(a, 8) ^ word_at(b, 8)) |
-                 (word_at(a + size - 8, 8) ^ word_at(b + size - 8, 8)));
-    if (size >= 4 && size < 8)
-        return !((word_at(a, 4) ^ word_at(b, 4)) |
-                 (word_at(a + size - 4, 4) ^ word_at(b + size - 4, 4)));
+    if (size > 8 && size <= 16)
+        return same_ends(a, b, size, 8);
+    if (size >= 4 && size <= 8)
+        return same_ends(a, b, size, 4);
     return size == 0 || memcmp(a, b, size) == 0;
 }
 
 static inline bool entry_has_key(const struct entry *entry, const struct key *key) {
     return entry->id_len == key->id_len && entry->space == key->space &&
            same_bytes(entry->bytes, key->id, key->id_len);
+}
+
+/* One comparison with this finds the key's space and length, a row, and an exact life. */
+static inline uint32_t plain_label(const struct key *key) {
+#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+    return (uint32_t)key->space << 16 | key->id_len;
+#else
+    return (uint32_t)key->id_len << 18 | key->space;
+#endif
+}
+
+static inline int64_t entry_look_at(const struct entry *entry) {
+    return (int64_t)entry->look_at_high << 32 | entry->look_at_low;
 }
 
 static inline const char *entry_value(const struct entry *entry) {
@@ -91,7 +115,7 @@ static inline void entry_set_hits(struct entry *entry, unsigned hits) {
 /* A race may lose a hit. A popular entry is not written at all. */
 static inline void entry_touch(const struct entry *entry) {
     unsigned hits = entry_hits(entry);
-    if (hits < ENTRY_MOST_HITS)
+    if (UNLIKELY(hits < ENTRY_MOST_HITS))
         entry_set_hits((struct entry *)entry, hits + 1);
 }
 

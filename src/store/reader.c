@@ -27,7 +27,7 @@ void tierce__readers_destroy(struct readers *readers) {
 
 struct reader *tierce__readers_add(struct readers *readers, const struct table_index *index) {
     void *pinned =
-        realloc((void *)readers->pinned, (readers->count + 1) * READER_DEPTH * sizeof(void *));
+        realloc((void *)readers->pinned, (readers->count + 1) * READER_PINS * sizeof(void *));
     if (!pinned)
         return NULL;
     readers->pinned = pinned;
@@ -56,7 +56,7 @@ size_t tierce__readers_collect(struct readers *readers) {
         start_fencing(readers);
     size_t count = 0;
     for (struct reader *reader = readers->first; reader; reader = reader->next)
-        for (int depth = 0; depth < READER_DEPTH; depth++) {
+        for (int depth = 0; depth < READER_PINS; depth++) {
             _Atomic(const struct entry *) *pin = &reader->pins[depth];
             const struct entry *entry = NULL;
             if (readers->fenced)

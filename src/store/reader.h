@@ -8,12 +8,13 @@
 #include "store/table.h"
 
 #define READER_DEPTH 4
+#define READER_PINS (READER_DEPTH + 1) /* the last is for a glance */
 
 /* One for each thread. */
 struct reader {
-    _Alignas(CACHE_LINE) _Atomic(const struct entry *) pins[READER_DEPTH];
+    _Alignas(CACHE_LINE) _Atomic(const struct entry *) pins[READER_PINS];
     const struct table_index *index;
-    size_t depth;
+    unsigned depth;
     atomic_bool fenced;
     struct reader *next;
 };
@@ -21,12 +22,12 @@ struct reader {
 /* Under the writer's lock. NULL if memory is short. It is freed with the store. */
 struct reader *tierce__reader_new(struct store *store);
 
-static inline bool reader_hold(struct reader *reader, const struct entry *entry,
+static inline bool reader_hold(struct reader *reader, size_t depth, const struct entry *entry,
                                const _Atomic uint32_t *slot, uint32_t ref) {
-    _Atomic(const struct entry *) *pin = &reader->pins[reader->depth];
+    _Atomic(const struct entry *) *pin = &reader->pins[depth];
     atomic_store_explicit(pin, entry, memory_order_release);
     atomic_signal_fence(memory_order_seq_cst);
-    if (__builtin_expect(atomic_load_explicit(&reader->fenced, memory_order_relaxed), 0))
+    if (UNLIKELY(atomic_load_explicit(&reader->fenced, memory_order_relaxed)))
         atomic_exchange(pin, entry);
     return atomic_load_explicit(slot, memory_order_acquire) == ref;
 }
@@ -53,7 +54,7 @@ static inline const struct entry *tierce__reader_pin(struct reader *reader, cons
             uint32_t ref = atomic_load_explicit(slot, memory_order_relaxed);
             const struct entry *entry = arena_at(index->entries, ref);
             reader_prefetch_entry(entry);
-            if (!reader_hold(reader, entry, slot, ref))
+            if (!reader_hold(reader, reader->depth, entry, slot, ref))
                 continue; /* replaced just now: take its successor */
             if (ref && entry_has_key(entry, key)) {
                 reader->depth++;
@@ -69,6 +70,28 @@ static inline const struct entry *tierce__reader_pin(struct reader *reader, cons
 /* Gives up the newest pin. */
 static inline void tierce__reader_unpin(struct reader *reader) {
     atomic_store_explicit(&reader->pins[--reader->depth], NULL, memory_order_release);
+}
+
+/* The short way to most entries, in straight-line code: a pin that tries only the first
+ * likely slot, and finds only an entry with the plain label. It does not nest, and
+ * reader_end_glance must follow it whatever it returns. */
+static inline const struct entry *reader_glance(struct reader *reader, const struct bucket *home,
+                                                const struct key *key) {
+    unsigned slots = bucket_matches(home, table_tag(key->hash));
+    if (UNLIKELY(!slots))
+        return NULL;
+    const _Atomic uint32_t *slot = home->refs + (unsigned)__builtin_ctz(slots);
+    uint32_t ref = atomic_load_explicit(slot, memory_order_relaxed);
+    const struct entry *entry = arena_at(reader->index->entries, ref);
+    if (UNLIKELY(!reader_hold(reader, READER_DEPTH, entry, slot, ref) || !ref ||
+                 entry->label != plain_label(key) ||
+                 !same_bytes(entry->bytes, key->id, key->id_len)))
+        return NULL;
+    return entry;
+}
+
+static inline void reader_end_glance(struct reader *reader) {
+    atomic_store_explicit(&reader->pins[READER_DEPTH], NULL, memory_order_release);
 }
 
 /* Starts to fetch the key's bucket. */
@@ -90,7 +113,7 @@ void tierce__readers_destroy(struct readers *readers);
 struct reader *tierce__readers_add(struct readers *readers, const struct table_index *index);
 
 static inline size_t readers_bytes(const struct readers *readers) {
-    return readers->count * (sizeof(struct reader) + READER_DEPTH * sizeof(void *));
+    return readers->count * (sizeof(struct reader) + READER_PINS * sizeof(void *));
 }
 
 /* Fills `pinned` and returns its length. An entry that left the table before this

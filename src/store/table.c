@@ -13,8 +13,9 @@ size_t tierce__table_overflow_size(size_t most_entries) {
 }
 
 static void set_count(struct table *table, uint32_t count) {
-    uint64_t mask = count > 1 ? UINT32_MAX >> __builtin_clz(count - 1) : 0;
-    atomic_store_explicit(&table->index.shape, (uint64_t)count << 32 | mask, memory_order_relaxed);
+    size_t mask = count > 1 ? UINT32_MAX >> __builtin_clz(count - 1) : 0;
+    atomic_store_explicit(&table->index.mask, mask * sizeof(struct bucket), memory_order_relaxed);
+    atomic_store_explicit(&table->index.end, count * sizeof(struct bucket), memory_order_relaxed);
     table->count = count;
     if (table->touched < count)
         table->touched = count;
@@ -40,7 +41,7 @@ static void set_overflow(struct bucket *bucket, uint32_t number) {
     set_bits(&bucket->head[1], 32, UINT32_MAX, number);
 }
 
-static void set_slot(struct bucket *bucket, unsigned slot, uint8_t tag, uint32_t ref) {
+static void set_slot(struct bucket *bucket, unsigned slot, unsigned tag, uint32_t ref) {
     atomic_store_explicit(&bucket->refs[slot], ref, memory_order_release);
     set_bits(&bucket->head[slot / 8], slot % 8 * 8, UINT8_MAX, tag);
 }

@@ -17,6 +17,14 @@
 #include "store/arena.h"
 #include "store/entry.h"
 
+#if defined(__SANITIZE_THREAD__)
+#define SANITIZE_THREADS
+#elif defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define SANITIZE_THREADS
+#endif
+#endif
+
 #define BUCKET_SLOTS 12
 
 struct bucket {
@@ -24,9 +32,11 @@ struct bucket {
     _Atomic uint32_t refs[BUCKET_SLOTS];
 };
 
-/* What readers use. Only `shape` changes. */
+/* What readers use. Only the first two change. */
 struct table_index {
-    _Atomic uint64_t shape; /* the bucket count, above the smallest mask that covers it */
+    /* Offsets in bytes: the end of the buckets, and the smallest mask that covers them.
+     * Any mixture of old and new values leads to some bucket. */
+    _Atomic size_t end, mask;
     struct bucket *buckets;
     struct bucket *overflow; /* numbered from 1 */
     struct arena_map entries;
@@ -41,15 +51,17 @@ struct table {
     uint32_t overflow_used, overflow_touched, overflow_free_list;
 };
 
-static inline uint8_t table_tag(uint64_t hash) {
-    uint8_t tag = (uint8_t)(hash >> 56);
-    return tag ? tag : 1;
+static inline unsigned table_tag(uint64_t hash) {
+    unsigned tag = (unsigned)(hash >> 56);
+    return tag + (tag < 1);
 }
 
 static inline struct bucket *table_home(const struct table_index *index, uint64_t hash) {
-    uint64_t shape = atomic_load_explicit(&index->shape, memory_order_relaxed);
-    uint32_t mask = (uint32_t)shape, wide = (uint32_t)hash & mask, narrow = wide & mask >> 1;
-    return &index->buckets[wide < shape >> 32 ? wide : narrow];
+    size_t mask = atomic_load_explicit(&index->mask, memory_order_relaxed);
+    size_t end = atomic_load_explicit(&index->end, memory_order_relaxed);
+    size_t wide = hash & mask, narrow = hash & (mask >> 1 & mask);
+    __asm__("" : "+r"(narrow)); /* no branch: it could not be predicted */
+    return (struct bucket *)((char *)index->buckets + (wide < end ? wide : narrow));
 }
 
 static inline uint32_t bucket_overflow(const struct bucket *bucket) {
@@ -63,13 +75,15 @@ static inline struct bucket *table_next(const struct table_index *index,
 }
 
 /* One bit for each slot that has this tag. */
-static inline unsigned bucket_matches(const struct bucket *bucket, uint8_t tag) {
+static inline unsigned bucket_matches(const struct bucket *bucket, unsigned tag) {
+#if defined(__SSE2__) && !defined(SANITIZE_THREADS)
+    /* Tags are only hints, so this load need not be atomic. */
+    __m128i tags = *(const volatile __m128i *)bucket->head;
+    __m128i wanted = _mm_set1_epi32((int)(tag * 0x01010101U));
+    unsigned matches = (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(tags, wanted));
+#else
     uint64_t low = atomic_load_explicit(&bucket->head[0], memory_order_relaxed);
     uint64_t high = atomic_load_explicit(&bucket->head[1], memory_order_relaxed);
-#ifdef __SSE2__
-    __m128i tags = _mm_set_epi64x((long long)high, (long long)low);
-    unsigned matches = (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(tags, _mm_set1_epi8((char)tag)));
-#else
     const uint64_t ones = 0x0101010101010101, sevens = 0x7f * ones, gather = 0x0002040810204081;
     low ^= tag * ones;
     high ^= tag * ones;
