@@ -41,8 +41,12 @@ struct entry {
     char bytes[];
 };
 
+static inline uint64_t space_seed(uint64_t store_seed, uint16_t space) {
+    return store_seed + space * UINT64_C(0x9e3779b97f4a7c15);
+}
+
 static inline struct key key_make(uint64_t seed, uint16_t space, const char *id, size_t id_len) {
-    uint64_t hash = hash_bytes(id, id_len, seed + space * UINT64_C(0x9e3779b97f4a7c15));
+    uint64_t hash = hash_bytes(id, id_len, space_seed(seed, space));
     return (struct key){.id = id, .hash = hash, .id_len = (uint16_t)id_len, .space = space};
 }
 
