@@ -1,7 +1,7 @@
 # libtierce, static and shared, and what is installed with it.
 include(${CMAKE_CURRENT_LIST_DIR}/embed.cmake)
 
-set(TIERCE_REQUIRES libevent_core libevent_extra hiredis libssl libcrypto)
+set(TIERCE_REQUIRES libevent_core hiredis libssl libcrypto)
 pkg_check_modules(TIERCE_DEPS REQUIRED IMPORTED_TARGET ${TIERCE_REQUIRES})
 pkg_check_modules(XXHASH REQUIRED libxxhash>=0.8) # compiled in from its header
 

@@ -21,7 +21,7 @@ static bool on_refused(struct server *server, struct request *request, const red
 }
 
 struct server *tierce__deployment_add_server(struct deployment *deployment, size_t size) {
-    static const struct server_events events = {on_greeted, on_change, on_change, on_refused};
+    static const struct server_events events = {on_greeted, on_change, on_refused};
     struct server *server = calloc(1, size);
     if (!server)
         return NULL;

@@ -130,7 +130,7 @@ void tierce__link_expect(struct link *link, struct expectation *expectation) {
 }
 
 void tierce__link_command(struct link *link, struct expectation *expectation, ...) {
-    const char *words[8];
+    const char *words[10];
     size_t count = 0;
     va_list arguments;
     va_start(arguments, expectation);

@@ -50,6 +50,7 @@ struct link {
     uint32_t session;
     bool tls;
     bool spare; /* once ready, only the thread that borrows it reads and writes */
+    const struct link *leader; /* if set, connect to the very address that it did */
     void *transport;
 
     struct hub *hub;

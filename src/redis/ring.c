@@ -18,7 +18,7 @@ static inline uint32_t draw(uint64_t seed, uint32_t node) {
     return x ^ x >> 16;
 }
 
-static void assign_block(struct ring *ring, uint32_t first) {
+static void assign_block(struct ring *ring, uint32_t first, uint32_t *owned) {
     uint32_t best[BLOCK] = {0};
     uint32_t owner[BLOCK] = {0};
     for (uint32_t index = 0; index < ring->count; index++) {
@@ -32,8 +32,10 @@ static void assign_block(struct ring *ring, uint32_t first) {
             }
         }
     }
-    for (uint32_t i = 0; i < BLOCK; i++)
+    for (uint32_t i = 0; i < BLOCK; i++) {
         ring->owners[first + i] = (uint8_t)owner[i];
+        owned[owner[i]]++;
+    }
 }
 
 static bool take_number(struct bytes *line, uint32_t *number) {
@@ -46,9 +48,8 @@ static bool take_number(struct bytes *line, uint32_t *number) {
 static bool read_text(struct ring *ring) {
     struct bytes rest = {ring->text.data, ring->text.size};
     struct bytes line = bytes_split(&rest, '\n');
-    uint32_t checksum;
     if (!take_number(&line, &ring->version) || !take_number(&line, &ring->floor) ||
-        !take_number(&line, &checksum) || checksum != hash_bytes(rest.data, rest.size, 0) >> 33)
+        !take_number(&line, &ring->checksum) || ring->checksum != hash_bytes(rest.data, rest.size, 0) >> 33)
         return false;
     while (rest.size) {
         line = bytes_split(&rest, '\n');
@@ -76,8 +77,11 @@ struct ring *tierce__ring_parse(struct bytes text) {
         tierce__ring_free(ring);
         return NULL;
     }
+    uint32_t owned[MAX_SHARDS] = {ring->owners ? 0 : VIRTUAL_NODES};
     for (uint32_t first = 0; ring->owners && first < VIRTUAL_NODES; first += BLOCK)
-        assign_block(ring, first);
+        assign_block(ring, first, owned);
+    for (size_t i = 0; i < ring->count; i++)
+        ring->shares[i] = (double)owned[i] / VIRTUAL_NODES;
     return ring;
 }
 
@@ -130,13 +134,4 @@ size_t tierce__ring_find(const struct ring *ring, struct bytes name) {
 
 size_t tierce__ring_owner(const struct ring *ring, struct bytes key) {
     return ring->owners ? ring->owners[hash_bytes(key.data, key.size, 0) % VIRTUAL_NODES] : 0;
-}
-
-double tierce__ring_share(const struct ring *ring, size_t member) {
-    if (!ring->owners)
-        return 1;
-    size_t owned = 0;
-    for (size_t node = 0; node < VIRTUAL_NODES; node++)
-        owned += ring->owners[node] == member;
-    return (double)owned / VIRTUAL_NODES;
 }

@@ -21,8 +21,10 @@ struct ring_member {
 struct ring {
     uint32_t version; /* 0: as configured, and not stored anywhere */
     uint32_t floor;   /* records of older versions are void */
+    uint32_t checksum;
     size_t count;
     struct ring_member members[MAX_SHARDS];
+    double shares[MAX_SHARDS]; /* of all keys */
     struct buffer text; /* what the members point into */
     uint8_t *owners;    /* a member for each virtual node; NULL if there is only one */
 };
@@ -37,8 +39,5 @@ size_t tierce__ring_find(const struct ring *ring, struct bytes name);
 
 /* The index of the member that holds a key, named space:id. */
 size_t tierce__ring_owner(const struct ring *ring, struct bytes key);
-
-/* The share of all keys that a member holds. */
-double tierce__ring_share(const struct ring *ring, size_t member);
 
 #endif

@@ -41,7 +41,8 @@ void tierce__server_failed(struct server *server, const char *why) {
     if (server->failures < BREAKER_FAILURES && ++server->failures == BREAKER_FAILURES) {
         if (!server->problem[0])
             report(server, why);
-        server->events->wants_poll(server);
+        server->wants_poll = true;
+        server->events->changed(server);
     }
 }
 
@@ -127,7 +128,7 @@ static void on_closed(struct link *link, const char *why) {
             struct expectation *unsent = CONTAINER_OF(node, struct expectation, node);
             unsent->done(unsent, NULL);
         }
-    server->events->lost(server);
+    server->events->changed(server);
 }
 
 static void on_slow(struct link *link) {
@@ -148,7 +149,8 @@ static void on_reconnect(struct timer *timer) {
 static void on_spare_ready(struct link *link) {
     struct spare *spare = CONTAINER_OF(link, struct spare, link);
     spare->ready_at = now_of(spare->server);
-    spare->server->events->wants_poll(spare->server);
+    spare->server->wants_poll = true;
+    spare->server->events->changed(spare->server);
 }
 
 static void on_spare_closed(struct link *link, const char *why) {
@@ -171,6 +173,7 @@ void tierce__server_init(struct server *server, struct hub *hub, const struct ur
     for (size_t i = 0; i < SPARE_LINKS; i++) {
         tierce__link_init(&server->spares[i].link, hub, &spare_events);
         server->spares[i].link.spare = true;
+        server->spares[i].link.leader = &server->link;
         server->spares[i].server = server;
     }
     for (size_t class = 0; class < REQUEST_CLASSES; class ++)

@@ -32,8 +32,7 @@ enum reach { REACH_UP, REACH_SOON, REACH_DOWN };
 
 struct server_events {
     void (*greeted)(struct server *server);
-    void (*lost)(struct server *server);
-    void (*wants_poll)(struct server *server);
+    void (*changed)(struct server *server);
     /* May send the request, if there is one, elsewhere, and then returns true. */
     bool (*refused)(struct server *server, struct request *request, const redisReply *error);
 };
@@ -62,7 +61,7 @@ struct server {
     struct timer reconnect;
     int64_t backoff;
 
-    bool greeted;
+    bool greeted, wants_poll;
     int64_t verified_at; /* when the last good poll on this connection was sent; 0 before it */
     unsigned failures;   /* in a row */
     uint64_t history;    /* the hash of master_replid, or 0 */

@@ -52,7 +52,7 @@ struct sync_reply {
     bool same_ring;
     struct bytes ring; /* otherwise, the shard's */
     bool gap;
-    /* Pairs: an entry's time and batch, or after a gap a mark's name and position. */
+    /* Each entry's position, time and batch; or after a gap each mark's name and position. */
     const redisReply *news;
 };
 

@@ -60,7 +60,7 @@ if not gap and cursor ~= head then
   for i, entry in ipairs(entries) do
     gap = gap or tonumber(entry[2][4]) ~= cursor
     cursor = position(entry)
-    news[2 * i - 1], news[2 * i] = entry[2][6], entry[2][8]
+    news[3 * i - 2], news[3 * i - 1], news[3 * i] = cursor, entry[2][6], entry[2][8]
   end
 end
 if gap then

@@ -1,0 +1,206 @@
+#include "core/flight.h"
+
+#include <stdlib.h>
+
+#include "core/call.h"
+#include "core/filter.h"
+#include "core/guard.h"
+#include "core/marks.h"
+#include "core/teeth.h"
+
+enum { LEAST_FLIGHT_BYTES = 256 * 1024 };
+
+static struct flight *next_of_key(struct map_node *node, const struct key *key) {
+    while (node && !keys_equal(&CONTAINER_OF(node, struct flight, node)->key, key))
+        node = map_next(node);
+    return node ? CONTAINER_OF(node, struct flight, node) : NULL;
+}
+
+static struct flight *first_flight(struct core *core, const struct key *key) {
+    return next_of_key(map_first(&core->flights, key->hash), key);
+}
+
+static struct flight *next_flight(struct flight *flight) {
+    return next_of_key(map_next(&flight->node), &flight->key);
+}
+
+static void detach(struct flight *flight) {
+    /* A parked flight has seen nothing yet. */
+    if (flight->state == FLIGHT_PARKED || !KEEPS(detach))
+        return;
+    flight->detached = true;
+    flight->overtaken |= flight->state == FLIGHT_LOADING;
+}
+
+struct flight *tierce__flight_find(struct core *core, const struct key *key) {
+    for (struct flight *flight = first_flight(core, key); flight; flight = next_flight(flight)) {
+        if (flight->state == FLIGHT_LOADING &&
+            tierce__copy_is_void(flight->space, &(struct copy){.terms.generation = flight->generation}))
+            detach(flight);
+        if (!flight->detached && !flight->overdue)
+            return flight;
+    }
+    return NULL;
+}
+
+bool tierce__key_is_overdue(struct core *core, const struct key *key) {
+    struct flight *flight = first_flight(core, key);
+    while (flight && !flight->overdue)
+        flight = next_flight(flight);
+    return flight;
+}
+
+void tierce__forget_key(tierce_space *space, struct bytes id, bool again) {
+    struct core *core = space->core;
+    struct key key = space_key(space, id);
+    const struct entry *entry = again ? tierce__store_find(core->store, &key) : NULL;
+    if (!entry || !tierce__entry_copy(entry).terms.written)
+        tierce__store_remove(core->store, &key);
+    for (struct flight *flight = first_flight(core, &key); flight; flight = next_flight(flight))
+        detach(flight);
+    if (space->filter)
+        tierce__filter_add(space->filter, id);
+}
+
+static size_t size_of(const tierce_space *space, size_t id_len) {
+    return sizeof(struct flight) + space->prefix_size + id_len + 1;
+}
+
+struct flight *tierce__flight_new(tierce_space *space, const struct key *key) {
+    struct core *core = space->core;
+    size_t size = size_of(space, key->id_len);
+    if (core->flight_bytes > core->share && core->flight_bytes > LEAST_FLIGHT_BYTES)
+        return NULL;
+    struct flight *flight = malloc(size);
+    if (!flight)
+        return NULL;
+    *flight = (struct flight){.core = core,
+                              .space = space,
+                              .origin = space->origin,
+                              .key = *key,
+                              .references = 1,
+                              .generation = core->generation,
+                              .priority = PRIORITY_BACKGROUND,
+                              .redis_deadline = core_now(core) + core->hub.timeout,
+                              .load.flight = flight};
+    flight->redis_key = redis_key(flight->text, space, key_id(key));
+    flight->text[flight->redis_key.size] = '\0';
+    flight->key.id = flight->text + space->prefix_size;
+    flight->detached = core->mode == TIERCE_MODE_BYPASS;
+    list_init(&flight->waiters);
+    list_append(&core->live_flights, &flight->live);
+    tierce__map_add(&core->flights, &flight->node, key->hash);
+    core->flight_bytes += size;
+    return flight;
+}
+
+void tierce__flight_free(struct flight *flight) {
+    flight->core->flight_bytes -= size_of(flight->space, flight->key.id_len);
+    list_remove(&flight->live);
+    free(flight->bytes.data);
+    free(flight->load.tags.data);
+    free(flight);
+}
+
+void tierce__flight_release(struct flight *flight) {
+    if (!--flight->references)
+        tierce__flight_free(flight);
+}
+
+void tierce__flight_join(struct flight *flight, struct call *call) {
+    struct core *core = flight->core;
+    call->joined_at = core_now(core);
+    call->generation = core->generation;
+    call->joined_unconfirmed = flight->state != FLIGHT_PARKED && flight->route.shard &&
+                               !shard_confirmed(flight->route.shard);
+    list_append(&flight->waiters, &call->node);
+    if (call->role == ROLE_PEEK)
+        return;
+    flight->wants_load = true;
+    enum priority priority = flight->space->options.optional ? PRIORITY_OPTIONAL : PRIORITY_NORMAL;
+    if (flight->state == FLIGHT_QUEUED)
+        tierce__guard_promote(flight, priority);
+    else
+        flight->priority = priority;
+}
+
+void tierce__flight_end(struct flight *flight) {
+    if (flight->state == FLIGHT_DONE)
+        return;
+    struct core *core = flight->core;
+    if (flight->state == FLIGHT_QUEUED)
+        tierce__guard_leave(flight);
+    flight->state = FLIGHT_DONE;
+    list_remove(&flight->place);
+    tierce__timer_stop(&flight->timer);
+    tierce__map_remove(&core->flights, &flight->node);
+    tierce__flight_unlease(flight);
+    core->warm_flights -= flight->warms;
+    flight->space->stats.warm_pending -= flight->warms;
+    for (struct list *node; (node = list_pop(&flight->waiters));)
+        tierce__read_again(call_at(node));
+    tierce__flight_release(flight);
+}
+
+/* False if, when the call joined, the result was already void or unconfirmed. */
+static bool may_have(const struct flight *flight, const struct call *call, bool superseded) {
+    if (superseded && call->generation > flight->generation)
+        return false;
+    return !call->joined_unconfirmed ||
+           (flight->load_began_at && call->joined_at < flight->load_began_at + flight->core->max_lag);
+}
+
+void tierce__flight_deliver(struct flight *flight, const struct copy *copy, tierce_source source) {
+    const struct shard *shard = flight->route.shard;
+    bool superseded = tierce__copy_is_void(flight->space, copy) ||
+                      (shard && flight->generation < shard->gap_generation);
+    for (struct list *node = flight->waiters.next, *next; node != &flight->waiters; node = next) {
+        next = node->next;
+        if (may_have(flight, call_at(node), superseded))
+            tierce__call_answer(call_at(node), copy, source, false);
+    }
+}
+
+void tierce__flight_fail(struct flight *flight, int result, const char *why) {
+    while (!list_empty(&flight->waiters))
+        tierce__give_up(call_at(flight->waiters.next), result, why);
+    tierce__flight_end(flight);
+}
+
+void tierce__flight_offer_stale(struct flight *flight) {
+    struct verdict verdict = tierce__judge(flight->space, &flight->key);
+    bool at_once = (verdict.while_refresh && space_has_loader(flight->space)) ||
+                   tierce__guard_is_sparing(flight->origin);
+    for (struct list *node = flight->waiters.next, *next; node != &flight->waiters; node = next) {
+        next = node->next;
+        struct call *call = call_at(node);
+        if (!at_once || !tierce__answer_stale(call, &verdict))
+            tierce__wait(call, &verdict);
+    }
+    if (verdict.if_error && list_empty(&flight->waiters))
+        flight->priority = PRIORITY_BACKGROUND;
+}
+
+void tierce__flight_dismiss(struct flight *flight, enum loader loader) {
+    for (struct list *node = flight->waiters.next, *next; node != &flight->waiters; node = next) {
+        next = node->next;
+        struct call *call = call_at(node);
+        if (call->role == ROLE_PEEK ||
+            (loader == LOADER_ELSEWHERE && call->role == ROLE_GET && !space_has_loader(flight->space)))
+            tierce__answer_nothing(call, flight->outage);
+        else if (call->impatient && loader != LOADER_NOT_YET)
+            tierce__call_miss(call, TIERCE_BUSY);
+    }
+}
+
+struct call *tierce__flight_lender(const struct flight *flight, bool nested) {
+    for (struct list *node = flight->waiters.next; node != &flight->waiters; node = node->next) {
+        struct call *call = call_at(node);
+        bool brings_loader = call->role == ROLE_LEND || call->role == ROLE_FETCH;
+        bool has_permit =
+            call->role != ROLE_FETCH && call->parent && call->parent->origin == flight->origin;
+        if (nested ? has_permit && (brings_loader || space_has_loader(flight->space)) : brings_loader)
+            return call;
+    }
+    return NULL;
+}

@@ -1,0 +1,294 @@
+#include "core/follower.h"
+
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "base/histogram.h"
+#include "core/backlog.h"
+#include "core/filter.h"
+#include "core/marks.h"
+#include "core/members.h"
+#include "core/outbox.h"
+#include "core/teeth.h"
+#include "core/write.h"
+
+#define HURRIED_POLL (20 * MILLISECOND) /* while the breaker is open */
+#define ONE_UPHEAVAL (10 * SECOND)      /* every node may start an era after one loss */
+
+static struct shard *shard_of_deployment(struct deployment *deployment) {
+    return CONTAINER_OF(deployment, struct shard, deployment);
+}
+
+static bool on_same_connection(const struct shard *shard) {
+    const struct server *primary = shard->deployment.primary;
+    return primary && shard->server == primary && shard->session == primary->link.session;
+}
+
+void tierce__publish_confirmation(struct core *core) {
+    int64_t until = NEVER;
+    for (size_t i = 0; core->ring && i < core->ring->count; i++) {
+        int64_t at = core->members[i]->confirmed_at;
+        until = min_i64(until, at ? at + core->max_lag : 0);
+    }
+    atomic_store_explicit(&core->confirmed_until_ms, until / MILLISECOND, memory_order_release);
+}
+
+static void confirm(struct shard *shard) {
+    int64_t at = min_i64(shard->caught_up_at, shard->deployment.vouched_at);
+    if (at <= shard->confirmed_at)
+        return;
+    shard->confirmed_at = at;
+    tierce__publish_confirmation(shard->core);
+}
+
+void tierce__shard_lose_track(struct shard *shard, bool new_era) {
+    struct core *core = shard->core;
+    if (!shard->gap_at || core_now(core) - shard->gap_at > ONE_UPHEAVAL) {
+        shard->previous_gap_generation = shard->gap_generation;
+        shard->confirmed_before_gap = shard->confirmed_at;
+        shard->gap_at = core_now(core);
+    }
+    if (KEEPS(gap))
+        shard->gap_generation = ++core->generation;
+    if (new_era)
+        shard->era_generation = core->generation;
+    if (shard->on_trial)
+        return;
+    tierce__raise_floors(core);
+    for (size_t i = 0; i < core->space_count; i++)
+        tierce__filter_lose(core->spaces[i]);
+}
+
+/* ---- What a poll brings ---- */
+
+static void apply_entry(struct shard *shard, struct bytes batch, uint64_t position) {
+    for (struct invalidation each; tierce__batch_next(&batch, &each);) {
+        shard->stats.log_applied++;
+        tierce__apply_here(shard->core, &each);
+        if (each.target != TARGET_KEY) {
+            tierce__mark_shard(shard, &each, position);
+        } else if (shard->outbox.settings_sent) {
+            const struct item *item = tierce__outbox_find(shard, TARGET_KEY, each.name);
+            if (item && item->dispatch)
+                item->dispatch->overtaken = true;
+        }
+    }
+}
+
+/* False if an entry cannot be read. */
+static bool apply_entries(struct shard *shard, const struct sync_reply *sync) {
+    for (size_t i = 0; i + 2 < reply_count(sync->news); i += 3) {
+        redisReply *const *entry = sync->news->element + i;
+        struct bytes batch = reply_bytes(entry[2]);
+        if (!tierce__batch_open(&batch))
+            return false;
+        apply_entry(shard, batch, (uint64_t)reply_number(entry[0]));
+        int64_t lag_us = sync->server_time - reply_number(entry[1]);
+        histogram_add(&shard->stats.invalidation_lag, min_i64(max_i64(lag_us, 0), NEVER / SECOND) * MICROSECOND);
+    }
+    return true;
+}
+
+static void cross_gap(struct shard *shard, const struct sync_reply *sync) {
+    struct core *core = shard->core;
+    uint64_t era = hash_bytes(sync->place.era, strlen(sync->place.era), 0);
+    bool first_contact = !shard->era;
+    bool new_era = era != shard->era;
+    tierce__forget_marks(shard);
+    for (size_t i = 0; i + 1 < reply_count(sync->news); i += 2) {
+        struct invalidation mark;
+        uint64_t position = (uint64_t)reply_number(sync->news->element[i + 1]);
+        if (!tierce__mark_from_field(&mark, reply_bytes(sync->news->element[i])))
+            continue;
+        tierce__mark_shard(shard, &mark, position);
+        if (!first_contact && (new_era || position > shard->place.cursor))
+            tierce__mark_here(core, &mark);
+    }
+    shard->era = era;
+    tierce__shard_lose_track(shard, new_era);
+    if (first_contact)
+        return;
+    shard->stats.gaps++;
+    shard->stats.eras += new_era;
+    tierce__notice(&core->notices, TIERCE_LOG_WARNING, "%s %s: copies in L1 will be checked again",
+                   shard->deployment.url.name,
+                   new_era ? "has lost data and starts a new era" : "has a log that no longer reaches back to this node");
+}
+
+static void take_reply(struct shard *shard, struct server *server, const struct sync_reply *sync) {
+    bool is_news = !on_same_connection(shard) || tierce__server_breaker_open(server);
+    bool readable = true;
+    if (sync->gap)
+        cross_gap(shard, sync);
+    else
+        readable = apply_entries(shard, sync);
+    shard->place = sync->place;
+    if (!readable)
+        shard->place.era[0] = '\0'; /* which makes the next poll a gap */
+    shard->server = server;
+    shard->session = server->link.session;
+    shard->history = server->history;
+    tierce__server_polled(server, shard->sync.sent_at, sync->server_time);
+
+    bool asked_current_ring = shard->asked_ring == shard->core->ring_count;
+    shard->has_ring = sync->same_ring && asked_current_ring;
+    bool caught_up = readable && sync->place.cursor == sync->place.witness;
+    if (caught_up && shard->has_ring) {
+        shard->caught_up_at = shard->sync.sent_at;
+        confirm(shard);
+    }
+    tierce__dispatches_appended(shard, sync->appended);
+    if (!sync->same_ring && !shard->on_trial)
+        tierce__ring_seen(shard->core, sync->ring);
+    if (!caught_up || !asked_current_ring || (!shard->has_ring && !shard->offered_ring))
+        shard_wants_sync(shard);
+    if (is_news)
+        tierce__outbox_retry(shard);
+    if (!list_empty(&shard->outbox.ready))
+        shard_wants_sync(shard);
+}
+
+static void on_sync(struct expectation *expectation, const redisReply *reply) {
+    struct shard *shard = CONTAINER_OF(expectation, struct shard, sync);
+    struct core *core = shard->core;
+    struct server *server = shard->asked_server;
+    struct sync_reply sync;
+    shard->syncs++;
+    core->stirred = true;
+    core->wants_sync |= shard->wants_sync;
+    if (server == shard->deployment.primary && tierce__sync_read(&sync, reply)) {
+        take_reply(shard, server, &sync);
+    } else {
+        tierce__dispatches_appended(shard, 0);
+        if (reply_is_error(reply, "NOSCRIPT")) {
+            server->link.scripts_sent = 0;
+            tierce__outbox_retry(shard);
+            shard_wants_sync(shard);
+        } else if (reply && reply_failed(reply)) {
+            tierce__server_refused(server, reply);
+        } else if (reply && server == shard->deployment.primary) {
+            tierce__link_close(&server->link, "the reply to the poll cannot be read");
+        }
+    }
+    if (shard->stopped)
+        return;
+    if (reply && !reply_failed(reply) && tierce__server_breaker_open(server))
+        timer_set_by(&core->timers, &shard->poll, core_now(core) + HURRIED_POLL);
+    tierce__listeners_tend(shard);
+}
+
+/* ---- Polling ---- */
+
+static void send_sync(struct shard *shard, struct server *server) {
+    struct core *core = shard->core;
+    bool connected = on_same_connection(shard);
+    tierce__buffer_reset(&core->batch);
+    shard->wants_sync = server->wants_poll = false;
+    /* On a new connection nothing is written before the witness has been seen. */
+    if (connected && core->ring_settled && !shard->retired)
+        tierce__dispatch_all(shard, &core->batch);
+    if (core->batch.failed) {
+        tierce__dispatches_appended(shard, 0);
+        tierce__buffer_reset(&core->batch);
+    }
+    struct log_place place = shard->place;
+    if (!KEEPS(witness))
+        place.witness = 0;
+    struct sync_request request = {
+        .keys = &core->log_keys,
+        .place = &place,
+        .same_history = connected || (server->history && server->history == shard->history),
+        .nonce = random_next(&core->random),
+        .log_length = core->log_length,
+        .ring = {core->ring->text.data, core->ring->version ? core->ring->text.size : 0},
+        .offer_ring = !shard->has_ring && !shard->on_trial,
+        .batch = {core->batch.data, core->batch.size},
+    };
+    shard->asked_server = server;
+    shard->asked_ring = core->ring_count;
+    shard->offered_ring = !shard->has_ring;
+    tierce__server_flush(server);
+    tierce__sync_write(&server->link, &request);
+    tierce__link_expect(&server->link, &shard->sync);
+    tierce__timer_set(&core->timers, &shard->poll, core_now(core) + core->hub.poll_interval);
+}
+
+void tierce__sync_shards(struct core *core) {
+    core->wants_sync = false;
+    for (struct list *node = core->shards.next; node != &core->shards; node = node->next) {
+        struct shard *shard = shard_at(node);
+        struct server *server = shard->deployment.primary;
+        if (shard->wants_sync && server && server->greeted && !expectation_open(&shard->sync))
+            send_sync(shard, server);
+    }
+}
+
+static void on_poll(struct timer *timer) {
+    shard_wants_sync(CONTAINER_OF(timer, struct shard, poll));
+}
+
+static void on_changed(struct deployment *deployment) {
+    struct shard *shard = shard_of_deployment(deployment);
+    const struct server *primary = deployment->primary;
+    shard->core->stirred = true;
+    if (!on_same_connection(shard)) {
+        shard->caught_up_at = 0;
+        tierce__dispatches_restart(shard); /* a delete may have been lost with the server */
+        tierce__listeners_stop(shard);
+    }
+    confirm(shard);
+    if (!on_same_connection(shard) || primary->wants_poll)
+        shard_wants_sync(shard);
+}
+
+/* What this node deleted on the old primary may be back on the new one. */
+static void on_failed_over(struct deployment *deployment) {
+    struct shard *shard = shard_of_deployment(deployment);
+    struct core *core = shard->core;
+    tierce__notice(&core->notices, TIERCE_LOG_WARNING, "%s has replaced a primary", deployment->url.name);
+    tierce__shard_lose_track(shard, true);
+    tierce__dispatches_restart(shard);
+    struct invalidation sent;
+    for (int64_t until; (until = tierce__backlog_peek(&shard->journal, &sent)) < NEVER;) {
+        if (until > core_now(core))
+            tierce__publish(core, NULL, tierce__space_of(core, sent.name), &sent);
+        tierce__backlog_pop(core, &shard->journal);
+    }
+}
+
+struct shard *tierce__shard_start(struct core *core, const struct url *url) {
+    static const struct deployment_events events = {on_changed, on_failed_over};
+    struct shard *shard = calloc(1, sizeof *shard);
+    if (!shard) {
+        tierce__out_of_memory();
+        return NULL;
+    }
+    shard->core = core;
+    shard->started_at = core_now(core);
+    shard->deployment.url = *url;
+    shard->sync.done = on_sync;
+    shard->poll.fire = on_poll;
+    list_init(&shard->journal.chunks);
+    list_append(&core->shards, &shard->node);
+    tierce__outbox_init(shard);
+    tierce__listeners_init(shard);
+    if (tierce__deployment_start(&shard->deployment, &core->hub, &events, core->log_keys.entries, &shard->stats) == TIERCE_OK)
+        return shard;
+    tierce__shard_stop(shard);
+    return NULL;
+}
+
+void tierce__shard_stop(struct shard *shard) {
+    shard->stopped = shard->retired = true;
+    tierce__deployment_stop(&shard->deployment);
+    tierce__listeners_stop(shard);
+    tierce__dispatches_restart(shard);
+    tierce__timer_stop(&shard->poll);
+    tierce__forget_marks(shard);
+    tierce__backlog_free(shard->core, &shard->journal);
+}
+
+void tierce__shard_free(struct shard *shard) {
+    tierce__deployment_free(&shard->deployment);
+    free(shard);
+}

@@ -1,0 +1,383 @@
+#include "core/guard.h"
+
+#include <stdlib.h>
+
+#include "base/histogram.h"
+#include "core/call.h"
+
+#define OVERLOAD_SUSTAINED SECOND
+#define RECOVERY (3 * SECOND)
+
+void tierce__guard_stir(tierce_origin *origin) {
+    if (!list_linked(&origin->restless))
+        list_append(&origin->core->restless, &origin->restless);
+}
+
+static struct flight *queued_at(struct list *node) {
+    return CONTAINER_OF(node, struct flight, place);
+}
+
+/* ---- The breaker and the mode ---- */
+
+bool tierce__guard_breaker_open(const tierce_origin *origin) {
+    return origin->options.breaker_failures && origin->failures >= origin->options.breaker_failures;
+}
+
+bool tierce__guard_is_sparing(const tierce_origin *origin) {
+    tierce_mode mode = origin->core->mode;
+    return origin->degraded || mode == TIERCE_MODE_DEGRADED || mode == TIERCE_MODE_CACHE_ONLY;
+}
+
+static void on_recovery(struct timer *timer) {
+    tierce_origin *origin = CONTAINER_OF(timer, tierce_origin, recovery);
+    struct core *core = origin->core;
+    int64_t calm_at = origin->overloaded_at + RECOVERY;
+    if (core_now(core) < calm_at || origin->overdue * 2 > (size_t)origin->options.max_loads) {
+        tierce__timer_set(&core->timers, timer, max_i64(calm_at, core_now(core) + SECOND / 4));
+        return;
+    }
+    origin->degraded = false;
+    tierce__notice(&core->notices, TIERCE_LOG_INFO, "the origin %s is back to normal", origin->name);
+}
+
+static void note_overload(tierce_origin *origin) {
+    struct core *core = origin->core;
+    int64_t now = core_now(core);
+    if (now - origin->overloaded_at > OVERLOAD_SUSTAINED / 2)
+        origin->overloaded_since = now;
+    origin->overloaded_at = now;
+    if (origin->degraded || now - origin->overloaded_since < OVERLOAD_SUSTAINED)
+        return;
+    origin->degraded = true;
+    tierce__timer_set(&core->timers, &origin->recovery, now + RECOVERY);
+    tierce__notice(&core->notices, TIERCE_LOG_WARNING,
+                   "the origin %s is overloaded: optional spaces stop loading, and stale copies "
+                   "are served at once",
+                   origin->name);
+}
+
+void tierce__guard_note_success(tierce_origin *origin) {
+    if (tierce__guard_breaker_open(origin))
+        tierce__notice(&origin->core->notices, TIERCE_LOG_INFO,
+                       "the breaker of the origin %s is closed", origin->name);
+    origin->failures = 0;
+    origin->last_failed = 0;
+}
+
+void tierce__guard_note_failure(const struct flight *flight, const char *why) {
+    tierce_origin *origin = flight->origin;
+    /* One bad key that is read all the time says nothing of the others. */
+    if (tierce__guard_breaker_open(origin) || origin->last_failed == flight->key.hash)
+        return;
+    origin->last_failed = flight->key.hash;
+    origin->failures++;
+    if (!tierce__guard_breaker_open(origin))
+        return;
+    origin->probe_at = core_now(origin->core) + from_ms(origin->options.breaker_pause_ms);
+    tierce__notice(&origin->core->notices, TIERCE_LOG_ERROR,
+                   "the breaker of the origin %s is open: %s", origin->name, why);
+    tierce__guard_stir(origin);
+}
+
+static void note_duration(tierce_origin *origin, int64_t duration) {
+    origin->usual_duration += (min_i64(duration, origin->timeout) - origin->usual_duration) / 8;
+}
+
+void tierce__guard_note_overdue(struct job *job) {
+    if (job->overdue || !job->has_permit)
+        return;
+    job->overdue = true;
+    job->origin->overdue++;
+    note_duration(job->origin, core_now(job->origin->core) - job->started_at);
+    note_overload(job->origin);
+}
+
+bool tierce__guard_take_outage_reload(tierce_origin *origin) {
+    bool allowed = rate_take(&origin->outage_rate, core_now(origin->core));
+    origin->stats.outage_reloads += allowed;
+    return allowed;
+}
+
+/* ---- The queue ---- */
+
+static void shed(struct flight *flight, const char *why) {
+    flight->space->stats.shed++;
+    tierce__flight_fail(flight, TIERCE_ESHED, why);
+}
+
+static void shed_for_overload(struct flight *flight, const char *why) {
+    if (flight->priority != PRIORITY_BACKGROUND)
+        note_overload(flight->origin);
+    shed(flight, why);
+}
+
+/* True if more is queued, at this priority or a higher one, than can start in time. */
+static bool is_too_long(const tierce_origin *origin, enum priority priority) {
+    double calls = 0;
+    for (size_t i = 0; i <= priority; i++)
+        calls += origin->backlog[i];
+    size_t permits = (size_t)origin->options.max_loads - origin->overdue;
+    if (!permits)
+        return true;
+    if (calls + (double)origin->running < (double)origin->options.max_loads)
+        return false;
+    double each = (double)origin->usual_duration / (double)permits;
+    if (each < (double)origin->load_rate.interval)
+        each = (double)origin->load_rate.interval;
+    return calls * each > (double)(origin->timeout - origin->usual_duration);
+}
+
+static bool refuse_by_state(struct flight *flight) {
+    tierce_origin *origin = flight->origin;
+    int64_t now = core_now(flight->core);
+    if (flight->core->mode == TIERCE_MODE_CACHE_ONLY) {
+        shed(flight, "not loaded in cache-only mode");
+    } else if (flight->space->options.optional && tierce__guard_is_sparing(origin)) {
+        shed(flight, "an optional space is not loaded in degraded mode");
+    } else if (!tierce__guard_breaker_open(origin) || flight->probes) {
+        return false;
+    } else if (now < origin->probe_at) {
+        shed_for_overload(flight, "the origin's breaker is open");
+    } else {
+        origin->probe_at = now + from_ms(origin->options.breaker_pause_ms);
+        flight->probes = true;
+        return false;
+    }
+    return true;
+}
+
+bool tierce__guard_admit(struct flight *flight) {
+    if (flight->origin->overdue && tierce__key_is_overdue(flight->core, &flight->key))
+        shed(flight, "its last load is overdue and has not returned");
+    else if (is_too_long(flight->origin, flight->priority) && !tierce__flight_lender(flight, true))
+        shed_for_overload(flight, "the origin is overloaded");
+    else
+        return !refuse_by_state(flight);
+    return false;
+}
+
+static void on_queue_deadline(struct timer *timer) {
+    shed_for_overload(flight_of_timer(timer), "no permit for the origin before the deadline");
+}
+
+static void enqueue(struct flight *flight) {
+    tierce_origin *origin = flight->origin;
+    const tierce_space_options *options = &flight->space->options;
+    flight->cost = options->load_many ? 1 / (double)options->max_batch : 1;
+    list_append(&origin->queue[flight->priority], &flight->place);
+    list_append(&flight->space->queued, &flight->in_space);
+    origin->queued[flight->priority]++;
+    origin->backlog[flight->priority] += flight->cost;
+    tierce__guard_stir(origin);
+}
+
+void tierce__guard_leave(struct flight *flight) {
+    tierce_origin *origin = flight->origin;
+    list_remove(&flight->place);
+    list_remove(&flight->in_space);
+    list_remove(&flight->nested);
+    origin->backlog[flight->priority] -= flight->cost;
+    if (!--origin->queued[flight->priority])
+        origin->backlog[flight->priority] = 0;
+}
+
+static struct job *new_job(struct flight *first, struct call *lender, size_t capacity) {
+    tierce_space *space = first->space;
+    struct job *job = malloc(sizeof *job + capacity * sizeof(tierce_load *));
+    if (!job) {
+        tierce__flight_fail(first, TIERCE_ENOMEM, "out of memory");
+        return NULL;
+    }
+    *job = (struct job){.origin = first->origin,
+                        .space = space,
+                        .user = space->options.user,
+                        .parent = lender ? lender->parent : NULL,
+                        .started_at = core_now(space->core),
+                        .revision = space->revision,
+                        .fetched = lender && lender->role == ROLE_FETCH};
+    job->open = !job->fetched;
+    job->origin->stats.origin_calls++;
+    if (!lender || lender->role == ROLE_GET) {
+        job->load = space->options.load;
+        job->load_many = capacity > 1 || !job->load ? space->options.load_many : NULL;
+        space->jobs++;
+    }
+    return job;
+}
+
+static void add_load(struct job *job, struct flight *flight) {
+    tierce__guard_leave(flight);
+    tierce__flight_start_loading(flight, job);
+}
+
+static void take_permit(struct job *job) {
+    job->has_permit = true;
+    job->origin->running++;
+}
+
+static void hand_to_worker(struct job *job) {
+    tierce_origin *origin = job->origin;
+    take_permit(job);
+    job->on_worker = true;
+    list_append(&origin->ready, &job->node);
+    if (!list_linked(&origin->hungry))
+        list_append(&origin->core->hungry, &origin->hungry);
+}
+
+static void hand_to_caller(struct flight *flight, struct call *lender, bool needs_permit) {
+    struct job *job = new_job(flight, lender, 1);
+    if (!job)
+        return;
+    if (needs_permit)
+        take_permit(job);
+    add_load(job, flight);
+    lender->job = job;
+    job->lender = job->fetched ? NULL : lender;
+    flight->space->stats.misses += job->fetched;
+    tierce__call_end(lender, TIERCE_LOAD);
+    lender->mailbox->open += !job->fetched;
+    tierce__flight_dismiss(flight, LOADER_HERE);
+}
+
+/* Outer loads may hold every permit, so an inner one runs on its parent's. */
+static void note_nested(struct flight *flight) {
+    if (list_linked(&flight->nested) || !tierce__flight_lender(flight, true))
+        return;
+    list_append(&flight->origin->nested, &flight->nested);
+    tierce__guard_stir(flight->origin);
+}
+
+static void start_nested(struct flight *flight) {
+    struct call *lender = tierce__flight_lender(flight, true);
+    if (lender)
+        hand_to_caller(flight, lender, false);
+}
+
+void tierce__guard_enter(struct flight *flight) {
+    if (!flight->load.deadline)
+        flight->load.deadline = core_now(flight->core) + flight->origin->timeout;
+    flight->state = FLIGHT_QUEUED;
+    enqueue(flight);
+    note_nested(flight);
+    flight_set_timer(flight, flight->load.deadline, on_queue_deadline);
+}
+
+void tierce__guard_promote(struct flight *flight, enum priority priority) {
+    if (priority != flight->priority) {
+        tierce__guard_leave(flight);
+        flight->priority = priority;
+        enqueue(flight);
+    }
+    note_nested(flight);
+}
+
+void tierce__guard_enter_scan(struct job *job) {
+    list_append(&job->origin->scans, &job->node);
+    tierce__guard_stir(job->origin);
+}
+
+static void start(struct flight *first) {
+    tierce_space *space = first->space;
+    struct call *lender = tierce__flight_lender(first, false);
+    if (lender) {
+        hand_to_caller(first, lender, true);
+        return;
+    }
+    if (!space_has_loader(space)) { /* the caller who brought one has left */
+        tierce__flight_end(first);
+        return;
+    }
+    size_t capacity = 1;
+    for (struct list *node = space->queued.next->next; space->options.load_many && !first->probes &&
+         node != &space->queued && capacity < (size_t)space->options.max_batch; node = node->next)
+        capacity++;
+    struct job *job = new_job(first, NULL, capacity);
+    if (!job)
+        return;
+    add_load(job, first);
+    for (struct list *node = space->queued.next, *next; job->count < capacity && node != &space->queued; node = next) {
+        next = node->next;
+        struct flight *flight = CONTAINER_OF(node, struct flight, in_space);
+        if (flight->origin == job->origin && !tierce__flight_lender(flight, false))
+            add_load(job, flight);
+    }
+    hand_to_worker(job);
+}
+
+static void on_rate(struct timer *timer) {
+    tierce__guard_stir(CONTAINER_OF(timer, tierce_origin, rate_timer));
+}
+
+static bool take_turn(tierce_origin *origin, enum priority priority) {
+    size_t permits = (size_t)origin->options.max_loads;
+    if (priority == PRIORITY_BACKGROUND) /* some stay free for the reads that come next */
+        permits -= permits / 4;
+    if (origin->running >= permits)
+        return false;
+    if (rate_take(&origin->load_rate, core_now(origin->core)))
+        return true;
+    tierce__timer_set(&origin->core->timers, &origin->rate_timer, origin->load_rate.next_at);
+    return false;
+}
+
+static bool start_queue(tierce_origin *origin, enum priority priority) {
+    while (!list_empty(&origin->queue[priority])) {
+        struct flight *flight = queued_at(origin->queue[priority].next);
+        if (refuse_by_state(flight))
+            continue;
+        if (!take_turn(origin, priority))
+            return false;
+        start(flight);
+    }
+    return true;
+}
+
+static void dispatch(tierce_origin *origin) {
+    for (struct list *node; (node = list_pop(&origin->nested));)
+        start_nested(CONTAINER_OF(node, struct flight, nested));
+    enum priority priority = PRIORITY_NORMAL;
+    while (priority < PRIORITIES && start_queue(origin, priority))
+        priority++;
+    while (priority >= PRIORITY_BACKGROUND && !list_empty(&origin->scans) &&
+           origin->core->mode != TIERCE_MODE_CACHE_ONLY && take_turn(origin, PRIORITY_BACKGROUND))
+        hand_to_worker(CONTAINER_OF(list_pop(&origin->scans), struct job, node));
+    /* What more urgent loads have pushed past its deadline goes now. */
+    for (priority = PRIORITY_BACKGROUND; priority > PRIORITY_NORMAL; priority--)
+        while (origin->queued[priority] && origin->queued[priority - 1] + origin->queued[0] &&
+               is_too_long(origin, priority))
+            shed_for_overload(queued_at(origin->queue[priority].prev), "the origin is overloaded");
+}
+
+void tierce__guard_dispatch(struct core *core) {
+    for (struct list *node; (node = list_pop(&core->restless));)
+        dispatch(CONTAINER_OF(node, tierce_origin, restless));
+}
+
+bool tierce__guard_is_busy(const tierce_origin *origin) {
+    return origin->queued[PRIORITY_NORMAL] || origin->queued[PRIORITY_OPTIONAL];
+}
+
+void tierce__guard_release(struct job *job) {
+    tierce_origin *origin = job->origin;
+    if (!job->has_permit)
+        return;
+    job->has_permit = false;
+    origin->running--;
+    origin->overdue -= job->overdue;
+    int64_t duration = core_now(origin->core) - job->started_at;
+    if (job->count)
+        histogram_add(&origin->stats.origin_latency, duration);
+    if (job->count && !job->overdue)
+        note_duration(origin, duration);
+    tierce__guard_stir(origin);
+}
+
+void tierce__guard_init(tierce_origin *origin) {
+    for (size_t i = 0; i < PRIORITIES; i++)
+        list_init(&origin->queue[i]);
+    list_init(&origin->nested);
+    list_init(&origin->scans);
+    list_init(&origin->ready);
+    origin->rate_timer.fire = on_rate;
+    origin->recovery.fire = on_recovery;
+}

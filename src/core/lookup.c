@@ -1,0 +1,308 @@
+/* A flight's dealings with L2: the GET, the lease, and the fenced fill. */
+#include "base/hash.h"
+#include "core/call.h"
+#include "core/flight.h"
+#include "core/guard.h"
+#include "core/marks.h"
+#include "core/outbox.h"
+#include "core/teeth.h"
+
+#define FIRST_BACKOFF MILLISECOND
+#define LAST_BACKOFF (25 * MILLISECOND)
+
+/* A key that is written without a pause would otherwise wait out redis_timeout. */
+enum { MOST_POLLS_BLOCKED = 3 };
+
+static struct flight *flight_of(struct request *request) {
+    return CONTAINER_OF(request, struct flight, request);
+}
+
+static struct request *prepare(struct flight *flight, enum request_class class,
+                               void (*done)(struct request *, const redisReply *)) {
+    flight->request = (struct request){
+        .done = done, .class = class, .key = flight->redis_key, .slot = flight->route.slot};
+    return &flight->request;
+}
+
+static bool submit(struct flight *flight) {
+    bool sent = tierce__server_submit(flight->route.server, &flight->request);
+    flight->references += sent;
+    return sent;
+}
+
+static bool submit_change(struct flight *flight, const char *operation, size_t check_size,
+                          int64_t lifetime_ms, void (*done)(struct request *, const redisReply *)) {
+    struct request *request = prepare(flight, REQUEST_CHANGE, done);
+    request->operation = operation;
+    request->check = (struct bytes){flight->check, check_size};
+    request->record = (struct bytes){flight->bytes.data, flight->bytes.size};
+    request->lifetime_ms = lifetime_ms;
+    return submit(flight);
+}
+
+/* ---- Spending the lease. Nobody waits for these. ---- */
+
+static void on_spent(struct request *request, const redisReply *reply) {
+    (void)reply;
+    struct flight *flight = flight_of(request);
+    flight->core->other_bytes -= flight->bytes.size;
+    flight->core->stirred |= flight->core->closing;
+    tierce__flight_release(flight);
+}
+
+static void spend_lease(struct flight *flight, const char *operation, int64_t lifetime_ms) {
+    store_le(flight->check, sizeof flight->token, flight->token);
+    flight->token = 0;
+    if (submit_change(flight, operation, sizeof flight->token, lifetime_ms, on_spent))
+        flight->core->other_bytes += flight->bytes.size;
+}
+
+void tierce__flight_unlease(struct flight *flight) {
+    if (!flight->token || expectation_open(&flight->request.expectation))
+        return;
+    flight->bytes.size = 0;
+    spend_lease(flight, "release", 0);
+}
+
+void tierce__flight_fill(struct flight *flight, struct record *record) {
+    if (!flight->token || expectation_open(&flight->request.expectation))
+        return;
+    flight->bytes.size = 0;
+    if (record) {
+        record->era = flight->era;
+        record->stamp = flight->stamp;
+        record->schema = flight->schema;
+        record->ring_version = flight->ring_version;
+        record->end = server_earliest_ms(flight->route.server) + record->life_ms;
+        tierce__record_write(&flight->bytes, flight->redis_key, record);
+    }
+    if (!flight->bytes.size)
+        spend_lease(flight, "drop", 0);
+    else
+        spend_lease(flight, "fill",
+                    tierce__keep_ms(flight->space, record->life_ms, record->kind == RECORD_ABSENT));
+}
+
+/* ---- The way to the origin ---- */
+
+/* Deals with every reason not to load. False if the flight has ended. */
+static bool may_load(struct flight *flight) {
+    tierce__flight_dismiss(flight, LOADER_NOT_YET);
+    if (!flight->wants_load ||
+        (!space_has_loader(flight->space) && !tierce__flight_lender(flight, false))) {
+        while (!list_empty(&flight->waiters))
+            tierce__answer_nothing(call_at(flight->waiters.next), flight->outage);
+        tierce__flight_end(flight);
+        return false;
+    }
+    struct verdict verdict = tierce__judge(flight->space, &flight->key);
+    if (verdict.if_error && flight->core->mode != TIERCE_MODE_BYPASS) {
+        bool limited = !flight->budgeted && (flight->outage || verdict.before_era);
+        flight->budgeted |= limited;
+        if (limited && !tierce__guard_take_outage_reload(flight->origin)) {
+            tierce__flight_fail(flight, TIERCE_ESHED, "over outage_reloads");
+            return false;
+        }
+        if (space_has_loader(flight->space))
+            tierce__flight_offer_stale(flight);
+    }
+    return tierce__guard_admit(flight);
+}
+
+static void load_without_redis(struct flight *flight, bool outage) {
+    flight->outage = outage;
+    flight->state = FLIGHT_LEASING;
+    list_remove(&flight->place);
+    if (may_load(flight))
+        tierce__guard_enter(flight);
+}
+
+static void on_redis_timeout(struct timer *timer) {
+    struct flight *flight = flight_of_timer(timer);
+    if (flight->route.server && (flight->state != FLIGHT_PARKED || !flight->route.server->verified_at))
+        tierce__server_failed(flight->route.server, "it answers more slowly than redis_timeout");
+    if (flight->state == FLIGHT_LEASING) {
+        tierce__guard_enter(flight);
+    } else {
+        flight->request.done = on_spent; /* if it is still out, its reply means nothing now */
+        flight->bytes.size = 0;
+        load_without_redis(flight, true);
+    }
+}
+
+static void on_lease(struct request *request, const redisReply *reply) {
+    struct flight *flight = flight_of(request);
+    int64_t outcome = reply_number(reply);
+    flight->route.server = request->server;
+    if (outcome != 1)
+        flight->token = 0;
+    /* A load that began before the lease was granted must not use it. */
+    if (flight->state == FLIGHT_LOADING || flight->state == FLIGHT_DONE)
+        tierce__flight_unlease(flight);
+    else if (flight->state == FLIGHT_LEASING && outcome == 0)
+        tierce__flight_look(flight, NULL);
+    else if (flight->state == FLIGHT_LEASING)
+        tierce__guard_enter(flight);
+    tierce__flight_release(flight);
+}
+
+/* `seen` is what the GET gave, and `keep` whether its value is still of use. */
+static void take_lease(struct flight *flight, struct bytes seen, bool keep) {
+    struct core *core = flight->core;
+    struct record lease = tierce__record_now(&flight->route, flight->space->schema);
+    flight->load.deadline = core_now(core) + flight->origin->timeout;
+    lease.kind = RECORD_LEASE;
+    lease.lease_token = random_next(&core->random) | 1;
+    lease.lease_ms = (flight->origin->timeout + core->hub.timeout) / MILLISECOND + 1;
+    lease.lease_end = server_latest_ms(flight->route.server) + lease.lease_ms;
+    flight->bytes.size = 0;
+    tierce__record_write(&flight->bytes, flight->redis_key, &lease);
+    size_t check_size = seen.size < RECORD_PRINT_SIZE ? seen.size : RECORD_PRINT_SIZE;
+    memcpy(flight->check, seen.data, check_size);
+    if (flight->bytes.size &&
+        submit_change(flight, keep ? "refresh" : "lease", check_size, lease.lease_ms, on_lease))
+        flight->token = lease.lease_token;
+    else
+        tierce__guard_enter(flight);
+}
+
+/* ---- Reading ---- */
+
+static void on_backoff(struct timer *timer) {
+    struct flight *flight = flight_of_timer(timer);
+    flight->redis_deadline = core_now(flight->core) + flight->core->hub.timeout;
+    if (list_empty(&flight->waiters) || flight->detached)
+        tierce__flight_end(flight);
+    else
+        tierce__flight_look(flight, NULL);
+}
+
+static void await_lease(struct flight *flight) {
+    tierce__flight_dismiss(flight, LOADER_ELSEWHERE);
+    if (space_has_loader(flight->space))
+        tierce__flight_offer_stale(flight);
+    if (list_empty(&flight->waiters)) {
+        tierce__flight_end(flight);
+        return;
+    }
+    flight->state = FLIGHT_AWAITING;
+    flight->backoff = min_i64(flight->backoff * 3 / 2 + FIRST_BACKOFF, LAST_BACKOFF);
+    flight_set_timer(flight, core_now(flight->core) + flight->backoff, on_backoff);
+}
+
+static void park(struct flight *flight) {
+    flight->state = FLIGHT_PARKED;
+    list_append(&flight->core->parked, &flight->place);
+    flight_set_timer(flight, flight->redis_deadline, on_redis_timeout);
+}
+
+/* A write of this node that has not reached Redis makes the record there untrue. */
+static void avoid_record(struct flight *flight) {
+    uint64_t polls = flight->route.shard->syncs + 1;
+    if (!flight->blocked_since)
+        flight->blocked_since = polls;
+    if (polls - flight->blocked_since < MOST_POLLS_BLOCKED)
+        park(flight);
+    else
+        load_without_redis(flight, false);
+}
+
+/* Back-fills L1. False if the flight has ended, as it has no need to load. */
+static bool use_value(struct flight *flight, struct copy *copy) {
+    struct core *core = flight->core;
+    copy->terms.generation = flight->generation;
+    bool alive = copy->terms.expires_at > core_now_ms(core);
+    if (!flight->detached && (alive || !copy->terms.absent) && !tierce__copy_is_void(flight->space, copy))
+        tierce__store_put(core->store, &flight->key, copy);
+    if (!alive)
+        return true;
+    tierce__flight_deliver(flight, copy, TIERCE_SOURCE_L2);
+    if (list_empty(&flight->waiters) && flight->wants_load && !flight->detached &&
+        tierce__wants_refresh(flight->space, &copy->terms)) {
+        flight->priority = PRIORITY_BACKGROUND;
+        return true;
+    }
+    tierce__flight_end(flight);
+    return false;
+}
+
+static void examine(struct flight *flight, struct bytes seen) {
+    const struct route *route = &flight->route;
+    tierce_space *space = flight->space;
+    struct record record;
+    bool ours = tierce__record_read(&record, flight->redis_key, seen) &&
+                tierce__record_is_ours(route, space->schema, &record);
+    bool has_value = ours && record.kind != RECORD_LEASE &&
+                     record.value.size <= (size_t)flight->core->options.max_value_bytes &&
+                     !tierce__record_is_void(route->shard, space, &record);
+    if (has_value) {
+        uint16_t slots[TIERCE_MAX_TAGS];
+        struct copy copy = tierce__record_copy(route, space, &record, slots);
+        if (tierce__outbox_blocks_tags(route->shard, &copy)) {
+            avoid_record(flight);
+            return;
+        }
+        if (!use_value(flight, &copy))
+            return;
+    }
+    flight->state = FLIGHT_LEASING;
+    if (ours && tierce__lease_left_ms(route, &record))
+        await_lease(flight);
+    else if (may_load(flight))
+        take_lease(flight, seen, has_value);
+}
+
+static void on_read(struct request *request, const redisReply *reply) {
+    struct flight *flight = flight_of(request);
+    if (flight->state == FLIGHT_READING) {
+        struct core *core = flight->core;
+        /* A redirect, a failover or a new ring may have come in between. */
+        struct route route = tierce__route(core, flight->redis_key);
+        if (reply && reply_failed(reply)) {
+            load_without_redis(flight, true);
+        } else if (!reply || route.reach != REACH_UP || flight->ring_version != core->ring->version) {
+            tierce__flight_look(flight, NULL);
+        } else {
+            flight->route = route;
+            examine(flight, reply_bytes(reply));
+        }
+    }
+    tierce__flight_release(flight);
+}
+
+static void send_read(struct flight *flight, struct call *call) {
+    struct request *request = prepare(flight, REQUEST_GET, on_read);
+    flight->state = FLIGHT_READING;
+    flight->ring_version = flight->core->ring->version;
+    flight_set_timer(flight, flight->redis_deadline, on_redis_timeout);
+    if (call && call->may_borrow && call->timer.at >= flight->redis_deadline &&
+        (call->mailbox->borrowed = tierce__server_borrow(flight->route.server, request)))
+        flight->references++;
+    else if (!submit(flight))
+        load_without_redis(flight, true);
+}
+
+void tierce__flight_look(struct flight *flight, struct call *call) {
+    struct core *core = flight->core;
+    flight->generation = core->generation;
+    if (core->ring)
+        flight->route = tierce__route(core, flight->redis_key);
+    if (!core->ring || core->mode == TIERCE_MODE_BYPASS)
+        load_without_redis(flight, false);
+    else if (flight->route.reach == REACH_DOWN)
+        load_without_redis(flight, true);
+    else if (flight->route.reach == REACH_SOON)
+        park(flight);
+    else if (KEEPS(outbox_skip) &&
+             tierce__outbox_blocks(flight->route.shard, flight->space, key_name(core, flight->redis_key)))
+        avoid_record(flight);
+    else
+        send_read(flight, call);
+}
+
+void tierce__wake_parked(struct core *core) {
+    struct list parked;
+    list_take(&parked, &core->parked);
+    for (struct list *node; (node = list_pop(&parked));)
+        tierce__flight_look(CONTAINER_OF(node, struct flight, place), NULL);
+}

@@ -1,0 +1,17 @@
+/* Which shards there are. The configured list only finds or founds the ring that
+ * the shards keep. A node passes the newest ring it knows to every shard, which
+ * then refuses appends under an older one, and uses it once all that are up have it. */
+#ifndef TIERCE_MEMBERS_H
+#define TIERCE_MEMBERS_H
+
+#include "core/state.h"
+
+int tierce__members_start(struct core *core, const char *urls);
+
+/* A shard holds this ring, or none, in place of this node's. */
+void tierce__ring_seen(struct core *core, struct bytes text);
+
+/* Founds, settles and finishes changes, as far as the shards' answers allow. */
+void tierce__members_check(struct core *core);
+
+#endif

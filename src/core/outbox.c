@@ -1,0 +1,375 @@
+#include "core/outbox.h"
+
+#include <stdlib.h>
+
+#include "core/call.h"
+#include "core/marks.h"
+#include "core/write.h"
+
+#define RETRY_PAUSE (50 * MILLISECOND)
+
+static uint64_t hash_of(const struct shard *shard, enum target target, struct bytes name) {
+    return tierce__store_key(shard->core->store, (uint16_t)target, name.data, name.size).hash;
+}
+
+static struct item *item_by_age(const struct list *node) {
+    return CONTAINER_OF(node, struct item, by_age);
+}
+
+struct item *tierce__outbox_find(const struct shard *shard, enum target target, struct bytes name) {
+    const struct map *items = &shard->outbox.items;
+    struct map_node *node = items->count ? map_first(items, hash_of(shard, target, name)) : NULL;
+    for (; node; node = map_next(node)) {
+        struct item *item = CONTAINER_OF(node, struct item, node);
+        if (item->target == target && bytes_equal(item_name(item), name))
+            return item;
+    }
+    return NULL;
+}
+
+/* ---- Waiting calls ---- */
+
+void tierce__outbox_wait(struct item *item, struct call *call) {
+    struct ticket *ticket = call->ticket.call ? malloc(sizeof *ticket) : &call->ticket;
+    if (!ticket) {
+        call->result = TIERCE_QUEUED;
+        return;
+    }
+    *ticket = (struct ticket){.call = call, .next = call->ticket.next};
+    if (ticket != &call->ticket)
+        call->ticket.next = ticket;
+    list_append(&item->next.tickets, &ticket->node);
+    call->tickets_open++;
+}
+
+void tierce__write_end(struct call *call, int result) {
+    list_remove(&call->ticket.node);
+    while (call->ticket.next) {
+        struct ticket *ticket = call->ticket.next;
+        call->ticket.next = ticket->next;
+        list_remove(&ticket->node);
+        free(ticket);
+    }
+    struct setting *setting = call->setting;
+    if (setting) {
+        setting->call = NULL;
+        call->setting = NULL;
+        if (result == TIERCE_QUEUED && setting->item->next.setting == setting)
+            tierce__intent_unset(setting->item, &setting->item->next);
+    }
+    tierce__call_end(call, result);
+}
+
+void tierce__setting_free(struct core *core, struct setting *setting) {
+    if (setting->call)
+        setting->call->setting = NULL;
+    if (setting->item)
+        core->other_bytes -= setting->size;
+    free(setting->tags.data);
+    free(setting);
+}
+
+void tierce__intent_unset(struct item *item, struct intent *intent) {
+    if (intent->setting->call)
+        intent->setting->call->result = TIERCE_QUEUED;
+    tierce__setting_free(item->shard->core, intent->setting);
+    intent->setting = NULL;
+    intent->first = true;
+    tierce__repeat_later(item->shard->core, item->space,
+                         &(struct invalidation){.target = TARGET_KEY, .name = item_name(item)});
+}
+
+/* ---- Items ---- */
+
+static size_t size_of(size_t name_size) {
+    return sizeof(struct item) + name_size;
+}
+
+static void enter(struct shard *shard, struct item *item) {
+    struct outbox *outbox = &shard->outbox;
+    item->shard = shard;
+    tierce__map_add(&outbox->items, &item->node, hash_of(shard, item->target, item_name(item)));
+    list_append(&outbox->by_age, &item->by_age);
+    outbox->marks += item->target != TARGET_KEY;
+    outbox->bytes += size_of(item->name_size);
+    shard->core->item_bytes += size_of(item->name_size);
+}
+
+static void drop(struct item *item) {
+    struct core *core = item->shard->core;
+    struct outbox *outbox = &item->shard->outbox;
+    tierce__map_remove(&outbox->items, &item->node);
+    list_remove(&item->by_age);
+    list_remove(&item->place);
+    outbox->marks -= item->target != TARGET_KEY;
+    outbox->bytes -= size_of(item->name_size);
+    core->item_bytes -= size_of(item->name_size);
+    core->stirred = true;
+    free(item);
+}
+
+static void make_ready(struct item *item) {
+    if (!item->dispatch && !list_linked(&item->place))
+        list_append(&item->shard->outbox.ready, &item->place);
+    shard_wants_sync(item->shard);
+}
+
+static struct item *open_item(struct shard *shard, tierce_space *space, enum target target,
+                              struct bytes name) {
+    struct core *core = shard->core;
+    struct item *item = tierce__outbox_find(shard, target, name);
+    if (!item) {
+        if (!(item = malloc(size_of(name.size))))
+            return NULL;
+        *item = (struct item){.space = space,
+                              .born = core->write_count + 1,
+                              .target = target,
+                              .name_size = (uint16_t)name.size};
+        memcpy(item->name, name.data, name.size);
+        list_init(&item->next.tickets);
+        enter(shard, item);
+    }
+    if (intent_is_empty(&item->next)) {
+        item->next.number = ++core->write_count;
+        item->next.since = core_now(core);
+    }
+    make_ready(item);
+    return item;
+}
+
+/* `heir` takes over an older intent, which must not be a `set`, and its place in line. */
+static void inherit(struct item *heir, struct intent *older) {
+    struct intent *next = &heir->next;
+    if (intent_is_empty(next) || older->number < next->number) {
+        next->number = older->number;
+        next->since = older->since;
+    }
+    next->first |= older->first;
+    next->again |= older->again;
+    list_splice(&next->tickets, &older->tickets);
+    if (heir->born > next->number) {
+        heir->born = 0;
+        list_remove(&heir->by_age);
+        list_append(heir->shard->outbox.by_age.next, &heir->by_age);
+    }
+}
+
+static void hand_over(struct item *item, struct item *heir) {
+    if (item->next.setting)
+        tierce__intent_unset(item, &item->next);
+    inherit(heir, &item->next);
+    heir->not_before = heir->target == TARGET_KEY ? max_i64(heir->not_before, item->not_before) : 0;
+    item->next.first = item->next.again = false;
+    if (!item->dispatch)
+        drop(item);
+}
+
+static struct bytes module_of(const tierce_space *space) {
+    return space ? space_name(space) : bytes_of("");
+}
+
+static struct item *collapse(struct shard *shard, tierce_space *space) {
+    struct item *clear = open_item(shard, NULL, TARGET_MODULE, module_of(space));
+    if (!clear)
+        return NULL;
+    clear->stands_for_keys = true;
+    clear->next.again = true;
+    shard->stats.outbox_collapses++;
+    tierce__notice(&shard->core->notices, TIERCE_LOG_WARNING,
+                   "the outbox is full: %s will be cleared in place of its keys",
+                   space ? space->name : "every space");
+    struct list *all = &shard->outbox.by_age;
+    for (struct list *node = all->next, *next; node != all; node = next) {
+        struct item *item = item_by_age(node);
+        next = node->next;
+        if (next == &clear->by_age) /* which may move to the front */
+            next = next->next;
+        if (item != clear && (!space || item->space == space) && !intent_is_empty(&item->next))
+            hand_over(item, clear);
+    }
+    return clear;
+}
+
+static struct item *find_collapsed(const struct shard *shard, const tierce_space *space) {
+    struct item *clear = shard->outbox.marks ? tierce__outbox_find(shard, TARGET_MODULE, module_of(space)) : NULL;
+    return clear && clear->stands_for_keys && !intent_is_empty(&clear->next) ? clear : NULL;
+}
+
+static bool is_full(const struct core *core) {
+    return core->item_bytes + core->backlog_bytes > core->share && core->item_bytes > core->share / 2;
+}
+
+struct item *tierce__outbox_open(struct shard *shard, tierce_space *space, struct bytes name) {
+    return is_full(shard->core) ? NULL : open_item(shard, space, TARGET_KEY, name);
+}
+
+struct item *tierce__outbox_add(struct shard *shard, tierce_space *space,
+                                const struct invalidation *invalidation) {
+    struct item *item = tierce__outbox_find(shard, invalidation->target, invalidation->name);
+    if (!item)
+        item = find_collapsed(shard, space);
+    if (!item || !item->stands_for_keys || intent_is_empty(&item->next))
+        item = item || !is_full(shard->core)
+                   ? open_item(shard, space, invalidation->target, invalidation->name)
+                   : NULL;
+    if (!item && !(item = collapse(shard, space)))
+        return NULL;
+    if (invalidation->again) {
+        item->next.again = true;
+        return item;
+    }
+    item->next.first = true;
+    if (item->next.setting)
+        tierce__setting_free(shard->core, item->next.setting);
+    item->next.setting = NULL;
+    return item;
+}
+
+void tierce__item_done(struct item *item, struct intent *sent) {
+    for (struct list *node; (node = list_pop(&sent->tickets));) {
+        struct call *call = CONTAINER_OF(node, struct ticket, node)->call;
+        if (!--call->tickets_open)
+            tierce__write_end(call, call->result);
+    }
+    item->dispatch = NULL;
+    item->shard->core->stirred = true;
+    if (intent_is_empty(&item->next))
+        drop(item);
+    else
+        make_ready(item);
+}
+
+void tierce__item_delay(struct item *item) {
+    struct outbox *outbox = &item->shard->outbox;
+    struct timers *timers = &item->shard->core->timers;
+    list_append(&outbox->delayed, &item->place);
+    timer_set_by(timers, &outbox->retry, timers->now + RETRY_PAUSE);
+}
+
+static void reroute(struct item *item) {
+    struct shard *owner = item->target == TARGET_KEY ? shard_of(item->shard->core, item_name(item)) : NULL;
+    if (owner && owner != item->shard && !intent_is_empty(&item->next)) {
+        struct item *heir = open_item(owner, item->space, TARGET_KEY, item_name(item));
+        if (heir)
+            hand_over(item, heir);
+    } else if (!owner && item->shard->retired && !item->dispatch) {
+        item->next.first = item->next.again = false;
+        tierce__item_done(item, &item->next);
+    }
+}
+
+void tierce__item_failed(struct item *item, struct intent *sent) {
+    if (sent->setting)
+        tierce__intent_unset(item, sent);
+    inherit(item, sent);
+    item->dispatch = NULL;
+    tierce__item_delay(item);
+    reroute(item);
+}
+
+void tierce__outbox_retry(struct shard *shard) {
+    if (list_empty(&shard->outbox.delayed))
+        return;
+    list_splice(&shard->outbox.ready, &shard->outbox.delayed);
+    shard_wants_sync(shard);
+}
+
+static void on_retry(struct timer *timer) {
+    tierce__outbox_retry(CONTAINER_OF(timer, struct shard, outbox.retry));
+}
+
+static void copy_mark(struct item *item, struct intent *intent, struct shard *to) {
+    if (intent_is_empty(intent))
+        return;
+    struct item *copy = open_item(to, NULL, item->target, item_name(item));
+    struct intent bare = *intent;
+    list_init(&bare.tickets);
+    if (copy)
+        inherit(copy, &bare);
+    for (struct list *node = intent->tickets.next; copy && node != &intent->tickets; node = node->next)
+        tierce__outbox_wait(copy, CONTAINER_OF(node, struct ticket, node)->call);
+}
+
+void tierce__outbox_reroute(struct shard *shard, struct shard *const *added, size_t added_count) {
+    tierce__dispatches_restart(shard);
+    struct list *all = &shard->outbox.by_age;
+    for (struct list *node = all->next, *next; node != all; node = next) {
+        struct item *item = item_by_age(node);
+        next = node->next;
+        for (size_t i = 0; item->target != TARGET_KEY && i < added_count; i++) {
+            copy_mark(item, &item->next, added[i]);
+            if (item->dispatch)
+                copy_mark(item, &item->dispatch->intent, added[i]);
+        }
+        /* Until its dispatch is over, the key's new shard must know of it too. */
+        struct shard *owner = item->target == TARGET_KEY ? shard_of(shard->core, item_name(item)) : shard;
+        if (owner != shard && item->dispatch)
+            tierce__outbox_add(owner, item->space, &(struct invalidation){.target = TARGET_KEY, .name = item_name(item)});
+        reroute(item);
+    }
+}
+
+/* ---- Questions ---- */
+
+static bool blocks(const struct shard *shard, enum target target, struct bytes name) {
+    const struct item *item = tierce__outbox_find(shard, target, name);
+    const struct intent *sent = item && item->dispatch ? &item->dispatch->intent : NULL;
+    return item && (item->next.first || item->next.setting || (sent && (sent->first || sent->setting)));
+}
+
+bool tierce__outbox_blocks(const struct shard *shard, const tierce_space *space, struct bytes name) {
+    struct bytes module = space_name(space);
+    for (bool more = shard->outbox.marks; more; more = module_above(&module))
+        if (blocks(shard, TARGET_MODULE, module))
+            return true;
+    return blocks(shard, TARGET_KEY, name);
+}
+
+bool tierce__outbox_blocks_tags(const struct shard *shard, const struct copy *copy) {
+    char digits[DECIMAL_SIZE];
+    for (size_t i = 0; shard->outbox.marks && i < copy->tag_count; i++)
+        if (blocks(shard, TARGET_TAG, slot_name(digits, copy->tag_slots[i])))
+            return true;
+    return false;
+}
+
+static const struct intent *oldest_intent(const struct item *item) {
+    return item->dispatch ? &item->dispatch->intent : &item->next;
+}
+
+bool tierce__outbox_holds(const struct shard *shard, uint64_t number) {
+    const struct list *all = &shard->outbox.by_age;
+    for (const struct list *node = all->next; node != all && item_by_age(node)->born <= number; node = node->next) {
+        const struct item *item = item_by_age(node);
+        if (oldest_intent(item)->number <= number || (!intent_is_empty(&item->next) && item->next.number <= number))
+            return true;
+    }
+    return false;
+}
+
+int64_t tierce__outbox_age(const struct shard *shard) {
+    const struct list *all = &shard->outbox.by_age;
+    return list_empty(all) ? 0 : core_now(shard->core) - oldest_intent(item_by_age(all->next))->since;
+}
+
+void tierce__outbox_init(struct shard *shard) {
+    struct outbox *outbox = &shard->outbox;
+    list_init(&outbox->by_age);
+    list_init(&outbox->ready);
+    list_init(&outbox->delayed);
+    list_init(&outbox->sent);
+    outbox->retry.fire = on_retry;
+}
+
+size_t tierce__outbox_free(struct shard *shard) {
+    size_t count = shard->outbox.items.count;
+    for (struct list *node; (node = list_pop(&shard->outbox.by_age));) {
+        struct item *item = item_by_age(node);
+        if (item->next.setting)
+            tierce__setting_free(shard->core, item->next.setting);
+        drop(item);
+    }
+    tierce__timer_stop(&shard->outbox.retry);
+    tierce__map_free(&shard->outbox.items, NULL);
+    return count;
+}

@@ -1,0 +1,218 @@
+/* Opening, updating and closing spaces and origins. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "core/core.h"
+#include "core/filter.h"
+#include "core/guard.h"
+#include "core/marks.h"
+#include "core/spaces.h"
+#include "core/warm.h"
+#include "core/write.h"
+#include "options/options.h"
+
+static void configure_origin(tierce_origin *origin, const tierce_origin_options *options) {
+    origin->options = *options;
+    origin->timeout = from_ms(options->load_timeout_ms);
+    rate_set(&origin->load_rate, options->max_load_rate);
+    rate_set(&origin->outage_rate, options->outage_reloads);
+}
+
+static tierce_origin *new_origin(struct core *core, const char *name) {
+    tierce_origin *origin = calloc(1, sizeof *origin);
+    if (!origin)
+        return NULL;
+    origin->core = core;
+    snprintf(origin->name, sizeof origin->name, "%s", name);
+    tierce__guard_init(origin);
+    list_append(&core->origins, &origin->node);
+    return origin;
+}
+
+static bool origin_exists(const struct core *core, const char *name) {
+    for (const struct list *node = core->origins.next; node != &core->origins; node = node->next)
+        if (!strcmp(CONTAINER_OF(node, tierce_origin, node)->name, name))
+            return true;
+    return false;
+}
+
+int tierce__origin_open(struct core *core, tierce_origin **origin, const char *name,
+                        const tierce_origin_options *given) {
+    tierce_origin_options options;
+    int result = tierce__check_name("origin name", name);
+    if (result < 0 || (result = tierce__options_resolve(TIERCE_SCOPE_ORIGIN, &options, given)) < 0)
+        return result;
+    if (origin_exists(core, name))
+        return tierce__fail(TIERCE_EINVAL, "an origin named %s is open already", name);
+    if (!(*origin = new_origin(core, name)))
+        return tierce__out_of_memory();
+    configure_origin(*origin, &options);
+    return TIERCE_OK;
+}
+
+static int choose_origin(tierce_space *space, tierce_space_options *options) {
+    if (options->origin) {
+        if (options->origin->core != space->core)
+            return tierce__fail(TIERCE_EINVAL, "origin belongs to another cache");
+        if (options->max_loads || options->load_timeout_ms)
+            return tierce__fail(TIERCE_EINVAL, "with origin, set max_loads and load_timeout_ms there");
+        return TIERCE_OK;
+    }
+    tierce_origin_options limits;
+    int result = tierce__options_resolve(TIERCE_SCOPE_ORIGIN, &limits,
+        TIERCE_ORIGIN_OPTIONS(.max_loads = options->max_loads, .load_timeout_ms = options->load_timeout_ms));
+    if (result < 0)
+        return result;
+    char name[NAME_SIZE]; /* metrics need each origin's name to be its own */
+    snprintf(name, sizeof name, origin_exists(space->core, space->name) ? "%.120s{own}" : "%s", space->name);
+    if (!space->own_origin && !(space->own_origin = new_origin(space->core, name)))
+        return tierce__out_of_memory();
+    configure_origin(space->own_origin, &limits);
+    options->origin = space->own_origin;
+    return TIERCE_OK;
+}
+
+static int copy_fallback(const struct core *core, tierce_space_options *options) {
+    if (!options->fallback)
+        return TIERCE_OK;
+    if (!options->fallback_size)
+        options->fallback_size = strlen(options->fallback);
+    if (options->fallback_size > (size_t)core->options.max_value_bytes)
+        return tierce__fail(TIERCE_ETOOBIG, "fallback is larger than max_value");
+    char *copy = malloc(options->fallback_size + 1);
+    if (!copy)
+        return tierce__out_of_memory();
+    options->fallback = memcpy(copy, options->fallback, options->fallback_size);
+    return TIERCE_OK;
+}
+
+static void void_copies(tierce_space *space) {
+    space->cleared.written = ++space->core->generation;
+    atomic_store(&space->cleared.loaded, space->cleared.written);
+}
+
+static void retire_options(tierce_space *space) {
+    free((char *)space->options.fallback);
+    space->options.fallback = NULL;
+    space->revision++;
+    space->old_jobs += space->jobs;
+    space->jobs = 0;
+}
+
+static void find_longest_second_delete(struct core *core) {
+    core->longest_second_delete_ms = 0;
+    for (size_t i = 0; i < core->space_count; i++)
+        core->longest_second_delete_ms = max_i64(core->longest_second_delete_ms, core->spaces[i]->options.second_delete_ms);
+}
+
+static int configure(tierce_space *space, const tierce_space_options *given) {
+    tierce_space_options options;
+    int result = tierce__options_resolve(TIERCE_SCOPE_SPACE, &options, given);
+    if (result == TIERCE_OK && options.scan && !options.load && !options.load_many)
+        result = tierce__fail(TIERCE_EINVAL, "scan needs load or load_many");
+    if (result < 0 || (result = copy_fallback(space->core, &options)) < 0)
+        return result;
+    if ((options.scan && (result = tierce__filter_open(space)) < 0) || (result = choose_origin(space, &options)) < 0) {
+        free((char *)options.fallback);
+        return result;
+    }
+    const char *schema = options.schema ? options.schema : "";
+    uint64_t hash = hash_bytes(schema, strlen(schema), hash_bytes(space->prefix, space->prefix_size, 0));
+    if (hash != space->schema || space->closed)
+        void_copies(space);
+    retire_options(space);
+    options.schema = NULL;
+    space->options = options;
+    space->schema = hash;
+    space->origin = options.origin;
+    space->closed = false;
+    tierce__raise_floor(space);
+    tierce__filter_lose(space);
+    return TIERCE_OK;
+}
+
+int tierce__space_update(tierce_space *space, const tierce_space_options *options) {
+    if (space->closed)
+        return tierce__fail(TIERCE_ECLOSED, "the space %s is closed", space->name);
+    int result = configure(space, options);
+    find_longest_second_delete(space->core);
+    return result;
+}
+
+static tierce_space *new_space(struct core *core, const char *name) {
+    tierce_space **spaces = realloc(core->spaces, (core->space_count + 1) * sizeof(tierce_space *));
+    if (spaces)
+        core->spaces = spaces;
+    tierce_space *space = spaces ? aligned_alloc(CACHE_LINE, sizeof *space) : NULL;
+    if (!space)
+        return NULL;
+    *space = (tierce_space){.core = core, .floor = UINT64_MAX, .index = (uint16_t)core->space_count, .closed = true};
+    space->name_size = (size_t)snprintf(space->name, sizeof space->name, "%s", name);
+    space->prefix_size = (size_t)snprintf(space->prefix, sizeof space->prefix, "%s:%s:", core->key_namespace, name);
+    list_init(&space->queued);
+    list_init(&space->warming);
+    tierce__repeats_init(&space->repeats, core, space);
+    tierce__map_add(&core->spaces_by_name, &space->node, hash_bytes(name, space->name_size, 0));
+    core->spaces[core->space_count++] = space;
+    return space;
+}
+
+int tierce__space_open(struct core *core, tierce_space **opened, const char *name,
+                       const tierce_space_options *options) {
+    int result = tierce__check_name("space name", name);
+    if (result < 0)
+        return result;
+    tierce_space *space = NULL;
+    for (size_t i = 0; i < core->space_count; i++) {
+        tierce_space *other = core->spaces[i];
+        bool same = !strcmp(other->name, name);
+        if (same && other->closed)
+            space = other;
+        else if (same)
+            return tierce__fail(TIERCE_EINVAL, "the space %s is open already", name);
+        else if (!other->closed && (module_contains(space_name(other), bytes_of(name)) || module_contains(bytes_of(name), space_name(other))))
+            return tierce__fail(TIERCE_EINVAL, "the spaces %s and %s would share keys: one's name is the start of the other's", name, other->name);
+    }
+    if (!space && core->space_count == TIERCE_MAX_SPACES)
+        return tierce__fail(TIERCE_ETOOBIG, "a cache has at most %d spaces", TIERCE_MAX_SPACES);
+    if (!space && !(space = new_space(core, name)))
+        return tierce__out_of_memory();
+    if ((result = configure(space, options)) < 0)
+        return result;
+    core->longest_second_delete_ms = max_i64(core->longest_second_delete_ms, space->options.second_delete_ms);
+    *opened = space;
+    return TIERCE_OK;
+}
+
+void tierce__end_flights(struct core *core, const tierce_space *space) {
+    struct list *live = &core->live_flights;
+    for (struct list *node = live->next, *next; node != live; node = next) {
+        struct flight *flight = CONTAINER_OF(node, struct flight, live);
+        next = node->next;
+        if ((space && flight->space != space) || flight->state == FLIGHT_DONE)
+            continue;
+        /* A running load may still fill Redis, but nobody waits for it. */
+        while (!list_empty(&flight->waiters))
+            tierce__give_up(CONTAINER_OF(flight->waiters.next, struct call, node), TIERCE_ECLOSED, "closed while the read waited");
+        if (flight->state != FLIGHT_LOADING)
+            tierce__flight_end(flight);
+    }
+}
+
+void tierce__space_close(tierce_space *space) {
+    space->closed = true;
+    void_copies(space);
+    tierce__raise_floor(space);
+    tierce__warm_stop(space);
+    tierce__filter_lose(space);
+    tierce__end_flights(space->core, space);
+    retire_options(space);
+}
+
+void tierce__space_free(tierce_space *space) {
+    tierce__warm_stop(space);
+    tierce__filter_free(space);
+    free((char *)space->options.fallback);
+    free(space);
+}

@@ -1,0 +1,340 @@
+/* What the parts of the core share. */
+#ifndef TIERCE_STATE_H
+#define TIERCE_STATE_H
+
+#include <stdatomic.h>
+
+#include "base/rate.h"
+#include "base/map.h"
+#include "redis/deployment.h"
+#include "redis/record.h"
+#include "redis/ring.h"
+#include "redis/sync.h"
+#include "store/entry.h"
+
+enum {
+    NAME_SIZE = TIERCE_MAX_NAME + 1,
+    MOST_BATCHED = 1024, /* the top of max_batch */
+    KEY_SIZE = 2 * NAME_SIZE + TIERCE_MAX_ID, /* namespace:space:id */
+};
+
+/* The last clear or tag invalidation under some name: on this node a
+ * generation, in a shard a position of its log. What is older is void. */
+struct mark {
+    _Atomic uint64_t loaded; /* for values that were loaded */
+    uint64_t written;        /* for those from `set`, which a second delete spares */
+};
+
+/* Invalidations in the order in which they fall due. */
+struct backlog {
+    struct list chunks;
+    size_t bytes;
+};
+
+/* The second deletes of one space, or of tags and modules. */
+struct repeats {
+    struct backlog backlog;
+    struct timer timer;
+    struct core *core;
+    tierce_space *space;
+    int64_t first_unlisted, last_unlisted; /* when those that did not fit are due; 0 if none */
+};
+
+struct outbox {
+    struct map items;
+    struct list by_age;  /* every item */
+    struct list ready;   /* items to send */
+    struct list delayed; /* items to try again */
+    struct list sent;    /* dispatches */
+    struct timer retry;
+    size_t marks, settings_sent, bytes;
+};
+
+struct shard {
+    struct list node;
+    struct core *core;
+    struct deployment deployment;
+    uint32_t added; /* the ring version that did */
+    bool retired, stopped;
+    bool on_trial; /* before it is added to the ring */
+    bool has_ring; /* it stores the ring that this node uses */
+    int64_t started_at;
+
+    /* Following the log. */
+    struct log_place place;
+    uint64_t era;
+    struct expectation sync;
+    struct timer poll;
+    uint64_t syncs;
+    struct server *asked_server; /* by the poll that is out */
+    uint64_t asked_ring;
+    bool wants_sync, offered_ring;
+    const struct server *server; /* the connection that last showed the witness */
+    uint32_t session;
+    uint64_t history;
+    int64_t caught_up_at; /* on that connection */
+    int64_t confirmed_at;
+
+    /* Copies of a generation before these were held across a gap, or into a new era. */
+    uint64_t gap_generation, era_generation;
+    /* Those from this one on were confirmed until then. */
+    uint64_t previous_gap_generation;
+    int64_t confirmed_before_gap, gap_at;
+
+    struct link waker, subscriber;
+    struct expectation wake, subscription;
+    uint64_t woken_for; /* a position */
+    int64_t listen_again_at;
+    bool subscriber_failing;
+
+    struct mark *tag_marks; /* NULL until the first */
+    struct map module_marks;
+    uint64_t void_before; /* stands in for marks that there was no memory for */
+
+    struct outbox outbox;
+    struct backlog journal; /* in a Cluster, what this node lately sent */
+    tierce_snapshot stats;
+};
+
+enum priority { PRIORITY_NORMAL, PRIORITY_OPTIONAL, PRIORITY_BACKGROUND, PRIORITIES };
+
+struct tierce_origin {
+    struct core *core;
+    struct list node, restless, hungry;
+    tierce_origin_options options;
+    int64_t timeout;
+    char name[NAME_SIZE];
+
+    size_t running, overdue;
+    struct list queue[PRIORITIES];
+    size_t queued[PRIORITIES];
+    double backlog[PRIORITIES]; /* the loader calls that those will take */
+    struct list nested;         /* flights that run on their parent's permit */
+    struct list scans;          /* jobs that wait for a permit */
+    struct list ready;          /* jobs that hold one, and wait for a worker */
+    int64_t usual_duration;
+    struct rate load_rate, outage_rate;
+    struct timer rate_timer;
+
+    int64_t failures; /* in a row */
+    uint64_t last_failed; /* the key's hash */
+    int64_t probe_at;
+
+    bool degraded;
+    int64_t overloaded_since, overloaded_at;
+    struct timer recovery;
+
+    void *workers; /* the driver's */
+    tierce_snapshot stats;
+};
+
+struct tierce_space {
+    /* All that a hit reads. */
+    _Alignas(CACHE_LINE) struct core *core;
+    _Atomic uint64_t floor; /* copies of an older generation need a closer look */
+    uint16_t index;
+
+    _Alignas(CACHE_LINE) struct map_node node;
+    char name[NAME_SIZE];
+    char prefix[2 * NAME_SIZE + 1]; /* namespace:space: */
+    size_t name_size, prefix_size;
+    bool closed;
+    tierce_space_options options;
+    uint64_t schema;
+    tierce_origin *origin, *own_origin;
+    struct mark cleared;
+    struct repeats repeats;
+    struct list queued; /* its flights in the guard's queue */
+    struct list warming;
+    struct filter *filter;
+    uint32_t revision; /* of the options */
+    size_t jobs, old_jobs;
+    tierce_snapshot stats;
+};
+
+struct core {
+    /* All that a hit reads. */
+    _Alignas(CACHE_LINE) struct store *store;
+    struct mark *tag_marks;
+    size_t tag_mask;
+    _Alignas(CACHE_LINE) _Atomic int64_t confirmed_until_ms; /* of every shard */
+
+    _Alignas(CACHE_LINE) struct timers timers;
+    struct hub hub;
+    struct notices notices;
+    struct mailbox *woken;
+    struct list hungry;
+
+    tierce_options options;
+    char key_namespace[NAME_SIZE];
+    size_t namespace_size; /* with its colon */
+    int64_t max_lag;
+    uint64_t random;
+    bool closing;
+
+    tierce_space **spaces;
+    size_t space_count;
+    struct map spaces_by_name;
+    struct list origins, restless;
+    uint64_t generation;
+    tierce_mode mode;
+    struct timer mode_timer;
+
+    struct map flights;
+    struct list live_flights, parked;
+    bool stirred; /* something that parked flights or waiting calls look at has changed */
+    size_t warm_flights, warm_bytes;
+    struct timer warm_timer;
+    struct rate absent_fills;
+
+    struct ring *ring; /* NULL without Redis */
+    uint64_t ring_count; /* that this node has used */
+    bool ring_settled; /* no shard that is up still accepts an older one */
+    struct shard *members[MAX_SHARDS];
+    struct list shards; /* the members, and those that were */
+    struct url *urls;
+    size_t url_count;
+    struct log_keys log_keys;
+    uint64_t log_length;
+    struct buffer batch;
+    bool wants_sync;
+
+    struct repeats repeats;
+    int64_t last_repeat_at, longest_second_delete_ms;
+    uint64_t write_count;
+    struct list writes, flushes, ring_changes; /* waiting calls */
+
+    /* Memory outside the store. */
+    size_t share; /* a tenth of the budget */
+    size_t flight_bytes, item_bytes, backlog_bytes, other_bytes, charged;
+};
+
+/* Where calls end: one for a blocking function, or for an async queue. */
+struct mailbox {
+    struct list ended;
+    size_t open;
+    bool asleep; /* set by the owner; cleared as the mailbox joins `woken` */
+    bool eager;  /* wake for each call, not only for the last or for a load */
+    struct mailbox *next_woken;
+    struct spare *borrowed; /* the owner must carry this connection's request */
+};
+
+/* A write's claim on an item of an outbox. */
+struct ticket {
+    struct list node;
+    struct call *call;
+    struct ticket *next;
+};
+
+enum role {
+    ROLE_GET,
+    ROLE_PEEK,
+    ROLE_LEND,  /* runs the loader itself */
+    ROLE_FETCH, /* takes the load away */
+    ROLE_WRITE, /* or anything else that is not a read */
+};
+
+/* One read or write of a user. Start it with call_init. */
+struct call {
+    struct list node;
+    struct timer timer;
+    struct mailbox *mailbox;
+    struct core *core;
+    enum role role;
+    bool ended;
+    int result;
+
+    /* A read. */
+    tierce_space *space;
+    struct key key;
+    tierce_value *value;
+    struct job *parent; /* whose loader is reading */
+    bool may_borrow;    /* a spare connection */
+    bool impatient;     /* TIERCE_BUSY in place of waiting for another's load */
+    struct job *job;    /* with TIERCE_LOAD */
+    int64_t deadline, joined_at;
+    uint64_t generation;
+    bool joined_unconfirmed;
+
+    /* A write. */
+    struct ticket ticket;
+    size_t tickets_open;
+    struct setting *setting;
+    uint64_t barrier;
+
+    /* An inspection, or a change of the ring. */
+    struct inspection *inspection;
+    const char *added, *removed;
+    struct shard *candidate;
+
+    char error[ERROR_SIZE]; /* last, and set only with a negative result */
+};
+
+static inline void call_init(struct call *call, struct mailbox *mailbox, enum role role) {
+    memset(call, 0, offsetof(struct call, error));
+    call->mailbox = mailbox;
+    call->role = role;
+}
+
+/* One permit of an origin: one call of a loader or scanner. */
+struct job {
+    struct list node;
+    tierce_origin *origin;
+    tierce_space *space;
+    tierce_loader load;
+    tierce_batch_loader load_many; /* used in place of `load` if set */
+    tierce_scan *scan;             /* or this is run */
+    void *user;
+    void *thread_data;  /* the driver's */
+    struct call *lender;
+    struct job *parent;
+    int64_t started_at;
+    uint32_t revision;
+    size_t open; /* loads not completed, plus one until the loader returns */
+    bool on_worker, fetched, overdue, has_permit;
+    size_t retried; /* its own loads that are back in the queue */
+    size_t count;
+    tierce_load *loads[];
+};
+
+static inline int64_t core_now(const struct core *core) {
+    return core->timers.now;
+}
+
+static inline int64_t core_now_ms(const struct core *core) {
+    return core->timers.now / MILLISECOND;
+}
+
+static inline struct bytes space_name(const tierce_space *space) {
+    return (struct bytes){space->name, space->name_size};
+}
+
+static inline bool space_has_loader(const tierce_space *space) {
+    return space->options.load || space->options.load_many;
+}
+
+static inline struct key space_key(const tierce_space *space, struct bytes id) {
+    return tierce__store_key(space->core->store, space->index, id.data, id.size);
+}
+
+static inline struct bytes key_id(const struct key *key) {
+    return (struct bytes){key->id, key->id_len};
+}
+
+/* Writes namespace:space:id. */
+static inline struct bytes redis_key(char *to, const tierce_space *space, struct bytes id) {
+    memcpy(to, space->prefix, space->prefix_size);
+    memcpy(to + space->prefix_size, id.data, id.size);
+    return (struct bytes){to, space->prefix_size + id.size};
+}
+
+/* A Redis key without its namespace, as the log and the ring know it. */
+static inline struct bytes key_name(const struct core *core, struct bytes key) {
+    return bytes_after(key, core->namespace_size);
+}
+
+static inline struct shard *shard_of(const struct core *core, struct bytes name) {
+    return core->members[tierce__ring_owner(core->ring, name)];
+}
+
+#endif

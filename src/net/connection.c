@@ -1,0 +1,369 @@
+#include "net/connection.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <openssl/ssl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "net/tls.h"
+
+enum { LOOP_READ_SIZE = 128 * 1024, CALLER_READ_SIZE = 16 * 1024 };
+
+static bool is_current(const struct connection *connection) {
+    return connection->session == connection->link->session;
+}
+
+static int system_error(void) {
+    return tierce__fail(TIERCE_EREDIS, "%s", strerrordesc_np(errno));
+}
+
+/* The loop closes the socket when it sees the link's change. */
+static void report_failure(struct connection *connection) {
+    struct net *net = connection->net;
+    char why[ERROR_SIZE];
+    snprintf(why, sizeof why, "%s", tierce_error());
+    net->enter(net);
+    if (is_current(connection))
+        tierce__link_close(connection->link, why);
+    net->leave(net);
+}
+
+/* ---- Bytes. The caller holds the connection's lock. ---- */
+
+/* TIERCE_PENDING if the socket is full. */
+static int send_taken(struct connection *connection) {
+    struct buffer *wire = &connection->wire;
+    struct buffer *taken = &connection->taken;
+    if (taken->size && connection->tls) {
+        int result = tierce__tls_write(connection->tls, (struct bytes){taken->data, taken->size}, wire);
+        tierce__buffer_reset(taken);
+        if (result < 0)
+            return result;
+    } else if (taken->size) { /* nothing is taken while the wire has bytes */
+        struct buffer empty = *wire;
+        *wire = *taken;
+        *taken = empty;
+    }
+    while (connection->sent < wire->size) {
+        ssize_t size = send(connection->fd, wire->data + connection->sent, wire->size - connection->sent, MSG_NOSIGNAL);
+        if (size < 0)
+            return errno == EAGAIN ? TIERCE_PENDING : system_error();
+        connection->sent += (size_t)size;
+    }
+    connection->sent = 0;
+    tierce__buffer_reset(wire);
+    return TIERCE_OK;
+}
+
+/* Points `bytes`, which gives the room to use, at what the server said.
+ * TIERCE_PENDING during the handshake. */
+static int receive(struct connection *connection, char *room, struct bytes *bytes) {
+    ssize_t size = recv(connection->fd, room, bytes->size, 0);
+    if (size == 0)
+        return tierce__fail(TIERCE_EREDIS, "the server closed the connection%s", connection->phase == PHASE_HANDSHAKE ? " during the TLS handshake" : "");
+    if (size < 0 && errno != EAGAIN)
+        return system_error();
+    *bytes = (struct bytes){room, size < 0 ? 0 : (size_t)size};
+    if (!connection->tls)
+        return TIERCE_OK;
+    connection->plain.size = 0;
+    int result = tierce__tls_read(connection->tls, *bytes, &connection->plain, &connection->wire);
+    *bytes = (struct bytes){connection->plain.data, connection->plain.size};
+    return result;
+}
+
+/* ---- On the loop ---- */
+
+static void push(struct connection *connection) {
+    int result = send_taken(connection);
+    if (result == TIERCE_PENDING)
+        event_add(connection->writable, NULL);
+    else if (result < 0)
+        report_failure(connection);
+}
+
+void tierce__connection_flush(struct connection *connection) {
+    struct net *net = connection->net;
+    pthread_mutex_lock(&connection->lock);
+    if (connection->phase >= PHASE_HANDSHAKE && connection->wire.size)
+        push(connection);
+    if (connection->phase == PHASE_OPEN && !connection->wire.size) {
+        net->enter(net);
+        if (is_current(connection))
+            tierce__link_take(connection->link, &connection->taken);
+        net->leave(net);
+        push(connection);
+    }
+    pthread_mutex_unlock(&connection->lock);
+}
+
+static void become_open(struct connection *connection) {
+    struct net *net = connection->net;
+    connection->phase = PHASE_OPEN;
+    net->enter(net);
+    if (is_current(connection))
+        tierce__link_connected(connection->link);
+    net->leave(net);
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *argument) {
+    (void)fd, (void)what;
+    struct connection *connection = argument;
+    struct net *net = connection->net;
+    char room[LOOP_READ_SIZE];
+    struct bytes bytes = {NULL, sizeof room};
+    pthread_mutex_lock(&connection->lock);
+    int result = receive(connection, room, &bytes);
+    if (result >= 0 && connection->tls && connection->wire.size)
+        push(connection);
+    if (result == TIERCE_OK && connection->phase == PHASE_HANDSHAKE)
+        become_open(connection);
+    pthread_mutex_unlock(&connection->lock);
+    if (result < 0) {
+        event_del(connection->readable);
+        report_failure(connection);
+    } else if (bytes.size) {
+        net->enter(net);
+        net->awake = true;
+        if (is_current(connection))
+            tierce__link_received(connection->link, bytes.data, bytes.size);
+        net->leave(net);
+    }
+}
+
+static int begin_talking(struct connection *connection) {
+    if (event_add(connection->readable, NULL) < 0)
+        return tierce__out_of_memory();
+    if (!connection->wants_tls) {
+        become_open(connection);
+        return TIERCE_OK;
+    }
+    connection->phase = PHASE_HANDSHAKE;
+    if (!connection->net->tls)
+        return tierce__fail(TIERCE_EREDIS, "it needs TLS, which no configured URL uses");
+    if (!(connection->tls = tierce__tls_start(connection->net->tls, connection->endpoint.host)))
+        return TIERCE_EREDIS;
+    int result = tierce__tls_read(connection->tls, bytes_of(""), &connection->plain, &connection->wire);
+    if (result >= 0)
+        push(connection);
+    return result;
+}
+
+static void close_socket(struct connection *connection) {
+    if (connection->readable)
+        event_free(connection->readable);
+    if (connection->writable)
+        event_free(connection->writable);
+    if (connection->fd >= 0)
+        close(connection->fd);
+    SSL_free(connection->tls);
+    connection->readable = connection->writable = NULL;
+    connection->fd = -1;
+    connection->tls = NULL;
+    connection->phase = PHASE_CLOSED;
+    connection->sent = 0;
+    tierce__buffer_free(&connection->taken);
+    tierce__buffer_free(&connection->wire);
+    tierce__buffer_free(&connection->plain);
+}
+
+static void on_writable(evutil_socket_t fd, short what, void *argument);
+
+static int connect_socket(struct connection *connection) {
+    struct event_base *base = connection->net->base;
+    const struct address *address = &connection->address;
+    close_socket(connection);
+    int fd = connection->fd = socket(address->storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return system_error();
+    if (address->storage.ss_family != AF_UNIX)
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    if (connect(fd, (const struct sockaddr *)&address->storage, address->size) < 0 && errno != EINPROGRESS)
+        return system_error();
+    connection->phase = PHASE_CONNECTING;
+    connection->readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, connection);
+    connection->writable = event_new(base, fd, EV_WRITE, on_writable, connection);
+    return connection->readable && connection->writable && event_add(connection->writable, NULL) == 0 ? TIERCE_OK : tierce__out_of_memory();
+}
+
+static void forget_resolution(struct connection *connection) {
+    if (connection->resolved)
+        event_free(connection->resolved);
+    tierce__resolution_release(connection->resolution);
+    connection->resolved = NULL;
+    connection->resolution = NULL;
+}
+
+/* With no address left, the last error stands. */
+static int connect_next(struct connection *connection) {
+    const struct resolution *resolution = connection->resolution;
+    while (resolution && connection->tried < resolution->count) {
+        size_t index = (connection->first_address + connection->tried++) % resolution->count;
+        connection->address = resolution->addresses[index];
+        if (connect_socket(connection) == TIERCE_OK)
+            return TIERCE_OK;
+    }
+    return TIERCE_EREDIS;
+}
+
+static void on_writable(evutil_socket_t fd, short what, void *argument) {
+    (void)what;
+    struct connection *connection = argument;
+    if (connection->phase != PHASE_CONNECTING) {
+        tierce__connection_flush(connection);
+        return;
+    }
+    int error = 0;
+    getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+    if (error)
+        tierce__fail(TIERCE_EREDIS, "%s", strerrordesc_np(error));
+    pthread_mutex_lock(&connection->lock);
+    if ((error ? connect_next(connection) : begin_talking(connection)) < 0)
+        report_failure(connection);
+    pthread_mutex_unlock(&connection->lock);
+}
+
+static int use_resolution(struct connection *connection) {
+    const struct resolution *resolution = connection->resolution;
+    connection->tried = 0;
+    connection->resolution_used = true;
+    if (!resolution->count)
+        return tierce__fail(TIERCE_EREDIS, "its name cannot be resolved: %s", gai_strerror(resolution->error));
+    return connect_next(connection);
+}
+
+static void on_resolved(evutil_socket_t fd, short what, void *argument) {
+    (void)fd, (void)what;
+    struct connection *connection = argument;
+    pthread_mutex_lock(&connection->lock);
+    if (atomic_load(&connection->resolution->done) && connection->phase == PHASE_RESOLVING && use_resolution(connection) < 0)
+        report_failure(connection);
+    pthread_mutex_unlock(&connection->lock);
+}
+
+static int resolve(struct connection *connection) {
+    /* A slow look-up outlasts the attempt that began it, and serves the next. */
+    if (connection->resolution && (connection->resolution_used || !endpoint_equal(&connection->resolution->endpoint, &connection->endpoint)))
+        forget_resolution(connection);
+    connection->resolution_used = false;
+    connection->phase = PHASE_RESOLVING;
+    if (!connection->resolution && !(connection->resolution = tierce__resolve(&connection->endpoint)))
+        return TIERCE_ESYSTEM;
+    if (atomic_load(&connection->resolution->done))
+        return use_resolution(connection);
+    if (!connection->resolved)
+        connection->resolved = event_new(connection->net->base, connection->resolution->fd, EV_READ, on_resolved, connection);
+    return connection->resolved && event_add(connection->resolved, NULL) == 0 ? TIERCE_OK : tierce__out_of_memory();
+}
+
+void tierce__connection_change(const struct change *change) {
+    struct connection *connection = change->connection;
+    if (change->session == connection->session) {
+        if (change->lend && connection->readable)
+            event_del(connection->readable);
+        return;
+    }
+    if (connection->fd >= 0)
+        shutdown(connection->fd, SHUT_RDWR); /* wakes a borrower, who holds the lock */
+    pthread_mutex_lock(&connection->lock);
+    connection->first_address += connection->phase == PHASE_CONNECTING && connection->tried == 1;
+    close_socket(connection);
+    connection->session = change->session;
+    connection->endpoint = change->endpoint;
+    connection->wants_tls = change->tls;
+    if (change->connect && change->leader)
+        connection->address = change->leader->address;
+    if (change->connect && (change->leader ? connect_socket(connection) : resolve(connection)) < 0)
+        report_failure(connection);
+    pthread_mutex_unlock(&connection->lock);
+}
+
+/* ---- On any thread ---- */
+
+size_t tierce__net_claim(struct net *net, struct connection **claimed, size_t most) {
+    size_t count = 0;
+    struct list all;
+    list_take(&all, &net->hub->writable);
+    while (!list_empty(&all)) {
+        struct link *link = CONTAINER_OF(all.next, struct link, writable);
+        struct connection *connection = link->transport;
+        list_remove(&link->writable);
+        list_append(&net->hub->writable, &link->writable);
+        /* Against the order of the locks, so it may only try. */
+        if (count == most || !connection || pthread_mutex_trylock(&connection->lock))
+            continue;
+        if (is_current(connection) && connection->phase == PHASE_OPEN && !connection->wire.size) {
+            tierce__link_take(link, &connection->taken);
+            claimed[count++] = connection;
+        } else {
+            pthread_mutex_unlock(&connection->lock);
+        }
+    }
+    return count;
+}
+
+void tierce__connection_send(struct connection *connection) {
+    struct net *net = connection->net;
+    int result = send_taken(connection);
+    if (result < 0)
+        report_failure(connection);
+    if (result == TIERCE_PENDING) {
+        net->enter(net);
+        if (is_current(connection))
+            tierce__link_wants_write(connection->link);
+        net->leave(net);
+    }
+    pthread_mutex_unlock(&connection->lock);
+}
+
+static int await_bytes(struct connection *connection, int64_t deadline, char *room, struct bytes *bytes) {
+    struct pollfd wanted = {.fd = connection->fd, .events = POLLIN};
+    struct timespec left = clock_timespec(max_i64(deadline - clock_now(), 0));
+    if (ppoll(&wanted, 1, &left, NULL) == 0)
+        return TIERCE_ETIMEDOUT;
+    return receive(connection, room, bytes);
+}
+
+void tierce__net_carry(struct net *net, struct link *link, int64_t deadline) {
+    struct connection *connection = link->transport;
+    if (link->state != LINK_READY || pthread_mutex_trylock(&connection->lock))
+        return;
+    tierce__link_take(link, &connection->taken);
+    int result = TIERCE_OK;
+    while (result == TIERCE_OK && is_current(connection) && !list_empty(&link->expected)) {
+        char room[CALLER_READ_SIZE];
+        struct bytes bytes = {NULL, sizeof room};
+        net->leave(net);
+        result = send_taken(connection);
+        if (result == TIERCE_OK)
+            result = await_bytes(connection, deadline, room, &bytes);
+        net->enter(net);
+        if (result == TIERCE_OK && is_current(connection))
+            tierce__link_received(link, bytes.data, bytes.size);
+    }
+    pthread_mutex_unlock(&connection->lock);
+}
+
+struct connection *tierce__connection_new(struct net *net, struct link *link) {
+    struct connection *connection = malloc(sizeof *connection);
+    if (!connection)
+        return NULL;
+    *connection = (struct connection){.net = net, .link = link, .fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    list_append(&net->connections, &connection->node);
+    return connection;
+}
+
+void tierce__connection_free(struct connection *connection) {
+    if (connection->fd >= 0)
+        shutdown(connection->fd, SHUT_RDWR); /* a forked child may hold it too */
+    close_socket(connection);
+    forget_resolution(connection);
+    pthread_mutex_destroy(&connection->lock);
+    free(connection);
+}

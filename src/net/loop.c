@@ -1,0 +1,130 @@
+/* The event loop, and how other threads get its attention. */
+#include <errno.h>
+#include <fcntl.h>
+#include <openssl/ssl.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "net/connection.h"
+
+enum { MOST_AT_ONCE = 16 };
+
+static void on_signal(evutil_socket_t fd, short what, void *argument) {
+    (void)what, (void)argument;
+    eventfd_read(fd, &(eventfd_t){0}); /* a timerfd is read in the same way */
+}
+
+/* libevent ends the process if it cannot get its own three descriptors. */
+static bool has_descriptors(int fd) {
+    int copies[3];
+    bool enough = true;
+    for (size_t i = 0; i < COUNT_OF(copies); i++)
+        enough &= (copies[i] = fcntl(fd, F_DUPFD_CLOEXEC, 0)) >= 0;
+    for (size_t i = 0; i < COUNT_OF(copies); i++)
+        if (copies[i] >= 0)
+            close(copies[i]);
+    return enough;
+}
+
+int tierce__net_init(struct net *net, struct hub *hub) {
+    net->hub = hub;
+    net->alarm_at = NEVER;
+    net->awake = true;
+    list_init(&net->connections);
+    net->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    net->alarm_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    if (net->wake_fd < 0 || net->alarm_fd < 0 || !has_descriptors(net->wake_fd))
+        return tierce__fail(TIERCE_ESYSTEM, "cannot get a file descriptor: %s", strerrordesc_np(errno));
+    struct event_config *config = event_config_new();
+    if (!config)
+        return tierce__out_of_memory();
+    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
+    net->base = event_base_new_with_config(config);
+    event_config_free(config);
+    if (!net->base)
+        return tierce__out_of_memory();
+    net->wake = event_new(net->base, net->wake_fd, EV_READ | EV_PERSIST, on_signal, NULL);
+    net->alarm = event_new(net->base, net->alarm_fd, EV_READ | EV_PERSIST, on_signal, NULL);
+    if (!net->wake || !net->alarm || event_add(net->wake, NULL) < 0 || event_add(net->alarm, NULL) < 0)
+        return tierce__out_of_memory();
+    return TIERCE_OK;
+}
+
+void tierce__net_free(struct net *net) {
+    for (struct list *node; (node = list_pop(&net->connections));)
+        tierce__connection_free(CONTAINER_OF(node, struct connection, node));
+    if (net->wake)
+        event_free(net->wake);
+    if (net->alarm)
+        event_free(net->alarm);
+    if (net->base)
+        event_base_free(net->base);
+    if (net->wake_fd >= 0)
+        close(net->wake_fd);
+    if (net->alarm_fd >= 0)
+        close(net->alarm_fd);
+    SSL_CTX_free(net->tls);
+}
+
+void tierce__net_wake(struct net *net) {
+    eventfd_write(net->wake_fd, 1);
+}
+
+bool tierce__net_plan(struct net *net) {
+    const struct hub *hub = net->hub;
+    /* An alarm that is early costs one idle turn, so it is never moved back. */
+    int64_t next = timers_next(hub->timers);
+    if (next < net->alarm_at) {
+        net->alarm_at = next;
+        timerfd_settime(net->alarm_fd, TFD_TIMER_ABSTIME, &(struct itimerspec){.it_value = clock_timespec(next)}, NULL);
+    }
+    if (net->awake || (list_empty(&hub->changed) && list_empty(&hub->writable)))
+        return false;
+    net->awake = true;
+    return true;
+}
+
+static bool take_change(struct net *net, struct change *change) {
+    struct link *link = CONTAINER_OF(list_pop(&net->hub->changed), struct link, changed);
+    if (!link->transport && link->state != LINK_IDLE && !(link->transport = tierce__connection_new(net, link)))
+        tierce__link_close(link, "out of memory");
+    *change = (struct change){.connection = link->transport,
+                              .leader = link->leader ? link->leader->transport : NULL,
+                              .endpoint = link->endpoint,
+                              .session = link->session,
+                              .connect = link->state == LINK_CONNECTING,
+                              .tls = link->tls,
+                              .lend = link->spare && link->state == LINK_READY};
+    return change->connection;
+}
+
+void tierce__net_turn(struct net *net, void (*step)(struct net *net)) {
+    struct hub *hub = net->hub;
+    struct change changes[MOST_AT_ONCE];
+    struct connection *claimed[MOST_AT_ONCE];
+    struct connection *contested[MOST_AT_ONCE];
+    size_t change_count = 0;
+    size_t contested_count = 0;
+
+    net->enter(net);
+    if (net->alarm_at <= hub->timers->now)
+        net->alarm_at = NEVER;
+    step(net);
+    while (change_count < MOST_AT_ONCE && !list_empty(&hub->changed))
+        change_count += take_change(net, &changes[change_count]);
+    size_t claimed_count = tierce__net_claim(net, claimed, MOST_AT_ONCE);
+    while (contested_count < MOST_AT_ONCE && !list_empty(&hub->writable))
+        contested[contested_count++] = CONTAINER_OF(list_pop(&hub->writable), struct link, writable)->transport;
+    net->awake = false;
+    net->leave(net);
+
+    for (size_t i = 0; i < claimed_count; i++)
+        tierce__connection_send(claimed[i]);
+    for (size_t i = 0; i < change_count; i++)
+        tierce__connection_change(&changes[i]);
+    for (size_t i = 0; i < contested_count; i++)
+        tierce__connection_flush(contested[i]);
+    event_base_loop(net->base, EVLOOP_ONCE);
+}

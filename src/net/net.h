@@ -1,0 +1,48 @@
+/* Sockets for links. One thread runs the loop: it connects, reads and closes.
+ * Any thread may write, and carry a request on a spare link. */
+#ifndef TIERCE_NET_H
+#define TIERCE_NET_H
+
+#include <event2/event.h>
+#include <openssl/types.h>
+
+#include "redis/link.h"
+
+struct connection;
+
+struct net {
+    struct hub *hub;
+    /* Begin and end a step on the links' owner. A connection's lock is taken first. */
+    void (*enter)(struct net *net);
+    void (*leave)(struct net *net);
+
+    struct event_base *base;
+    struct event *wake, *alarm;
+    int wake_fd, alarm_fd;
+    int64_t alarm_at;
+    bool awake; /* the loop will look at the hub again without being told */
+    SSL_CTX *tls;
+    struct list connections;
+};
+
+/* After a failure, still free it. */
+int tierce__net_init(struct net *net, struct hub *hub);
+void tierce__net_free(struct net *net);
+
+/* One turn of the loop: the hub's work, then a wait for the next event. */
+void tierce__net_turn(struct net *net, void (*step)(struct net *net));
+
+/* Inside a step, at its end. True if tierce__net_wake must follow, after it. */
+bool tierce__net_plan(struct net *net);
+void tierce__net_wake(struct net *net);
+
+/* Inside a step: takes the output of up to `most` links that nobody else is
+ * writing. Pass each to tierce__connection_send after the step. */
+size_t tierce__net_claim(struct net *net, struct connection **claimed, size_t most);
+void tierce__connection_send(struct connection *connection);
+
+/* Inside a step, which it leaves while it waits: sends a spare link's request
+ * and reads the reply, until the deadline. */
+void tierce__net_carry(struct net *net, struct link *link, int64_t deadline);
+
+#endif

@@ -1,0 +1,268 @@
+/* Queues. Reads that miss L1 are gathered without the lock, and enter the core
+ * together at the next poll, which also writes them to Redis itself. */
+#include <errno.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "core/call.h"
+#include "core/outbox.h"
+#include "runtime/hit.h"
+#include "runtime/write_plan.h"
+
+enum { MOST_SPARE_REQUESTS = 1024, KEPT_VALUE_BYTES = 4096, MOST_ROUNDS = 4 };
+
+struct tierce_request {
+    struct list node; /* among its queue's open or spare ones */
+    tierce_queue *queue;
+    void (*callback)(const tierce_reply *reply, void *user);
+    void *user;
+    int64_t timeout_ms;
+    bool started, cancelled;
+    struct buffer id;
+    tierce_value value;
+    struct call call;
+};
+
+struct tierce_queue {
+    struct sleeper sleeper;
+    tierce *cache;
+    struct list gathered; /* calls that the core has not seen */
+    struct list open, spare;
+    size_t spare_count;
+    bool polling, signalled, closing;
+};
+
+static tierce_request *request_at(struct list *node) {
+    return CONTAINER_OF(node, tierce_request, node);
+}
+
+static tierce_request *request_of(struct call *call) {
+    return CONTAINER_OF(call, tierce_request, call);
+}
+
+static void free_request(tierce_request *request) {
+    tierce_value_free(&request->value);
+    tierce__buffer_free(&request->id);
+    free(request);
+}
+
+static void recycle(tierce_request *request) {
+    tierce_queue *queue = request->queue;
+    list_remove(&request->node);
+    if (queue->spare_count == MOST_SPARE_REQUESTS) {
+        free_request(request);
+        return;
+    }
+    if (request->value.capacity > KEPT_VALUE_BYTES)
+        tierce_value_free(&request->value);
+    list_append(queue->spare.next, &request->node);
+    queue->spare_count++;
+}
+
+static int check_async(const tierce_async *async, const tierce *cache) {
+    if (!async || !async->queue || !async->callback || async->queue->cache != cache)
+        return tierce__fail(TIERCE_EINVAL, "tierce_async needs a callback and a queue of this cache");
+    return async->queue->closing ? tierce__fail(TIERCE_ECLOSED, "the queue is closing") : TIERCE_OK;
+}
+
+static tierce_request *open_request(const tierce_async *async, enum role role) {
+    tierce_queue *queue = async->queue;
+    struct list *node = list_pop(&queue->spare);
+    tierce_request *request = node ? request_at(node) : calloc(1, sizeof *request);
+    queue->spare_count -= node != NULL;
+    if (!request)
+        return NULL;
+    request->queue = queue;
+    request->callback = async->callback;
+    request->user = async->user;
+    request->timeout_ms = async->timeout_ms;
+    request->started = request->cancelled = false;
+    request->value = (tierce_value){.data = request->value.data, .capacity = request->value.capacity};
+    call_init(&request->call, &queue->sleeper.mailbox, role);
+    list_append(&queue->open, &request->node);
+    return request;
+}
+
+static void ask_for_poll(tierce_queue *queue) {
+    if (queue->polling || queue->signalled)
+        return;
+    queue->signalled = true;
+    eventfd_write(queue->sleeper.fd, 1);
+}
+
+static int read_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit, tierce_async *async, enum role role) {
+    struct key key;
+    int result = tierce__hit(space, id, id_len, hit, &key);
+    if (result != TIERCE_MISS || (result = check_async(async, cache_of(space))) < 0)
+        return result;
+    tierce_request *request = open_request(async, role);
+    if (!request)
+        return tierce__out_of_memory();
+    tierce__buffer_reset(&request->id);
+    buffer_append(&request->id, id, id_len);
+    if (request->id.failed) {
+        recycle(request);
+        return tierce__out_of_memory();
+    }
+    struct call *call = &request->call;
+    call->space = space;
+    call->key = key;
+    call->key.id = request->id.data;
+    call->value = &request->value;
+    call->impatient = role == ROLE_FETCH && async->timeout_ms == TIERCE_OFF;
+    list_append(&async->queue->gathered, &call->node);
+    ask_for_poll(async->queue);
+    async->request = request;
+    return TIERCE_PENDING;
+}
+
+int tierce_get_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit, tierce_async *async) {
+    return read_async(space, id, id_len, hit, async, ROLE_GET);
+}
+
+int tierce_peek_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit, tierce_async *async) {
+    return read_async(space, id, id_len, hit, async, ROLE_PEEK);
+}
+
+int tierce_fetch_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit, tierce_async *async) {
+    return read_async(space, id, id_len, hit, async, ROLE_FETCH);
+}
+
+int tierce__write_async(struct write_plan *plan, tierce_async *async) {
+    int result = tierce__write_check(plan);
+    if (result < 0)
+        return result;
+    result = check_async(async, plan->cache);
+    tierce_request *request = result < 0 ? NULL : open_request(async, ROLE_WRITE);
+    if (!request) {
+        if (plan->setting)
+            tierce__setting_free(&plan->cache->core, plan->setting);
+        return result < 0 ? result : tierce__out_of_memory();
+    }
+    struct call *call = &request->call;
+    request->started = true;
+    tierce__enter(plan->cache);
+    tierce__write_start(plan, call);
+    result = call->ended ? tierce__result_of(call) : TIERCE_PENDING;
+    if (call->ended)
+        list_remove(&call->node);
+    tierce__leave(plan->cache, IO_THREAD_WRITES);
+    if (result == TIERCE_PENDING)
+        async->request = request;
+    else
+        recycle(request);
+    return result;
+}
+
+void tierce_cancel(tierce_request *request) {
+    if (!request || request->cancelled || tierce__check_cache(request->queue->cache) < 0)
+        return;
+    request->cancelled = true;
+    if (!request->started)
+        return;
+    tierce__enter(request->queue->cache);
+    tierce__cancel(&request->call);
+    tierce__leave(request->queue->cache, IO_THREAD_WRITES);
+}
+
+static void call_back(tierce_request *request) {
+    struct call *call = &request->call;
+    tierce_reply reply = {.result = call->result,
+                          .error = call->result < 0 ? call->error : NULL,
+                          .value = request->value,
+                          .load = call->result == TIERCE_LOAD ? call->job->loads[0] : NULL};
+    if (request->cancelled && reply.load) {
+        tierce__enter(request->queue->cache);
+        tierce__load_complete(reply.load, OUTCOME_ABANDONED, bytes_of(""));
+        tierce__leave(request->queue->cache, IO_THREAD_WRITES);
+    }
+    if (request->cancelled)
+        reply = (tierce_reply){.result = TIERCE_ECANCELED, .error = tierce_result_text(TIERCE_ECANCELED)};
+    request->cancelled = true; /* too late for that */
+    request->callback(&reply, request->user);
+    recycle(request);
+}
+
+static void start_gathered(tierce_queue *queue) {
+    for (struct list *node; (node = list_pop(&queue->gathered));) {
+        tierce_request *request = request_of(call_at(node));
+        request->started = true;
+        if (request->cancelled)
+            list_append(&queue->sleeper.mailbox.ended, node);
+        else
+            tierce__read(&request->call, from_ms(max_i64(request->timeout_ms, 0)));
+    }
+}
+
+int tierce_poll(tierce_queue *queue) {
+    int result = tierce__check_cache(queue ? queue->cache : NULL);
+    if (result < 0 || queue->polling)
+        return result < 0 ? result : tierce__fail(TIERCE_EINVAL, "tierce_poll was called from its own callback");
+    struct mailbox *mailbox = &queue->sleeper.mailbox;
+    eventfd_read(queue->sleeper.fd, &(eventfd_t){0});
+    queue->polling = true;
+    queue->signalled = false;
+    int count = 0;
+    bool more = true;
+    for (int round = 0; more && round <= MOST_ROUNDS; round++) {
+        struct list ended;
+        list_init(&ended);
+        tierce__enter(queue->cache);
+        mailbox->asleep = false;
+        start_gathered(queue);
+        tierce__core_settle(&queue->cache->core);
+        more = !list_empty(&mailbox->ended);
+        mailbox->asleep = !more;
+        if (round < MOST_ROUNDS) /* or the caller's loop would never get its turn */
+            list_splice(&ended, &mailbox->ended);
+        tierce__leave(queue->cache, THIS_THREAD_WRITES);
+        for (struct list *node; (node = list_pop(&ended)); count++)
+            call_back(request_of(call_at(node)));
+    }
+    queue->polling = false;
+    if (more)
+        ask_for_poll(queue);
+    return count;
+}
+
+int tierce_queue_open(tierce_queue **opened, tierce *cache) {
+    int result = tierce__check_cache(cache);
+    if (result < 0 || !opened)
+        return result < 0 ? result : tierce__fail(TIERCE_EINVAL, "the place for the queue is NULL");
+    tierce_queue *queue = *opened = calloc(1, sizeof *queue);
+    if (!queue)
+        return tierce__out_of_memory();
+    if ((queue->sleeper.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) {
+        free(queue);
+        *opened = NULL;
+        return tierce__fail(TIERCE_ESYSTEM, "cannot get a file descriptor: %s", strerrordesc_np(errno));
+    }
+    queue->cache = cache;
+    queue->sleeper.mailbox.eager = queue->sleeper.mailbox.asleep = true;
+    list_init(&queue->sleeper.mailbox.ended);
+    list_init(&queue->gathered);
+    list_init(&queue->open);
+    list_init(&queue->spare);
+    return TIERCE_OK;
+}
+
+int tierce_queue_fd(const tierce_queue *queue) {
+    return queue->sleeper.fd;
+}
+
+void tierce_queue_close(tierce_queue *queue) {
+    if (!queue || tierce__check_cache(queue->cache) < 0)
+        return;
+    queue->closing = true;
+    for (struct list *node = queue->open.next; node != &queue->open; node = node->next)
+        tierce_cancel(request_at(node));
+    tierce_poll(queue);
+    while (atomic_load(&queue->sleeper.wakers))
+        sched_yield();
+    for (struct list *node; (node = list_pop(&queue->spare));)
+        free_request(request_at(node));
+    close(queue->sleeper.fd);
+    free(queue);
+}

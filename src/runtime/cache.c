@@ -1,0 +1,244 @@
+/* Opening and closing caches, spaces and origins; the I/O and log threads. */
+#include "runtime/cache.h"
+
+#include <stdlib.h>
+#include <sys/random.h>
+
+#include "base/thread.h"
+#include "net/tls.h"
+#include "options/options.h"
+#include "runtime/hit.h"
+
+int tierce__check_cache(const tierce *cache) {
+    if (!cache)
+        return tierce__fail(TIERCE_EINVAL, "the cache is NULL");
+    if (cache->forks != tierce__forks)
+        return tierce__fail(TIERCE_EFORKED, "the cache was opened before a fork: open one in the child");
+    return TIERCE_OK;
+}
+
+int tierce__check_space(const tierce_space *space) {
+    return space ? tierce__check_cache(cache_of(space)) : tierce__fail(TIERCE_EINVAL, "the space is NULL");
+}
+
+int tierce__check_key(const tierce_space *space, const char *id, size_t id_len) {
+    int result = tierce__check_space(space);
+    return result < 0 ? result : tierce__check_id(id, id_len);
+}
+
+static tierce *cache_of_net(struct net *net) {
+    return CONTAINER_OF(net, tierce, net);
+}
+
+static void enter_for_net(struct net *net) {
+    tierce__enter(cache_of_net(net));
+}
+
+static void leave_for_net(struct net *net) {
+    tierce__leave(cache_of_net(net), IO_THREAD_WRITES);
+}
+
+static void run_timers(struct net *net) {
+    struct core *core = &cache_of_net(net)->core;
+    tierce__timers_run(&core->timers);
+    tierce__core_settle(core);
+}
+
+static void *run_io(void *argument) {
+    tierce *cache = argument;
+    while (!atomic_load(&cache->stopping))
+        tierce__net_turn(&cache->net, run_timers);
+    return NULL;
+}
+
+static void *run_log(void *argument) {
+    tierce *cache = argument;
+    struct core *core = &cache->core;
+    pthread_mutex_lock(&cache->lock);
+    while (core->notices.lines.size || !cache->stopping) {
+        struct buffer lines = core->notices.lines;
+        if (!lines.size) {
+            pthread_cond_wait(&cache->has_notices, &cache->lock);
+            continue;
+        }
+        core->notices.lines = (struct buffer){0};
+        pthread_mutex_unlock(&cache->lock);
+        for (const char *line = lines.data; line < lines.data + lines.size; line += strlen(line + 1) + 2)
+            core->options.log((tierce_log_level)line[0], line + 1, core->options.log_user);
+        tierce__buffer_free(&lines);
+        pthread_mutex_lock(&cache->lock);
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return NULL;
+}
+
+static bool uses_tls(const struct core *core) {
+    for (size_t i = 0; i < core->url_count; i++)
+        if (core->urls[i].tls)
+            return true;
+    return false;
+}
+
+static int start(tierce *cache, const tierce_options *given) {
+    struct core *core = &cache->core;
+    const tierce_options *options = &core->options;
+    uint64_t seed = 0;
+    bool seeded = getrandom(&seed, sizeof seed, 0) == sizeof seed;
+    cache->net.enter = enter_for_net;
+    cache->net.leave = leave_for_net;
+    core_begin(core, clock_now());
+    int started = tierce__core_start(core, given, seed);
+    int result = tierce__net_init(&cache->net, &core->hub);
+    if (result < 0 || (result = started) < 0 || (result = tierce__hits_start(cache)) < 0)
+        return result;
+    if (!seeded)
+        return tierce__fail(TIERCE_ESYSTEM, "the system gives no random numbers");
+    if (!uses_tls(core) && (options->tls_ca || options->tls_cert || options->tls_key))
+        return tierce__fail(TIERCE_EINVAL, "a TLS option is set, but the Redis URL does not start with rediss");
+    if (uses_tls(core) && !(cache->net.tls = tierce__tls_context(options)))
+        return TIERCE_EINVAL;
+    if (options->log) {
+        if ((result = tierce__thread_start(&cache->log_thread, "tierce-log", run_log, cache)) < 0)
+            return result;
+        cache->has_log_thread = true;
+    }
+    result = tierce__thread_start(&cache->io_thread, "tierce-io", run_io, cache);
+    cache->has_io_thread = result == TIERCE_OK;
+    return result;
+}
+
+/* Returns how many invalidations never reached Redis. */
+static size_t destroy(tierce *cache) {
+    pthread_mutex_lock(&cache->lock);
+    cache->stopping = true;
+    cache->core.notices.wanted = false;
+    pthread_cond_signal(&cache->has_notices);
+    pthread_mutex_unlock(&cache->lock);
+    if (cache->has_io_thread) {
+        tierce__net_wake(&cache->net);
+        pthread_join(cache->io_thread, NULL);
+    }
+    if (cache->has_log_thread)
+        pthread_join(cache->log_thread, NULL);
+    size_t unsent = tierce__core_stop(&cache->core);
+    tierce__net_free(&cache->net);
+    tierce__hits_free(cache);
+    tierce__core_free(&cache->core);
+    pthread_cond_destroy(&cache->has_notices);
+    pthread_mutex_destroy(&cache->lock);
+    free(cache);
+    return unsent;
+}
+
+int tierce_open(tierce **opened, const tierce_options *options) {
+    if (!opened)
+        return tierce__fail(TIERCE_EINVAL, "the place for the cache is NULL");
+    tierce *cache = aligned_alloc(CACHE_LINE, sizeof *cache);
+    *opened = NULL;
+    if (!cache)
+        return tierce__out_of_memory();
+    memset(cache, 0, sizeof *cache);
+    pthread_mutex_init(&cache->lock, NULL);
+    pthread_cond_init(&cache->has_notices, NULL);
+    int result = start(cache, options);
+    if (result < 0)
+        destroy(cache);
+    else
+        *opened = cache;
+    return result;
+}
+
+static void drain(tierce *cache, int64_t from) {
+    struct core *core = &cache->core;
+    int64_t deadline = max_i64(from, core_now(core)) + core->hub.timeout + 5 * MILLISECOND;
+    while (!tierce__core_drained(core) && core_now(core) < deadline)
+        tierce__pause(cache);
+}
+
+int tierce_close(tierce *cache) {
+    int result = cache ? tierce__check_cache(cache) : TIERCE_OK;
+    if (!cache || result < 0) /* a child must not touch its parent's sockets or locks */
+        return result;
+    if (tierce__current_job(cache))
+        return tierce__fail(TIERCE_EINVAL, "a loader cannot close its own cache");
+    struct core *core = &cache->core;
+    tierce__enter(cache);
+    tierce__core_refuse(core);
+    drain(cache, core->last_repeat_at);
+    while (atomic_load(&cache->callers))
+        tierce__pause(cache);
+    tierce__leave(cache, THIS_THREAD_WRITES);
+    tierce__join_workers(cache);
+    tierce__enter(cache);
+    if (!core->item_bytes)
+        drain(cache, 0); /* what the last loaders fill */
+    tierce__leave(cache, THIS_THREAD_WRITES);
+    size_t unsent = destroy(cache);
+    return unsent ? tierce__fail(TIERCE_QUEUED, "%zu invalidations never reached Redis", unsent) : TIERCE_OK;
+}
+
+int tierce_origin_open(tierce_origin **origin, tierce *cache, const char *name, const tierce_origin_options *options) {
+    int result = tierce__check_cache(cache);
+    if (result < 0 || !origin)
+        return result < 0 ? result : tierce__fail(TIERCE_EINVAL, "the place for the origin is NULL");
+    *origin = NULL;
+    tierce__enter(cache);
+    result = tierce__origin_open(&cache->core, origin, name, options);
+    tierce__leave(cache, IO_THREAD_WRITES);
+    return result;
+}
+
+int tierce_space_open(tierce_space **space, tierce *cache, const char *name, const tierce_space_options *options) {
+    int result = tierce__check_cache(cache);
+    if (result < 0 || !space)
+        return result < 0 ? result : tierce__fail(TIERCE_EINVAL, "the place for the space is NULL");
+    *space = NULL;
+    tierce__enter(cache);
+    result = tierce__space_open(&cache->core, space, name, options);
+    tierce__leave(cache, IO_THREAD_WRITES);
+    return result;
+}
+
+static int change_space(tierce_space *space, bool closes, const tierce_space_options *options) {
+    int result = tierce__check_space(space);
+    if (result < 0)
+        return result;
+    tierce *cache = cache_of(space);
+    if (tierce__current_job(cache))
+        return tierce__fail(TIERCE_EINVAL, "a loader cannot update or close a space");
+    tierce__enter(cache);
+    if (closes)
+        tierce__space_close(space);
+    else
+        result = tierce__space_update(space, options);
+    while (result == TIERCE_OK && space->old_jobs)
+        tierce__pause(cache);
+    tierce__leave(cache, IO_THREAD_WRITES);
+    return result;
+}
+
+int tierce_space_update(tierce_space *space, const tierce_space_options *options) {
+    return change_space(space, false, options);
+}
+
+int tierce_space_close(tierce_space *space) {
+    return change_space(space, true, NULL);
+}
+
+const char *tierce_space_name(const tierce_space *space) {
+    return space->name;
+}
+
+const char *tierce_origin_name(const tierce_origin *origin) {
+    return origin->name;
+}
+
+int tierce_set_mode(tierce *cache, tierce_mode mode, int64_t for_ms) {
+    int result = tierce__check_cache(cache);
+    if (result < 0)
+        return result;
+    tierce__enter(cache);
+    result = tierce__set_mode(&cache->core, mode, for_ms);
+    tierce__leave(cache, IO_THREAD_WRITES);
+    return result;
+}

@@ -1,0 +1,76 @@
+/* A cache: the core behind one mutex, run by whichever thread has work. */
+#ifndef TIERCE_CACHE_H
+#define TIERCE_CACHE_H
+
+#include <pthread.h>
+#include <semaphore.h>
+
+#include "core/core.h"
+#include "net/net.h"
+
+struct tierce {
+    struct core core;
+
+    /* What hits read: see hit.h. */
+    _Alignas(CACHE_LINE) struct local **locals;
+    int64_t coarse_slack; /* how far the coarse clock may lag */
+    unsigned forks;       /* of this process, when the cache was opened */
+
+    _Alignas(CACHE_LINE) pthread_mutex_t lock;
+    struct net net;
+    pthread_t io_thread, log_thread;
+    bool has_io_thread, has_log_thread;
+    atomic_bool stopping;
+    pthread_cond_t has_notices;
+    atomic_size_t callers; /* inside blocking calls */
+    size_t local_count;
+};
+
+/* How a mailbox's owner is woken: by its semaphore, or its queue's descriptor. */
+struct sleeper {
+    struct mailbox mailbox;
+    sem_t semaphore;
+    int fd;
+    atomic_int wakers; /* threads that are about to write to it */
+    bool all_ended;
+};
+
+/* The times that this process has been the child of a fork. */
+extern unsigned tierce__forks;
+
+static inline tierce *cache_of(const tierce_space *space) {
+    return CONTAINER_OF(space->core, tierce, core);
+}
+
+/* TIERCE_OK, or an error if the cache is NULL or was inherited. */
+int tierce__check_cache(const tierce *cache);
+int tierce__check_space(const tierce_space *space);
+int tierce__check_key(const tierce_space *space, const char *id, size_t id_len);
+
+/* step.c. A step's end performs its effects. Who writes to Redis: the I/O thread,
+ * which merges what many callers ask, or this thread, which saves waking it. */
+enum writer { IO_THREAD_WRITES, THIS_THREAD_WRITES };
+void tierce__enter(tierce *cache);
+void tierce__leave(tierce *cache, enum writer writer);
+
+/* For the rare waits on other threads: leaves the step, sleeps a moment, and enters again. */
+void tierce__pause(tierce *cache);
+
+/* Begins a step in which to make blocking calls on the sleeper's mailbox. */
+void tierce__enter_blocking(tierce *cache, struct sleeper *sleeper);
+
+/* Ends that step, and returns once they have all ended. `loader` is for a call that lends. */
+void tierce__await(tierce *cache, struct sleeper *sleeper, enum writer writer, tierce_loader loader, void *user);
+
+/* The call's result, with tierce_error set from it. */
+int tierce__result_of(const struct call *call);
+
+/* workers.c */
+struct job *tierce__current_job(const tierce *cache);
+/* Outside a step. `own`, if set, replaces the loader of the job. */
+int tierce__run_job(struct job *job, tierce_loader own, void *user);
+/* Inside a step: gives ready jobs to workers, and returns the semaphore to post, or NULL at the end. */
+sem_t *tierce__feed_worker(tierce *cache);
+void tierce__join_workers(tierce *cache);
+
+#endif

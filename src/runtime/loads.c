@@ -1,0 +1,67 @@
+/* What a loader calls. Until it completes a load, the load is its own and needs no lock. */
+#include "core/flight.h"
+#include "options/options.h"
+#include "runtime/cache.h"
+
+tierce_id tierce_load_id(const tierce_load *load) {
+    return (tierce_id){load->flight->key.id, load->flight->key.id_len};
+}
+
+int64_t tierce_load_time_left_ms(const tierce_load *load) {
+    return max_i64(load->deadline - clock_now(), 0) / MILLISECOND;
+}
+
+void *tierce_load_thread_data(const tierce_load *load) {
+    return load->job->thread_data;
+}
+
+static int spoil_on_error(tierce_load *load, int result) {
+    if (result < 0)
+        load->spoiled = result;
+    return result;
+}
+
+int tierce_load_ttl(tierce_load *load, int64_t ttl_ms) {
+    load->ttl_ms = ttl_ms;
+    return spoil_on_error(load, tierce__check_ttl(ttl_ms));
+}
+
+int tierce_load_tag(tierce_load *load, const char *tag, size_t tag_len) {
+    return spoil_on_error(load, tierce__tags_add(&load->tags, (struct bytes){tag, tag_len}));
+}
+
+void tierce_load_version(tierce_load *load, uint64_t version) {
+    load->version = version;
+}
+
+static int complete(tierce_load *load, enum outcome outcome, struct bytes data) {
+    if (!load)
+        return tierce__fail(TIERCE_EINVAL, "the load is NULL");
+    tierce *cache = cache_of(load->flight->space);
+    int result = tierce__check_cache(cache);
+    if (result < 0)
+        return result;
+    tierce__enter(cache);
+    bool in_batch = load->job && load->job->count > 1; /* whose fills are better merged */
+    result = tierce__load_complete(load, outcome, data);
+    tierce__leave(cache, in_batch ? IO_THREAD_WRITES : THIS_THREAD_WRITES);
+    return result;
+}
+
+int tierce_load_value(tierce_load *load, const void *data, size_t size) {
+    if (size && !data)
+        return complete(load, OUTCOME_REJECTED, bytes_of("the loader's value is NULL"));
+    return complete(load, OUTCOME_VALUE, (struct bytes){size ? data : "", size});
+}
+
+int tierce_load_absent(tierce_load *load) {
+    return complete(load, OUTCOME_ABSENT, bytes_of(""));
+}
+
+int tierce_load_fail(tierce_load *load, const char *why) {
+    return complete(load, OUTCOME_FAILED, bytes_of(why ? why : "the loader gave no cause"));
+}
+
+int tierce_load_reject(tierce_load *load, const char *why) {
+    return complete(load, OUTCOME_REJECTED, bytes_of(why ? why : "the loader gave no cause"));
+}

@@ -1,0 +1,155 @@
+/* The threads that run loaders. Each origin starts them on demand, up to its
+ * permits, and reuses the one that rested last, whose connection is warmest. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/thread.h"
+#include "core/flight.h"
+#include "core/scan.h"
+#include "runtime/cache.h"
+
+struct worker {
+    struct worker *next, *next_idle;
+    tierce_origin *origin;
+    void *(*thread_open)(void *user);
+    void (*thread_close)(void *thread_data, void *user);
+    void *user;
+    pthread_t thread;
+    sem_t has_job;
+    struct job *job; /* NULL: end */
+};
+
+struct workers {
+    struct worker *all, *idle;
+};
+
+static _Thread_local struct job *current_job;
+
+struct job *tierce__current_job(const tierce *cache) {
+    return current_job && current_job->space->core == &cache->core ? current_job : NULL;
+}
+
+int tierce__run_job(struct job *job, tierce_loader own, void *user) {
+    struct job *outer = current_job;
+    current_job = job;
+    int result;
+    if (job->scan) {
+        result = tierce__scan_run(job->scan);
+    } else if (job->load_many) {
+        tierce_load *loads[MOST_BATCHED]; /* the loader may reorder its own copy */
+        memcpy(loads, job->loads, job->count * sizeof(tierce_load *));
+        result = job->load_many(loads, job->count, job->user);
+    } else {
+        const struct key *key = &job->loads[0]->flight->key;
+        result = (own ? own : job->load)(job->loads[0], key->id, key->id_len, own ? user : job->user);
+    }
+    current_job = outer;
+    return result;
+}
+
+static struct job *take_ready(tierce_origin *origin) {
+    struct list *node = list_pop(&origin->ready);
+    return node ? CONTAINER_OF(node, struct job, node) : NULL;
+}
+
+static struct job *await_job(struct worker *worker) {
+    while (sem_wait(&worker->has_job) < 0 && errno == EINTR)
+        continue;
+    return worker->job;
+}
+
+static void *work(void *argument) {
+    struct worker *worker = argument;
+    tierce_origin *origin = worker->origin;
+    tierce *cache = CONTAINER_OF(origin->core, tierce, core);
+    void *thread_data = worker->thread_open ? worker->thread_open(worker->user) : NULL;
+    for (struct job *job = await_job(worker); job;) {
+        job->thread_data = thread_data;
+        int result = tierce__run_job(job, NULL, NULL);
+        tierce__enter(cache);
+        tierce__job_returned(job, result);
+        tierce__core_settle(&cache->core);
+        struct workers *workers = origin->workers;
+        bool rests = !(job = take_ready(origin)) && !cache->core.closing;
+        if (rests) {
+            worker->next_idle = workers->idle;
+            workers->idle = worker;
+        }
+        tierce__leave(cache, THIS_THREAD_WRITES);
+        if (rests)
+            job = await_job(worker);
+    }
+    if (worker->thread_close)
+        worker->thread_close(thread_data, worker->user);
+    return NULL;
+}
+
+static struct worker *hire(tierce_origin *origin) {
+    if (!origin->workers)
+        origin->workers = calloc(1, sizeof(struct workers));
+    struct workers *workers = origin->workers;
+    struct worker *worker = workers ? workers->idle : NULL;
+    if (worker) {
+        workers->idle = worker->next_idle;
+        return worker;
+    }
+    if (!workers || !(worker = malloc(sizeof *worker)))
+        return NULL;
+    *worker = (struct worker){.next = workers->all,
+                              .origin = origin,
+                              .thread_open = origin->options.thread_open,
+                              .thread_close = origin->options.thread_close,
+                              .user = origin->options.user};
+    sem_init(&worker->has_job, 0, 0);
+    if (tierce__thread_start(&worker->thread, "tierce-load", work, worker) < 0) {
+        free(worker);
+        return NULL;
+    }
+    return workers->all = worker;
+}
+
+sem_t *tierce__feed_worker(tierce *cache) {
+    struct core *core = &cache->core;
+    while (!list_empty(&core->hungry)) {
+        tierce_origin *origin = CONTAINER_OF(core->hungry.next, tierce_origin, hungry);
+        struct job *job = take_ready(origin);
+        struct worker *worker = job ? hire(origin) : NULL;
+        if (worker) {
+            worker->job = job;
+            return &worker->has_job;
+        }
+        const struct workers *workers = origin->workers;
+        if (job && !(workers && workers->all)) {
+            tierce__job_returned(job, TIERCE_ESYSTEM);
+            tierce__core_settle(core);
+            continue;
+        }
+        if (job) /* the first worker that is free takes it */
+            list_append(origin->ready.next, &job->node);
+        list_remove(&origin->hungry);
+    }
+    return NULL;
+}
+
+void tierce__join_workers(tierce *cache) {
+    struct list *origins = &cache->core.origins;
+    for (struct list *node = origins->next; node != origins; node = node->next) {
+        tierce_origin *origin = CONTAINER_OF(node, tierce_origin, node);
+        tierce__enter(cache);
+        struct workers *workers = origin->workers;
+        for (; workers && workers->idle; workers->idle = workers->idle->next_idle) {
+            workers->idle->job = NULL;
+            sem_post(&workers->idle->has_job);
+        }
+        tierce__leave(cache, IO_THREAD_WRITES);
+        while (workers && workers->all) {
+            struct worker *worker = workers->all;
+            pthread_join(worker->thread, NULL);
+            workers->all = worker->next;
+            sem_destroy(&worker->has_job);
+            free(worker);
+        }
+        free(workers);
+        origin->workers = NULL;
+    }
+}
