@@ -11,6 +11,7 @@
 #include "redis/ring.h"
 #include "redis/sync.h"
 #include "store/entry.h"
+#include "store/region.h"
 
 enum {
     NAME_SIZE = TIERCE_MAX_NAME + 1,
