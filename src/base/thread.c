@@ -6,7 +6,8 @@
 #include "base/error.h"
 #include "tierce.h"
 
-int tierce__thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument) {
+int tierce__thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
+                         void *argument) {
     sigset_t all;
     sigset_t before;
     sigfillset(&all);

@@ -21,7 +21,8 @@ bool tierce__backlog_push(struct core *core, struct backlog *backlog, int64_t du
     size_t size = ENTRY_HEADER + invalidation->name.size;
     struct chunk *chunk = list_empty(&backlog->chunks) ? NULL : chunk_at(backlog->chunks.prev);
     if (!chunk || chunk->used + size > CHUNK_BYTES) {
-        if (core->item_bytes + core->backlog_bytes > core->share || !(chunk = malloc(sizeof *chunk)))
+        if (core->item_bytes + core->backlog_bytes > core->share ||
+            !(chunk = malloc(sizeof *chunk)))
             return false;
         chunk->read = chunk->used = 0;
         list_append(&backlog->chunks, &chunk->node);

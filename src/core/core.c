@@ -57,7 +57,8 @@ void tierce__core_settle(struct core *core) {
 
 static void enter_mode(struct core *core, tierce_mode mode) {
     if (mode != core->mode)
-        tierce__notice(&core->notices, mode ? TIERCE_LOG_WARNING : TIERCE_LOG_INFO, "the mode is %s", tierce_mode_name(mode));
+        tierce__notice(&core->notices, mode ? TIERCE_LOG_WARNING : TIERCE_LOG_INFO,
+                       "the mode is %s", tierce_mode_name(mode));
     core->mode = mode;
     tierce__raise_floors(core);
     for (struct list *node = core->origins.next; node != &core->origins; node = node->next)
@@ -76,7 +77,8 @@ int tierce__set_mode(struct core *core, tierce_mode mode, int64_t for_ms) {
     enter_mode(core, mode);
     tierce__timer_stop(&core->mode_timer);
     if (mode != TIERCE_MODE_NORMAL)
-        tierce__timer_set(&core->timers, &core->mode_timer, core_now(core) + from_ms(for_ms ? for_ms : DEFAULT_MODE_MS));
+        tierce__timer_set(&core->timers, &core->mode_timer,
+                          core_now(core) + from_ms(for_ms ? for_ms : DEFAULT_MODE_MS));
     return TIERCE_OK;
 }
 
@@ -92,7 +94,10 @@ static void do_nothing(struct timer *timer) {
 }
 
 static void init_lists(struct core *core) {
-    struct list *const lists[] = {&core->hub.changed, &core->hub.writable, &core->hungry, &core->origins, &core->restless, &core->live_flights, &core->parked, &core->shards, &core->writes, &core->flushes, &core->ring_changes};
+    struct list *const lists[] = {&core->hub.changed, &core->hub.writable, &core->hungry,
+                                  &core->origins,     &core->restless,     &core->live_flights,
+                                  &core->parked,      &core->shards,       &core->writes,
+                                  &core->flushes,     &core->ring_changes};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
     tierce__repeats_init(&core->repeats, core, NULL);
@@ -111,7 +116,8 @@ static int take_options(struct core *core, const tierce_options *given) {
         return tierce__fail(TIERCE_EINVAL, "channel is empty, or there is no Redis");
     if (channel && !(options->channel = strdup(channel)))
         return tierce__out_of_memory();
-    core->namespace_size = 1 + (size_t)snprintf(core->key_namespace, sizeof core->key_namespace, "%s", options->key_namespace);
+    core->namespace_size = 1 + (size_t)snprintf(core->key_namespace, sizeof core->key_namespace,
+                                                "%s", options->key_namespace);
     core->max_lag = from_ms(options->max_lag_ms);
     core->share = (size_t)max_i64(options->memory_bytes / 10, LEAST_SHARE);
     core->notices.wanted = options->log;
@@ -135,14 +141,16 @@ int tierce__core_start(struct core *core, const tierce_options *options, uint64_
     size_t slots = TAG_SLOTS;
     while (slots * sizeof(struct mark) > memory / 64)
         slots /= 2;
+    core->store_seed = random_next(&core->random);
     core->tag_mask = slots - 1;
     core->tag_marks = calloc(slots, sizeof(struct mark));
     core->other_bytes = slots * sizeof(struct mark);
-    core->store = tierce__store_new(&(struct store_config){.memory_bytes = memory,
-                                                           .max_entries = (size_t)core->options.max_entries,
-                                                           .seed = random_next(&core->random),
-                                                           .is_dead = tierce__entry_is_dead,
-                                                           .owner = core});
+    core->store =
+        tierce__store_new(&(struct store_config){.memory_bytes = memory,
+                                                 .max_entries = (size_t)core->options.max_entries,
+                                                 .seed = core->store_seed,
+                                                 .is_dead = tierce__entry_is_dead,
+                                                 .owner = core});
     if (!core->tag_marks || !core->store)
         return tierce__out_of_memory();
     tierce__log_keys_init(&core->log_keys, core->key_namespace);
@@ -165,7 +173,8 @@ void tierce__core_refuse(struct core *core) {
 }
 
 bool tierce__core_drained(const struct core *core) {
-    for (const struct list *node = core->live_flights.next; node != &core->live_flights; node = node->next)
+    for (const struct list *node = core->live_flights.next; node != &core->live_flights;
+         node = node->next)
         if (expectation_open(&CONTAINER_OF(node, struct flight, live)->request.expectation))
             return false;
     return !core->ring || (!core->item_bytes && !tierce__repeats_pending(core, NEVER - 1));

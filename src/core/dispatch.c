@@ -95,7 +95,8 @@ static bool prepare_set(struct dispatch *dispatch, const struct route *route) {
     tierce__record_write(&dispatch->record, dispatch->key, &record);
 
     char *end = dispatch->deadline + sizeof dispatch->deadline;
-    const char *deadline = decimal_before(end, (uint64_t)((setting->deadline + route->server->least_offset) / MILLISECOND));
+    const char *deadline = decimal_before(
+        end, (uint64_t)((setting->deadline + route->server->least_offset) / MILLISECOND));
     dispatch->change.operation = "set";
     dispatch->change.check = (struct bytes){deadline, (size_t)(end - deadline)};
     dispatch->change.record = (struct bytes){dispatch->record.data, dispatch->record.size};
@@ -106,7 +107,8 @@ static bool prepare_set(struct dispatch *dispatch, const struct route *route) {
 static void change_record(struct dispatch *dispatch, const struct route *route) {
     struct intent *intent = &dispatch->intent;
     dispatch->deletion = (struct request){.done = on_deletion, .class = REQUEST_DELETE};
-    dispatch->change = (struct request){.done = on_change, .class = REQUEST_CHANGE, .operation = "again"};
+    dispatch->change =
+        (struct request){.done = on_change, .class = REQUEST_CHANGE, .operation = "again"};
     if (intent->setting && !prepare_set(dispatch, route))
         tierce__intent_unset(dispatch->item, intent);
     route->shard->outbox.settings_sent += intent->setting != NULL;
@@ -130,7 +132,8 @@ static void send_item(struct item *item) {
     memcpy(dispatch->text, core->key_namespace, core->namespace_size - 1);
     dispatch->text[core->namespace_size - 1] = ':';
     memcpy(dispatch->text + core->namespace_size, item->name, item->name_size);
-    struct route route = {.shard = shard, .slot = deployment_slot(&shard->deployment, dispatch->key)};
+    struct route route = {.shard = shard,
+                          .slot = deployment_slot(&shard->deployment, dispatch->key)};
     route.server = deployment_server(&shard->deployment, route.slot);
     if (item->target == TARGET_KEY &&
         (!route.server || !route.server->verified_at || core_now(core) < item->not_before)) {
@@ -151,7 +154,9 @@ static void send_item(struct item *item) {
 
 void tierce__dispatch_all(struct shard *shard, struct buffer *batch) {
     struct outbox *outbox = &shard->outbox;
-    for (size_t count = 0, bytes = 0; count < MOST_DISPATCHED && bytes < MOST_BATCH_BYTES && !list_empty(&outbox->ready); count++) {
+    for (size_t count = 0, bytes = 0;
+         count < MOST_DISPATCHED && bytes < MOST_BATCH_BYTES && !list_empty(&outbox->ready);
+         count++) {
         struct item *item = CONTAINER_OF(list_pop(&outbox->ready), struct item, place);
         bytes += item->name_size;
         send_item(item);
@@ -188,7 +193,8 @@ static void keep_value(struct dispatch *dispatch) {
 static void keep_in_journal(struct shard *shard, const struct invalidation *invalidation) {
     struct core *core = shard->core;
     struct invalidation oldest;
-    while (shard->journal.bytes > core->share / 4 || tierce__backlog_peek(&shard->journal, &oldest) <= core_now(core))
+    while (shard->journal.bytes > core->share / 4 ||
+           tierce__backlog_peek(&shard->journal, &oldest) <= core_now(core))
         tierce__backlog_pop(core, &shard->journal);
     tierce__backlog_push(core, &shard->journal, core_now(core) + JOURNAL_TIME, invalidation);
 }

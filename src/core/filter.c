@@ -90,7 +90,9 @@ void tierce__filter_lose(tierce_space *space) {
 
 static void install(struct filter *filter) {
     if (!filter->bloom.bits)
-        tierce__notice(&filter->core->notices, TIERCE_LOG_INFO, "the key filter of %s is on, with %zu bytes", filter->space->name, (size_t)filter->next.size);
+        tierce__notice(&filter->core->notices, TIERCE_LOG_INFO,
+                       "the key filter of %s is on, with %zu bytes", filter->space->name,
+                       (size_t)filter->next.size);
     drop(&filter->bloom);
     filter->bloom = filter->next;
     filter->next = (struct bloom){0};
@@ -106,14 +108,16 @@ static void install(struct filter *filter) {
 bool tierce__filter_is_ready(const struct filter *filter) {
     const struct core *core = filter->core;
     return filter->bloom.bits && core_now(core) < filter->ends_at &&
-           core_now_ms(core) < atomic_load_explicit(&core->confirmed_until_ms, memory_order_relaxed);
+           core_now_ms(core) <
+               atomic_load_explicit(&core->confirmed_until_ms, memory_order_relaxed);
 }
 
 void tierce__filter_add(struct filter *filter, struct bytes id) {
     uint64_t hash = bloom_hash(id);
     if (filter->bloom.bits) {
         bloom_add(&filter->bloom, hash);
-        if (!filter->bloom.room && filter->distrusted_id != filter->id && filter->stage == STAGE_RESTING) {
+        if (!filter->bloom.room && filter->distrusted_id != filter->id &&
+            filter->stage == STAGE_RESTING) {
             filter->distrusted_id = filter->id; /* still right, but it lets too much through */
             rest(filter, 0);
         }
@@ -139,7 +143,9 @@ enum filter_answer tierce__filter_ask(struct filter *filter, struct bytes id) {
         if (tierce__outbox_blocks(shard_of(core, name), filter->space, name))
             return FILTER_PASSES;
     }
-    return !tierce__guard_is_busy(filter->space->origin) && !tierce__guard_is_sparing(filter->space->origin) && rate_take(&filter->doubts, core_now(core))
+    return !tierce__guard_is_busy(filter->space->origin) &&
+                   !tierce__guard_is_sparing(filter->space->origin) &&
+                   rate_take(&filter->doubts, core_now(core))
                ? FILTER_DOUBTS
                : FILTER_REFUSES;
 }
@@ -147,9 +153,10 @@ enum filter_answer tierce__filter_ask(struct filter *filter, struct bytes id) {
 void tierce__filter_found(struct filter *filter, struct bytes id) {
     if (!filter->bloom.bits || bloom_has(&filter->bloom, bloom_hash(id)))
         return;
-    tierce__notice(&filter->core->notices, TIERCE_LOG_WARNING,
-                   "the key filter of %s is off: it lacks %s, which was inserted without an invalidation",
-                   filter->space->name, tierce__quote(id.data, id.size).text);
+    tierce__notice(
+        &filter->core->notices, TIERCE_LOG_WARNING,
+        "the key filter of %s is off: it lacks %s, which was inserted without an invalidation",
+        filter->space->name, tierce__quote(id.data, id.size).text);
     filter->distrusted_id = filter->id;
     tierce__filter_lose(filter->space);
 }
@@ -255,7 +262,13 @@ static void start_scan(struct filter *filter) {
         return;
     }
     tierce_scan *scan = filter->scan = (tierce_scan *)(job + 1);
-    *job = (struct job){.origin = space->origin, .space = space, .scan = scan, .user = space->options.user, .started_at = core_now(core), .revision = space->revision, .open = 1};
+    *job = (struct job){.origin = space->origin,
+                        .space = space,
+                        .scan = scan,
+                        .user = space->options.user,
+                        .started_at = core_now(core),
+                        .revision = space->revision,
+                        .open = 1};
     scan->scanner = space->options.scan;
     scan->job = job;
     scan->error_ppm = space->options.filter_error_ppm;
@@ -297,9 +310,14 @@ void tierce__filter_scanned(tierce_scan *scan, int result) {
         start_scan(filter);
         return;
     } else {
-        filter->backoff = !wanted ? 0 : result == TIERCE_ETOOBIG ? from_ms(space->options.filter_rebuild_ms) : min_i64(2 * filter->backoff + SECOND, LONGEST_BACKOFF);
+        filter->backoff = !wanted ? 0
+                          : result == TIERCE_ETOOBIG
+                              ? from_ms(space->options.filter_rebuild_ms)
+                              : min_i64(2 * filter->backoff + SECOND, LONGEST_BACKOFF);
         if (wanted)
-            tierce__notice(&core->notices, TIERCE_LOG_ERROR, "the key filter of %s cannot be built: %s", space->name, scan->error[0] ? scan->error : tierce_result_text(result));
+            tierce__notice(&core->notices, TIERCE_LOG_ERROR,
+                           "the key filter of %s cannot be built: %s", space->name,
+                           scan->error[0] ? scan->error : tierce_result_text(result));
         rest(filter, filter->backoff);
         fill(filter, "release", &(struct record){0});
     }
@@ -329,7 +347,8 @@ static void distrust_next(struct filter *filter) {
 static void replay(struct filter *filter) {
     struct core *core = filter->core;
     size_t *index = &filter->replayed;
-    while (*index < shard_count(core) && filter->cursors[*index] >= core->members[*index]->place.cursor)
+    while (*index < shard_count(core) &&
+           filter->cursors[*index] >= core->members[*index]->place.cursor)
         ++*index;
     if (*index == shard_count(core)) {
         install(filter);
@@ -343,13 +362,17 @@ static void replay(struct filter *filter) {
     }
     struct log_place place = {.cursor = filter->cursors[*index]};
     memcpy(place.era, shard->place.era, sizeof place.era);
-    tierce__sync_write(&server->link, &(struct sync_request){.keys = &core->log_keys, .place = &place, .nonce = random_next(&core->random), .log_length = core->log_length});
+    tierce__sync_write(&server->link, &(struct sync_request){.keys = &core->log_keys,
+                                                             .place = &place,
+                                                             .nonce = random_next(&core->random),
+                                                             .log_length = core->log_length});
     tierce__link_expect(&server->link, &filter->replay);
 }
 
 /* False if the space was cleared in this batch. */
 static bool replay_batch(struct filter *filter, struct bytes batch) {
-    struct bytes prefix = key_name(filter->core, (struct bytes){filter->space->prefix, filter->space->prefix_size});
+    struct bytes prefix =
+        key_name(filter->core, (struct bytes){filter->space->prefix, filter->space->prefix_size});
     if (!tierce__batch_open(&batch))
         return false;
     for (struct invalidation each; tierce__batch_next(&batch, &each);) {
@@ -380,21 +403,27 @@ static void on_replay(struct expectation *expectation, const redisReply *reply) 
         distrust_next(filter);
 }
 
-static bool take_shared(struct filter *filter, const struct route *route, const struct record *record) {
+static bool take_shared(struct filter *filter, const struct route *route,
+                        const struct record *record) {
     const struct core *core = filter->core;
     const char *value = record->value.data;
     size_t header_size = SHAPE_SIZE + shard_count(core) * PLACE_SIZE;
     int64_t left_ms = min_i64(record->end - server_latest_ms(route->server), record->life_ms);
-    if (record->kind != RECORD_LOADED || record->version == filter->distrusted_id || record->version == (filter->bloom.bits ? filter->id : 0) ||
-        record->ring_version != core->ring->version || left_ms <= filter->space->options.filter_rebuild_ms / 5 ||
-        record->value.size <= header_size || record->value.size - header_size > most_bytes(filter) || load_le(value, 4) - 1 >= 32)
+    if (record->kind != RECORD_LOADED || record->version == filter->distrusted_id ||
+        record->version == (filter->bloom.bits ? filter->id : 0) ||
+        record->ring_version != core->ring->version ||
+        left_ms <= filter->space->options.filter_rebuild_ms / 5 ||
+        record->value.size <= header_size ||
+        record->value.size - header_size > most_bytes(filter) || load_le(value, 4) - 1 >= 32)
         return false;
     for (size_t i = 0; i < shard_count(core); i++) {
         if (load_le(value + SHAPE_SIZE + i * PLACE_SIZE, 8) != core->members[i]->era)
             return false;
         filter->cursors[i] = load_le(value + SHAPE_SIZE + i * PLACE_SIZE + 8, 8);
     }
-    struct bloom bloom = {.size = record->value.size - header_size, .probes = (uint32_t)load_le(value, 4), .room = load_le(value + 4, 8)};
+    struct bloom bloom = {.size = record->value.size - header_size,
+                          .probes = (uint32_t)load_le(value, 4),
+                          .room = load_le(value + 4, 8)};
     if (!(bloom.bits = malloc(bloom.size)))
         return false;
     memcpy(bloom.bits, value + header_size, bloom.size);
@@ -419,11 +448,15 @@ static void on_read(struct request *request, const redisReply *reply) {
         rest(filter, PAUSE);
         return;
     }
-    bool ours = tierce__record_read(&record, request->key, seen) && tierce__record_is_ours(&route, filter->space->schema, &record);
+    bool ours = tierce__record_read(&record, request->key, seen) &&
+                tierce__record_is_ours(&route, filter->space->schema, &record);
     if (ours && take_shared(filter, &route, &record))
         return;
-    if ((ours && tierce__lease_left_ms(&route, &record)) || core_now(filter->core) < filter->scan_again_at) {
-        rest(filter, seen.size > RECORD_HEADER_SIZE ? max_i64(filter->scan_again_at - core_now(filter->core), PAUSE) : PAUSE);
+    if ((ours && tierce__lease_left_ms(&route, &record)) ||
+        core_now(filter->core) < filter->scan_again_at) {
+        rest(filter, seen.size > RECORD_HEADER_SIZE
+                         ? max_i64(filter->scan_again_at - core_now(filter->core), PAUSE)
+                         : PAUSE);
         return;
     }
     size_t check_size = seen.size < RECORD_PRINT_SIZE ? seen.size : RECORD_PRINT_SIZE;
@@ -444,14 +477,19 @@ static void on_timer(struct timer *timer) {
         struct record lease = filter->token ? lease_record(filter) : (struct record){0};
         fill(filter, "fill", &lease);
         tierce__timer_set(&core->timers, timer, core_now(core) + LEASE / 3);
-    } else if (filter->scan || is_asking(filter) || (core->ring ? route_of(filter).reach != REACH_UP : core_now(core) < filter->scan_again_at)) {
+    } else if (filter->scan || is_asking(filter) ||
+               (core->ring ? route_of(filter).reach != REACH_UP
+                           : core_now(core) < filter->scan_again_at)) {
         rest(filter, PAUSE / 4);
     } else if (!core->ring) {
         start_scan(filter);
     } else {
         struct route route = route_of(filter);
         filter->stage = STAGE_READING;
-        filter->request = (struct request){.done = on_read, .class = REQUEST_GET, .key = bytes_of(filter->key), .slot = route.slot};
+        filter->request = (struct request){.done = on_read,
+                                           .class = REQUEST_GET,
+                                           .key = bytes_of(filter->key),
+                                           .slot = route.slot};
         tierce__server_submit(route.server, &filter->request);
     }
 }
@@ -467,7 +505,8 @@ int tierce__filter_open(tierce_space *space) {
     filter->timer.fire = on_timer;
     filter->replay.done = on_replay;
     rate_set(&filter->doubts, DOUBTS_PER_SECOND);
-    snprintf(filter->key, sizeof filter->key, "%s:{filter}:%s", space->core->key_namespace, space->name);
+    snprintf(filter->key, sizeof filter->key, "%s:{filter}:%s", space->core->key_namespace,
+             space->name);
     return TIERCE_OK;
 }
 

@@ -35,7 +35,8 @@ static void detach(struct flight *flight) {
 struct flight *tierce__flight_find(struct core *core, const struct key *key) {
     for (struct flight *flight = first_flight(core, key); flight; flight = next_flight(flight)) {
         if (flight->state == FLIGHT_LOADING &&
-            tierce__copy_is_void(flight->space, &(struct copy){.terms.generation = flight->generation}))
+            tierce__copy_is_void(flight->space,
+                                 &(struct copy){.terms.generation = flight->generation}))
             detach(flight);
         if (!flight->detached && !flight->overdue)
             return flight;
@@ -147,7 +148,8 @@ static bool may_have(const struct flight *flight, const struct call *call, bool 
     if (superseded && call->generation > flight->generation)
         return false;
     return !call->joined_unconfirmed ||
-           (flight->load_began_at && call->joined_at < flight->load_began_at + flight->core->max_lag);
+           (flight->load_began_at &&
+            call->joined_at < flight->load_began_at + flight->core->max_lag);
 }
 
 void tierce__flight_deliver(struct flight *flight, const struct copy *copy, tierce_source source) {
@@ -185,8 +187,8 @@ void tierce__flight_dismiss(struct flight *flight, enum loader loader) {
     for (struct list *node = flight->waiters.next, *next; node != &flight->waiters; node = next) {
         next = node->next;
         struct call *call = call_at(node);
-        if (call->role == ROLE_PEEK ||
-            (loader == LOADER_ELSEWHERE && call->role == ROLE_GET && !space_has_loader(flight->space)))
+        if (call->role == ROLE_PEEK || (loader == LOADER_ELSEWHERE && call->role == ROLE_GET &&
+                                        !space_has_loader(flight->space)))
             tierce__answer_nothing(call, flight->outage);
         else if (call->impatient && loader != LOADER_NOT_YET)
             tierce__call_miss(call, TIERCE_BUSY);
@@ -199,7 +201,8 @@ struct call *tierce__flight_lender(const struct flight *flight, bool nested) {
         bool brings_loader = call->role == ROLE_LEND || call->role == ROLE_FETCH;
         bool has_permit =
             call->role != ROLE_FETCH && call->parent && call->parent->origin == flight->origin;
-        if (nested ? has_permit && (brings_loader || space_has_loader(flight->space)) : brings_loader)
+        if (nested ? has_permit && (brings_loader || space_has_loader(flight->space))
+                   : brings_loader)
             return call;
     }
     return NULL;

@@ -52,9 +52,9 @@ struct flight {
     bool detached;  /* by an invalidation: it stores nothing in L1, and nobody joins it */
     bool overtaken; /* that came after its load began */
     bool overdue, wants_load, warms;
-    bool outage;   /* Redis was away */
-    bool budgeted; /* it has its share of outage_reloads */
-    bool probes;   /* the origin's open breaker */
+    bool outage;        /* Redis was away */
+    bool budgeted;      /* it has its share of outage_reloads */
+    bool probes;        /* the origin's open breaker */
     bool checks_filter; /* the key filter had refused this id */
     uint8_t tries;
     enum priority priority;
@@ -130,7 +130,8 @@ static inline struct flight *flight_of_timer(struct timer *timer) {
     return CONTAINER_OF(timer, struct flight, timer);
 }
 
-static inline void flight_set_timer(struct flight *flight, int64_t at, void (*fire)(struct timer *)) {
+static inline void flight_set_timer(struct flight *flight, int64_t at,
+                                    void (*fire)(struct timer *)) {
     flight->timer.fire = fire;
     tierce__timer_set(&flight->core->timers, &flight->timer, at);
 }

@@ -84,7 +84,8 @@ static bool apply_entries(struct shard *shard, const struct sync_reply *sync) {
             return false;
         apply_entry(shard, batch, (uint64_t)reply_number(entry[0]));
         int64_t lag_us = sync->server_time - reply_number(entry[1]);
-        histogram_add(&shard->stats.invalidation_lag, min_i64(max_i64(lag_us, 0), NEVER / SECOND) * MICROSECOND);
+        histogram_add(&shard->stats.invalidation_lag,
+                      min_i64(max_i64(lag_us, 0), NEVER / SECOND) * MICROSECOND);
     }
     return true;
 }
@@ -112,7 +113,8 @@ static void cross_gap(struct shard *shard, const struct sync_reply *sync) {
     shard->stats.eras += new_era;
     tierce__notice(&core->notices, TIERCE_LOG_WARNING, "%s %s: copies in L1 will be checked again",
                    shard->deployment.url.name,
-                   new_era ? "has lost data and starts a new era" : "has a log that no longer reaches back to this node");
+                   new_era ? "has lost data and starts a new era"
+                           : "has a log that no longer reaches back to this node");
 }
 
 static void take_reply(struct shard *shard, struct server *server, const struct sync_reply *sync) {
@@ -245,7 +247,8 @@ static void on_changed(struct deployment *deployment) {
 static void on_failed_over(struct deployment *deployment) {
     struct shard *shard = shard_of_deployment(deployment);
     struct core *core = shard->core;
-    tierce__notice(&core->notices, TIERCE_LOG_WARNING, "%s has replaced a primary", deployment->url.name);
+    tierce__notice(&core->notices, TIERCE_LOG_WARNING, "%s has replaced a primary",
+                   deployment->url.name);
     tierce__shard_lose_track(shard, true);
     tierce__dispatches_restart(shard);
     struct invalidation sent;
@@ -272,7 +275,8 @@ struct shard *tierce__shard_start(struct core *core, const struct url *url) {
     list_append(&core->shards, &shard->node);
     tierce__outbox_init(shard);
     tierce__listeners_init(shard);
-    if (tierce__deployment_start(&shard->deployment, &core->hub, &events, core->log_keys.entries, &shard->stats) == TIERCE_OK)
+    if (tierce__deployment_start(&shard->deployment, &core->hub, &events, core->log_keys.entries,
+                                 &shard->stats) == TIERCE_OK)
         return shard;
     tierce__shard_stop(shard);
     return NULL;

@@ -14,9 +14,8 @@ enum reach tierce__shard_reach(const struct shard *shard, const struct server *s
     enum reach reach = server ? tierce__server_reach(server) : REACH_DOWN;
     if (reach == REACH_DOWN || (core->ring_settled && shard_confirmed(shard)))
         return reach;
-    bool vouched = deployment->vouched_at
-                       ? core_now(core) < deployment->vouched_at + core->max_lag
-                       : core_now(core) < shard->started_at + core->hub.timeout;
+    bool vouched = deployment->vouched_at ? core_now(core) < deployment->vouched_at + core->max_lag
+                                          : core_now(core) < shard->started_at + core->hub.timeout;
     return vouched && deployment->primary && tierce__server_reach(deployment->primary) != REACH_DOWN
                ? REACH_SOON
                : REACH_DOWN;
@@ -86,8 +85,9 @@ struct verdict tierce__judge(tierce_space *space, const struct key *key) {
 }
 
 static int64_t stale_window_ms(const tierce_space *space, bool absent) {
-    return absent ? 0
-                  : max_i64(space->options.stale_if_error_ms, space->options.stale_while_refresh_ms);
+    return absent
+               ? 0
+               : max_i64(space->options.stale_if_error_ms, space->options.stale_while_refresh_ms);
 }
 
 bool tierce__entry_is_dead(const struct entry *entry, void *core) {
@@ -110,7 +110,8 @@ int64_t tierce__draw_life_ms(tierce_space *space, bool absent) {
 }
 
 static int64_t refresh_at(const tierce_space *space, const struct terms *terms) {
-    int64_t percent = terms->absent || !space_has_loader(space) ? 0 : space->options.refresh_ahead_percent;
+    int64_t percent =
+        terms->absent || !space_has_loader(space) ? 0 : space->options.refresh_ahead_percent;
     return terms->expires_at - terms->life_ms * percent / 100;
 }
 
@@ -147,7 +148,8 @@ struct record tierce__record_now(const struct route *route, uint64_t schema) {
                            .stamp = route->shard->place.cursor};
 }
 
-bool tierce__record_is_ours(const struct route *route, uint64_t schema, const struct record *record) {
+bool tierce__record_is_ours(const struct route *route, uint64_t schema,
+                            const struct record *record) {
     const struct core *core = route->shard->core;
     return (record->era == era_of(route) || !KEEPS(era)) && record->schema == schema &&
            record->ring_version >= core->ring->floor && record->ring_version >= route->shard->added;
@@ -155,7 +157,8 @@ bool tierce__record_is_ours(const struct route *route, uint64_t schema, const st
 
 int64_t tierce__lease_left_ms(const struct route *route, const struct record *record) {
     /* One that ends further off than its length was taken under another clock. */
-    if (!record->lease_token || record->lease_end - server_latest_ms(route->server) > 2 * record->lease_ms)
+    if (!record->lease_token ||
+        record->lease_end - server_latest_ms(route->server) > 2 * record->lease_ms)
         return 0;
     return max_i64(record->lease_end - server_earliest_ms(route->server), 0);
 }

@@ -55,7 +55,8 @@ enum reach tierce__shard_reach(const struct shard *shard, const struct server *s
 struct record tierce__record_now(const struct route *route, uint64_t schema);
 
 /* True if the record is one of this era, ring and schema. */
-bool tierce__record_is_ours(const struct route *route, uint64_t schema, const struct record *record);
+bool tierce__record_is_ours(const struct route *route, uint64_t schema,
+                            const struct record *record);
 
 /* The time that a record's lease has left, or 0. */
 int64_t tierce__lease_left_ms(const struct route *route, const struct record *record);
@@ -65,7 +66,8 @@ struct copy tierce__record_copy(const struct route *route, const tierce_space *s
                                 const struct record *record, uint16_t slots[TIERCE_MAX_TAGS]);
 
 static inline bool shard_confirmed(const struct shard *shard) {
-    return shard->confirmed_at && core_now(shard->core) < shard->confirmed_at + shard->core->max_lag;
+    return shard->confirmed_at &&
+           core_now(shard->core) < shard->confirmed_at + shard->core->max_lag;
 }
 
 #endif

@@ -37,7 +37,8 @@ static void on_recovery(struct timer *timer) {
         return;
     }
     origin->degraded = false;
-    tierce__notice(&core->notices, TIERCE_LOG_INFO, "the origin %s is back to normal", origin->name);
+    tierce__notice(&core->notices, TIERCE_LOG_INFO, "the origin %s is back to normal",
+                   origin->name);
 }
 
 static void note_overload(tierce_origin *origin) {
@@ -288,14 +289,17 @@ static void start(struct flight *first) {
         return;
     }
     size_t capacity = 1;
-    for (struct list *node = space->queued.next->next; space->options.load_many && !first->probes &&
-         node != &space->queued && capacity < (size_t)space->options.max_batch; node = node->next)
+    for (struct list *node = space->queued.next->next;
+         space->options.load_many && !first->probes && node != &space->queued &&
+         capacity < (size_t)space->options.max_batch;
+         node = node->next)
         capacity++;
     struct job *job = new_job(first, NULL, capacity);
     if (!job)
         return;
     add_load(job, first);
-    for (struct list *node = space->queued.next, *next; job->count < capacity && node != &space->queued; node = next) {
+    for (struct list *node = space->queued.next, *next;
+         job->count < capacity && node != &space->queued; node = next) {
         next = node->next;
         struct flight *flight = CONTAINER_OF(node, struct flight, in_space);
         if (flight->origin == job->origin && !tierce__flight_lender(flight, false))

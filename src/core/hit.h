@@ -20,7 +20,9 @@ static inline const struct entry *core_pin_fresh(const tierce_space *space, stru
     struct copy copy = tierce__entry_copy(entry);
     bool fresh = now_ms < copy.terms.recheck_at && copy.terms.generation >= floor;
     for (size_t i = 0; i < copy.tag_count; i++)
-        fresh &= copy.terms.generation >= atomic_load_explicit(&core->tag_marks[copy.tag_slots[i] & core->tag_mask].loaded, memory_order_acquire);
+        fresh &= copy.terms.generation >=
+                 atomic_load_explicit(&core->tag_marks[copy.tag_slots[i] & core->tag_mask].loaded,
+                                      memory_order_acquire);
     if (fresh)
         return entry;
     tierce__reader_unpin(reader);

@@ -15,7 +15,8 @@ struct inspection {
     char key[KEY_SIZE];
 };
 
-static tierce_copy_info describe(const struct core *core, const struct copy *copy, const char *state) {
+static tierce_copy_info describe(const struct core *core, const struct copy *copy,
+                                 const char *state) {
     int64_t left_ms = copy->terms.expires_at - core_now_ms(core);
     return (tierce_copy_info){.held = true,
                               .absent = copy->terms.absent,
@@ -26,7 +27,8 @@ static tierce_copy_info describe(const struct core *core, const struct copy *cop
                               .ttl_ms = max_i64(left_ms, 0)};
 }
 
-static void describe_record(tierce_key_info *info, const tierce_space *space, struct bytes key, struct bytes seen) {
+static void describe_record(tierce_key_info *info, const tierce_space *space, struct bytes key,
+                            struct bytes seen) {
     struct route route = tierce__route(space->core, key);
     struct record record;
     info->l2.state = "not cached";
@@ -84,7 +86,8 @@ static void ask_redis(struct call *call, tierce_key_info *info) {
     info->in_outbox = tierce__outbox_blocks(route.shard, call->space, key_name(core, key));
     inspection->call = call;
     inspection->info = info;
-    inspection->request = (struct request){.done = on_reply, .class = REQUEST_GET, .key = key, .slot = route.slot};
+    inspection->request =
+        (struct request){.done = on_reply, .class = REQUEST_GET, .key = key, .slot = route.slot};
     call->inspection = inspection;
     call->timer.fire = on_timeout;
     tierce__timer_set(&core->timers, &call->timer, core_now(core) + core->hub.timeout);
@@ -94,8 +97,9 @@ static void ask_redis(struct call *call, tierce_key_info *info) {
 
 void tierce__inspect(struct call *call, tierce_key_info *info) {
     static const char *const states[] = {
-        [COPY_NONE] = "not cached",         [COPY_FRESH] = "fresh",     [COPY_UNCHECKED] = "past l1_ttl",
-        [COPY_UNCONFIRMED] = "unconfirmed", [COPY_EXPIRED] = "expired", [COPY_VOID] = "invalidated"};
+        [COPY_NONE] = "not cached",       [COPY_FRESH] = "fresh",
+        [COPY_UNCHECKED] = "past l1_ttl", [COPY_UNCONFIRMED] = "unconfirmed",
+        [COPY_EXPIRED] = "expired",       [COPY_VOID] = "invalidated"};
     struct core *core = call->space->core;
     if (!tierce__call_begin(call, core, call->space))
         return;
@@ -105,7 +109,8 @@ void tierce__inspect(struct call *call, tierce_key_info *info) {
     if (verdict.entry)
         info->l1 = describe(core, &verdict.copy, states[verdict.standing]);
     info->version = verdict.copy.version;
-    info->loading = (flight && flight->state >= FLIGHT_QUEUED) || tierce__key_is_overdue(core, &call->key);
+    info->loading =
+        (flight && flight->state >= FLIGHT_QUEUED) || tierce__key_is_overdue(core, &call->key);
     info->l2.state = core->ring ? "Redis is unavailable" : "there is no Redis";
     if (core->ring)
         ask_redis(call, info);

@@ -62,7 +62,8 @@ static void on_subscription(struct expectation *subscription, const redisReply *
 /* Also sent now and then, since silence would look the same as a dead connection. */
 static void subscribe(struct link *link) {
     struct shard *shard = CONTAINER_OF(link, struct shard, subscriber);
-    tierce__link_command(link, &shard->subscription, "SUBSCRIBE", shard->core->options.channel, NULL);
+    tierce__link_command(link, &shard->subscription, "SUBSCRIBE", shard->core->options.channel,
+                         NULL);
 }
 
 static void on_subscriber_closed(struct link *link, const char *why) {
@@ -80,7 +81,8 @@ static void on_message(struct link *link, const redisReply *message) {
     struct invalidation key = {.target = TARGET_KEY, .name = reply_bytes(message)};
     struct bytes rest = key.name;
     if (!tierce__space_of(core, rest) && rest.size > core->namespace_size &&
-        bytes_start_with(rest, bytes_of(core->key_namespace)) && rest.data[core->namespace_size - 1] == ':')
+        bytes_start_with(rest, bytes_of(core->key_namespace)) &&
+        rest.data[core->namespace_size - 1] == ':')
         key.name = key_name(core, rest);
     tierce_space *space = tierce__space_of(core, key.name);
     if (!space || core->closing || key.name.size - space->name_size - 2 >= TIERCE_MAX_ID)

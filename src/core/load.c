@@ -73,7 +73,8 @@ void tierce__flight_start_loading(struct flight *flight, struct job *job) {
     job->open++;
     flight->origin->stats.origin_loads++;
     if (job->fetched)
-        flight_set_timer(flight, load->deadline + (core->ring ? core->hub.timeout : 0), on_fetch_abandoned);
+        flight_set_timer(flight, load->deadline + (core->ring ? core->hub.timeout : 0),
+                         on_fetch_abandoned);
     else
         flight_set_timer(flight, load->deadline, on_overdue);
 }
@@ -135,11 +136,13 @@ static bool may_retry(const struct flight *flight, const struct job *job) {
     return job->on_worker && !flight->overdue && !flight->detached && !flight->core->closing &&
            !flight->space->closed && flight->tries < origin->options.retries &&
            origin->queued[PRIORITY_NORMAL] + origin->queued[PRIORITY_OPTIONAL] +
-                   origin->queued[PRIORITY_BACKGROUND] <= job->retried &&
+                   origin->queued[PRIORITY_BACKGROUND] <=
+               job->retried &&
            !tierce__guard_breaker_open(origin);
 }
 
-static int fail(struct flight *flight, struct job *job, int result, const char *why, bool blames_origin) {
+static int fail(struct flight *flight, struct job *job, int result, const char *why,
+                bool blames_origin) {
     flight->origin->stats.origin_failures++;
     if (blames_origin && may_retry(flight, job)) {
         flight->tries++;
@@ -153,7 +156,8 @@ static int fail(struct flight *flight, struct job *job, int result, const char *
     return result;
 }
 
-static int conclude(struct flight *flight, struct job *job, enum outcome outcome, struct bytes data) {
+static int conclude(struct flight *flight, struct job *job, enum outcome outcome,
+                    struct bytes data) {
     char why[ERROR_SIZE];
     int64_t max_value = flight->core->options.max_value_bytes;
     int result = flight->load.spoiled;
@@ -164,7 +168,8 @@ static int conclude(struct flight *flight, struct job *job, enum outcome outcome
                 *letter = ' ';
         result = TIERCE_ELOAD;
     } else if (result < 0) {
-        snprintf(why, sizeof why, "the loader's ttl or tag was refused: %s", tierce_result_text(result));
+        snprintf(why, sizeof why, "the loader's ttl or tag was refused: %s",
+                 tierce_result_text(result));
     } else if (data.size > (size_t)max_value) {
         snprintf(why, sizeof why, "the value has %zu bytes, and max_value is %zu", data.size,
                  (size_t)max_value);
@@ -184,7 +189,8 @@ int tierce__load_complete(tierce_load *load, enum outcome outcome, struct bytes 
     take_lender_back(flight, job);
     if (outcome == OUTCOME_ABANDONED)
         tierce__flight_end(flight);
-    int result = flight->state == FLIGHT_LOADING ? conclude(flight, job, outcome, data) : TIERCE_OVERTAKEN;
+    int result =
+        flight->state == FLIGHT_LOADING ? conclude(flight, job, outcome, data) : TIERCE_OVERTAKEN;
     close_job_part(job);
     return result;
 }

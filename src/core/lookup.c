@@ -119,7 +119,8 @@ static void load_without_redis(struct flight *flight, bool outage) {
 
 static void on_redis_timeout(struct timer *timer) {
     struct flight *flight = flight_of_timer(timer);
-    if (flight->route.server && (flight->state != FLIGHT_PARKED || !flight->route.server->verified_at))
+    if (flight->route.server &&
+        (flight->state != FLIGHT_PARKED || !flight->route.server->verified_at))
         tierce__server_failed(flight->route.server, "it answers more slowly than redis_timeout");
     if (flight->state == FLIGHT_LEASING) {
         tierce__guard_enter(flight);
@@ -212,7 +213,8 @@ static bool use_value(struct flight *flight, struct copy *copy) {
     struct core *core = flight->core;
     copy->terms.generation = flight->generation;
     bool alive = copy->terms.expires_at > core_now_ms(core);
-    if (!flight->detached && (alive || !copy->terms.absent) && !tierce__copy_is_void(flight->space, copy))
+    if (!flight->detached && (alive || !copy->terms.absent) &&
+        !tierce__copy_is_void(flight->space, copy))
         tierce__store_put(core->store, &flight->key, copy);
     if (!alive)
         return true;
@@ -260,7 +262,8 @@ static void on_read(struct request *request, const redisReply *reply) {
         struct route route = tierce__route(core, flight->redis_key);
         if (reply && reply_failed(reply)) {
             load_without_redis(flight, true);
-        } else if (!reply || route.reach != REACH_UP || flight->ring_version != core->ring->version) {
+        } else if (!reply || route.reach != REACH_UP ||
+                   flight->ring_version != core->ring->version) {
             tierce__flight_look(flight, NULL);
         } else {
             flight->route = route;
@@ -293,8 +296,8 @@ void tierce__flight_look(struct flight *flight, struct call *call) {
         load_without_redis(flight, true);
     else if (flight->route.reach == REACH_SOON)
         park(flight);
-    else if (KEEPS(outbox_skip) &&
-             tierce__outbox_blocks(flight->route.shard, flight->space, key_name(core, flight->redis_key)))
+    else if (KEEPS(outbox_skip) && tierce__outbox_blocks(flight->route.shard, flight->space,
+                                                         key_name(core, flight->redis_key)))
         avoid_record(flight);
     else
         send_read(flight, call);

@@ -21,8 +21,8 @@ void tierce__raise_floor(tierce_space *space);
 void tierce__raise_floors(struct core *core);
 
 static inline bool module_contains(struct bytes module, struct bytes name) {
-    return !module.size ||
-           (bytes_start_with(name, module) && (name.size == module.size || name.data[module.size] == ':'));
+    return !module.size || (bytes_start_with(name, module) &&
+                            (name.size == module.size || name.data[module.size] == ':'));
 }
 
 /* Steps through a space's name and each module above it, to the empty one. */

@@ -75,7 +75,8 @@ static int adopt(struct core *core, struct ring *ring) {
     core->ring_count++;
     core->ring_settled = false;
     core->stirred = true;
-    core->other_bytes += (ring->owners ? VIRTUAL_NODES : 0) - (size_t)(old && old->owners ? VIRTUAL_NODES : 0);
+    core->other_bytes +=
+        (ring->owners ? VIRTUAL_NODES : 0) - (size_t)(old && old->owners ? VIRTUAL_NODES : 0);
     for (size_t i = 0; i < ring->count; i++) {
         core->members[i] = members[i];
         members[i]->added = ring->members[i].added;
@@ -93,7 +94,8 @@ static int adopt(struct core *core, struct ring *ring) {
         tierce__outbox_reroute(before[i], added, added_count);
     tierce__publish_confirmation(core);
     if (old && old->version)
-        tierce__notice(&core->notices, TIERCE_LOG_INFO, "the ring is at version %u, with %zu shards", ring->version, ring->count);
+        tierce__notice(&core->notices, TIERCE_LOG_INFO,
+                       "the ring is at version %u, with %zu shards", ring->version, ring->count);
     tierce__ring_free(old);
     return TIERCE_OK;
 }
@@ -163,7 +165,8 @@ void tierce__ring_seen(struct core *core, struct bytes text) {
 
 static bool is_down(const struct shard *shard) {
     const struct deployment *deployment = &shard->deployment;
-    return !deployment->searching && (!deployment->primary || tierce__server_reach(deployment->primary) == REACH_DOWN);
+    return !deployment->searching &&
+           (!deployment->primary || tierce__server_reach(deployment->primary) == REACH_DOWN);
 }
 
 static void settle(struct core *core) {
@@ -209,7 +212,8 @@ static int draft_addition(struct core *core, struct ring *draft, const char *tex
     if (result < 0)
         return result;
     for (size_t i = 0; i < draft->count; i++)
-        if (bytes_equal(draft->members[i].name, bytes_of(url->name)) || bytes_equal(draft->members[i].address, bytes_of(url->address)))
+        if (bytes_equal(draft->members[i].name, bytes_of(url->name)) ||
+            bytes_equal(draft->members[i].address, bytes_of(url->address)))
             return tierce__fail(TIERCE_EINVAL, "%s is in the ring already", url->name);
     if (draft->count == MAX_SHARDS)
         return tierce__fail(TIERCE_EINVAL, "a ring has at most %d shards", MAX_SHARDS);
@@ -238,14 +242,16 @@ static int propose(struct call *call) {
     struct core *core = call->core;
     struct ring draft = *core->ring;
     draft.version++;
-    int result = call->added ? draft_addition(core, &draft, call->added) : draft_removal(&draft, call->removed);
+    int result = call->added ? draft_addition(core, &draft, call->added)
+                             : draft_removal(&draft, call->removed);
     for (size_t i = 0; result == TIERCE_OK && i < draft.count; i++) {
         const struct shard *shard = find_member(core, draft.members[i].name);
         if (shard)
             result = check_up(shard);
     }
     if (result == TIERCE_OK && call->added) {
-        if (!call->candidate && !(call->candidate = start_member(core, &draft.members[draft.count - 1])))
+        if (!call->candidate &&
+            !(call->candidate = start_member(core, &draft.members[draft.count - 1])))
             return TIERCE_ENOMEM;
         call->candidate->retired = call->candidate->on_trial = true;
         if (is_down(call->candidate))
@@ -277,7 +283,10 @@ static void advance_change(struct call *call) {
             end_change(call, result);
         return;
     }
-    int result = call->barrier == core->ring_count ? TIERCE_OK : tierce__fail(TIERCE_EREDIS, "another change of the ring came in between: look at it again");
+    int result = call->barrier == core->ring_count
+                     ? TIERCE_OK
+                     : tierce__fail(TIERCE_EREDIS,
+                                    "another change of the ring came in between: look at it again");
     for (size_t i = 0; result == TIERCE_OK && i < core->ring->count; i++)
         result = check_up(core->members[i]);
     end_change(call, result);
@@ -291,10 +300,12 @@ void tierce__members_check(struct core *core) {
 }
 
 static void on_change_timeout(struct timer *timer) {
-    end_change(CONTAINER_OF(timer, struct call, timer), tierce__fail(TIERCE_EREDIS, "the shards did not answer in time"));
+    end_change(CONTAINER_OF(timer, struct call, timer),
+               tierce__fail(TIERCE_EREDIS, "the shards did not answer in time"));
 }
 
-void tierce__change_ring(struct call *call, struct core *core, const char *added, const char *removed) {
+void tierce__change_ring(struct call *call, struct core *core, const char *added,
+                         const char *removed) {
     if (!tierce__call_begin(call, core, NULL))
         return;
     if (!core->ring) {

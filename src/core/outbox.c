@@ -191,12 +191,14 @@ static struct item *collapse(struct shard *shard, tierce_space *space) {
 }
 
 static struct item *find_collapsed(const struct shard *shard, const tierce_space *space) {
-    struct item *clear = shard->outbox.marks ? tierce__outbox_find(shard, TARGET_MODULE, module_of(space)) : NULL;
+    struct item *clear =
+        shard->outbox.marks ? tierce__outbox_find(shard, TARGET_MODULE, module_of(space)) : NULL;
     return clear && clear->stands_for_keys && !intent_is_empty(&clear->next) ? clear : NULL;
 }
 
 static bool is_full(const struct core *core) {
-    return core->item_bytes + core->backlog_bytes > core->share && core->item_bytes > core->share / 2;
+    return core->item_bytes + core->backlog_bytes > core->share &&
+           core->item_bytes > core->share / 2;
 }
 
 struct item *tierce__outbox_open(struct shard *shard, tierce_space *space, struct bytes name) {
@@ -247,7 +249,8 @@ void tierce__item_delay(struct item *item) {
 }
 
 static void reroute(struct item *item) {
-    struct shard *owner = item->target == TARGET_KEY ? shard_of(item->shard->core, item_name(item)) : NULL;
+    struct shard *owner =
+        item->target == TARGET_KEY ? shard_of(item->shard->core, item_name(item)) : NULL;
     if (owner && owner != item->shard && !intent_is_empty(&item->next)) {
         struct item *heir = open_item(owner, item->space, TARGET_KEY, item_name(item));
         if (heir)
@@ -286,7 +289,8 @@ static void copy_mark(struct item *item, struct intent *intent, struct shard *to
     list_init(&bare.tickets);
     if (copy)
         inherit(copy, &bare);
-    for (struct list *node = intent->tickets.next; copy && node != &intent->tickets; node = node->next)
+    for (struct list *node = intent->tickets.next; copy && node != &intent->tickets;
+         node = node->next)
         tierce__outbox_wait(copy, CONTAINER_OF(node, struct ticket, node)->call);
 }
 
@@ -302,9 +306,12 @@ void tierce__outbox_reroute(struct shard *shard, struct shard *const *added, siz
                 copy_mark(item, &item->dispatch->intent, added[i]);
         }
         /* Until its dispatch is over, the key's new shard must know of it too. */
-        struct shard *owner = item->target == TARGET_KEY ? shard_of(shard->core, item_name(item)) : shard;
+        struct shard *owner =
+            item->target == TARGET_KEY ? shard_of(shard->core, item_name(item)) : shard;
         if (owner != shard && item->dispatch)
-            tierce__outbox_add(owner, item->space, &(struct invalidation){.target = TARGET_KEY, .name = item_name(item)});
+            tierce__outbox_add(
+                owner, item->space,
+                &(struct invalidation){.target = TARGET_KEY, .name = item_name(item)});
         reroute(item);
     }
 }
@@ -314,10 +321,12 @@ void tierce__outbox_reroute(struct shard *shard, struct shard *const *added, siz
 static bool blocks(const struct shard *shard, enum target target, struct bytes name) {
     const struct item *item = tierce__outbox_find(shard, target, name);
     const struct intent *sent = item && item->dispatch ? &item->dispatch->intent : NULL;
-    return item && (item->next.first || item->next.setting || (sent && (sent->first || sent->setting)));
+    return item &&
+           (item->next.first || item->next.setting || (sent && (sent->first || sent->setting)));
 }
 
-bool tierce__outbox_blocks(const struct shard *shard, const tierce_space *space, struct bytes name) {
+bool tierce__outbox_blocks(const struct shard *shard, const tierce_space *space,
+                           struct bytes name) {
     struct bytes module = space_name(space);
     for (bool more = shard->outbox.marks; more; more = module_above(&module))
         if (blocks(shard, TARGET_MODULE, module))
@@ -339,9 +348,11 @@ static const struct intent *oldest_intent(const struct item *item) {
 
 bool tierce__outbox_holds(const struct shard *shard, uint64_t number) {
     const struct list *all = &shard->outbox.by_age;
-    for (const struct list *node = all->next; node != all && item_by_age(node)->born <= number; node = node->next) {
+    for (const struct list *node = all->next; node != all && item_by_age(node)->born <= number;
+         node = node->next) {
         const struct item *item = item_by_age(node);
-        if (oldest_intent(item)->number <= number || (!intent_is_empty(&item->next) && item->next.number <= number))
+        if (oldest_intent(item)->number <= number ||
+            (!intent_is_empty(&item->next) && item->next.number <= number))
             return true;
     }
     return false;
@@ -349,7 +360,8 @@ bool tierce__outbox_holds(const struct shard *shard, uint64_t number) {
 
 int64_t tierce__outbox_age(const struct shard *shard) {
     const struct list *all = &shard->outbox.by_age;
-    return list_empty(all) ? 0 : core_now(shard->core) - oldest_intent(item_by_age(all->next))->since;
+    return list_empty(all) ? 0
+                           : core_now(shard->core) - oldest_intent(item_by_age(all->next))->since;
 }
 
 void tierce__outbox_init(struct shard *shard) {

@@ -97,7 +97,8 @@ static void answer_fresh(struct call *call, const struct verdict *verdict) {
     bool due = call->role != ROLE_PEEK && core_now_ms(call->core) >= terms->recheck_at;
     bool refreshes = due && tierce__wants_refresh(space, terms);
     /* It has survived every mark so far, so the next hit need not look at them. */
-    tierce__entry_renew(verdict->entry, due ? tierce__next_recheck(space, terms) : terms->recheck_at,
+    tierce__entry_renew(verdict->entry,
+                        due ? tierce__next_recheck(space, terms) : terms->recheck_at,
                         call->core->generation);
     tierce__entry_touch(verdict->entry);
     tierce__call_answer(call, &verdict->copy, TIERCE_SOURCE_L1, false);
@@ -155,8 +156,10 @@ static void join(struct flight *flight, struct call *call, const struct verdict 
 
 static void start(struct call *call, const struct verdict *verdict, bool budgeted) {
     tierce_space *space = call->space;
-    bool asks_filter = space->filter && call->role != ROLE_PEEK && call->core->mode != TIERCE_MODE_BYPASS;
-    enum filter_answer filtered = asks_filter ? tierce__filter_ask(space->filter, key_id(&call->key)) : FILTER_PASSES;
+    bool asks_filter =
+        space->filter && call->role != ROLE_PEEK && call->core->mode != TIERCE_MODE_BYPASS;
+    enum filter_answer filtered =
+        asks_filter ? tierce__filter_ask(space->filter, key_id(&call->key)) : FILTER_PASSES;
     if (filtered == FILTER_REFUSES && (!verdict->entry || verdict->copy.terms.absent)) {
         tierce__call_refuse(call);
         return;

@@ -27,8 +27,10 @@ static void on_due(struct timer *timer) {
         tierce__backlog_pop(core, &repeats->backlog);
     }
     if (repeats->first_unlisted && repeats->first_unlisted <= core_now(core)) {
-        repeats->first_unlisted = repeats->last_unlisted > core_now(core) ? repeats->last_unlisted : 0;
-        due = (struct invalidation){TARGET_MODULE, true, repeats->space ? space_name(repeats->space) : bytes_of("")};
+        repeats->first_unlisted =
+            repeats->last_unlisted > core_now(core) ? repeats->last_unlisted : 0;
+        due = (struct invalidation){TARGET_MODULE, true,
+                                    repeats->space ? space_name(repeats->space) : bytes_of("")};
         tierce__publish(core, NULL, NULL, &due);
     }
     core->stirred = true;

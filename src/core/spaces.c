@@ -56,16 +56,20 @@ static int choose_origin(tierce_space *space, tierce_space_options *options) {
         if (options->origin->core != space->core)
             return tierce__fail(TIERCE_EINVAL, "origin belongs to another cache");
         if (options->max_loads || options->load_timeout_ms)
-            return tierce__fail(TIERCE_EINVAL, "with origin, set max_loads and load_timeout_ms there");
+            return tierce__fail(TIERCE_EINVAL,
+                                "with origin, set max_loads and load_timeout_ms there");
         return TIERCE_OK;
     }
     tierce_origin_options limits;
-    int result = tierce__options_resolve(TIERCE_SCOPE_ORIGIN, &limits,
-        TIERCE_ORIGIN_OPTIONS(.max_loads = options->max_loads, .load_timeout_ms = options->load_timeout_ms));
+    int result =
+        tierce__options_resolve(TIERCE_SCOPE_ORIGIN, &limits,
+                                TIERCE_ORIGIN_OPTIONS(.max_loads = options->max_loads,
+                                                      .load_timeout_ms = options->load_timeout_ms));
     if (result < 0)
         return result;
     char name[NAME_SIZE]; /* metrics need each origin's name to be its own */
-    snprintf(name, sizeof name, origin_exists(space->core, space->name) ? "%.120s{own}" : "%s", space->name);
+    snprintf(name, sizeof name, origin_exists(space->core, space->name) ? "%.120s{own}" : "%s",
+             space->name);
     if (!space->own_origin && !(space->own_origin = new_origin(space->core, name)))
         return tierce__out_of_memory();
     configure_origin(space->own_origin, &limits);
@@ -103,7 +107,8 @@ static void retire_options(tierce_space *space) {
 static void find_longest_second_delete(struct core *core) {
     core->longest_second_delete_ms = 0;
     for (size_t i = 0; i < core->space_count; i++)
-        core->longest_second_delete_ms = max_i64(core->longest_second_delete_ms, core->spaces[i]->options.second_delete_ms);
+        core->longest_second_delete_ms =
+            max_i64(core->longest_second_delete_ms, core->spaces[i]->options.second_delete_ms);
 }
 
 static int configure(tierce_space *space, const tierce_space_options *given) {
@@ -113,12 +118,14 @@ static int configure(tierce_space *space, const tierce_space_options *given) {
         result = tierce__fail(TIERCE_EINVAL, "scan needs load or load_many");
     if (result < 0 || (result = copy_fallback(space->core, &options)) < 0)
         return result;
-    if ((options.scan && (result = tierce__filter_open(space)) < 0) || (result = choose_origin(space, &options)) < 0) {
+    if ((options.scan && (result = tierce__filter_open(space)) < 0) ||
+        (result = choose_origin(space, &options)) < 0) {
         free((char *)options.fallback);
         return result;
     }
     const char *schema = options.schema ? options.schema : "";
-    uint64_t hash = hash_bytes(schema, strlen(schema), hash_bytes(space->prefix, space->prefix_size, 0));
+    uint64_t hash =
+        hash_bytes(schema, strlen(schema), hash_bytes(space->prefix, space->prefix_size, 0));
     if (hash != space->schema || space->closed)
         void_copies(space);
     retire_options(space);
@@ -147,9 +154,12 @@ static tierce_space *new_space(struct core *core, const char *name) {
     tierce_space *space = spaces ? aligned_alloc(CACHE_LINE, sizeof *space) : NULL;
     if (!space)
         return NULL;
-    *space = (tierce_space){.core = core, .floor = UINT64_MAX, .index = (uint16_t)core->space_count, .closed = true};
+    *space = (tierce_space){
+        .core = core, .floor = UINT64_MAX, .index = (uint16_t)core->space_count, .closed = true};
+    space->seed = space_seed(core->store_seed, space->index);
     space->name_size = (size_t)snprintf(space->name, sizeof space->name, "%s", name);
-    space->prefix_size = (size_t)snprintf(space->prefix, sizeof space->prefix, "%s:%s:", core->key_namespace, name);
+    space->prefix_size =
+        (size_t)snprintf(space->prefix, sizeof space->prefix, "%s:%s:", core->key_namespace, name);
     list_init(&space->queued);
     list_init(&space->warming);
     tierce__repeats_init(&space->repeats, core, space);
@@ -171,8 +181,12 @@ int tierce__space_open(struct core *core, tierce_space **opened, const char *nam
             space = other;
         else if (same)
             return tierce__fail(TIERCE_EINVAL, "the space %s is open already", name);
-        else if (!other->closed && (module_contains(space_name(other), bytes_of(name)) || module_contains(bytes_of(name), space_name(other))))
-            return tierce__fail(TIERCE_EINVAL, "the spaces %s and %s would share keys: one's name is the start of the other's", name, other->name);
+        else if (!other->closed && (module_contains(space_name(other), bytes_of(name)) ||
+                                    module_contains(bytes_of(name), space_name(other))))
+            return tierce__fail(
+                TIERCE_EINVAL,
+                "the spaces %s and %s would share keys: one's name is the start of the other's",
+                name, other->name);
     }
     if (!space && core->space_count == TIERCE_MAX_SPACES)
         return tierce__fail(TIERCE_ETOOBIG, "a cache has at most %d spaces", TIERCE_MAX_SPACES);
@@ -180,7 +194,8 @@ int tierce__space_open(struct core *core, tierce_space **opened, const char *nam
         return tierce__out_of_memory();
     if ((result = configure(space, options)) < 0)
         return result;
-    core->longest_second_delete_ms = max_i64(core->longest_second_delete_ms, space->options.second_delete_ms);
+    core->longest_second_delete_ms =
+        max_i64(core->longest_second_delete_ms, space->options.second_delete_ms);
     *opened = space;
     return TIERCE_OK;
 }
@@ -194,7 +209,8 @@ void tierce__end_flights(struct core *core, const tierce_space *space) {
             continue;
         /* A running load may still fill Redis, but nobody waits for it. */
         while (!list_empty(&flight->waiters))
-            tierce__give_up(CONTAINER_OF(flight->waiters.next, struct call, node), TIERCE_ECLOSED, "closed while the read waited");
+            tierce__give_up(CONTAINER_OF(flight->waiters.next, struct call, node), TIERCE_ECLOSED,
+                            "closed while the read waited");
         if (flight->state != FLIGHT_LOADING)
             tierce__flight_end(flight);
     }

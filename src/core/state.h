@@ -4,8 +4,8 @@
 
 #include <stdatomic.h>
 
-#include "base/rate.h"
 #include "base/map.h"
+#include "base/rate.h"
 #include "redis/deployment.h"
 #include "redis/record.h"
 #include "redis/ring.h"
@@ -15,7 +15,7 @@
 
 enum {
     NAME_SIZE = TIERCE_MAX_NAME + 1,
-    MOST_BATCHED = 1024, /* the top of max_batch */
+    MOST_BATCHED = 1024,                      /* the top of max_batch */
     KEY_SIZE = 2 * NAME_SIZE + TIERCE_MAX_ID, /* namespace:space:id */
 };
 
@@ -117,7 +117,7 @@ struct tierce_origin {
     struct rate load_rate, outage_rate;
     struct timer rate_timer;
 
-    int64_t failures; /* in a row */
+    int64_t failures;     /* in a row */
     uint64_t last_failed; /* the key's hash */
     int64_t probe_at;
 
@@ -132,7 +132,9 @@ struct tierce_origin {
 struct tierce_space {
     /* All that a hit reads. */
     _Alignas(CACHE_LINE) struct core *core;
-    _Atomic uint64_t floor; /* copies of an older generation need a closer look */
+    _Atomic uint64_t floor;        /* copies of an older generation need a closer look */
+    uint64_t seed;                 /* of its keys' hashes */
+    _Atomic(struct lanes *) lanes; /* the driver's */
     uint16_t index;
 
     _Alignas(CACHE_LINE) struct map_node node;
@@ -170,7 +172,7 @@ struct core {
     char key_namespace[NAME_SIZE];
     size_t namespace_size; /* with its colon */
     int64_t max_lag;
-    uint64_t random;
+    uint64_t random, store_seed;
     bool closing;
 
     tierce_space **spaces;
@@ -188,9 +190,9 @@ struct core {
     struct timer warm_timer;
     struct rate absent_fills;
 
-    struct ring *ring; /* NULL without Redis */
+    struct ring *ring;   /* NULL without Redis */
     uint64_t ring_count; /* that this node has used */
-    bool ring_settled; /* no shard that is up still accepts an older one */
+    bool ring_settled;   /* no shard that is up still accepts an older one */
     struct shard *members[MAX_SHARDS];
     struct list shards; /* the members, and those that were */
     struct url *urls;
@@ -286,7 +288,7 @@ struct job {
     tierce_batch_loader load_many; /* used in place of `load` if set */
     tierce_scan *scan;             /* or this is run */
     void *user;
-    void *thread_data;  /* the driver's */
+    void *thread_data; /* the driver's */
     struct call *lender;
     struct job *parent;
     int64_t started_at;

@@ -57,7 +57,8 @@ void tierce__stats_of_shard(const struct shard *shard, tierce_snapshot *snapshot
     snapshot->outbox_items += shard->outbox.items.count;
     snapshot->outbox_bytes += shard->outbox.bytes;
     keep_worst(&snapshot->outbox_age_ms, tierce__outbox_age(shard));
-    keep_worst(&snapshot->unconfirmed_ms, core_now(shard->core) - max_i64(shard->confirmed_at, shard->started_at));
+    keep_worst(&snapshot->unconfirmed_ms,
+               core_now(shard->core) - max_i64(shard->confirmed_at, shard->started_at));
 }
 
 void tierce__stats_of_cache(const struct core *core, tierce_snapshot *snapshot) {
@@ -88,7 +89,8 @@ void tierce__describe_shard(const struct core *core, size_t index, tierce_shard_
         problem = "no other server says that this is the primary";
     snprintf(info->name, sizeof info->name, "%s", deployment->url.name);
     snprintf(info->problem, sizeof info->problem, "%s", problem);
-    snprintf(info->eviction_policy, sizeof info->eviction_policy, "%s", deployment->primary ? deployment->primary->eviction_policy : "");
+    snprintf(info->eviction_policy, sizeof info->eviction_policy, "%s",
+             deployment->primary ? deployment->primary->eviction_policy : "");
     info->share = core->ring->shares[index];
     info->weight = core->ring->members[index].weight;
     info->ring_version = core->ring->version;

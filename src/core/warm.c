@@ -43,7 +43,8 @@ int tierce__warm(tierce_space *space, const tierce_id *ids, size_t count) {
     if (!count)
         return TIERCE_OK;
     if (core->warm_bytes + size > (size_t)core->options.memory_bytes / 4)
-        return tierce__fail(TIERCE_ETOOBIG, "the ids that wait to be warmed would take over a quarter of `memory`");
+        return tierce__fail(TIERCE_ETOOBIG,
+                            "the ids that wait to be warmed would take over a quarter of `memory`");
     struct warm_list *list = malloc(sizeof *list + size);
     if (!list)
         return tierce__out_of_memory();
@@ -64,7 +65,8 @@ int tierce__warm(tierce_space *space, const tierce_id *ids, size_t count) {
 static size_t window_of(const tierce_space *space) {
     const tierce_origin *origin = space->origin;
     size_t calls = origin->load_rate.interval ? 1 : ((size_t)origin->options.max_loads + 1) / 2;
-    size_t window = space->options.load_many ? (size_t)space->options.max_batch * (calls > 1 ? 2 : 1) : calls;
+    size_t window =
+        space->options.load_many ? (size_t)space->options.max_batch * (calls > 1 ? 2 : 1) : calls;
     return space_has_loader(space) ? window : MOST_IN_ONE_STEP / 4;
 }
 
@@ -82,7 +84,8 @@ static void warm_space(tierce_space *space) {
         return;
     for (size_t looked = 0; !list_empty(&space->warming) && core->warm_flights < window; looked++) {
         if (looked == MOST_IN_ONE_STEP || must_wait(space)) {
-            timer_set_by(&core->timers, &core->warm_timer, core_now(core) + (must_wait(space) ? PAUSE : 1));
+            timer_set_by(&core->timers, &core->warm_timer,
+                         core_now(core) + (must_wait(space) ? PAUSE : 1));
             return;
         }
         struct warm_list *list = CONTAINER_OF(space->warming.next, struct warm_list, node);

@@ -35,7 +35,8 @@ void tierce__apply_here(struct core *core, const struct invalidation *invalidati
     }
     tierce_space *space = tierce__space_of(core, invalidation->name);
     if (space && invalidation->name.size - space->name_size - 1 <= TIERCE_MAX_ID)
-        tierce__forget_key(space, bytes_after(invalidation->name, space->name_size + 1), invalidation->again);
+        tierce__forget_key(space, bytes_after(invalidation->name, space->name_size + 1),
+                           invalidation->again);
 }
 
 static bool send_to(struct shard *shard, struct call *call, tierce_space *space,
@@ -76,11 +77,14 @@ static void await_redis(struct call *call, bool reachable) {
 
 static bool log_is_reachable(const struct shard *shard) {
     const struct deployment *deployment = &shard->deployment;
-    return deployment->searching || (deployment->primary && tierce__server_reach(deployment->primary) != REACH_DOWN);
+    return deployment->searching ||
+           (deployment->primary && tierce__server_reach(deployment->primary) != REACH_DOWN);
 }
 
-static void write_out(struct call *call, tierce_space *space, const struct invalidation *invalidation, bool reachable) {
-    bool queued = tierce__publish(call->core, call, invalidation->target == TARGET_KEY ? space : NULL, invalidation);
+static void write_out(struct call *call, tierce_space *space,
+                      const struct invalidation *invalidation, bool reachable) {
+    bool queued = tierce__publish(call->core, call,
+                                  invalidation->target == TARGET_KEY ? space : NULL, invalidation);
     tierce__repeat_later(call->core, space, invalidation);
     if (queued) {
         await_redis(call, reachable);
@@ -90,7 +94,8 @@ static void write_out(struct call *call, tierce_space *space, const struct inval
     }
 }
 
-static void write_mark(struct call *call, tierce_space *space, enum target target, struct bytes name) {
+static void write_mark(struct call *call, tierce_space *space, enum target target,
+                       struct bytes name) {
     const struct core *core = call->core;
     bool reachable = true;
     for (size_t i = 0; core->ring && i < core->ring->count; i++)
@@ -106,7 +111,9 @@ static bool key_is_reachable(const struct core *core, struct bytes key) {
 }
 
 static void write_key(struct call *call, tierce_space *space, struct bytes key, bool reachable) {
-    write_out(call, space, &(struct invalidation){.target = TARGET_KEY, .name = key_name(call->core, key)}, reachable);
+    write_out(call, space,
+              &(struct invalidation){.target = TARGET_KEY, .name = key_name(call->core, key)},
+              reachable);
 }
 
 void tierce__invalidate(struct call *call, tierce_space *space, struct bytes id) {
@@ -146,8 +153,10 @@ struct setting *tierce__setting_new(const tierce_space *space, struct bytes valu
     if (*result == TIERCE_OK && options.ttl_ms)
         *result = tierce__check_ttl(options.ttl_ms);
     if (*result == TIERCE_OK && value.size > max_value)
-        *result = tierce__fail(TIERCE_ETOOBIG, "the value has %zu bytes, and max_value is %zu", value.size, max_value);
-    if (*result == TIERCE_OK && ((value.size && !value.data) || (options.tag_count && !options.tags)))
+        *result = tierce__fail(TIERCE_ETOOBIG, "the value has %zu bytes, and max_value is %zu",
+                               value.size, max_value);
+    if (*result == TIERCE_OK &&
+        ((value.size && !value.data) || (options.tag_count && !options.tags)))
         *result = tierce__fail(TIERCE_EINVAL, "the value or the list of tags is NULL");
     struct buffer tags = {0};
     for (size_t i = 0; *result == TIERCE_OK && i < options.tag_count; i++)
@@ -158,7 +167,8 @@ struct setting *tierce__setting_new(const tierce_space *space, struct bytes valu
         free(tags.data);
         return NULL;
     }
-    *setting = (struct setting){.ttl_ms = options.ttl_ms, .version = options.version, .tags = tags, .size = value.size};
+    *setting = (struct setting){
+        .ttl_ms = options.ttl_ms, .version = options.version, .tags = tags, .size = value.size};
     if (value.size)
         memcpy(setting->value, value.data, value.size);
     return setting;
@@ -224,7 +234,8 @@ void tierce__set(struct call *call, tierce_space *space, struct bytes id, struct
     space->stats.sets++;
     if (!setting->ttl_ms)
         setting->ttl_ms = tierce__draw_life_ms(space, false);
-    struct item *item = key_is_reachable(core, key) ? tierce__outbox_open(shard_of(core, name), space, name) : NULL;
+    struct item *item =
+        key_is_reachable(core, key) ? tierce__outbox_open(shard_of(core, name), space, name) : NULL;
     if (item && take_setting(item, call, setting)) {
         item->space = space;
         tierce__forget_key(space, id, false);

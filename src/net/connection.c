@@ -41,7 +41,8 @@ static int send_taken(struct connection *connection) {
     struct buffer *wire = &connection->wire;
     struct buffer *taken = &connection->taken;
     if (taken->size && connection->tls) {
-        int result = tierce__tls_write(connection->tls, (struct bytes){taken->data, taken->size}, wire);
+        int result =
+            tierce__tls_write(connection->tls, (struct bytes){taken->data, taken->size}, wire);
         tierce__buffer_reset(taken);
         if (result < 0)
             return result;
@@ -51,7 +52,8 @@ static int send_taken(struct connection *connection) {
         *taken = empty;
     }
     while (connection->sent < wire->size) {
-        ssize_t size = send(connection->fd, wire->data + connection->sent, wire->size - connection->sent, MSG_NOSIGNAL);
+        ssize_t size = send(connection->fd, wire->data + connection->sent,
+                            wire->size - connection->sent, MSG_NOSIGNAL);
         if (size < 0)
             return errno == EAGAIN ? TIERCE_PENDING : system_error();
         connection->sent += (size_t)size;
@@ -66,7 +68,9 @@ static int send_taken(struct connection *connection) {
 static int receive(struct connection *connection, char *room, struct bytes *bytes) {
     ssize_t size = recv(connection->fd, room, bytes->size, 0);
     if (size == 0)
-        return tierce__fail(TIERCE_EREDIS, "the server closed the connection%s", connection->phase == PHASE_HANDSHAKE ? " during the TLS handshake" : "");
+        return tierce__fail(TIERCE_EREDIS, "the server closed the connection%s",
+                            connection->phase == PHASE_HANDSHAKE ? " during the TLS handshake"
+                                                                 : "");
     if (size < 0 && errno != EAGAIN)
         return system_error();
     *bytes = (struct bytes){room, size < 0 ? 0 : (size_t)size};
@@ -149,7 +153,8 @@ static int begin_talking(struct connection *connection) {
         return tierce__fail(TIERCE_EREDIS, "it needs TLS, which no configured URL uses");
     if (!(connection->tls = tierce__tls_start(connection->net->tls, connection->endpoint.host)))
         return TIERCE_EREDIS;
-    int result = tierce__tls_read(connection->tls, bytes_of(""), &connection->plain, &connection->wire);
+    int result =
+        tierce__tls_read(connection->tls, bytes_of(""), &connection->plain, &connection->wire);
     if (result >= 0)
         push(connection);
     return result;
@@ -179,17 +184,22 @@ static int connect_socket(struct connection *connection) {
     struct event_base *base = connection->net->base;
     const struct address *address = &connection->address;
     close_socket(connection);
-    int fd = connection->fd = socket(address->storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd = connection->fd =
+        socket(address->storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return system_error();
     if (address->storage.ss_family != AF_UNIX)
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    if (connect(fd, (const struct sockaddr *)&address->storage, address->size) < 0 && errno != EINPROGRESS)
+    if (connect(fd, (const struct sockaddr *)&address->storage, address->size) < 0 &&
+        errno != EINPROGRESS)
         return system_error();
     connection->phase = PHASE_CONNECTING;
     connection->readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, connection);
     connection->writable = event_new(base, fd, EV_WRITE, on_writable, connection);
-    return connection->readable && connection->writable && event_add(connection->writable, NULL) == 0 ? TIERCE_OK : tierce__out_of_memory();
+    return connection->readable && connection->writable &&
+                   event_add(connection->writable, NULL) == 0
+               ? TIERCE_OK
+               : tierce__out_of_memory();
 }
 
 static void forget_resolution(struct connection *connection) {
@@ -234,7 +244,8 @@ static int use_resolution(struct connection *connection) {
     connection->tried = 0;
     connection->resolution_used = true;
     if (!resolution->count)
-        return tierce__fail(TIERCE_EREDIS, "its name cannot be resolved: %s", gai_strerror(resolution->error));
+        return tierce__fail(TIERCE_EREDIS, "its name cannot be resolved: %s",
+                            gai_strerror(resolution->error));
     return connect_next(connection);
 }
 
@@ -242,24 +253,31 @@ static void on_resolved(evutil_socket_t fd, short what, void *argument) {
     (void)fd, (void)what;
     struct connection *connection = argument;
     pthread_mutex_lock(&connection->lock);
-    if (atomic_load(&connection->resolution->done) && connection->phase == PHASE_RESOLVING && use_resolution(connection) < 0)
+    if (atomic_load(&connection->resolution->done) && connection->phase == PHASE_RESOLVING &&
+        use_resolution(connection) < 0)
         report_failure(connection);
     pthread_mutex_unlock(&connection->lock);
 }
 
 static int resolve(struct connection *connection) {
     /* A slow look-up outlasts the attempt that began it, and serves the next. */
-    if (connection->resolution && (connection->resolution_used || !endpoint_equal(&connection->resolution->endpoint, &connection->endpoint)))
+    if (connection->resolution &&
+        (connection->resolution_used ||
+         !endpoint_equal(&connection->resolution->endpoint, &connection->endpoint)))
         forget_resolution(connection);
     connection->resolution_used = false;
     connection->phase = PHASE_RESOLVING;
-    if (!connection->resolution && !(connection->resolution = tierce__resolve(&connection->endpoint)))
+    if (!connection->resolution &&
+        !(connection->resolution = tierce__resolve(&connection->endpoint)))
         return TIERCE_ESYSTEM;
     if (atomic_load(&connection->resolution->done))
         return use_resolution(connection);
     if (!connection->resolved)
-        connection->resolved = event_new(connection->net->base, connection->resolution->fd, EV_READ, on_resolved, connection);
-    return connection->resolved && event_add(connection->resolved, NULL) == 0 ? TIERCE_OK : tierce__out_of_memory();
+        connection->resolved = event_new(connection->net->base, connection->resolution->fd, EV_READ,
+                                         on_resolved, connection);
+    return connection->resolved && event_add(connection->resolved, NULL) == 0
+               ? TIERCE_OK
+               : tierce__out_of_memory();
 }
 
 void tierce__connection_change(const struct change *change) {
@@ -322,7 +340,8 @@ void tierce__connection_send(struct connection *connection) {
     pthread_mutex_unlock(&connection->lock);
 }
 
-static int await_bytes(struct connection *connection, int64_t deadline, char *room, struct bytes *bytes) {
+static int await_bytes(struct connection *connection, int64_t deadline, char *room,
+                       struct bytes *bytes) {
     struct pollfd wanted = {.fd = connection->fd, .events = POLLIN};
     struct timespec left = clock_timespec(max_i64(deadline - clock_now(), 0));
     if (ppoll(&wanted, 1, &left, NULL) == 0)
@@ -354,7 +373,8 @@ struct connection *tierce__connection_new(struct net *net, struct link *link) {
     struct connection *connection = malloc(sizeof *connection);
     if (!connection)
         return NULL;
-    *connection = (struct connection){.net = net, .link = link, .fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *connection =
+        (struct connection){.net = net, .link = link, .fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
     list_append(&net->connections, &connection->node);
     return connection;
 }

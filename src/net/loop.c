@@ -36,7 +36,8 @@ int tierce__net_init(struct net *net, struct hub *hub) {
     net->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     net->alarm_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     if (net->wake_fd < 0 || net->alarm_fd < 0 || !has_descriptors(net->wake_fd))
-        return tierce__fail(TIERCE_ESYSTEM, "cannot get a file descriptor: %s", strerrordesc_np(errno));
+        return tierce__fail(TIERCE_ESYSTEM, "cannot get a file descriptor: %s",
+                            strerrordesc_np(errno));
     struct event_config *config = event_config_new();
     if (!config)
         return tierce__out_of_memory();
@@ -47,7 +48,8 @@ int tierce__net_init(struct net *net, struct hub *hub) {
         return tierce__out_of_memory();
     net->wake = event_new(net->base, net->wake_fd, EV_READ | EV_PERSIST, on_signal, NULL);
     net->alarm = event_new(net->base, net->alarm_fd, EV_READ | EV_PERSIST, on_signal, NULL);
-    if (!net->wake || !net->alarm || event_add(net->wake, NULL) < 0 || event_add(net->alarm, NULL) < 0)
+    if (!net->wake || !net->alarm || event_add(net->wake, NULL) < 0 ||
+        event_add(net->alarm, NULL) < 0)
         return tierce__out_of_memory();
     return TIERCE_OK;
 }
@@ -78,7 +80,8 @@ bool tierce__net_plan(struct net *net) {
     int64_t next = timers_next(hub->timers);
     if (next < net->alarm_at) {
         net->alarm_at = next;
-        timerfd_settime(net->alarm_fd, TFD_TIMER_ABSTIME, &(struct itimerspec){.it_value = clock_timespec(next)}, NULL);
+        timerfd_settime(net->alarm_fd, TFD_TIMER_ABSTIME,
+                        &(struct itimerspec){.it_value = clock_timespec(next)}, NULL);
     }
     if (net->awake || (list_empty(&hub->changed) && list_empty(&hub->writable)))
         return false;
@@ -88,7 +91,8 @@ bool tierce__net_plan(struct net *net) {
 
 static bool take_change(struct net *net, struct change *change) {
     struct link *link = CONTAINER_OF(list_pop(&net->hub->changed), struct link, changed);
-    if (!link->transport && link->state != LINK_IDLE && !(link->transport = tierce__connection_new(net, link)))
+    if (!link->transport && link->state != LINK_IDLE &&
+        !(link->transport = tierce__connection_new(net, link)))
         tierce__link_close(link, "out of memory");
     *change = (struct change){.connection = link->transport,
                               .leader = link->leader ? link->leader->transport : NULL,
@@ -116,7 +120,8 @@ void tierce__net_turn(struct net *net, void (*step)(struct net *net)) {
         change_count += take_change(net, &changes[change_count]);
     size_t claimed_count = tierce__net_claim(net, claimed, MOST_AT_ONCE);
     while (contested_count < MOST_AT_ONCE && !list_empty(&hub->writable))
-        contested[contested_count++] = CONTAINER_OF(list_pop(&hub->writable), struct link, writable)->transport;
+        contested[contested_count++] =
+            CONTAINER_OF(list_pop(&hub->writable), struct link, writable)->transport;
     net->awake = false;
     net->leave(net);
 

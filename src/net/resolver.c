@@ -20,7 +20,8 @@ static void look_up(struct resolution *resolution, int flags) {
     resolution->error = getaddrinfo(resolution->endpoint.host, port, &hints, &found);
     if (resolution->error)
         return;
-    for (const struct addrinfo *each = found; each && resolution->count < MOST_ADDRESSES; each = each->ai_next) {
+    for (const struct addrinfo *each = found; each && resolution->count < MOST_ADDRESSES;
+         each = each->ai_next) {
         struct address *address = &resolution->addresses[resolution->count++];
         memcpy(&address->storage, each->ai_addr, each->ai_addrlen);
         address->size = each->ai_addrlen;

@@ -8,7 +8,8 @@
 
 static const char *reason(void) {
     unsigned long code = ERR_peek_error();
-    const char *text = ERR_SYSTEM_ERROR(code) ? strerrordesc_np(ERR_GET_REASON(code)) : ERR_reason_error_string(code);
+    const char *text = ERR_SYSTEM_ERROR(code) ? strerrordesc_np(ERR_GET_REASON(code))
+                                              : ERR_reason_error_string(code);
     ERR_clear_error();
     return text ? text : "the connection was closed";
 }
@@ -18,13 +19,15 @@ SSL_CTX *tierce__tls_context(const tierce_options *options) {
     const char *key = options->tls_key ? options->tls_key : options->tls_cert;
     if (!context)
         tierce__fail(TIERCE_EINVAL, "TLS cannot start: %s", reason());
-    else if (!(options->tls_ca ? SSL_CTX_load_verify_file(context, options->tls_ca) : SSL_CTX_set_default_verify_paths(context)))
+    else if (!(options->tls_ca ? SSL_CTX_load_verify_file(context, options->tls_ca)
+                               : SSL_CTX_set_default_verify_paths(context)))
         tierce__fail(TIERCE_EINVAL, "tls_ca cannot be read: %s", reason());
     else if (key && !options->tls_cert)
         tierce__fail(TIERCE_EINVAL, "tls_key needs tls_cert");
     else if (key && !SSL_CTX_use_certificate_chain_file(context, options->tls_cert))
         tierce__fail(TIERCE_EINVAL, "tls_cert cannot be read: %s", reason());
-    else if (key && (SSL_CTX_set_default_passwd_cb_userdata(context, ""), !SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM)))
+    else if (key && (SSL_CTX_set_default_passwd_cb_userdata(context, ""),
+                     !SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM)))
         tierce__fail(TIERCE_EINVAL, "tls_key cannot be used: %s", reason());
     else {
         SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
@@ -63,7 +66,8 @@ static int explain(const SSL *tls) {
     long verdict = SSL_get_verify_result(tls);
     const char *why = reason();
     if (verdict != X509_V_OK)
-        return tierce__fail(TIERCE_EREDIS, "its TLS certificate was refused: %s", X509_verify_cert_error_string(verdict));
+        return tierce__fail(TIERCE_EREDIS, "its TLS certificate was refused: %s",
+                            X509_verify_cert_error_string(verdict));
     return tierce__fail(TIERCE_EREDIS, "TLS failed: %s", why);
 }
 

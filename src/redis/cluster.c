@@ -94,7 +94,10 @@ static void announce(struct cluster *cluster) {
 /* A server that does not know its own address leaves the host out. */
 static bool parse_address(struct endpoint *endpoint, struct bytes text, const struct server *from) {
     char full[sizeof(struct endpoint_text)];
-    snprintf(full, sizeof full, "%s%.*s", text.size && text.data[0] == ':' && !memchr(text.data + 1, ':', text.size - 1) ? from->endpoint.host : "",
+    snprintf(full, sizeof full, "%s%.*s",
+             text.size && text.data[0] == ':' && !memchr(text.data + 1, ':', text.size - 1)
+                 ? from->endpoint.host
+                 : "",
              (int)text.size, text.data);
     return tierce__endpoint_parse(endpoint, bytes_of(full), 0);
 }
@@ -136,7 +139,8 @@ static bool read_node(struct cluster *cluster, struct bytes line, const struct s
         if (!bytes_to_number(range, &last))
             last = first;
         for (uint64_t slot = first; slot <= last && slot < CLUSTER_SLOTS; slot++) {
-            if (epoch < cluster->epochs[slot] || !(member = member ? member : connect_to(cluster, &endpoint)))
+            if (epoch < cluster->epochs[slot] ||
+                !(member = member ? member : connect_to(cluster, &endpoint)))
                 continue;
             assign(cluster, slot, member, (uint32_t)epoch);
             holds_log |= slot == cluster->log_slot;
@@ -159,9 +163,10 @@ static void on_nodes(struct expectation *nodes, const redisReply *reply) {
     if (names_log && (&member->server != cluster->slots[cluster->log_slot] ||
                       member->slot_count == CLUSTER_SLOTS))
         deployment->vouched_at = max_i64(deployment->vouched_at, nodes->sent_at);
-    tierce__deployment_report(deployment, reply_failed(reply)                 ? reply->str
-                                          : cluster->slots[cluster->log_slot] ? ""
-                                                                              : "no server has the log's slot");
+    tierce__deployment_report(deployment, reply_failed(reply) ? reply->str
+                                          : cluster->slots[cluster->log_slot]
+                                              ? ""
+                                              : "no server has the log's slot");
     deployment->searching = false;
     announce(cluster);
 }
@@ -234,7 +239,8 @@ static void on_tick(struct timer *tick) {
     }
     if (count || last_resort)
         ask_for_map(count ? informants[cluster->turn++ % count] : last_resort);
-    bool lost = !deployment->primary || (!count && (!last_resort || last_resort->slot_count < CLUSTER_SLOTS));
+    bool lost = !deployment->primary ||
+                (!count && (!last_resort || last_resort->slot_count < CLUSTER_SLOTS));
     for (size_t i = 0; lost && i < deployment->url.host_count; i++)
         connect_to(cluster, &deployment->url.hosts[i]);
     deployment->searching = false;

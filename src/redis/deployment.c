@@ -79,8 +79,8 @@ void tierce__deployment_report(struct deployment *deployment, const char *proble
         return;
     snprintf(deployment->problem, sizeof deployment->problem, "%s", problem);
     if (problem[0])
-        tierce__notice(deployment->hub->notices, TIERCE_LOG_WARNING, "%s: %s",
-                       deployment->url.name, problem);
+        tierce__notice(deployment->hub->notices, TIERCE_LOG_WARNING, "%s: %s", deployment->url.name,
+                       problem);
 }
 
 const char *tierce__deployment_problem(const struct deployment *deployment) {

@@ -184,7 +184,8 @@ static void deliver(struct link *link, const redisReply *reply) {
     size_t count = first->shared ? first->shared : 1;
     bool split = first->shared && reply_count(reply) == count;
     for (size_t i = 0; i < count && link->session == session; i++) {
-        struct expectation *next = CONTAINER_OF(list_pop(&link->expected), struct expectation, node);
+        struct expectation *next =
+            CONTAINER_OF(list_pop(&link->expected), struct expectation, node);
         next->done(next, split ? reply->element[i] : reply);
     }
 }

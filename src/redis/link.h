@@ -25,7 +25,7 @@ struct expectation {
     /* The reply is NULL if the connection was lost. */
     void (*done)(struct expectation *expectation, const redisReply *reply);
     int64_t sent_at;
-    uint16_t shared; /* on the first of those that split one array reply: how many do */
+    uint16_t shared;   /* on the first of those that split one array reply: how many do */
     bool after_asking; /* ASKING's own reply comes first */
 };
 
@@ -49,7 +49,7 @@ struct link {
     enum link_state state;
     uint32_t session;
     bool tls;
-    bool spare; /* once ready, only the thread that borrows it reads and writes */
+    bool spare;                /* once ready, only the thread that borrows it reads and writes */
     const struct link *leader; /* if set, connect to the very address that it did */
     void *transport;
 

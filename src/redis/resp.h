@@ -39,7 +39,8 @@ static inline void resp_number(struct buffer *out, uint64_t number) {
 
 /* Empty unless the reply is a string. */
 static inline struct bytes reply_bytes(const redisReply *reply) {
-    bool is_text = reply && (reply->type == REDIS_REPLY_STRING || reply->type == REDIS_REPLY_STATUS);
+    bool is_text =
+        reply && (reply->type == REDIS_REPLY_STRING || reply->type == REDIS_REPLY_STATUS);
     return is_text ? (struct bytes){reply->str, reply->len} : bytes_of("");
 }
 
@@ -49,7 +50,8 @@ static inline bool reply_failed(const redisReply *reply) {
 }
 
 static inline bool reply_is_error(const redisReply *reply, const char *prefix) {
-    return reply && reply->type == REDIS_REPLY_ERROR && !strncmp(reply->str, prefix, strlen(prefix));
+    return reply && reply->type == REDIS_REPLY_ERROR &&
+           !strncmp(reply->str, prefix, strlen(prefix));
 }
 
 static inline size_t reply_count(const redisReply *reply) {

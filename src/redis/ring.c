@@ -49,7 +49,8 @@ static bool read_text(struct ring *ring) {
     struct bytes rest = {ring->text.data, ring->text.size};
     struct bytes line = bytes_split(&rest, '\n');
     if (!take_number(&line, &ring->version) || !take_number(&line, &ring->floor) ||
-        !take_number(&line, &ring->checksum) || ring->checksum != hash_bytes(rest.data, rest.size, 0) >> 33)
+        !take_number(&line, &ring->checksum) ||
+        ring->checksum != hash_bytes(rest.data, rest.size, 0) >> 33)
         return false;
     while (rest.size) {
         line = bytes_split(&rest, '\n');
@@ -70,7 +71,7 @@ struct ring *tierce__ring_parse(struct bytes text) {
         buffer_append(&ring->text, text.data, text.size);
     int result = !ring || ring->text.failed ? tierce__out_of_memory()
                  : read_text(ring)          ? TIERCE_OK
-                                            : tierce__fail(TIERCE_EINVAL, "the ring cannot be read");
+                                   : tierce__fail(TIERCE_EINVAL, "the ring cannot be read");
     if (result == TIERCE_OK && ring->count > 1 && !(ring->owners = malloc(VIRTUAL_NODES)))
         result = tierce__out_of_memory();
     if (result < 0) {

@@ -25,8 +25,8 @@ struct ring {
     size_t count;
     struct ring_member members[MAX_SHARDS];
     double shares[MAX_SHARDS]; /* of all keys */
-    struct buffer text; /* what the members point into */
-    uint8_t *owners;    /* a member for each virtual node; NULL if there is only one */
+    struct buffer text;        /* what the members point into */
+    uint8_t *owners;           /* a member for each virtual node; NULL if there is only one */
 };
 
 /* Both return NULL with an error set. The draft's text and owners are not used. */

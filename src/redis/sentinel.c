@@ -144,7 +144,8 @@ static int start(struct deployment *deployment) {
     group->tick.fire = on_tick;
     group->primary_up_at = deployment->hub->timers->now;
     for (struct sentinel *each = group->sentinels; each < group->sentinels + count; each++) {
-        *each = (struct sentinel){.group = group, .state.done = on_state, .address.done = on_address};
+        *each =
+            (struct sentinel){.group = group, .state.done = on_state, .address.done = on_address};
         tierce__link_init(&each->link, deployment->hub, &events);
     }
     on_tick(&group->tick);

@@ -52,7 +52,8 @@ void tierce__server_refused(struct server *server, const redisReply *error) {
     char why[ERROR_SIZE];
     /* What follows " script:" is a digest and a line number. */
     const char *tail = strstr(error->str, " script:");
-    snprintf(why, sizeof why, "%s%.*s", reply_is_error(error, "NOAUTH") ? "it needs a password: " : "",
+    snprintf(why, sizeof why, "%s%.*s",
+             reply_is_error(error, "NOAUTH") ? "it needs a password: " : "",
              tail ? (int)(tail - error->str) : (int)error->len, error->str);
     if (reply_is_error(error, "READONLY")) {
         tierce__link_close(&server->link, why); /* the name may lead to the primary by now */
@@ -161,7 +162,8 @@ static void on_spare_closed(struct link *link, const char *why) {
 
 void tierce__server_init(struct server *server, struct hub *hub, const struct url *url,
                          const struct server_events *events, void *owner) {
-    static const struct link_events main_events = {on_ready, on_closed, before_write, on_slow, NULL};
+    static const struct link_events main_events = {on_ready, on_closed, before_write, on_slow,
+                                                   NULL};
     static const struct link_events spare_events = {.ready = on_spare_ready,
                                                     .closed = on_spare_closed};
     *server = (struct server){.events = events,

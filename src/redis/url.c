@@ -152,9 +152,9 @@ static int parse_hosts(struct url *url, struct bytes path, uint16_t default_port
 
 static void append_encoded(struct buffer *out, const char *text) {
     for (; *text; text++)
-        tierce__buffer_format(out, isalnum((unsigned char)*text) || strchr("/._-", *text) ? "%c"
-                                                                                          : "%%%02X",
-                              (unsigned char)*text);
+        tierce__buffer_format(
+            out, isalnum((unsigned char)*text) || strchr("/._-", *text) ? "%c" : "%%%02X",
+            (unsigned char)*text);
 }
 
 /* One spelling for each deployment, since a ring hashes its members' names. */
@@ -172,9 +172,9 @@ static int write_address(struct url *url, const struct scheme *scheme) {
     }
     if (url->login.database)
         tierce__buffer_format(&out, scheme->port ? "/%u" : "?db=%u", url->login.database);
-    int result = out.failed                         ? tierce__out_of_memory()
+    int result = out.failed                        ? tierce__out_of_memory()
                  : out.size >= sizeof url->address ? refuse("is too long")
-                                                    : TIERCE_OK;
+                                                   : TIERCE_OK;
     if (result == TIERCE_OK)
         memcpy(url->address, out.data, out.size);
     tierce__buffer_free(&out);
@@ -201,7 +201,8 @@ int tierce__url_parse(struct url *url, struct bytes text) {
     struct bytes place = bytes_split(&query, '?');
 
     int result = TIERCE_OK;
-    const char *at = memrchr(place.data, '@', bytes_split(&(struct bytes){place.data, place.size}, '/').size);
+    const char *at =
+        memrchr(place.data, '@', bytes_split(&(struct bytes){place.data, place.size}, '/').size);
     if (at) {
         size_t size = (size_t)(at - place.data);
         result = parse_login(&url->login, (struct bytes){place.data, size});

@@ -63,7 +63,8 @@ static void recycle(tierce_request *request) {
 
 static int check_async(const tierce_async *async, const tierce *cache) {
     if (!async || !async->queue || !async->callback || async->queue->cache != cache)
-        return tierce__fail(TIERCE_EINVAL, "tierce_async needs a callback and a queue of this cache");
+        return tierce__fail(TIERCE_EINVAL,
+                            "tierce_async needs a callback and a queue of this cache");
     return async->queue->closing ? tierce__fail(TIERCE_ECLOSED, "the queue is closing") : TIERCE_OK;
 }
 
@@ -79,7 +80,8 @@ static tierce_request *open_request(const tierce_async *async, enum role role) {
     request->user = async->user;
     request->timeout_ms = async->timeout_ms;
     request->started = request->cancelled = false;
-    request->value = (tierce_value){.data = request->value.data, .capacity = request->value.capacity};
+    request->value =
+        (tierce_value){.data = request->value.data, .capacity = request->value.capacity};
     call_init(&request->call, &queue->sleeper.mailbox, role);
     list_append(&queue->open, &request->node);
     return request;
@@ -92,7 +94,8 @@ static void ask_for_poll(tierce_queue *queue) {
     eventfd_write(queue->sleeper.fd, 1);
 }
 
-static int read_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit, tierce_async *async, enum role role) {
+static int read_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit,
+                      tierce_async *async, enum role role) {
     struct key key;
     int result = tierce__hit(space, id, id_len, hit, &key);
     if (result != TIERCE_MISS || (result = check_async(async, cache_of(space))) < 0)
@@ -118,15 +121,18 @@ static int read_async(tierce_space *space, const char *id, size_t id_len, tierce
     return TIERCE_PENDING;
 }
 
-int tierce_get_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit, tierce_async *async) {
+int tierce_get_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit,
+                     tierce_async *async) {
     return read_async(space, id, id_len, hit, async, ROLE_GET);
 }
 
-int tierce_peek_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit, tierce_async *async) {
+int tierce_peek_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit,
+                      tierce_async *async) {
     return read_async(space, id, id_len, hit, async, ROLE_PEEK);
 }
 
-int tierce_fetch_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit, tierce_async *async) {
+int tierce_fetch_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit,
+                       tierce_async *async) {
     return read_async(space, id, id_len, hit, async, ROLE_FETCH);
 }
 
@@ -179,7 +185,8 @@ static void call_back(tierce_request *request) {
         tierce__leave(request->queue->cache, IO_THREAD_WRITES);
     }
     if (request->cancelled)
-        reply = (tierce_reply){.result = TIERCE_ECANCELED, .error = tierce_result_text(TIERCE_ECANCELED)};
+        reply = (tierce_reply){.result = TIERCE_ECANCELED,
+                               .error = tierce_result_text(TIERCE_ECANCELED)};
     request->cancelled = true; /* too late for that */
     request->callback(&reply, request->user);
     recycle(request);
@@ -199,7 +206,9 @@ static void start_gathered(tierce_queue *queue) {
 int tierce_poll(tierce_queue *queue) {
     int result = tierce__check_cache(queue ? queue->cache : NULL);
     if (result < 0 || queue->polling)
-        return result < 0 ? result : tierce__fail(TIERCE_EINVAL, "tierce_poll was called from its own callback");
+        return result < 0
+                   ? result
+                   : tierce__fail(TIERCE_EINVAL, "tierce_poll was called from its own callback");
     struct mailbox *mailbox = &queue->sleeper.mailbox;
     eventfd_read(queue->sleeper.fd, &(eventfd_t){0});
     queue->polling = true;
@@ -237,7 +246,8 @@ int tierce_queue_open(tierce_queue **opened, tierce *cache) {
     if ((queue->sleeper.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) {
         free(queue);
         *opened = NULL;
-        return tierce__fail(TIERCE_ESYSTEM, "cannot get a file descriptor: %s", strerrordesc_np(errno));
+        return tierce__fail(TIERCE_ESYSTEM, "cannot get a file descriptor: %s",
+                            strerrordesc_np(errno));
     }
     queue->cache = cache;
     queue->sleeper.mailbox.eager = queue->sleeper.mailbox.asleep = true;

@@ -13,12 +13,14 @@ int tierce__check_cache(const tierce *cache) {
     if (!cache)
         return tierce__fail(TIERCE_EINVAL, "the cache is NULL");
     if (cache->forks != tierce__forks)
-        return tierce__fail(TIERCE_EFORKED, "the cache was opened before a fork: open one in the child");
+        return tierce__fail(TIERCE_EFORKED,
+                            "the cache was opened before a fork: open one in the child");
     return TIERCE_OK;
 }
 
 int tierce__check_space(const tierce_space *space) {
-    return space ? tierce__check_cache(cache_of(space)) : tierce__fail(TIERCE_EINVAL, "the space is NULL");
+    return space ? tierce__check_cache(cache_of(space))
+                 : tierce__fail(TIERCE_EINVAL, "the space is NULL");
 }
 
 int tierce__check_key(const tierce_space *space, const char *id, size_t id_len) {
@@ -63,7 +65,8 @@ static void *run_log(void *argument) {
         }
         core->notices.lines = (struct buffer){0};
         pthread_mutex_unlock(&cache->lock);
-        for (const char *line = lines.data; line < lines.data + lines.size; line += strlen(line + 1) + 2)
+        for (const char *line = lines.data; line < lines.data + lines.size;
+             line += strlen(line + 1) + 2)
             core->options.log((tierce_log_level)line[0], line + 1, core->options.log_user);
         tierce__buffer_free(&lines);
         pthread_mutex_lock(&cache->lock);
@@ -94,7 +97,8 @@ static int start(tierce *cache, const tierce_options *given) {
     if (!seeded)
         return tierce__fail(TIERCE_ESYSTEM, "the system gives no random numbers");
     if (!uses_tls(core) && (options->tls_ca || options->tls_cert || options->tls_key))
-        return tierce__fail(TIERCE_EINVAL, "a TLS option is set, but the Redis URL does not start with rediss");
+        return tierce__fail(TIERCE_EINVAL,
+                            "a TLS option is set, but the Redis URL does not start with rediss");
     if (uses_tls(core) && !(cache->net.tls = tierce__tls_context(options)))
         return TIERCE_EINVAL;
     if (options->log) {
@@ -174,13 +178,16 @@ int tierce_close(tierce *cache) {
         drain(cache, 0); /* what the last loaders fill */
     tierce__leave(cache, THIS_THREAD_WRITES);
     size_t unsent = destroy(cache);
-    return unsent ? tierce__fail(TIERCE_QUEUED, "%zu invalidations never reached Redis", unsent) : TIERCE_OK;
+    return unsent ? tierce__fail(TIERCE_QUEUED, "%zu invalidations never reached Redis", unsent)
+                  : TIERCE_OK;
 }
 
-int tierce_origin_open(tierce_origin **origin, tierce *cache, const char *name, const tierce_origin_options *options) {
+int tierce_origin_open(tierce_origin **origin, tierce *cache, const char *name,
+                       const tierce_origin_options *options) {
     int result = tierce__check_cache(cache);
     if (result < 0 || !origin)
-        return result < 0 ? result : tierce__fail(TIERCE_EINVAL, "the place for the origin is NULL");
+        return result < 0 ? result
+                          : tierce__fail(TIERCE_EINVAL, "the place for the origin is NULL");
     *origin = NULL;
     tierce__enter(cache);
     result = tierce__origin_open(&cache->core, origin, name, options);
@@ -188,7 +195,8 @@ int tierce_origin_open(tierce_origin **origin, tierce *cache, const char *name, 
     return result;
 }
 
-int tierce_space_open(tierce_space **space, tierce *cache, const char *name, const tierce_space_options *options) {
+int tierce_space_open(tierce_space **space, tierce *cache, const char *name,
+                      const tierce_space_options *options) {
     int result = tierce__check_cache(cache);
     if (result < 0 || !space)
         return result < 0 ? result : tierce__fail(TIERCE_EINVAL, "the place for the space is NULL");

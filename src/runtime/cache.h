@@ -60,7 +60,8 @@ void tierce__pause(tierce *cache);
 void tierce__enter_blocking(tierce *cache, struct sleeper *sleeper);
 
 /* Ends that step, and returns once they have all ended. `loader` is for a call that lends. */
-void tierce__await(tierce *cache, struct sleeper *sleeper, enum writer writer, tierce_loader loader, void *user);
+void tierce__await(tierce *cache, struct sleeper *sleeper, enum writer writer, tierce_loader loader,
+                   void *user);
 
 /* The call's result, with tierce_error set from it. */
 int tierce__result_of(const struct call *call);
@@ -69,7 +70,8 @@ int tierce__result_of(const struct call *call);
 struct job *tierce__current_job(const tierce *cache);
 /* Outside a step. `own`, if set, replaces the loader of the job. */
 int tierce__run_job(struct job *job, tierce_loader own, void *user);
-/* Inside a step: gives ready jobs to workers, and returns the semaphore to post, or NULL at the end. */
+/* Inside a step: gives ready jobs to workers, and returns the semaphore to post, or NULL at the
+ * end. */
 sem_t *tierce__feed_worker(tierce *cache);
 void tierce__join_workers(tierce *cache);
 

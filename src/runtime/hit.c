@@ -50,7 +50,8 @@ static void note_fork(void) {
 }
 
 static void start_process(void) {
-    process_error = pthread_key_create(&exit_key, give_back_number) || pthread_atfork(NULL, NULL, note_fork);
+    process_error =
+        pthread_key_create(&exit_key, give_back_number) || pthread_atfork(NULL, NULL, note_fork);
 }
 
 int tierce__hits_start(tierce *cache) {
@@ -80,12 +81,14 @@ static struct local *make_local(tierce *cache) {
         return NULL;
     tierce__enter(cache);
     struct local *local = cache->locals[thread_number];
-    if (!local && (local = cache->locals[thread_number] = calloc(1, sizeof *local)) && thread_number >= cache->local_count)
+    if (!local && (local = cache->locals[thread_number] = calloc(1, sizeof *local)) &&
+        thread_number >= cache->local_count)
         cache->local_count = thread_number + 1;
     if (local && !local->reader)
         local->reader = tierce__reader_new(cache->core.store);
     size_t count = (cache->core.space_count | 3) + 1;
-    struct tally *tallies = local && local->reader ? aligned_alloc(CACHE_LINE, count * sizeof *tallies) : NULL;
+    struct tally *tallies =
+        local && local->reader ? aligned_alloc(CACHE_LINE, count * sizeof *tallies) : NULL;
     if (tallies) {
         memset(tallies, 0, count * sizeof *tallies);
         if (local->tally_count)
@@ -104,19 +107,23 @@ void tierce__count_hits(const tierce_space *space, tierce_snapshot *snapshot) {
         const struct local *local = cache->locals[i];
         if (!local || space->index >= local->tally_count)
             continue;
-        snapshot->l1_hits += atomic_load_explicit(&local->tallies[space->index].hits, memory_order_relaxed);
-        snapshot->absent += atomic_load_explicit(&local->tallies[space->index].absent, memory_order_relaxed);
+        snapshot->l1_hits +=
+            atomic_load_explicit(&local->tallies[space->index].hits, memory_order_relaxed);
+        snapshot->absent +=
+            atomic_load_explicit(&local->tallies[space->index].absent, memory_order_relaxed);
     }
 }
 
 /* ---- Hits ---- */
 
 static inline void count_one(_Atomic uint64_t *counter) {
-    atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + 1, memory_order_relaxed);
+    atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
 }
 
 /* On TIERCE_OK or TIERCE_ABSENT, `lent` points into an entry that `*reader` has pinned. */
-static inline int pin(tierce_space *space, const char *id, size_t id_len, struct key *key, tierce_value *lent, struct reader **reader) {
+static inline int pin(tierce_space *space, const char *id, size_t id_len, struct key *key,
+                      tierce_value *lent, struct reader **reader) {
     if (!space || cache_of(space)->forks != tierce__forks || !id || id_len - 1 >= TIERCE_MAX_ID)
         return tierce__check_key(space, id, id_len);
     tierce *cache = cache_of(space);
@@ -134,12 +141,15 @@ static inline int pin(tierce_space *space, const char *id, size_t id_len, struct
     if (copy.terms.absent)
         count_one(&local->tallies[space->index].absent);
     *reader = local->reader;
-    *lent = (tierce_value){.data = (char *)copy.value, .size = copy.value_size, .ttl_ms = copy.terms.expires_at - now_ms};
+    *lent = (tierce_value){.data = (char *)copy.value,
+                           .size = copy.value_size,
+                           .ttl_ms = copy.terms.expires_at - now_ms};
     lent->age_ms = copy.terms.life_ms - lent->ttl_ms;
     return copy.terms.absent ? TIERCE_ABSENT : TIERCE_OK;
 }
 
-int tierce__hit(tierce_space *space, const char *id, size_t id_len, tierce_value *value, struct key *key) {
+int tierce__hit(tierce_space *space, const char *id, size_t id_len, tierce_value *value,
+                struct key *key) {
     if (!value)
         return tierce__fail(TIERCE_EINVAL, "the value is NULL");
     tierce_value lent = {0};
@@ -164,7 +174,8 @@ int tierce_get(tierce_space *space, const char *id, size_t id_len, tierce_value 
     return result == TIERCE_MISS ? tierce__get_missed(space, &key, value) : result;
 }
 
-int tierce_view(tierce_space *space, const char *id, size_t id_len, tierce_viewer viewer, void *user) {
+int tierce_view(tierce_space *space, const char *id, size_t id_len, tierce_viewer viewer,
+                void *user) {
     if (!viewer)
         return tierce__fail(TIERCE_EINVAL, "the viewer is NULL");
     struct key key;
@@ -182,7 +193,8 @@ int tierce_view(tierce_space *space, const char *id, size_t id_len, tierce_viewe
     return result;
 }
 
-int tierce_get_many(tierce_space *space, const tierce_id *ids, size_t count, tierce_value *values, int *results) {
+int tierce_get_many(tierce_space *space, const tierce_id *ids, size_t count, tierce_value *values,
+                    int *results) {
     if (count && (!ids || !values || !results))
         return tierce__fail(TIERCE_EINVAL, "the ids, the values or the results are NULL");
     bool all_hit = true;

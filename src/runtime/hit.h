@@ -9,7 +9,8 @@ void tierce__hits_free(tierce *cache);
 
 /* TIERCE_OK or TIERCE_ABSENT with `value` filled, an error for bad arguments,
  * or TIERCE_MISS with `key` set for tierce__read. Every read starts here once. */
-int tierce__hit(tierce_space *space, const char *id, size_t id_len, tierce_value *value, struct key *key);
+int tierce__hit(tierce_space *space, const char *id, size_t id_len, tierce_value *value,
+                struct key *key);
 
 /* Inside a step: adds the hits that threads counted for themselves. */
 void tierce__count_hits(const tierce_space *space, tierce_snapshot *snapshot);
@@ -17,6 +18,7 @@ void tierce__count_hits(const tierce_space *space, tierce_snapshot *snapshot);
 /* reads.c: the rest of a read that hit.c could not answer. */
 int tierce__get_missed(tierce_space *space, const struct key *key, tierce_value *value);
 /* The same for those of a batch whose result is TIERCE_MISS. Returns the first error. */
-int tierce__get_many_missed(tierce_space *space, const tierce_id *ids, size_t count, tierce_value *values, int *results);
+int tierce__get_many_missed(tierce_space *space, const tierce_id *ids, size_t count,
+                            tierce_value *values, int *results);
 
 #endif

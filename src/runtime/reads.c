@@ -22,7 +22,8 @@ static void prepare(struct call *call, struct sleeper *sleeper, enum role role, 
     call->parent = tierce__current_job(cache_of(space));
 }
 
-static int read_missed(tierce_space *space, const struct key *key, tierce_value *value, const struct read_plan *plan) {
+static int read_missed(tierce_space *space, const struct key *key, tierce_value *value,
+                       const struct read_plan *plan) {
     tierce *cache = cache_of(space);
     struct sleeper sleeper;
     struct call call;
@@ -37,7 +38,8 @@ static int read_missed(tierce_space *space, const struct key *key, tierce_value 
     return tierce__result_of(&call);
 }
 
-static int read_key(tierce_space *space, const char *id, size_t id_len, tierce_value *value, const struct read_plan *plan) {
+static int read_key(tierce_space *space, const char *id, size_t id_len, tierce_value *value,
+                    const struct read_plan *plan) {
     struct key key;
     int result = tierce__hit(space, id, id_len, value, &key);
     return result == TIERCE_MISS ? read_missed(space, &key, value, plan) : result;
@@ -47,27 +49,34 @@ int tierce__get_missed(tierce_space *space, const struct key *key, tierce_value 
     return read_missed(space, key, value, &(struct read_plan){.role = ROLE_GET});
 }
 
-int tierce_get_within(tierce_space *space, const char *id, size_t id_len, int64_t timeout_ms, tierce_value *value) {
+int tierce_get_within(tierce_space *space, const char *id, size_t id_len, int64_t timeout_ms,
+                      tierce_value *value) {
     if (timeout_ms < 0)
         return tierce__fail(TIERCE_EINVAL, "timeout_ms is negative");
-    return read_key(space, id, id_len, value, &(struct read_plan){.role = ROLE_GET, .timeout_ms = timeout_ms});
+    return read_key(space, id, id_len, value,
+                    &(struct read_plan){.role = ROLE_GET, .timeout_ms = timeout_ms});
 }
 
 int tierce_peek(tierce_space *space, const char *id, size_t id_len, tierce_value *value) {
     return read_key(space, id, id_len, value, &(struct read_plan){.role = ROLE_PEEK});
 }
 
-int tierce_get_with(tierce_space *space, const char *id, size_t id_len, tierce_loader loader, void *user, tierce_value *value) {
+int tierce_get_with(tierce_space *space, const char *id, size_t id_len, tierce_loader loader,
+                    void *user, tierce_value *value) {
     if (!loader)
         return tierce__fail(TIERCE_EINVAL, "the loader is NULL");
-    return read_key(space, id, id_len, value, &(struct read_plan){.role = ROLE_LEND, .loader = loader, .user = user});
+    return read_key(space, id, id_len, value,
+                    &(struct read_plan){.role = ROLE_LEND, .loader = loader, .user = user});
 }
 
-int tierce_fetch(tierce_space *space, const char *id, size_t id_len, int64_t wait_ms, tierce_value *value, tierce_load **load) {
+int tierce_fetch(tierce_space *space, const char *id, size_t id_len, int64_t wait_ms,
+                 tierce_value *value, tierce_load **load) {
     if (!load || wait_ms < TIERCE_OFF)
-        return tierce__fail(TIERCE_EINVAL, "the place for the load is NULL, or wait_ms is negative");
+        return tierce__fail(TIERCE_EINVAL,
+                            "the place for the load is NULL, or wait_ms is negative");
     *load = NULL;
-    return read_key(space, id, id_len, value, &(struct read_plan){.role = ROLE_FETCH, .timeout_ms = wait_ms, .load = load});
+    return read_key(space, id, id_len, value,
+                    &(struct read_plan){.role = ROLE_FETCH, .timeout_ms = wait_ms, .load = load});
 }
 
 /* ---- Batches ---- */
@@ -78,7 +87,7 @@ struct batch {
     size_t count, next;
     tierce_value *values;
     int *results;
-    int64_t deadline; /* 0 until the first window */
+    int64_t deadline;       /* 0 until the first window */
     char error[ERROR_SIZE]; /* of the lowest index so far */
 };
 
@@ -108,13 +117,17 @@ static void read_window(struct batch *batch, struct call *calls, size_t window) 
     }
 }
 
-int tierce__get_many_missed(tierce_space *space, const tierce_id *ids, size_t count, tierce_value *values, int *results) {
-    struct batch batch = {.space = space, .ids = ids, .count = count, .values = values, .results = results};
+int tierce__get_many_missed(tierce_space *space, const tierce_id *ids, size_t count,
+                            tierce_value *values, int *results) {
+    struct batch batch = {
+        .space = space, .ids = ids, .count = count, .values = values, .results = results};
     size_t missed = 0;
     for (size_t i = 0; i < count; i++)
         missed += results[i] == TIERCE_MISS;
     /* Well inside what the flights may take of the memory. */
-    size_t window = missed ? (size_t)min_i64(max_i64((int64_t)space->core->share / 8192, 128), (int64_t)missed) : 0;
+    size_t window =
+        missed ? (size_t)min_i64(max_i64((int64_t)space->core->share / 8192, 128), (int64_t)missed)
+               : 0;
     struct call *calls = missed ? malloc(window * sizeof *calls) : NULL;
     for (; calls && missed; missed -= missed < window ? missed : window)
         read_window(&batch, calls, window);
@@ -124,7 +137,8 @@ int tierce__get_many_missed(tierce_space *space, const tierce_id *ids, size_t co
             results[i] = TIERCE_ENOMEM;
     for (size_t i = 0; i < count; i++)
         if (results[i] < 0 && tierce__check_key(space, ids[i].data, ids[i].size) == TIERCE_OK)
-            return tierce__fail(results[i], "%s", batch.error[0] ? batch.error : tierce_result_text(results[i]));
+            return tierce__fail(results[i], "%s",
+                                batch.error[0] ? batch.error : tierce_result_text(results[i]));
         else if (results[i] < 0)
             return results[i];
     return TIERCE_OK;

@@ -23,7 +23,8 @@ static void perform(struct wake wake) {
 
 static bool next_wake(tierce *cache, struct wake *wake) {
     struct core *core = &cache->core;
-    *wake = (struct wake){.semaphore = list_empty(&core->hungry) ? NULL : tierce__feed_worker(cache)};
+    *wake =
+        (struct wake){.semaphore = list_empty(&core->hungry) ? NULL : tierce__feed_worker(cache)};
     if (wake->semaphore || !core->woken)
         return wake->semaphore;
     struct sleeper *sleeper = CONTAINER_OF(core->woken, struct sleeper, mailbox);
@@ -109,7 +110,8 @@ static void load_here(tierce *cache, struct call *call, tierce_loader loader, vo
     tierce__job_returned(job, result);
 }
 
-void tierce__await(tierce *cache, struct sleeper *sleeper, enum writer writer, tierce_loader loader, void *user) {
+void tierce__await(tierce *cache, struct sleeper *sleeper, enum writer writer, tierce_loader loader,
+                   void *user) {
     struct mailbox *mailbox = &sleeper->mailbox;
     for (;;) {
         tierce__core_settle(&cache->core);
@@ -117,7 +119,8 @@ void tierce__await(tierce *cache, struct sleeper *sleeper, enum writer writer, t
         struct call *loads = spare ? NULL : next_to_load(mailbox);
         if (spare) {
             mailbox->borrowed = NULL;
-            tierce__net_carry(&cache->net, &spare->link, core_now(&cache->core) + cache->core.hub.timeout);
+            tierce__net_carry(&cache->net, &spare->link,
+                              core_now(&cache->core) + cache->core.hub.timeout);
             tierce__server_give_back(spare);
             writer = THIS_THREAD_WRITES;
             continue;

@@ -11,7 +11,8 @@ static int check_sized(const void *sized, const char *type) {
 static void give(void *to, const void *from, size_t size) {
     size_t theirs = to ? *(size_t *)to : sizeof theirs;
     if (to)
-        memcpy((char *)to + sizeof theirs, (const char *)from + sizeof theirs, (theirs < size ? theirs : size) - sizeof theirs);
+        memcpy((char *)to + sizeof theirs, (const char *)from + sizeof theirs,
+               (theirs < size ? theirs : size) - sizeof theirs);
 }
 
 static int begin(tierce *cache, const tierce_snapshot *snapshot) {
@@ -60,7 +61,8 @@ int tierce_origin_stats(tierce_origin *origin, tierce_snapshot *snapshot) {
     return end(cache, snapshot, &whole);
 }
 
-int tierce_shard_stats(tierce *cache, size_t index, tierce_snapshot *snapshot, tierce_shard_info *info) {
+int tierce_shard_stats(tierce *cache, size_t index, tierce_snapshot *snapshot,
+                       tierce_shard_info *info) {
     tierce_snapshot whole = {0};
     tierce_shard_info whole_info = {0};
     int result = check_sized(info, "tierce_shard_info");

@@ -41,7 +41,8 @@ int tierce__run_job(struct job *job, tierce_loader own, void *user) {
         result = job->load_many(loads, job->count, job->user);
     } else {
         const struct key *key = &job->loads[0]->flight->key;
-        result = (own ? own : job->load)(job->loads[0], key->id, key->id_len, own ? user : job->user);
+        result =
+            (own ? own : job->load)(job->loads[0], key->id, key->id_len, own ? user : job->user);
     }
     current_job = outer;
     return result;

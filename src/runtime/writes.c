@@ -19,7 +19,8 @@ int tierce__write_check(struct write_plan *plan) {
     case WRITE_MODULE:
         return tierce__check_name("module name", plan->name.data);
     case WRITE_FLUSH:
-        return plan->timeout_ms < 0 ? tierce__fail(TIERCE_EINVAL, "timeout_ms is negative") : TIERCE_OK;
+        return plan->timeout_ms < 0 ? tierce__fail(TIERCE_EINVAL, "timeout_ms is negative")
+                                    : TIERCE_OK;
     case WRITE_SET:
         if ((result = tierce__check_id(plan->name.data, plan->name.size)) == TIERCE_OK)
             plan->setting = tierce__setting_new(plan->space, plan->value, plan->options, &result);
@@ -68,19 +69,25 @@ static int write_blocking(struct write_plan *plan) {
 }
 
 int tierce_invalidate(tierce_space *space, const char *id, size_t id_len) {
-    return write_blocking(&(struct write_plan){.kind = WRITE_KEY, .space = space, .name = {id, id_len}});
+    return write_blocking(
+        &(struct write_plan){.kind = WRITE_KEY, .space = space, .name = {id, id_len}});
 }
 
-int tierce_invalidate_async(tierce_space *space, const char *id, size_t id_len, tierce_async *async) {
-    return tierce__write_async(&(struct write_plan){.kind = WRITE_KEY, .space = space, .name = {id, id_len}}, async);
+int tierce_invalidate_async(tierce_space *space, const char *id, size_t id_len,
+                            tierce_async *async) {
+    return tierce__write_async(
+        &(struct write_plan){.kind = WRITE_KEY, .space = space, .name = {id, id_len}}, async);
 }
 
 int tierce_invalidate_tag(tierce *cache, const char *tag, size_t tag_len) {
-    return write_blocking(&(struct write_plan){.kind = WRITE_TAG, .cache = cache, .name = {tag, tag_len}});
+    return write_blocking(
+        &(struct write_plan){.kind = WRITE_TAG, .cache = cache, .name = {tag, tag_len}});
 }
 
-int tierce_invalidate_tag_async(tierce *cache, const char *tag, size_t tag_len, tierce_async *async) {
-    return tierce__write_async(&(struct write_plan){.kind = WRITE_TAG, .cache = cache, .name = {tag, tag_len}}, async);
+int tierce_invalidate_tag_async(tierce *cache, const char *tag, size_t tag_len,
+                                tierce_async *async) {
+    return tierce__write_async(
+        &(struct write_plan){.kind = WRITE_TAG, .cache = cache, .name = {tag, tag_len}}, async);
 }
 
 int tierce_clear(tierce_space *space) {
@@ -92,27 +99,44 @@ int tierce_clear_async(tierce_space *space, tierce_async *async) {
 }
 
 int tierce_clear_module(tierce *cache, const char *module) {
-    return write_blocking(&(struct write_plan){.kind = WRITE_MODULE, .cache = cache, .name.data = module});
+    return write_blocking(
+        &(struct write_plan){.kind = WRITE_MODULE, .cache = cache, .name.data = module});
 }
 
 int tierce_clear_module_async(tierce *cache, const char *module, tierce_async *async) {
-    return tierce__write_async(&(struct write_plan){.kind = WRITE_MODULE, .cache = cache, .name.data = module}, async);
+    return tierce__write_async(
+        &(struct write_plan){.kind = WRITE_MODULE, .cache = cache, .name.data = module}, async);
 }
 
-int tierce_set(tierce_space *space, const char *id, size_t id_len, const void *data, size_t size, const tierce_set_options *options) {
-    return write_blocking(&(struct write_plan){.kind = WRITE_SET, .space = space, .name = {id, id_len}, .value = {data, size}, .options = options});
+int tierce_set(tierce_space *space, const char *id, size_t id_len, const void *data, size_t size,
+               const tierce_set_options *options) {
+    return write_blocking(&(struct write_plan){.kind = WRITE_SET,
+                                               .space = space,
+                                               .name = {id, id_len},
+                                               .value = {data, size},
+                                               .options = options});
 }
 
-int tierce_set_async(tierce_space *space, const char *id, size_t id_len, const void *data, size_t size, const tierce_set_options *options, tierce_async *async) {
-    return tierce__write_async(&(struct write_plan){.kind = WRITE_SET, .space = space, .name = {id, id_len}, .value = {data, size}, .options = options}, async);
+int tierce_set_async(tierce_space *space, const char *id, size_t id_len, const void *data,
+                     size_t size, const tierce_set_options *options, tierce_async *async) {
+    return tierce__write_async(&(struct write_plan){.kind = WRITE_SET,
+                                                    .space = space,
+                                                    .name = {id, id_len},
+                                                    .value = {data, size},
+                                                    .options = options},
+                               async);
 }
 
 int tierce_flush(tierce *cache, int64_t timeout_ms) {
-    return write_blocking(&(struct write_plan){.kind = WRITE_FLUSH, .cache = cache, .timeout_ms = timeout_ms});
+    return write_blocking(
+        &(struct write_plan){.kind = WRITE_FLUSH, .cache = cache, .timeout_ms = timeout_ms});
 }
 
 int tierce_flush_async(tierce *cache, tierce_async *async) {
-    return tierce__write_async(&(struct write_plan){.kind = WRITE_FLUSH, .cache = cache, .timeout_ms = async ? async->timeout_ms : 0}, async);
+    return tierce__write_async(&(struct write_plan){.kind = WRITE_FLUSH,
+                                                    .cache = cache,
+                                                    .timeout_ms = async ? async->timeout_ms : 0},
+                               async);
 }
 
 static int change_ring(tierce *cache, const char *added, const char *removed) {
