@@ -11,7 +11,6 @@ import os
 import pwd
 import shutil
 import signal
-import socket
 import sqlite3
 import subprocess
 import tempfile
@@ -20,14 +19,10 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
+from servers import free_port
 
 PASSWORD = "s3cret:p@ss/word"
 
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def run(command, **options):

@@ -1,0 +1,49 @@
+# libtierce-sql, static and shared. Each driver can be left out.
+option(TIERCE_SQLITE "Build the SQLite driver" ON)
+option(TIERCE_POSTGRES "Build the PostgreSQL driver" ON)
+option(TIERCE_MYSQL "Build the MySQL and MariaDB driver" ON)
+set(SQLITE_packages sqlite3)
+set(POSTGRES_packages libpq)
+set(MYSQL_packages libmariadb libevent_extra)
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(tierce-sql-objects OBJECT ${sources})
+target_link_libraries(tierce-sql-objects PRIVATE tierce-internal)
+
+set(packages)
+set(libraries)
+foreach(driver SQLITE POSTGRES MYSQL)
+  if(TIERCE_${driver})
+    pkg_check_modules(${driver} ${${driver}_packages})
+    if(NOT ${driver}_FOUND)
+      message(FATAL_ERROR "Install ${${driver}_packages}, or pass -DTIERCE_${driver}=OFF")
+    endif()
+    string(TOLOWER ${driver} name)
+    target_sources(tierce-sql-objects PRIVATE drivers/${name}.c)
+    target_compile_definitions(tierce-sql-objects PRIVATE TIERCE_WITH_${driver})
+    target_include_directories(tierce-sql-objects SYSTEM PRIVATE ${${driver}_INCLUDE_DIRS})
+    list(APPEND packages ${${driver}_packages})
+    list(APPEND libraries ${${driver}_LINK_LIBRARIES})
+  endif()
+endforeach()
+
+# The shared libtierce hides its helpers, so the shared libtierce-sql has its own.
+add_library(tierce-sql SHARED $<TARGET_OBJECTS:tierce-sql-objects> ../base/buffer.c ../base/quote.c)
+target_link_libraries(tierce-sql PUBLIC tierce)
+target_include_directories(tierce-sql PRIVATE ..)
+target_link_options(tierce-sql PRIVATE LINKER:--as-needed)
+set_target_properties(tierce-sql PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH $ORIGIN)
+
+add_library(tierce-sql-static STATIC $<TARGET_OBJECTS:tierce-sql-objects>)
+target_link_libraries(tierce-sql-static PUBLIC tierce-static)
+set_target_properties(tierce-sql-static PROPERTIES OUTPUT_NAME tierce-sql)
+
+foreach(library tierce-sql tierce-sql-static)
+  add_library(tierce::${library} ALIAS ${library})
+  target_link_libraries(${library} PRIVATE ${libraries} pthread m)
+endforeach()
+
+install(TARGETS tierce-sql tierce-sql-static EXPORT tierce)
+install(FILES ${PROJECT_SOURCE_DIR}/include/tierce-sql.h TYPE INCLUDE)
+tierce_pkg_config(tierce-sql "SQL loaders for Tierce" REQUIRES tierce PRIVATE ${packages})

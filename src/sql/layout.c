@@ -1,0 +1,109 @@
+#include "sql/layout.h"
+
+#include "sql/fail.h"
+#include "sql/text.h"
+
+static enum outcome prepare(struct connection *connection, const struct source *source,
+                            const char *option, struct statement **statement) {
+    enum outcome outcome = tierce__sql_prepare(connection, source, statement);
+    if (outcome != SQL_DONE)
+        tierce__sql_fail(TIERCE_ELOAD, "%s: %s", option, tierce_error());
+    return outcome;
+}
+
+static size_t id_column(const tierce_sql_query *query, const struct statement *statement) {
+    return tierce__sql_find_column(statement, query->id_column, strlen(query->id_column));
+}
+
+static int check_single(const tierce_sql_query *query, const struct statement *statement) {
+    size_t count = statement->column_count;
+    for (size_t i = 0; i < count && query->result != TIERCE_SQL_VALUE; i++) {
+        const char *name = statement->columns[i].name;
+        if (tierce__sql_find_column(statement, name, strlen(name)) != i)
+            return tierce__sql_fail(TIERCE_EINVAL, "query: two columns are named %s; use AS",
+                                    sql_quote(name).text);
+    }
+    bool has_id = id_column(query, statement) != NO_COLUMN;
+    if (has_text_ids(query) && !has_id)
+        return tierce__sql_fail(TIERCE_EINVAL,
+                                "query: with text ids it must select the id_column, %s",
+                                sql_quote(query->id_column).text);
+    if (query->result == TIERCE_SQL_VALUE && count > 1 + (size_t)has_id)
+        return tierce__sql_fail(TIERCE_EINVAL,
+                                "query: a value is one column beside the id_column, not %zu",
+                                count - has_id);
+    for (size_t i = 0; i < query->tag_count; i++)
+        if (tierce__sql_tag_check(query->tags[i], statement) != TIERCE_OK)
+            return TIERCE_EINVAL;
+    return TIERCE_OK;
+}
+
+/* A value must not depend on whether its load was part of a batch. */
+static int check_batch(const tierce_sql_query *query, const struct statement *single,
+                       const struct layout *layout) {
+    if (layout->id == NO_COLUMN)
+        return tierce__sql_fail(TIERCE_EINVAL, "batch_query: it must select the id_column, %s",
+                                sql_quote(query->id_column).text);
+    const struct statement *batch = layout->statement;
+    bool same = batch->column_count == single->column_count + (layout->hidden != NO_COLUMN);
+    for (size_t i = 0; same && i < single->column_count; i++)
+        same = strcmp(single->columns[i].name, batch->columns[i + (i >= layout->hidden)].name) == 0;
+    if (!same)
+        return tierce__sql_fail(TIERCE_EINVAL, "batch_query: it must select the columns of query "
+                                               "in their order, and may add only the id_column");
+    return TIERCE_OK;
+}
+
+/* Wrong columns count as stale, because they may be those of a table since altered. */
+enum outcome tierce__sql_layout(struct layout *layout, const tierce_sql_query *query,
+                                struct connection *connection, size_t width) {
+    struct statement *single;
+    enum outcome outcome = prepare(connection, &query->single, "query", &single);
+    if (outcome != SQL_DONE)
+        return outcome;
+    if (check_single(query, single) != TIERCE_OK)
+        return SQL_STALE;
+    size_t id = id_column(query, single);
+    *layout = (struct layout){.statement = single,
+                              .id = has_text_ids(query) ? id : NO_COLUMN,
+                              .hidden = NO_COLUMN,
+                              .value = id == 0 && single->column_count > 1};
+    if (width == 1)
+        return SQL_DONE;
+
+    struct source batch = query->batch;
+    batch.width = width;
+    outcome = prepare(connection, &batch, "batch_query", &layout->statement);
+    if (outcome != SQL_DONE)
+        return outcome;
+    layout->id = id_column(query, layout->statement);
+    layout->hidden = id == NO_COLUMN ? layout->id : NO_COLUMN;
+    layout->value += layout->value >= layout->hidden;
+    return check_batch(query, single, layout) == TIERCE_OK ? SQL_DONE : SQL_STALE;
+}
+
+enum outcome tierce__sql_prepare_filter(const tierce_sql_query *query,
+                                        struct connection *connection,
+                                        struct statement **statement) {
+    enum outcome outcome = prepare(connection, &query->filter, "filter_query", statement);
+    if (outcome != SQL_DONE || (*statement)->column_count == 1)
+        return outcome;
+    tierce__sql_fail(TIERCE_EINVAL, "filter_query: it must select one column, the id");
+    return SQL_FAILED;
+}
+
+bool tierce__sql_cell_id(const tierce_sql_query *query, const struct cell *cell,
+                         tierce_sql_id *id) {
+    enum { UUID_BYTES = 16 };
+    const char *text = cell->data;
+    size_t size = cell->size;
+    char hex[2 * UUID_BYTES];
+    if (query->id_type == TIERCE_SQL_UUID && cell->kind == CELL_BLOB && size == UUID_BYTES) {
+        for (size_t i = 0; i < sizeof hex; i++)
+            hex[i] = hex_digit((unsigned char)text[i / 2] >> (i % 2 ? 0 : 4));
+        text = hex;
+        size = sizeof hex;
+    }
+    return cell->kind != CELL_NULL &&
+           tierce_sql_normalize(query->id_type, text, size, id) == TIERCE_OK;
+}

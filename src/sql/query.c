@@ -1,0 +1,227 @@
+/* A query's options: checking them, copying them, and handing them to a space. */
+#include "sql/query.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "sql/fail.h"
+#include "sql/layout.h"
+#include "sql/loader.h"
+
+/* Part of every schema: raise it when the same row would give other bytes. */
+enum { FORMAT_VERSION = 1 };
+
+enum { CHECK_LIMIT_MS = 5000 };
+
+static int find_word(const char *text, const char *const *words, int count) {
+    for (int i = 0; text && i < count; i++)
+        if (strcmp(text, words[i]) == 0)
+            return i;
+    return -1;
+}
+
+int tierce_sql_parse_id_type(const char *text, tierce_sql_id_type *type) {
+    static const char *const words[] = {"int", "uuid", "text", "text_ci"};
+    int index = find_word(text, words, COUNT_OF(words));
+    if (index < 0)
+        return tierce__sql_fail(TIERCE_EINVAL, "id: %s is not int, uuid, text or text_ci",
+                                sql_quote(text ? text : "").text);
+    *type = (tierce_sql_id_type)(TIERCE_SQL_INT + index);
+    return TIERCE_OK;
+}
+
+int tierce_sql_parse_result(const char *text, tierce_sql_result *result) {
+    static const char *const words[] = {"row", "rows", "value"};
+    int index = find_word(text, words, COUNT_OF(words));
+    if (index < 0)
+        return tierce__sql_fail(TIERCE_EINVAL, "result: %s is not row, rows or value",
+                                sql_quote(text ? text : "").text);
+    *result = (tierce_sql_result)index;
+    return TIERCE_OK;
+}
+
+/* Copies an option struct that may come from an older or newer header. */
+static int copy_options(void *copy, size_t size, const void *given, const char *type) {
+    size_t given_size = *(const size_t *)given;
+    if (given_size < sizeof given_size)
+        return tierce__sql_fail(TIERCE_EINVAL, "the size of %s is not set; use TIERCE_INIT", type);
+    for (size_t i = size; i < given_size; i++)
+        if (((const char *)given)[i])
+            return tierce__sql_fail(TIERCE_EINVAL, "%s sets an option that this version lacks",
+                                    type);
+    memcpy(copy, given, given_size < size ? given_size : size);
+    *(size_t *)copy = size;
+    return TIERCE_OK;
+}
+
+static int check_text(const tierce_sql *db, const char *option, const char *sql,
+                      const char *parameter) {
+    struct buffer unused = {0};
+    int result =
+        sql ? tierce__sql_rewrite(&unused, db->pool.driver->dialect, sql, parameter, 1) : TIERCE_OK;
+    tierce__buffer_free(&unused);
+    return result ? tierce__sql_fail(result, "%s: %s", option, tierce_error()) : TIERCE_OK;
+}
+
+static int check_options(const tierce_sql *db, const tierce_sql_options *options) {
+    if (!options->query)
+        return tierce__sql_fail(TIERCE_EINVAL, "query: it is required");
+    if (options->id < TIERCE_SQL_INT || options->id > TIERCE_SQL_TEXT_CI)
+        return tierce__sql_fail(TIERCE_EINVAL, "id: a query needs int, uuid, text or text_ci");
+    if ((unsigned)options->result > TIERCE_SQL_VALUE)
+        return tierce__sql_fail(TIERCE_EINVAL, "result: it must be row, rows or value");
+    if (!*options->id_column)
+        return tierce__sql_fail(TIERCE_EINVAL, "id_column: it is empty");
+    if (options->tag_count > TIERCE_MAX_TAGS)
+        return tierce__sql_fail(TIERCE_EINVAL, "tags: the limit is %d", TIERCE_MAX_TAGS);
+    int result = check_text(db, "query", options->query, ":id");
+    if (result == TIERCE_OK)
+        result = check_text(db, "batch_query", options->batch_query, ":ids");
+    if (result == TIERCE_OK)
+        result = check_text(db, "filter_query", options->filter_query, NULL);
+    for (size_t i = 0; i < options->tag_count && result == TIERCE_OK; i++)
+        result =
+            tierce__sql_tag_check(options->tags && options->tags[i] ? options->tags[i] : "", NULL);
+    return result;
+}
+
+static size_t text_size(const char *text) {
+    return text ? strlen(text) + 1 : 0;
+}
+
+static const char *keep(char **room, const char *text) {
+    if (!text)
+        return NULL;
+    const char *kept = *room;
+    *room = mempcpy(*room, text, text_size(text));
+    return kept;
+}
+
+/* The core's default, as its option table gives it. */
+static int64_t default_limit_ms(void) {
+    int64_t ms = 0;
+    const tierce_option_info *option;
+    for (size_t i = 0; (option = tierce_option_at(i)) && !ms; i++)
+        if (strcmp(option->name, "load_timeout") == 0)
+            tierce_parse_duration(option->default_text, &ms);
+    return ms;
+}
+
+static tierce_sql_query *copy_query(tierce_sql *db, const tierce_sql_options *options) {
+    size_t size = text_size(options->query) + text_size(options->batch_query) +
+                  text_size(options->filter_query) + text_size(options->id_column);
+    for (size_t i = 0; i < options->tag_count; i++)
+        size += text_size(options->tags[i]);
+    tierce_sql_query *query = calloc(1, sizeof *query + size);
+    if (!query)
+        return NULL;
+    char *room = query->texts;
+    query->db = db;
+    query->id_type = options->id;
+    query->result = options->result;
+    query->id_column = keep(&room, options->id_column);
+    for (; query->tag_count < options->tag_count; query->tag_count++)
+        query->tags[query->tag_count] = keep(&room, options->tags[query->tag_count]);
+
+    bool integers = options->id == TIERCE_SQL_INT;
+    pthread_mutex_lock(&db->pool.lock);
+    query->single =
+        (struct source){++db->last_key, keep(&room, options->query), ":id", 1, integers};
+    query->batch =
+        (struct source){++db->last_key, keep(&room, options->batch_query), ":ids", 0, integers};
+    query->filter = (struct source){.key = ++db->last_key, keep(&room, options->filter_query)};
+    list_append(&db->queries, &query->link);
+    pthread_mutex_unlock(&db->pool.lock);
+    return query;
+}
+
+int tierce_sql_query_open(tierce_sql_query **query, tierce_sql *db,
+                          const tierce_sql_options *options) {
+    if (query)
+        *query = NULL;
+    if (!query || !db || !options)
+        return tierce__sql_fail(TIERCE_EINVAL, "a query needs a database and options");
+    tierce_sql_options copy = {0};
+    int result = copy_options(&copy, sizeof copy, options, "tierce_sql_options");
+    if (!copy.id_column)
+        copy.id_column = "id";
+    if (result == TIERCE_OK)
+        result = check_options(db, &copy);
+    if (result != TIERCE_OK)
+        return result;
+    *query = copy_query(db, &copy);
+    return *query ? TIERCE_OK : sql_out_of_memory();
+}
+
+void tierce_sql_query_close(tierce_sql_query *query) {
+    if (!query)
+        return;
+    pthread_mutex_lock(&query->db->pool.lock);
+    list_remove(&query->link);
+    pthread_mutex_unlock(&query->db->pool.lock);
+    free(query);
+}
+
+static uint64_t hash_text(const char *text, uint64_t seed) {
+    return hash_bytes(text, text_size(text), seed);
+}
+
+/* Covers all that shapes a value or its tags. */
+static void name_schema(tierce_sql_query *query, const char *given) {
+    uint64_t hash = hash_text(query->single.sql, query->id_type * 16 + query->result);
+    hash = hash_text(query->id_column, hash);
+    hash = hash_text(given ? given : "", hash);
+    for (size_t i = 0; i < query->tag_count; i++)
+        hash = hash_text(query->tags[i], hash);
+    snprintf(query->schema, sizeof query->schema, "sql%d-%016" PRIx64, FORMAT_VERSION, hash);
+}
+
+void tierce_sql_fill_space(tierce_sql_query *query, tierce_space_options *options) {
+    int64_t limit_ms = options->origin ? query->db->shared_limit_ms : options->load_timeout_ms;
+    query->limit_ms = limit_ms > 0 ? limit_ms : default_limit_ms();
+    if (options->schema != query->schema)
+        name_schema(query, options->schema);
+    options->schema = query->schema;
+    options->load = tierce__sql_load;
+    options->load_many = query->batch.sql ? tierce__sql_load_many : NULL;
+    options->scan = query->filter.sql ? tierce__sql_scan : NULL;
+    options->user = query;
+}
+
+int tierce_sql_space_open(tierce_space **space, tierce *cache, const char *name, tierce_sql *db,
+                          const tierce_sql_options *query, const tierce_space_options *options) {
+    if (space)
+        *space = NULL;
+    tierce_space_options filled = TIERCE_INIT(tierce_space_options);
+    if (options && copy_options(&filled, sizeof filled, options, "tierce_space_options"))
+        return TIERCE_EINVAL;
+    tierce_sql_query *opened;
+    int result = tierce_sql_query_open(&opened, db, query);
+    if (!opened)
+        return result;
+    tierce_sql_fill_space(opened, &filled);
+    result = tierce_space_open(space, cache, name, &filled);
+    if (result != TIERCE_OK)
+        tierce_sql_query_close(opened);
+    return result;
+}
+
+static enum outcome prepare_all(struct connection *connection, void *user) {
+    const tierce_sql_query *query = user;
+    struct layout layout;
+    enum outcome outcome = tierce__sql_layout(&layout, query, connection, query->batch.sql ? 2 : 1);
+    if (outcome != SQL_DONE || !query->filter.sql)
+        return outcome;
+    return tierce__sql_prepare_filter(query, connection, &layout.statement);
+}
+
+int tierce_sql_check(tierce_sql_query *query) {
+    if (!query)
+        return tierce__sql_fail(TIERCE_EINVAL, "tierce_sql_check needs a query");
+    struct job job = {prepare_all, query, CHECK_LIMIT_MS, clock_now() + from_ms(CHECK_LIMIT_MS),
+                      .rare = true};
+    return tierce__sql_pool_run(&query->db->pool, &job) == SQL_DONE ? TIERCE_OK : TIERCE_ELOAD;
+}
