@@ -5,25 +5,41 @@
 #include "core/state.h"
 #include "store/reader.h"
 
-/* The key's entry, pinned, if it is fresh at `now_ms` and needs no refresh.
- * The confirmation is read before the entry is found: it is published after the
- * evictions that it vouches for. */
+struct gate {
+    int64_t now_ms;
+    uint64_t floor;
+    bool open;
+};
+
+/* Read it after the clock and before the entry is found: the confirmation is published
+ * after the evictions that it vouches for. */
+static inline struct gate core_gate(const tierce_space *space, int64_t now_ms) {
+    int64_t until = atomic_load_explicit(&space->core->confirmed_until_ms, memory_order_acquire);
+    uint64_t floor = atomic_load_explicit(&space->floor, memory_order_acquire);
+    return (struct gate){now_ms, floor, now_ms < until};
+}
+
+/* Whether an entry, found behind an open gate, is fresh and needs no refresh. */
+static inline bool core_is_fresh(const tierce_space *space, const struct entry *entry,
+                                 struct gate gate) {
+    uint64_t generation = entry_generation(entry);
+    if (UNLIKELY(gate.now_ms >= entry_recheck_at(entry) || generation < gate.floor))
+        return false;
+    for (size_t i = entry->tag_count; UNLIKELY(i); i--) {
+        const struct core *core = space->core;
+        const struct mark *mark = &core->tag_marks[entry_tag_slots(entry)[i - 1] & core->tag_mask];
+        if (generation < atomic_load_explicit(&mark->loaded, memory_order_acquire))
+            return false;
+    }
+    return true;
+}
+
+/* The key's entry, pinned, if it is fresh at `now_ms`. */
 static inline const struct entry *core_pin_fresh(const tierce_space *space, struct reader *reader,
                                                  const struct key *key, int64_t now_ms) {
-    const struct core *core = space->core;
-    if (now_ms >= atomic_load_explicit(&core->confirmed_until_ms, memory_order_acquire))
-        return NULL;
-    uint64_t floor = atomic_load_explicit(&space->floor, memory_order_acquire);
-    const struct entry *entry = tierce__reader_pin(reader, key);
-    if (!entry)
-        return NULL;
-    struct copy copy = tierce__entry_copy(entry);
-    bool fresh = now_ms < copy.terms.recheck_at && copy.terms.generation >= floor;
-    for (size_t i = 0; i < copy.tag_count; i++)
-        fresh &= copy.terms.generation >=
-                 atomic_load_explicit(&core->tag_marks[copy.tag_slots[i] & core->tag_mask].loaded,
-                                      memory_order_acquire);
-    if (fresh)
+    struct gate gate = core_gate(space, now_ms);
+    const struct entry *entry = gate.open ? tierce__reader_pin(reader, key) : NULL;
+    if (!entry || core_is_fresh(space, entry, gate))
         return entry;
     tierce__reader_unpin(reader);
     return NULL;

@@ -12,9 +12,8 @@ struct tierce {
     struct core core;
 
     /* What hits read: see hit.h. */
-    _Alignas(CACHE_LINE) struct local **locals;
-    int64_t coarse_slack; /* how far the coarse clock may lag */
-    unsigned forks;       /* of this process, when the cache was opened */
+    _Alignas(CACHE_LINE) uint32_t coarse_slack; /* how far the coarse clock may lag */
+    unsigned forks;                             /* of this process, when the cache was opened */
 
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
     struct net net;
@@ -23,7 +22,7 @@ struct tierce {
     atomic_bool stopping;
     pthread_cond_t has_notices;
     atomic_size_t callers; /* inside blocking calls */
-    size_t local_count;
+    size_t hot_bytes;
 };
 
 /* How a mailbox's owner is woken: by its semaphore, or its queue's descriptor. */

@@ -1,155 +1,86 @@
+/* Each read tries the short way first: straight-line code for the usual hit, which gives up at
+ * anything else. The long way then starts again, and handles every case that needs no lock.
+ *
+ * A hit is as slow as its chain of dependent loads, and the processor overlaps it with the next
+ * only as far as the instructions that wait on that chain fit its queues. So the short way is
+ * compiled once for each class of id length, and asks for the bucket before it reads the clock. */
 #include "runtime/hit.h"
-
-#include <stdlib.h>
 
 #include "core/call.h"
 #include "core/hit.h"
+#include "runtime/lanes.h"
 
-enum { MOST_THREADS = 65536 }; /* further ones take the lock */
+#define INLINE static inline __attribute__((always_inline))
+#define FLATTEN __attribute__((flatten))
+#define APART __attribute__((noinline))
 
-struct tally {
-    _Atomic uint64_t hits, absent;
-};
+enum { GROUP = 32 /* ids of a batch whose cache misses overlap */, CHUNK = 16 };
 
-/* One thread's part of a cache. It passes to the next thread that gets its number. */
-struct local {
-    struct reader *reader;
-    struct tally *tallies; /* by space */
-    size_t tally_count;
-};
-
-/* ---- Thread numbers, which all caches share. 0 is none. ---- */
-
-unsigned tierce__forks;
-static _Thread_local uint32_t thread_number __attribute__((tls_model("initial-exec")));
-static _Atomic uint64_t numbers_taken[MOST_THREADS / 64] = {1};
-static pthread_key_t exit_key;
-static int process_error;
-
-static void give_back_number(void *unused) {
-    (void)unused;
-    atomic_fetch_and(&numbers_taken[thread_number / 64], ~(UINT64_C(1) << thread_number % 64));
-    thread_number = 0;
+/* Never early, since the coarse clock lags by less than the slack. */
+INLINE int64_t coarse_now_ms(const tierce_space *space) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+    return time.tv_sec * 1000 +
+           ((uint32_t)time.tv_nsec + cache_of(space)->coarse_slack) / (uint32_t)MILLISECOND;
 }
 
-static void take_number(void) {
-    if (pthread_setspecific(exit_key, &exit_key))
-        return;
-    for (uint32_t word = 0; word < COUNT_OF(numbers_taken); word++)
-        for (uint64_t taken; ~(taken = atomic_load(&numbers_taken[word]));) {
-            uint64_t bit = ~taken & (taken + 1);
-            if (!(atomic_fetch_or(&numbers_taken[word], bit) & bit)) {
-                thread_number = word * 64 + (uint32_t)__builtin_ctzll(bit);
-                return;
-            }
-        }
+INLINE bool is_id(const char *id, size_t id_len) {
+    return id && id_len - 1 < TIERCE_MAX_ID;
 }
 
-static void note_fork(void) {
-    tierce__forks++;
+INLINE struct key key_of(const tierce_space *space, const char *id, size_t id_len) {
+    return (struct key){id, hash_bytes(id, id_len, space->seed), (uint16_t)id_len, space->index};
 }
 
-static void start_process(void) {
-    process_error =
-        pthread_key_create(&exit_key, give_back_number) || pthread_atfork(NULL, NULL, note_fork);
+INLINE const struct table_index *index_of(const tierce_space *space) {
+    return store_index(space->core->store);
 }
 
-int tierce__hits_start(tierce *cache) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_process);
-    struct timespec resolution;
-    clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
-    cache->coarse_slack = 2 * resolution.tv_nsec;
-    cache->forks = tierce__forks;
-    cache->locals = calloc(MOST_THREADS, sizeof(struct local *));
-    return cache->locals && !process_error ? TIERCE_OK : tierce__out_of_memory();
+INLINE void count_hit(struct lane *lane, const struct entry *entry) {
+    entry_touch(entry);
+    lane_count(&lane->hits);
 }
 
-void tierce__hits_free(tierce *cache) {
-    for (size_t i = 0; i < cache->local_count; i++) {
-        if (cache->locals[i])
-            free(cache->locals[i]->tallies);
-        free(cache->locals[i]);
-    }
-    free(cache->locals);
+INLINE void describe(tierce_value *value, const struct entry *entry, int64_t life_ms,
+                     int64_t now_ms) {
+    int64_t ttl_ms = (int64_t)entry->expires_at - now_ms;
+    value->size = entry->value_size;
+    value->source = TIERCE_SOURCE_L1;
+    value->stale = false;
+    value->ttl_ms = ttl_ms;
+    value->age_ms = life_ms - ttl_ms;
 }
 
-static struct local *make_local(tierce *cache) {
-    if (!thread_number)
-        take_number();
-    if (!thread_number)
-        return NULL;
-    tierce__enter(cache);
-    struct local *local = cache->locals[thread_number];
-    if (!local && (local = cache->locals[thread_number] = calloc(1, sizeof *local)) &&
-        thread_number >= cache->local_count)
-        cache->local_count = thread_number + 1;
-    if (local && !local->reader)
-        local->reader = tierce__reader_new(cache->core.store);
-    size_t count = (cache->core.space_count | 3) + 1;
-    struct tally *tallies =
-        local && local->reader ? aligned_alloc(CACHE_LINE, count * sizeof *tallies) : NULL;
-    if (tallies) {
-        memset(tallies, 0, count * sizeof *tallies);
-        if (local->tally_count)
-            memcpy(tallies, local->tallies, local->tally_count * sizeof *tallies);
-        free(local->tallies);
-        local->tallies = tallies;
-        local->tally_count = count;
-    }
-    tierce__leave(cache, IO_THREAD_WRITES);
-    return tallies ? local : NULL;
-}
-
-void tierce__count_hits(const tierce_space *space, tierce_snapshot *snapshot) {
-    const tierce *cache = cache_of(space);
-    for (size_t i = 0; i < cache->local_count; i++) {
-        const struct local *local = cache->locals[i];
-        if (!local || space->index >= local->tally_count)
-            continue;
-        snapshot->l1_hits +=
-            atomic_load_explicit(&local->tallies[space->index].hits, memory_order_relaxed);
-        snapshot->absent +=
-            atomic_load_explicit(&local->tallies[space->index].absent, memory_order_relaxed);
-    }
-}
-
-/* ---- Hits ---- */
-
-static inline void count_one(_Atomic uint64_t *counter) {
-    atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + 1,
-                          memory_order_relaxed);
-}
+/* ---- The long way ---- */
 
 /* On TIERCE_OK or TIERCE_ABSENT, `lent` points into an entry that `*reader` has pinned. */
-static inline int pin(tierce_space *space, const char *id, size_t id_len, struct key *key,
-                      tierce_value *lent, struct reader **reader) {
-    if (!space || cache_of(space)->forks != tierce__forks || !id || id_len - 1 >= TIERCE_MAX_ID)
+static int pin(tierce_space *space, const char *id, size_t id_len, struct key *key,
+               tierce_value *lent, struct reader **reader) {
+    if (!space || cache_of(space)->forks != tierce__forks || !is_id(id, id_len))
         return tierce__check_key(space, id, id_len);
-    tierce *cache = cache_of(space);
-    *key = space_key(space, (struct bytes){id, id_len});
-    struct local *local = cache->locals[thread_number];
-    if ((!local || space->index >= local->tally_count) && !(local = make_local(cache)))
+    *key = key_of(space, id, id_len);
+    struct lane *lane = lane_of(space);
+    if (!lane && !(lane = tierce__lane_open(space)))
         return TIERCE_MISS;
-    int64_t now_ms = (clock_read(CLOCK_MONOTONIC_COARSE) + cache->coarse_slack) / MILLISECOND;
-    const struct entry *entry = core_pin_fresh(space, local->reader, key, now_ms);
+    int64_t now_ms = coarse_now_ms(space);
+    if (sampler_is_due(&lane->sampler, now_ms))
+        tierce__sample(lane, key, now_ms);
+    else
+        sampler_pass(&lane->sampler);
+    const struct entry *entry = core_pin_fresh(space, lane->reader, key, now_ms);
     if (!entry)
         return TIERCE_MISS;
-    struct copy copy = tierce__entry_copy(entry);
-    entry_touch(entry);
-    count_one(&local->tallies[space->index].hits);
-    if (copy.terms.absent)
-        count_one(&local->tallies[space->index].absent);
-    *reader = local->reader;
-    *lent = (tierce_value){.data = (char *)copy.value,
-                           .size = copy.value_size,
-                           .ttl_ms = copy.terms.expires_at - now_ms};
-    lent->age_ms = copy.terms.life_ms - lent->ttl_ms;
-    return copy.terms.absent ? TIERCE_ABSENT : TIERCE_OK;
+    count_hit(lane, entry);
+    if (entry->absent)
+        lane_count(&lane->absent);
+    *reader = lane->reader;
+    lent->data = (char *)entry_value(entry);
+    describe(lent, entry, entry_life_ms(entry), now_ms);
+    return entry->absent ? TIERCE_ABSENT : TIERCE_OK;
 }
 
-int tierce__hit(tierce_space *space, const char *id, size_t id_len, tierce_value *value,
-                struct key *key) {
+APART static int hit_long(tierce_space *space, const char *id, size_t id_len, tierce_value *value,
+                          struct key *key) {
     if (!value)
         return tierce__fail(TIERCE_EINVAL, "the value is NULL");
     tierce_value lent = {0};
@@ -168,14 +99,14 @@ int tierce__hit(tierce_space *space, const char *id, size_t id_len, tierce_value
     return result;
 }
 
-int tierce_get(tierce_space *space, const char *id, size_t id_len, tierce_value *value) {
+APART static int get_long(tierce_space *space, const char *id, size_t id_len, tierce_value *value) {
     struct key key;
-    int result = tierce__hit(space, id, id_len, value, &key);
+    int result = hit_long(space, id, id_len, value, &key);
     return result == TIERCE_MISS ? tierce__get_missed(space, &key, value) : result;
 }
 
-int tierce_view(tierce_space *space, const char *id, size_t id_len, tierce_viewer viewer,
-                void *user) {
+APART static int view_long(tierce_space *space, const char *id, size_t id_len, tierce_viewer viewer,
+                           void *user) {
     if (!viewer)
         return tierce__fail(TIERCE_EINVAL, "the viewer is NULL");
     struct key key;
@@ -193,15 +124,170 @@ int tierce_view(tierce_space *space, const char *id, size_t id_len, tierce_viewe
     return result;
 }
 
+/* ---- The short way ---- */
+
+/* Unlike memcpy's, these loads do not wait for the size, which comes with a cache miss. */
+INLINE void copy_value(char *to, const char *from, size_t size) {
+    if (size - CHUNK > (size_t)11 * CHUNK) {
+        memcpy(to, from, size);
+    } else {
+#pragma GCC unroll 11
+        for (size_t at = 0; at < (size_t)11 * CHUNK; at += CHUNK) {
+            memcpy(to + at, from + at, CHUNK);
+            if (size <= at + (size_t)2 * CHUNK)
+                break;
+        }
+        memcpy(to + size - CHUNK, from + size - CHUNK, CHUNK);
+    }
+    to[size] = '\0';
+}
+
+/* The caller ends the glance, whatever this returns. */
+INLINE const struct entry *glance(const tierce_space *space, struct lane *lane, size_t slot,
+                                  const struct bucket *home, const struct key *key,
+                                  struct gate gate) {
+    if (UNLIKELY(!gate.open || sampler_is_due(&lane->sampler, gate.now_ms)))
+        return NULL;
+    const struct entry *entry = reader_glance(lane->reader, slot, home, key);
+    return UNLIKELY(!entry || !core_is_fresh(space, entry, gate)) ? NULL : entry;
+}
+
+INLINE bool copy_short(const tierce_space *space, struct lane *lane, const struct bucket *home,
+                       const struct key *key, struct gate gate, tierce_value *value) {
+    struct reader *reader = lane->reader;
+    const struct entry *entry = glance(space, lane, READER_BRIEF, home, key, gate);
+    if (UNLIKELY(!entry || entry->value_size >= value->capacity)) {
+        reader_end_glance(reader, READER_BRIEF);
+        return false;
+    }
+    size_t size = entry->value_size;
+    char *to = value->data;
+    describe(value, entry, entry->life, gate.now_ms);
+    sampler_pass(&lane->sampler);
+    count_hit(lane, entry);
+    copy_value(to, entry->bytes + key->id_len, size);
+    reader_end_glance(reader, READER_BRIEF);
+    return true;
+}
+
+INLINE bool view_short(const tierce_space *space, struct lane *lane, const struct bucket *home,
+                       const struct key *key, struct gate gate, tierce_viewer viewer, void *user) {
+    struct reader *reader = lane->reader;
+    unsigned depth = reader->depth;
+    if (UNLIKELY(depth == READER_DEPTH))
+        return false;
+    const struct entry *entry = glance(space, lane, depth, home, key, gate);
+    if (!UNLIKELY(!entry)) {
+        tierce_value lent;
+        lent.data = (char *)entry->bytes + key->id_len;
+        lent.capacity = 0;
+        describe(&lent, entry, entry->life, gate.now_ms);
+        sampler_pass(&lane->sampler);
+        count_hit(lane, entry);
+        reader->depth = depth + 1;
+        viewer(&lent, user);
+        reader->depth = depth;
+    }
+    reader_end_glance(reader, depth);
+    return entry;
+}
+
+/* Where a value goes: one of the first two is set. */
+struct destination {
+    tierce_value *value;
+    tierce_viewer viewer;
+    void *user;
+};
+
+INLINE bool read_one_class(const tierce_space *space, const char *id, size_t id_len,
+                           struct destination to) {
+    struct lane *lane = lane_of(space);
+    if (UNLIKELY(!lane))
+        return false;
+    struct key key = key_of(space, id, id_len);
+    const struct bucket *home = table_home(index_of(space), key.hash);
+    __builtin_prefetch(home);
+    struct gate gate = core_gate(space, coarse_now_ms(space));
+    return to.value ? copy_short(space, lane, home, &key, gate, to.value)
+                    : view_short(space, lane, home, &key, gate, to.viewer, to.user);
+}
+
+INLINE bool read_short(const tierce_space *space, const char *id, size_t id_len,
+                       struct destination to) {
+    if (UNLIKELY(!space || !id || (!to.value && !to.viewer)))
+        return false;
+    /* NOLINTBEGIN(bugprone-branch-clone): each copy is compiled for its lengths. */
+    if (id_len > 8 && id_len <= 16)
+        return read_one_class(space, id, id_len, to);
+    if (id_len >= 4 && id_len <= 8)
+        return read_one_class(space, id, id_len, to);
+    /* NOLINTEND(bugprone-branch-clone) */
+    return is_id(id, id_len) && read_one_class(space, id, id_len, to);
+}
+
+FLATTEN int tierce__hit(tierce_space *space, const char *id, size_t id_len, tierce_value *value,
+                        struct key *key) {
+    if (read_short(space, id, id_len, (struct destination){.value = value}))
+        return TIERCE_OK;
+    return hit_long(space, id, id_len, value, key);
+}
+
+FLATTEN int tierce_get(tierce_space *space, const char *id, size_t id_len, tierce_value *value) {
+    if (read_short(space, id, id_len, (struct destination){.value = value}))
+        return TIERCE_OK;
+    return get_long(space, id, id_len, value);
+}
+
+FLATTEN int tierce_view(tierce_space *space, const char *id, size_t id_len, tierce_viewer viewer,
+                        void *user) {
+    if (read_short(space, id, id_len, (struct destination){.viewer = viewer, .user = user}))
+        return TIERCE_OK;
+    return view_long(space, id, id_len, viewer, user);
+}
+
+/* ---- Batches: all the buckets are asked for, then all the entries, and then they are read ---- */
+
+static bool hit_long_in_batch(tierce_space *space, tierce_id id, tierce_value *value, int *result) {
+    struct key key;
+    *result = hit_long(space, id.data, id.size, value, &key);
+    return *result == TIERCE_OK || *result == TIERCE_ABSENT;
+}
+
+FLATTEN static bool hit_group(tierce_space *space, struct lane *lane, const tierce_id *ids,
+                              size_t count, tierce_value *values, int *results) {
+    const struct table_index *index = index_of(space);
+    uint64_t hashes[GROUP];
+    const struct bucket *homes[GROUP];
+    for (size_t i = 0; i < count; i++) {
+        bool valid = is_id(ids[i].data, ids[i].size);
+        hashes[i] = UNLIKELY(!valid) ? 0 : key_of(space, ids[i].data, ids[i].size).hash;
+        homes[i] = table_home(index, hashes[i]);
+        __builtin_prefetch(homes[i]);
+    }
+    struct gate gate = core_gate(space, coarse_now_ms(space));
+    for (size_t i = 0; i < count; i++)
+        reader_prefetch_likely(index, homes[i], hashes[i]);
+    bool all_hit = true;
+    for (size_t i = 0; i < count; i++) {
+        struct key key = {ids[i].data, hashes[i], (uint16_t)ids[i].size, space->index};
+        results[i] = TIERCE_OK;
+        if (UNLIKELY(!is_id(key.id, ids[i].size) ||
+                     !copy_short(space, lane, homes[i], &key, gate, &values[i])))
+            all_hit &= hit_long_in_batch(space, ids[i], &values[i], &results[i]);
+    }
+    return all_hit;
+}
+
 int tierce_get_many(tierce_space *space, const tierce_id *ids, size_t count, tierce_value *values,
                     int *results) {
     if (count && (!ids || !values || !results))
         return tierce__fail(TIERCE_EINVAL, "the ids, the values or the results are NULL");
     bool all_hit = true;
-    for (size_t i = 0; i < count; i++) {
-        struct key key;
-        results[i] = tierce__hit(space, ids[i].data, ids[i].size, &values[i], &key);
-        all_hit &= results[i] == TIERCE_OK || results[i] == TIERCE_ABSENT;
+    for (size_t at = 0, taken; at < count; at += taken) {
+        struct lane *lane = space ? lane_of(space) : NULL;
+        taken = lane ? (size_t)min_i64((int64_t)(count - at), GROUP) : 1;
+        all_hit &= lane ? hit_group(space, lane, ids + at, taken, values + at, results + at)
+                        : hit_long_in_batch(space, ids[at], values + at, results + at);
     }
     return all_hit ? TIERCE_OK : tierce__get_many_missed(space, ids, count, values, results);
 }

@@ -1,9 +1,5 @@
 #include "store/entry.h"
 
-static size_t tags_offset(const struct entry *entry) {
-    return entry_size_for(entry->id_len, entry->value_size, 0, false);
-}
-
 static size_t version_offset(const struct entry *entry) {
     return entry_size(entry) - sizeof(uint64_t);
 }
@@ -38,7 +34,7 @@ void tierce__entry_init(struct entry *entry, const struct key *key, const struct
     memcpy(entry, &head, offsetof(struct entry, bytes));
     copy_bytes(entry->bytes, key->id, key->id_len);
     copy_bytes(entry->bytes + key->id_len, copy->value, copy->value_size);
-    copy_bytes((char *)entry + tags_offset(&head), copy->tag_slots,
+    copy_bytes((char *)entry_tag_slots(entry), copy->tag_slots,
                copy->tag_count * sizeof *copy->tag_slots);
     if (copy->version)
         memcpy((char *)entry + version_offset(&head), &copy->version, sizeof copy->version);
@@ -57,7 +53,7 @@ struct copy tierce__entry_copy(const struct entry *entry) {
                   .written = entry->written},
         .value = entry_value(entry),
         .value_size = entry->value_size,
-        .tag_slots = (const uint16_t *)(start + tags_offset(entry)),
+        .tag_slots = entry_tag_slots(entry),
         .tag_count = entry->tag_count,
         .version = entry->versioned ? word_at(start + version_offset(entry), sizeof(uint64_t)) : 0};
 }

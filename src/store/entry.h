@@ -134,6 +134,11 @@ static inline size_t entry_size(const struct entry *entry) {
     return entry_size_for(entry->id_len, entry->value_size, entry->tag_count, entry->versioned);
 }
 
+static inline const uint16_t *entry_tag_slots(const struct entry *entry) {
+    size_t offset = entry_size_for(entry->id_len, entry->value_size, 0, false);
+    return (const uint16_t *)((const char *)entry + offset);
+}
+
 /* Fills all but the arena's byte and the links. */
 void tierce__entry_init(struct entry *entry, const struct key *key, const struct copy *copy);
 

@@ -20,7 +20,7 @@
 #define MALLOC_OVERHEAD 24
 
 uint32_t tierce__sampler_take(struct sampler *sampler, int64_t now) {
-    uint32_t reads = sampler->skip < 0 && sampler->interval ? sampler->interval : 1;
+    uint32_t reads = !sampler->skip && sampler->interval ? sampler->interval : 1;
     bool stage_is_over = now >= sampler->stage_ends;
     if (stage_is_over || ++sampler->samples == STAGE_SAMPLES) {
         uint64_t stage_reads = (uint64_t)sampler->samples * sampler->interval;
@@ -31,7 +31,7 @@ uint32_t tierce__sampler_take(struct sampler *sampler, int64_t now) {
         sampler->stage_ends = now + STAGE_MS;
     }
     /* Random gaps, so that a cycle of keys cannot fall in step with them. */
-    sampler->skip = (int32_t)(random_next(&sampler->random) % (2 * sampler->interval - 1));
+    sampler->skip = (uint32_t)(random_next(&sampler->random) % (2 * sampler->interval - 1));
     return reads;
 }
 

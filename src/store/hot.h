@@ -9,17 +9,23 @@
  * smaller share, so that its cost in a second is bounded. Start from {0}. */
 struct sampler {
     int64_t stage_ends;
-    int32_t skip;      /* reads to pass over before the next sample */
+    uint32_t skip;     /* reads to pass over before the next sample */
     uint32_t interval; /* the mean of skip + 1 */
     uint32_t samples;  /* in this stage */
+    uint32_t owed;     /* the owner's: reads taken, but not yet counted */
     uint64_t random;
 };
 
-static inline bool sampler_wants(struct sampler *sampler, int64_t now) {
-    return --sampler->skip < 0 || now >= sampler->stage_ends;
+/* Each read is then either taken or passed. */
+static inline bool sampler_is_due(const struct sampler *sampler, int64_t now) {
+    return !sampler->skip || now >= sampler->stage_ends;
 }
 
-/* After sampler_wants: the number of reads that this one stands for. */
+static inline void sampler_pass(struct sampler *sampler) {
+    sampler->skip--;
+}
+
+/* Returns the number of reads that this one stands for. */
 uint32_t tierce__sampler_take(struct sampler *sampler, int64_t now);
 
 #define HOT_LEAST_BYTES 1024

@@ -23,6 +23,8 @@ struct store {
     struct arena arena;
 };
 
+_Static_assert(offsetof(struct store, table.index) == 0, "see store_index");
+
 /* Frees the retired entries that nobody holds. */
 void tierce__store_reclaim(struct store *store);
 

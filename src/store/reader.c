@@ -34,7 +34,10 @@ struct reader *tierce__readers_add(struct readers *readers, const struct table_i
     struct reader *reader = aligned_alloc(_Alignof(struct reader), sizeof *reader);
     if (!reader)
         return NULL;
-    *reader = (struct reader){.index = index, .fenced = readers->fenced, .next = readers->first};
+    *reader = (struct reader){.entries = index->entries,
+                              .index = index,
+                              .fenced = readers->fenced,
+                              .next = readers->first};
     readers->first = reader;
     readers->count++;
     return reader;

@@ -8,19 +8,26 @@
 #include "store/table.h"
 
 #define READER_DEPTH 4
-#define READER_PINS (READER_DEPTH + 1) /* the last is for a glance */
+#define READER_BRIEF READER_DEPTH /* one more pin, for a glance during which nothing else reads */
+#define READER_PINS (READER_DEPTH + 1)
 
 /* One for each thread. */
 struct reader {
     _Alignas(CACHE_LINE) _Atomic(const struct entry *) pins[READER_PINS];
-    const struct table_index *index;
+    struct arena_map entries;
     unsigned depth;
     atomic_bool fenced;
+    const struct table_index *index;
     struct reader *next;
 };
 
 /* Under the writer's lock. NULL if memory is short. It is freed with the store. */
 struct reader *tierce__reader_new(struct store *store);
+
+/* A store begins with its index. */
+static inline const struct table_index *store_index(const struct store *store) {
+    return (const struct table_index *)store;
+}
 
 static inline bool reader_hold(struct reader *reader, size_t depth, const struct entry *entry,
                                const _Atomic uint32_t *slot, uint32_t ref) {
@@ -38,6 +45,7 @@ static inline void reader_prefetch_entry(const struct entry *entry) {
     __builtin_prefetch(start);
     __builtin_prefetch(start + CACHE_LINE);
     __builtin_prefetch(start + (size_t)2 * CACHE_LINE);
+    __builtin_prefetch(start + (size_t)5 * CACHE_LINE / 2);
 }
 
 /* The key's entry, valid until the matching unpin. NULL, with nothing to unpin, if it
@@ -72,31 +80,38 @@ static inline void tierce__reader_unpin(struct reader *reader) {
     atomic_store_explicit(&reader->pins[--reader->depth], NULL, memory_order_release);
 }
 
-/* The short way to most entries, in straight-line code: a pin that tries only the first
- * likely slot, and finds only an entry with the plain label. It does not nest, and
- * reader_end_glance must follow it whatever it returns. */
-static inline const struct entry *reader_glance(struct reader *reader, const struct bucket *home,
-                                                const struct key *key) {
+/* The short way to most entries, in straight-line code: it tries only the first likely slot,
+ * and finds only an entry with the plain label. It uses the pin at `depth`, which
+ * reader_end_glance must clear whatever this returns. */
+static inline const struct entry *reader_glance(struct reader *reader, size_t depth,
+                                                const struct bucket *home, const struct key *key) {
     unsigned slots = bucket_matches(home, table_tag(key->hash));
     if (UNLIKELY(!slots))
         return NULL;
     const _Atomic uint32_t *slot = home->refs + (unsigned)__builtin_ctz(slots);
     uint32_t ref = atomic_load_explicit(slot, memory_order_relaxed);
-    const struct entry *entry = arena_at(reader->index->entries, ref);
-    if (UNLIKELY(!reader_hold(reader, READER_DEPTH, entry, slot, ref) || !ref ||
+    const struct entry *entry = arena_at(reader->entries, ref);
+    if (UNLIKELY(!reader_hold(reader, depth, entry, slot, ref) || !ref ||
                  entry->label != plain_label(key) ||
                  !same_bytes(entry->bytes, key->id, key->id_len)))
         return NULL;
     return entry;
 }
 
-static inline void reader_end_glance(struct reader *reader) {
-    atomic_store_explicit(&reader->pins[READER_DEPTH], NULL, memory_order_release);
+static inline void reader_end_glance(struct reader *reader, size_t depth) {
+    atomic_store_explicit(&reader->pins[depth], NULL, memory_order_release);
 }
 
-/* Starts to fetch the key's bucket. */
-static inline void tierce__reader_prefetch(struct reader *reader, const struct key *key) {
-    __builtin_prefetch(table_home(reader->index, key->hash));
+/* Starts to fetch the entry that a glance would try. */
+static inline void reader_prefetch_likely(const struct table_index *index,
+                                          const struct bucket *home, uint64_t hash) {
+    unsigned slots = bucket_matches(home, table_tag(hash));
+    if (UNLIKELY(!slots)) {
+        __builtin_prefetch(&index->overflow[bucket_overflow(home)]);
+        return;
+    }
+    uint32_t ref = atomic_load_explicit(&home->refs[__builtin_ctz(slots)], memory_order_relaxed);
+    reader_prefetch_entry(arena_at(index->entries, ref));
 }
 
 /* ---- The writer's side ---- */

@@ -21,8 +21,10 @@ static struct watch new_watch(size_t bytes, int id_len) {
 
 static void read_key(struct watch *watch, unsigned n, double reads_per_second) {
     int64_t now = (int64_t)(watch->now += 1000 / reads_per_second);
-    if (!sampler_wants(&watch->sampler, now))
+    if (!sampler_is_due(&watch->sampler, now)) {
+        sampler_pass(&watch->sampler);
         return;
+    }
     char id[1025];
     int size = snprintf(id, sizeof id, "%0*u", watch->id_len, n);
     struct key key = key_make(1, 0, id, (size_t)size);
