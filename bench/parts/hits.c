@@ -1,0 +1,211 @@
+/* Tierce as a contender in l1.py, which describes the protocol. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lab/lab.h"
+#include "support/bench.h"
+#include "tierce.h"
+
+#define VALUE_SIZE 100
+#define BATCH 16
+#define FILL_BATCH 512
+#define HOUR_MS 3600000
+
+/* Keys lie in the order in which they are read, as they would in requests. */
+struct request {
+    char id[15];
+    uint8_t size;
+};
+
+struct turn {
+    tierce_space *space;
+    const struct request *requests;
+    size_t count; /* a power of two */
+    size_t threads, first, reads;
+};
+
+static void check(int result) {
+    if (result != TIERCE_OK)
+        bench_fail("%s: %s", tierce_result_name(result), tierce_error());
+}
+
+static struct request request_for(size_t number) {
+    struct request request = {0};
+    request.size = (uint8_t)snprintf(request.id, sizeof request.id, "order:%zu", number);
+    return request;
+}
+
+static int load(tierce_load *job, const char *id, size_t id_len, void *user) {
+    (void)user;
+    char value[VALUE_SIZE];
+    memset(value, id[id_len - 1], sizeof value);
+    value[0] = id[id_len - 2];
+    return tierce_load_value(job, value, sizeof value);
+}
+
+static inline void check_hit(const tierce_value *value, const struct request *request) {
+    if (value->source != TIERCE_SOURCE_L1 || value->data[0] != request->id[request->size - 2] ||
+        value->data[VALUE_SIZE - 1] != request->id[request->size - 1])
+        bench_fail("%s was not a hit, or had a wrong value", request->id);
+}
+
+static size_t first_of(const struct turn *turn, size_t thread) {
+    return turn->first + thread * turn->count / turn->threads;
+}
+
+static void read_with_get(size_t thread, void *user) {
+    const struct turn turn = *(struct turn *)user;
+    tierce_value value = {0};
+    for (size_t at = first_of(&turn, thread), end = at + turn.reads; at < end; at++) {
+        const struct request *request = &turn.requests[at & (turn.count - 1)];
+        check(tierce_get(turn.space, request->id, request->size, &value));
+        check_hit(&value, request);
+    }
+    tierce_value_free(&value);
+}
+
+static void check_view(const tierce_value *value, void *request) {
+    check_hit(value, request);
+}
+
+static void read_with_view(size_t thread, void *user) {
+    const struct turn turn = *(struct turn *)user;
+    for (size_t at = first_of(&turn, thread), end = at + turn.reads; at < end; at++) {
+        const struct request *request = &turn.requests[at & (turn.count - 1)];
+        check(tierce_view(turn.space, request->id, request->size, check_view, (void *)request));
+    }
+}
+
+static void read_in_batches(size_t thread, void *user) {
+    const struct turn turn = *(struct turn *)user;
+    tierce_id ids[BATCH];
+    tierce_value values[BATCH] = {0};
+    int results[BATCH];
+    size_t first = first_of(&turn, thread) / BATCH * BATCH;
+    for (size_t at = first; at < first + turn.reads; at += BATCH) {
+        const struct request *requests = &turn.requests[at & (turn.count - 1)];
+        for (size_t i = 0; i < BATCH; i++)
+            ids[i] = (tierce_id){requests[i].id, requests[i].size};
+        check(tierce_get_many(turn.space, ids, BATCH, values, results));
+        for (size_t i = 0; i < BATCH; i++)
+            check_hit(&values[i], &requests[i]);
+    }
+    for (size_t i = 0; i < BATCH; i++)
+        tierce_value_free(&values[i]);
+}
+
+static void fill(tierce_space *space, size_t keys) {
+    struct request requests[FILL_BATCH];
+    tierce_id ids[FILL_BATCH];
+    tierce_value values[FILL_BATCH] = {0};
+    int results[FILL_BATCH];
+    for (size_t first = 0; first < keys; first += FILL_BATCH) {
+        size_t count = keys - first < FILL_BATCH ? keys - first : FILL_BATCH;
+        for (size_t i = 0; i < count; i++) {
+            requests[i] = request_for(first + i);
+            ids[i] = (tierce_id){requests[i].id, requests[i].size};
+        }
+        check(tierce_get_many(space, ids, count, values, results));
+    }
+    for (size_t i = 0; i < FILL_BATCH; i++)
+        tierce_value_free(&values[i]);
+}
+
+static struct request *read_requests(const char *path, size_t *count) {
+    FILE *file = fopen(path, "rbe");
+    if (!file || fseek(file, 0, SEEK_END) != 0)
+        bench_fail("cannot read %s", path);
+    *count = (size_t)ftell(file) / sizeof(uint32_t);
+    rewind(file);
+    struct request *requests = bench_alloc(*count, sizeof *requests);
+    uint32_t draw;
+    for (size_t i = 0; i < *count && fread(&draw, sizeof draw, 1, file) == 1; i++)
+        requests[i] = request_for(draw);
+    fclose(file);
+    return requests;
+}
+
+static bool is_confirmed(void *cache) {
+    tierce_snapshot stats = TIERCE_INIT(tierce_snapshot);
+    check(tierce_stats(cache, &stats));
+    return stats.redis_up;
+}
+
+static void contend(void (*read)(size_t thread, void *user), size_t keys, const char *draws) {
+    struct lab_redis *redis = lab_redis_open(NULL);
+    if (!redis)
+        bench_fail("%s", tierce_error());
+    tierce *cache;
+    struct turn turn = {0};
+    check(tierce_open(&cache, TIERCE_OPTIONS(.redis = redis->url, .redis_timeout_ms = 5000,
+                                             .memory_bytes = (64 << 20) + (int64_t)keys * 256)));
+    /* Long lives, so that every read is a hit. The checks are made all the same. */
+    check(tierce_space_open(&turn.space, cache, "bench",
+                            TIERCE_SPACE_OPTIONS(.load = load, .load_timeout_ms = 60000,
+                                                 .ttl_ms = HOUR_MS, .l1_ttl_ms = HOUR_MS)));
+    if (!lab_wait(is_confirmed, cache, 10000))
+        bench_fail("the cache did not reach Redis");
+    fill(turn.space, keys);
+    turn.requests = read_requests(draws, &turn.count);
+
+    char line[128], *next;
+    for (puts("ready"); fflush(stdout) == 0 && fgets(line, sizeof line, stdin);) {
+        turn.threads = strtoul(line, &next, 10);
+        turn.first = strtoul(next, &next, 10);
+        turn.reads = strtoul(next, &next, 10);
+        printf("%.9f\n", bench_threads(turn.threads, read, &turn));
+    }
+    free((void *)turn.requests);
+    tierce_close(cache);
+    lab_redis_close(redis);
+}
+
+/* Prints the bytes beyond ids and values, as counted and as resident, for each entry of a
+ * cache that has been evicting for a while. */
+static void weigh(size_t entries) {
+    const size_t first = 10000000; /* ids of one length */
+    size_t before = bench_resident_bytes();
+    tierce *cache;
+    tierce_space *space;
+    tierce_value value = {0};
+    check(tierce_open(&cache, TIERCE_OPTIONS(.max_entries = (int64_t)entries,
+                                             .memory_bytes = (int64_t)entries * 512)));
+    check(tierce_space_open(&space, cache, "bench", NULL));
+    for (size_t number = first; number < first + entries / 2 * 3; number++) {
+        struct request request = request_for(number);
+        check(tierce_get_with(space, request.id, request.size, load, NULL, &value));
+    }
+    tierce_snapshot stats = TIERCE_INIT(tierce_snapshot);
+    check(tierce_stats(cache, &stats));
+    double payload = request_for(first).size + VALUE_SIZE, held = (double)stats.entries;
+    printf("%f %f\n", (double)stats.memory_bytes / held - payload,
+           (double)(bench_resident_bytes() - before) / held - payload);
+    tierce_value_free(&value);
+    tierce_close(cache);
+}
+
+static void draw(size_t keys, size_t count) {
+    uint32_t *draws = bench_zipf(count, (uint32_t)keys, 0.99, 1);
+    if (fwrite(draws, sizeof *draws, count, stdout) != count)
+        bench_fail("cannot write the draws");
+    free(draws);
+}
+
+int main(int argc, char **argv) {
+    const char *job = argc > 2 ? argv[1] : "";
+    size_t keys = argc > 2 ? strtoul(argv[2], NULL, 10) : 0;
+    if (strcmp(job, "weigh") == 0)
+        weigh(keys);
+    else if (argc == 4 && strcmp(job, "draw") == 0)
+        draw(keys, strtoul(argv[3], NULL, 10));
+    else if (argc == 4 && strcmp(job, "get") == 0)
+        contend(read_with_get, keys, argv[3]);
+    else if (argc == 4 && strcmp(job, "view") == 0)
+        contend(read_with_view, keys, argv[3]);
+    else if (argc == 4 && strcmp(job, "batch") == 0)
+        contend(read_in_batches, keys, argv[3]);
+    else
+        bench_fail("this is a part of `./dev bench l1`");
+    return 0;
+}

@@ -1,0 +1,73 @@
+// otter as a contender in bench/l1.py, which describes the protocol.
+package main
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"log"
+	"os"
+	"runtime"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+)
+
+const valueSize = 100
+
+func keyOf(number uint32) string {
+	return "order:" + strconv.Itoa(int(number))
+}
+
+func read(cache *otter.Cache[string, []byte], requests []string, first, reads int) {
+	for at := first; at < first+reads; at++ {
+		key := requests[at&(len(requests)-1)]
+		value, found := cache.GetIfPresent(key)
+		if !found || value[0] != key[len(key)-2] || value[valueSize-1] != key[len(key)-1] {
+			log.Fatalf("otter has no value, or a wrong one, for %s", key)
+		}
+	}
+}
+
+func must[T any](result T, err error) T {
+	if err != nil {
+		log.Fatal(err)
+	}
+	return result
+}
+
+func main() {
+	keys := must(strconv.Atoi(os.Args[1]))
+	draws := must(os.ReadFile(os.Args[2]))
+	requests := make([]string, len(draws)/4)
+	for at := range requests {
+		requests[at] = keyOf(binary.NativeEndian.Uint32(draws[at*4:]))
+	}
+
+	cache := otter.Must(&otter.Options[string, []byte]{MaximumSize: 2 * keys, InitialCapacity: keys})
+	for number := range uint32(keys) {
+		key := keyOf(number)
+		value := bytes.Repeat([]byte{key[len(key)-1]}, valueSize)
+		value[0] = key[len(key)-2]
+		cache.Set(key, value)
+	}
+	cache.CleanUp()
+	runtime.GC()
+	fmt.Println("ready")
+
+	for {
+		var threads, first, reads int
+		if _, err := fmt.Scan(&threads, &first, &reads); err != nil {
+			return
+		}
+		var group sync.WaitGroup
+		began := time.Now()
+		for thread := range threads {
+			group.Go(func() { read(cache, requests, first+thread*len(requests)/threads, reads) })
+		}
+		group.Wait()
+		fmt.Println(time.Since(began).Seconds())
+	}
+}
