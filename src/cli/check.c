@@ -9,7 +9,7 @@
 #include "cli/cli.h"
 #include "server/reload.h"
 
-enum { PATIENCE_MS = 3000, PROBE_TTL_MS = 5000, PROBES_PER_SHARD = 8 };
+enum { PROBE_TTL_MS = 5000, PROBES_PER_SHARD = 8 };
 
 enum verdict { FINE, WARNING, FAILED };
 
@@ -118,7 +118,7 @@ static void check_policy(struct findings *findings, const tierce_shard_info *sha
 static void check_shards(struct findings *findings, const struct backend *backend) {
     tierce_snapshot stats = TIERCE_INIT(tierce_snapshot);
     tierce_shard_info shard = TIERCE_INIT(tierce_shard_info);
-    bool up = backend_await_redis(backend, PATIENCE_MS);
+    bool up = backend_await_redis(backend, BACKEND_VISIT_MS);
     tierce_stats(backend->cache, &stats);
     const char *refused = up ? probe_shards(backend->cache, stats.shards) : NULL;
     bool explained = false;
@@ -143,11 +143,8 @@ static void check_redis(struct findings *findings, const struct config *config) 
         note(findings, FINE, "redis", "none: invalidations stay on this sidecar");
         return;
     }
-    /* This is about rights, not speed. */
-    struct config patient = *config;
-    patient.cache.redis_timeout_ms = max_i64(config->cache.redis_timeout_ms, PATIENCE_MS / 3);
     struct backend backend;
-    if (backend_open(&backend, &patient, NULL))
+    if (backend_visit(&backend, config))
         note(findings, FAILED, "redis", "%s", tierce_error());
     else
         check_shards(findings, &backend);

@@ -33,7 +33,7 @@ struct invocation {
 /* Returns the exit code. */
 typedef int cli_command(const struct invocation *invocation);
 
-cli_command cli_check, cli_get, cli_inspect, cli_invalidate, cli_warm;
+cli_command cli_check, cli_get, cli_inspect, cli_invalidate, cli_warm, cli_ring;
 
 /* The last value given for a flag, or NULL. */
 const char *cli_flag(const struct invocation *invocation, const char *name);

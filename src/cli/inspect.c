@@ -14,7 +14,8 @@ static void print_text(const char *before, const json_t *text) {
 
 static void print_copy(const char *label, const json_t *copy) {
     if (!json_is_true(json_object_get(copy, "held"))) {
-        printf("%snot cached\n", label);
+        print_text(label, json_object_get(copy, "state"));
+        putchar('\n');
         return;
     }
     print_text(label, json_object_get(copy, "state"));
@@ -32,20 +33,19 @@ static void print(const json_t *info) {
     print_text("space    ", json_object_get(info, "space"));
     print_text("\nid       ", json_object_get(info, "id"));
     print_copy("\nL1       ", json_object_get(info, "l1"));
-    if (json_is_string(problem)) {
-        print_text("L2       unknown: ", problem);
+    print_copy("L2       ", json_object_get(info, "l2"));
+    if (json_is_string(shard)) {
+        print_text("shard    ", shard);
+        print_text(json_is_string(problem) ? ": " : "", problem);
         putchar('\n');
-    } else if (json_is_string(shard)) {
-        print_copy("L2       ", json_object_get(info, "l2"));
     }
-    print_text(json_is_string(shard) ? "shard    " : "L2       no Redis is configured", shard);
     for (size_t i = 0; i < json_array_size(tags); i++)
-        print_text(i ? ", " : "\ntags     ", json_array_get(tags, i));
-    putchar('\n');
+        print_text(i ? ", " : "tags     ", json_array_get(tags, i));
+    fputs(json_array_size(tags) ? "\n" : "", stdout);
     if (seconds(info, "lease_left_ms") > 0)
         printf("lease    held for a load, %.1f s left\n", seconds(info, "lease_left_ms"));
     if (json_is_true(json_object_get(info, "loading")))
-        puts("flight   this sidecar is reading or loading it now");
+        puts("flight   this sidecar is loading it now");
     if (json_is_true(json_object_get(info, "in_outbox")))
         puts("outbox   its invalidation has not reached Redis yet");
 }

@@ -40,9 +40,9 @@ static const struct command {
                {"module", "MODULE", "Every key of the spaces under this name"}}},
     {"warm", "SPACE [FILE | -]", "Load a space's ids, one a line, behind real traffic",
      .run = cli_warm, .least = 1, .most = 2, .needs_config = true},
-#ifdef WITH_DRILL
+    {"ring", "show | add URL | remove MEMBER", "Show or change the Redis shards of a live fleet",
+     .run = cli_ring, .least = 1, .most = 2, .needs_config = true},
     {"drill", "[NAME]", "Rehearse a cache failure on servers of its own", .run_alone = drill_main},
-#endif
 };
 
 static void print_overview(FILE *out) {

@@ -7,25 +7,34 @@
 #include "base/error.h"
 #include "base/hash.h"
 
+/* The config has checked the numbers, so the fault is in a text under "redis:". */
+static int blame_redis(const struct config *config) {
+    const struct node *redis = node_find(&config->document.root, "redis");
+    const struct node *culprit = node_find(redis, "url");
+    for (size_t i = 0; redis && i < redis->count; i++)
+        if (strstr(tierce_error(), redis->items[i].key))
+            culprit = &redis->items[i];
+    return config_blame(config, culprit);
+}
+
 static int open_cache(struct backend *backend, const struct config *config,
                       const tierce_options *options) {
-    if (tierce_open(&backend->cache, options)) {
-        const struct node *root = &config->document.root;
-        const struct node *redis = node_find(root, "redis");
-        /* Most messages begin with the option's name, and the rest are about the URL. */
-        if (!redis || strncmp(tierce_error(), "m", 1) == 0)
-            return config_blame(config, root);
-        bool named = strncmp(tierce_error(), "redis", 5) != 0;
-        return config_blame(config, named ? redis : node_find(redis, "url"));
-    }
-    return backend_add_origins(backend, config);
+    return tierce_open(&backend->cache, options) ? blame_redis(config)
+                                                 : backend_add_origins(backend, config);
 }
 
 int backend_open(struct backend *backend, const struct config *config, struct log *log) {
     *backend = (struct backend){0};
     tierce_options options = config->cache;
-    options.log = log ? log_from_cache : NULL;
+    options.log = log_from_cache;
     options.log_user = log;
+    return open_cache(backend, config, &options);
+}
+
+int backend_visit(struct backend *backend, const struct config *config) {
+    *backend = (struct backend){0};
+    tierce_options options = config->cache;
+    options.redis_timeout_ms = max_i64(options.redis_timeout_ms, BACKEND_VISIT_MS / 3);
     return open_cache(backend, config, &options);
 }
 

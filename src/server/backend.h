@@ -4,6 +4,8 @@
 
 #include "server/config/config.h"
 
+enum { BACKEND_VISIT_MS = 3000 };
+
 struct backend_origin {
     struct backend_origin *next;
     tierce_origin *origin;
@@ -17,8 +19,11 @@ struct backend {
     bool rehearsal;
 };
 
-/* Close the backend even if one of these fails. `log` may be NULL. */
+/* Close the backend even if one of these fails. */
 int backend_open(struct backend *backend, const struct config *config, struct log *log);
+
+/* For a command that looks at Redis: it is silent, and waits longer than a server would. */
+int backend_visit(struct backend *backend, const struct config *config);
 
 /* One that reaches no Redis and scans no database, to find what is wrong in a config. */
 int backend_rehearse(struct backend *backend, const struct config *config);

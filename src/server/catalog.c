@@ -39,8 +39,8 @@ const struct route *catalog_find(const struct catalog *catalog, const struct rou
 
 bool route_normalize(const struct route *route, struct word *id, tierce_sql_id *room) {
     tierce_sql_id_type type = route->config->sql.id;
-    if (!type)
-        return id->size <= TIERCE_MAX_ID;
+    if (!type || !id->size)
+        return id->size && id->size <= TIERCE_MAX_ID;
     if (tierce_sql_normalize(type, id->data, id->size, room))
         return false;
     *id = (struct word){room->data, room->size};

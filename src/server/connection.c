@@ -330,6 +330,7 @@ void connection_serve(struct connection *connection) {
 }
 
 void connection_wind_down(struct connection *connection) {
+    connection->input_ended |= connection->phase == PHASE_LINGERING;
     connection->readable = true;
     connection_schedule(connection);
 }

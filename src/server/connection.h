@@ -38,9 +38,9 @@ struct connection {
     size_t weight; /* its part of the worker's buffered_bytes */
 
     /* pipeline.c's. */
-    struct list calls; /* the commands whose replies are not in `out` yet */
-    struct list fenced;
-    size_t call_count, call_bytes, open_tasks, waiting_sets;
+    struct list calls;  /* the commands whose replies are not in `out` yet */
+    struct list fenced; /* tasks from the first that waits for a mark, or a mark for a set */
+    size_t call_count, call_bytes, open_tasks, waiting_sets, open_marks;
 
     struct list in_worker, in_ready;
     struct event *on_input, *on_room, *on_deadline;

@@ -150,9 +150,16 @@ static void hash_key(struct task *task) {
     task->hash = hash_bytes(task->id.data, task->id.size, seed);
 }
 
+/* A mark voids the sets that start before it has reached Redis, and only those. */
+static bool must_be_fenced(const struct task *task) {
+    const struct connection *connection = task->call->connection;
+    return (task->action->kind == TASK_MARK && connection->waiting_sets) ||
+           (task->action->kind == TASK_SET && connection->open_marks);
+}
+
 static bool must_wait(const struct task *task) {
     if (task->action->kind == TASK_MARK)
-        return task->call->connection->waiting_sets > 0;
+        return false;
     const struct list *bucket = bucket_of(task);
     for (const struct list *link = bucket->prev; link != bucket; link = link->prev) {
         const struct task *earlier = CONTAINER_OF(link, struct task, in_key);
@@ -165,7 +172,9 @@ static bool must_wait(const struct task *task) {
 static void take_place(struct task *task, bool started) {
     task->started = started;
     task->call->connection->waiting_sets += !started && task->action->kind == TASK_SET;
-    if (task->action->kind != TASK_MARK)
+    if (task->action->kind == TASK_MARK)
+        task->call->connection->open_marks++;
+    else
         list_append(bucket_of(task), &task->in_key);
 }
 
@@ -175,6 +184,7 @@ static void leave_place(struct task *task, struct list *due) {
     struct list *bucket = bucket_of(task);
     const struct task *first = NULL;
     list_remove(&task->in_key);
+    connection->open_marks -= task->action->kind == TASK_MARK;
     for (struct list *link = bucket->next; link != bucket; link = link->next) {
         struct task *next = CONTAINER_OF(link, struct task, in_key);
         if (!same_key(next, task))
@@ -188,9 +198,9 @@ static void leave_place(struct task *task, struct list *due) {
     }
     while (!list_empty(&connection->fenced)) {
         struct task *next = CONTAINER_OF(connection->fenced.next, struct task, in_line);
-        bool waits = must_wait(next);
-        if (waits && next->action->kind == TASK_MARK)
+        if (must_be_fenced(next))
             break;
+        bool waits = must_wait(next);
         list_remove(&next->in_line);
         take_place(next, !waits);
         if (!waits)
@@ -321,7 +331,7 @@ static void defer(struct task *task, bool fenced) {
         return;
     }
     attach(task);
-    if (fenced || task->action->kind == TASK_MARK)
+    if (fenced)
         list_append(&task->call->connection->fenced, &task->in_line);
     else
         take_place(task, false);
@@ -342,7 +352,7 @@ void call_add(struct call *call, const struct action *action, tierce_space *spac
     task->ms = ms;
     task->call = call;
     if (connection->open_tasks) {
-        bool fenced = !list_empty(&connection->fenced);
+        bool fenced = !list_empty(&connection->fenced) || must_be_fenced(task);
         hash_key(task);
         if (fenced || must_wait(task)) {
             defer(task, fenced);

@@ -32,7 +32,7 @@ enum task_kind {
     TASK_LOOK,
     TASK_INVALIDATE,
     TASK_SET,
-    TASK_MARK /* has no one key: it follows the earlier sets, and all later tasks follow it */
+    TASK_MARK /* has no one key, and keeps its place among all sets */
 };
 
 struct task;

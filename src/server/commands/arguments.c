@@ -6,7 +6,7 @@ void key_refuse(struct call *call, enum key_status status, struct word text) {
     bool no_space = status == KEY_IN_NO_SPACE;
     snprintf(message, sizeof message,
              no_space ? "%s is in no space; a key reads <space>:<id>"
-                      : "the id in %s is too long, or not of its space's type",
+                      : "the id in %s is empty, too long, or not of its space's type",
              tierce__quote(text.data, text.size).text);
     call_fail(call, no_space ? "NOSPACE" : "ERR", message);
 }

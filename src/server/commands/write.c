@@ -70,7 +70,8 @@ static void invalidate_key(struct call *call, struct word text) {
     enum key_status status = key_read(&key, call->connection->worker, text);
     if (status == KEY_VALID)
         call_add(call, &invalidate, key.route->space, key.id, (struct word){0}, 0);
-    else if (status == KEY_IN_NO_SPACE)
+    else if (status == KEY_IN_NO_SPACE || call->finish == finish_progress)
+        /* DEL shows a malformed id by its count, but "done" would hide it. */
         key_refuse(call, status, text);
 }
 

@@ -57,10 +57,24 @@ static int read_choice(struct config *config, const struct node *node, struct co
     return result ? setting_fail(config, node, tierce_error()) : TIERCE_OK;
 }
 
+/* A space without an origin has one of its own, with these two limits. */
+static int read_own_limit(const struct config *config, const struct node *node,
+                          tierce_space_options *options) {
+    tierce_origin_options own = TIERCE_INIT(tierce_origin_options);
+    own.max_loads = options->max_loads;
+    own.load_timeout_ms = options->load_timeout_ms;
+    int result = setting_option(config, node, TIERCE_SCOPE_ORIGIN, node->key, &own);
+    options->max_loads = own.max_loads;
+    options->load_timeout_ms = own.load_timeout_ms;
+    return result;
+}
+
 static int read_default_key(struct config *config, const struct node *node, void *target) {
     struct config_space *space = target;
     if (key_is(node, "origin") || key_is(node, "id") || key_is(node, "result"))
         return read_choice(config, node, space);
+    if (key_is(node, "max_loads") || key_is(node, "load_timeout"))
+        return read_own_limit(config, node, &space->options);
     if (key_is(node, "id_column"))
         return setting_text(config, node, &space->sql.id_column);
     if (key_is(node, "filter"))

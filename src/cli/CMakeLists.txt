@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(tierce-program ${sources})
+set_target_properties(tierce-program PROPERTIES OUTPUT_NAME tierce)
+target_link_libraries(tierce-program PRIVATE tierce-server tierce-drill)
+install(TARGETS tierce-program)

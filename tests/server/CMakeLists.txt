@@ -1,0 +1,3 @@
+if(TARGET tierce-server)
+  tierce_add_tests(tierce-server)
+endif()
