@@ -22,7 +22,7 @@ bool tierce__server_breaker_open(const struct server *server) {
 enum reach tierce__server_reach(const struct server *server) {
     if (!server->wanted || tierce__server_breaker_open(server))
         return REACH_DOWN;
-    if (server->verified_at)
+    if (server->verified_at && server->link.state == LINK_READY)
         return REACH_UP;
     return server->link.state != LINK_IDLE || server->backoff <= FIRST_BACKOFF ? REACH_SOON
                                                                                : REACH_DOWN;
