@@ -14,3 +14,6 @@ function(tierce_add_tests)
     set_tests_properties(${name} PROPERTIES TIMEOUT 600 LABELS ${folder})
   endforeach()
 endfunction()
+
+add_executable(tierce-reference tests/reference.c)
+target_link_libraries(tierce-reference PRIVATE tierce)

@@ -1,0 +1,42 @@
+"""What must hold of the tree itself."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+BUILD = Path(os.environ.get("TIERCE_BUILD", ROOT / "build"))
+LIBRARY = ["base", "options", "store", "redis", "core", "net", "runtime"]
+USERS = ["base", "sql", "lab", "drill", "server", "cli"]
+
+
+@pytest.mark.parametrize("page", ["options", "metrics"])
+def test_reference_page_matches_its_table(page):
+    command = [BUILD / "tierce-reference", page]
+    written = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    assert (ROOT / f"docs/{page}.md").read_text() == written, (
+        f"run: build/tierce-reference {page} > docs/{page}.md"
+    )
+
+
+def test_includes_point_one_way():
+    wrong = []
+    for path in (ROOT / "src").rglob("*.[ch]"):
+        folder = path.relative_to(ROOT / "src").parts[0]
+        order = LIBRARY if folder in LIBRARY else USERS
+        for included in re.findall(r'#include "(\w+)/', path.read_text()):
+            if included not in order[: order.index(folder) + 1]:
+                wrong.append(f"{path} includes {included}/")
+    assert not wrong
+
+
+def test_links_in_the_manual_lead_somewhere():
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")]:
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+            if not (page.parent / target).exists():
+                broken.append(f"{page.name}: {target}")
+    assert not broken
