@@ -47,7 +47,8 @@ static void measure(size_t count) {
         squares += pow((double)(owned[i] * count) / (KEYS * ROUNDS) - 1, 2);
     size_t moved = 0;
     for (size_t key = 0; key < KEYS; key++)
-        moved += !bytes_equal(ring->members[owner(ring, key)].name, smaller->members[owner(smaller, key)].name);
+        moved += !bytes_equal(ring->members[owner(ring, key)].name,
+                              smaller->members[owner(smaller, key)].name);
     printf("%6zu %11.1f %9.2f%% %11.3f/N %9.1f\n", count, bench_median(nanoseconds, ROUNDS),
            100 * sqrt(squares / (double)count), (double)(moved * count) / KEYS, build_ms);
     tierce__ring_free(ring);
@@ -58,7 +59,8 @@ int main(void) {
     for (size_t key = 0; key < KEYS; key++)
         key_sizes[key] = (uint8_t)snprintf(keys[key], KEY_BYTES, "order:detail:%zu", key);
     printf("%d keys. Spread is the standard deviation of a shard's share; moved, the keys that\n"
-           "change shard when the last one is added or removed.\n\n", KEYS);
+           "change shard when the last one is added or removed.\n\n",
+           KEYS);
     printf("%6s %11s %10s %13s %9s\n", "shards", "look-up ns", "spread", "moved", "build ms");
     const size_t counts[] = {3, 4, 8, 16, 32};
     for (size_t i = 0; i < COUNT_OF(counts); i++)

@@ -8,14 +8,19 @@ static const char *const scopes[] = {"Cache", "Origin", "Space", "Shard"};
 
 static void print_options(void) {
     puts("# Options\n\n"
-         "The sidecar's file uses the names, and C the fields of `tierce_options`, `tierce_origin_options` and\n"
-         "`tierce_space_options`. A space without a shared origin also takes `max_loads` and `load_timeout`.\n"
-         "Durations are written with `ms`, `s`, `m`, `h` or `d`, and sizes with `B`, `KiB`, `MiB` or `GiB`.");
+         "The sidecar's file uses the names, and C the fields of `tierce_options`, "
+         "`tierce_origin_options` and\n"
+         "`tierce_space_options`. A space without a shared origin also takes `max_loads` and "
+         "`load_timeout`.\n"
+         "Durations are written with `ms`, `s`, `m`, `h` or `d`, and sizes with `B`, `KiB`, `MiB` "
+         "or `GiB`.");
     const tierce_option_info *option;
     for (size_t i = 0; (option = tierce_option_at(i)); i++) {
         if (!i || tierce_option_at(i - 1)->scope != option->scope)
-            printf("\n## %s\n\n| Name | Field | Default | Meaning |\n|---|---|---|---|\n", scopes[option->scope]);
-        printf("| `%s` | `%s` | %s | %s |\n", option->name, option->field, *option->default_text ? option->default_text : "none", option->help);
+            printf("\n## %s\n\n| Name | Field | Default | Meaning |\n|---|---|---|---|\n",
+                   scopes[option->scope]);
+        printf("| `%s` | `%s` | %s | %s |\n", option->name, option->field,
+               *option->default_text ? option->default_text : "none", option->help);
     }
 }
 
