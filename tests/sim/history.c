@@ -1,0 +1,280 @@
+/* Keeping a history, and its text form. */
+#include "history.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/hash.h"
+#include "base/list.h"
+
+enum field_type { WIDE, NARROW, FLAG, TEXT, RESULT, SOURCE, FAULT };
+
+struct field {
+    const char *name;
+    size_t offset;
+    enum field_type type;
+};
+
+#define FIELD(owner, member, type)                                                                 \
+    { #member, offsetof(struct owner, member), type }
+
+static const struct field limit_fields[] = {
+    FIELD(limits, max_lag_ms, WIDE),
+    FIELD(limits, redis_timeout_ms, WIDE),
+    FIELD(limits, memory_bytes, WIDE),
+    FIELD(limits, slack_ms, WIDE),
+    FIELD(limits, prompt_ms, WIDE),
+    FIELD(limits, recovery_ms, WIDE),
+    {0},
+};
+
+static const struct field space_fields[] = {
+    FIELD(space_rules, name, TEXT),
+    FIELD(space_rules, ttl_ms, WIDE),
+    FIELD(space_rules, absent_ttl_ms, WIDE),
+    FIELD(space_rules, stale_ms, WIDE),
+    FIELD(space_rules, second_delete_ms, WIDE),
+    FIELD(space_rules, load_timeout_ms, WIDE),
+    FIELD(space_rules, max_loads, WIDE),
+    FIELD(space_rules, origin, WIDE),
+    FIELD(space_rules, filter, FLAG),
+    FIELD(space_rules, loaderless, FLAG),
+    {0},
+};
+
+static const struct field event_fields[] = {
+    {"kind", offsetof(struct event, fault), FAULT},
+    FIELD(event, node, NARROW),
+    FIELD(event, begin, WIDE),
+    FIELD(event, end, WIDE),
+    FIELD(event, name, TEXT),
+    FIELD(event, result, RESULT),
+    FIELD(event, version, WIDE),
+    FIELD(event, source, SOURCE),
+    FIELD(event, tags, TEXT),
+    FIELD(event, absent, FLAG),
+    FIELD(event, stale, FLAG),
+    FIELD(event, lent, FLAG),
+    FIELD(event, free, FLAG),
+    FIELD(event, timeout_ms, NARROW),
+    FIELD(event, deadline, WIDE),
+    FIELD(event, from, WIDE),
+    FIELD(event, healed, WIDE),
+    FIELD(event, bytes, WIDE),
+    {0},
+};
+
+static const char *const kinds[] = {"commit",   "invalidate", "set",    "tag",   "clear",
+                                    "flush",    "read",       "load",   "fault", "drained",
+                                    "informed", "stored",     "memory", NULL};
+
+/* A word's value is its index. Any other result is written as the last. */
+static const char *const *words_of(enum field_type type) {
+    static const char *const results[] = {"ok",   "absent",  "queued",    "miss",  "load",
+                                          "busy", "pending", "overtaken", "error", NULL};
+    static const char *const sources[] = {"l1", "l2", "origin", "fallback", NULL};
+    static const char *const faults[] = {"redis",    "pause",  "split",      "lost", "clock",
+                                         "overflow", "bypass", "cache_only", NULL};
+    return type == RESULT ? results : type == SOURCE ? sources : type == FAULT ? faults : NULL;
+}
+
+enum { RESULT_ERROR = TIERCE_OVERTAKEN + 1 };
+
+struct limits limits_default(void) {
+    return (struct limits){
+        .max_lag_ms = 5000, .redis_timeout_ms = 100, .memory_bytes = 64 << 20, .recovery_ms = 2000};
+}
+
+struct space_rules space_rules_default(const char *name) {
+    return (struct space_rules){.name = name,
+                                .ttl_ms = 600000,
+                                .absent_ttl_ms = 30000,
+                                .stale_ms = 600000,
+                                .second_delete_ms = 1000,
+                                .load_timeout_ms = 2000,
+                                .max_loads = 16};
+}
+
+/* ---- Writing ---- */
+
+static void print_field(FILE *to, const struct field *field, const char *at, bool even_zero) {
+    if (field->type == TEXT) {
+        if (*(const char *const *)at)
+            fprintf(to, " %s=%s", field->name, *(const char *const *)at);
+        return;
+    }
+    int64_t number = field->type == WIDE   ? *(const int64_t *)at
+                     : field->type == FLAG ? *(const bool *)at
+                                           : *(const int *)at;
+    if (!number && !even_zero)
+        return;
+    if (words_of(field->type))
+        fprintf(to, " %s=%s", field->name,
+                words_of(field->type)[number < 0 ? RESULT_ERROR : number]);
+    else
+        fprintf(to, " %s=%" PRId64, field->name, number);
+}
+
+static void print_line(FILE *to, const char *kind, const struct field *field, const void *owner) {
+    flockfile(to);
+    fputs(kind, to);
+    for (bool is_event = field == event_fields; field->name; field++)
+        print_field(to, field, (const char *)owner + field->offset,
+                    !is_event || (field->type == FAULT && kind == kinds[EVENT_FAULT]) ||
+                        (field->type == SOURCE && kind == kinds[EVENT_READ]));
+    fputc('\n', to);
+    funlockfile(to);
+}
+
+void limits_print(FILE *to, const struct limits *limits) {
+    print_line(to, "limits", limit_fields, limits);
+}
+
+void space_rules_print(FILE *to, const struct space_rules *rules) {
+    print_line(to, "space", space_fields, rules);
+}
+
+void event_print(FILE *to, const struct event *event) {
+    print_line(to, kinds[event->kind], event_fields, event);
+}
+
+void history_print(FILE *to, const struct history *history) {
+    limits_print(to, &history->limits);
+    for (size_t i = 0; i < history->spaces.count; i++)
+        space_rules_print(to, &history->spaces.at[i]);
+    for (size_t i = 0; i < history->events.count; i++)
+        event_print(to, &history->events.at[i]);
+}
+
+/* ---- Keeping ---- */
+
+struct history *history_new(void) {
+    struct history *history = must(calloc(1, sizeof *history));
+    history->limits = limits_default();
+    return history;
+}
+
+static void drop_name(struct map_node *node) {
+    free(node);
+}
+
+void history_free(struct history *history) {
+    tierce__map_free(&history->names, drop_name);
+    free(history->spaces.at);
+    free(history->events.at);
+    free(history);
+}
+
+static const char *keep(struct history *history, const char *text) {
+    if (!text)
+        return NULL;
+    size_t size = strlen(text) + 1;
+    uint64_t hash = hash_bytes(text, size, 0);
+    for (struct map_node *node = map_first(&history->names, hash); node; node = map_next(node))
+        if (!strcmp(CONTAINER_OF(node, struct name, node)->text, text))
+            return CONTAINER_OF(node, struct name, node)->text;
+    struct name *name = must(malloc(sizeof *name + size));
+    name->number = history->names.count;
+    tierce__map_add(&history->names, &name->node, hash);
+    return memcpy(name->text, text, size);
+}
+
+void history_set_limits(struct history *history, const struct limits *limits) {
+    history->limits = *limits;
+}
+
+void history_add_space(struct history *history, const struct space_rules *rules) {
+    struct space_rules *kept = PUSH(history->spaces);
+    *kept = *rules;
+    kept->name = keep(history, rules->name ? rules->name : "");
+}
+
+void history_add(struct history *history, const struct event *event) {
+    struct event *kept = PUSH(history->events);
+    *kept = *event;
+    kept->name = keep(history, event->name ? event->name : "");
+    kept->tags = keep(history, event->tags);
+    if (!kept->end)
+        kept->end = kept->begin;
+}
+
+/* ---- Reading ---- */
+
+static int index_of(const char *const *words, const char *word) {
+    for (int i = 0; words[i]; i++)
+        if (!strcmp(words[i], word))
+            return i;
+    return -1;
+}
+
+static bool parse_value(const struct field *field, char *at, const char *text) {
+    if (field->type == TEXT) {
+        *(const char **)at = text;
+        return true;
+    }
+    if (words_of(field->type)) {
+        int index = index_of(words_of(field->type), text);
+        *(int *)at = index == RESULT_ERROR ? TIERCE_ELOAD : index;
+        return index >= 0;
+    }
+    char *end;
+    errno = 0;
+    int64_t number = strtoll(text, &end, 10);
+    if (field->type == WIDE)
+        *(int64_t *)at = number;
+    else if (field->type == FLAG)
+        *(bool *)at = number;
+    else
+        *(int *)at = (int)number;
+    return !errno && end != text && !*end && number >= 0;
+}
+
+#define BLANKS " \t\r\n"
+
+/* Returns the first word that makes no sense, or NULL. */
+static const char *parse_fields(const struct field *fields, void *owner, char **rest) {
+    for (const char *word; (word = strtok_r(NULL, BLANKS, rest));) {
+        size_t size = strcspn(word, "=");
+        const struct field *field = fields;
+        while (field->name &&
+               (strlen(field->name) != size || strncmp(field->name, word, size) != 0))
+            field++;
+        if (!field->name || !word[size] ||
+            !parse_value(field, (char *)owner + field->offset, word + size + 1))
+            return word;
+    }
+    return NULL;
+}
+
+static const char *parse_line(struct history *history, char *line) {
+    char *rest;
+    const char *kind = strtok_r(line, BLANKS, &rest);
+    if (!kind || *kind == '#')
+        return NULL;
+    if (!strcmp(kind, "limits"))
+        return parse_fields(limit_fields, &history->limits, &rest);
+    if (!strcmp(kind, "space")) {
+        struct space_rules rules = space_rules_default(NULL);
+        const char *bad = parse_fields(space_fields, &rules, &rest);
+        history_add_space(history, &rules);
+        return bad;
+    }
+    if (index_of(kinds, kind) < 0)
+        return kind;
+    struct event event = {.kind = (enum event_kind)index_of(kinds, kind)};
+    const char *bad = parse_fields(event_fields, &event, &rest);
+    history_add(history, &event);
+    return bad;
+}
+
+bool history_read(struct history *history, FILE *from, FILE *report) {
+    char *line = NULL;
+    size_t capacity = 0;
+    const char *bad = NULL;
+    for (size_t number = 1; !bad && getline(&line, &capacity, from) >= 0; number++)
+        if ((bad = parse_line(history, line)))
+            fprintf(report, "line %zu: cannot read \"%s\"\n", number, bad);
+    free(line);
+    return !bad;
+}

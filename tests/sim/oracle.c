@@ -1,0 +1,517 @@
+#include "oracle.h"
+
+#include <string.h>
+
+#include "base/bytes.h"
+#include "base/clock.h"
+#include "base/list.h"
+#include "history.h"
+
+enum { MOST_REPORTED = 10 };
+
+/* Second deletes wait this long for others, to go in one batch. */
+#define BATCHING (3 * MILLISECOND)
+
+typedef ARRAY(const struct event *) events;
+
+/* A write, or its second delete. */
+struct write {
+    const struct event *call;
+    int64_t covers;  /* the commits that every loader saw by then */
+    int64_t here;    /* from then it holds on its node */
+    int64_t reached; /* by then Redis had it */
+};
+
+typedef ARRAY(struct write) writes;
+
+struct key {
+    const struct space_rules *space;
+    events commits, sets, loads;
+    writes writes;
+};
+
+struct court {
+    const struct history *history;
+    const struct limits *limits;
+    int64_t slack, max_lag;
+    struct key *keys; /* by the number of their name */
+    writes marks;
+    events all[EVENT_KINDS]; /* by their beginning */
+    FILE *report;
+    struct judgement judgement;
+};
+
+static void convict(struct court *court, const char *promise, const char *why,
+                    const struct event *event, const struct event *against) {
+    if (!court->judgement.violations++)
+        court->judgement.first = promise;
+    if (!court->report || court->judgement.violations > MOST_REPORTED)
+        return;
+    fprintf(court->report, "%s: %s\n    ", promise, why);
+    event_print(court->report, event);
+    if (against) {
+        fputs("    ", court->report);
+        event_print(court->report, against);
+    }
+}
+
+static bool is_under(const char *name, const char *module) {
+    size_t size = strlen(module);
+    return !strncmp(name, module, size) && (!size || !name[size] || name[size] == ':');
+}
+
+static struct key *key_of(const struct court *court, const struct event *event) {
+    return &court->keys[CONTAINER_OF(event->name, struct name, text)->number];
+}
+
+/* ---- Faults ---- */
+
+#define KIND(fault) (1U << (fault))
+#define SPLITS (KIND(FAULT_SPLIT) | KIND(FAULT_LOST))
+#define TROUBLE (SPLITS | KIND(FAULT_REDIS) | KIND(FAULT_PAUSE))
+
+/* When the faults of these kinds that touch the node between two times stop showing, or 0. */
+static int64_t troubled_until(const struct court *court, unsigned kinds, int node, int64_t begin,
+                              int64_t end, int64_t lingering) {
+    int64_t until = 0;
+    const events *faults = &court->all[EVENT_FAULT];
+    for (size_t i = 0; i < faults->count && faults->at[i]->begin <= max_i64(end, until); i++) {
+        const struct event *fault = faults->at[i];
+        int64_t over = max_i64(fault->end, fault->healed) + lingering;
+        if (kinds & KIND(fault->fault) && over >= begin &&
+            (!node || !fault->node || fault->node == node || SPLITS & KIND(fault->fault)))
+            until = max_i64(until, over);
+    }
+    return until;
+}
+
+static bool was_troubled(const struct court *court, int node, int64_t begin, int64_t end) {
+    return troubled_until(court, TROUBLE, node, begin, end, from_ms(court->limits->recovery_ms));
+}
+
+static bool was_in(const struct court *court, enum fault_kind kind, const struct event *event) {
+    return troubled_until(court, KIND(kind), event->node, event->begin, event->end, 0);
+}
+
+/* When the write had reached Redis, as far as something that ended at `time` is concerned. */
+static int64_t reached_for(const struct court *court, const struct write *write, int64_t time) {
+    int64_t reached = write->reached;
+    const events *faults = &court->all[EVENT_FAULT];
+    for (size_t i = 0; i < faults->count; i++) {
+        const struct event *fault = faults->at[i];
+        if (fault->fault == FAULT_LOST && (!fault->node || fault->node == write->call->node) &&
+            write->covers <= fault->end && write->reached >= fault->begin &&
+            time >= max_i64(fault->from, fault->begin))
+            reached = max_i64(reached, fault->healed ? fault->healed : NEVER);
+    }
+    return reached;
+}
+
+/* ---- Writes ---- */
+
+/* The first proof that what the node had queued by `queued` has left it. */
+static int64_t emptied_at(const struct court *court, const struct event *call, int64_t queued) {
+    int64_t at = NEVER;
+    const events *drains = &court->all[EVENT_DRAINED], *flushes = &court->all[EVENT_FLUSH];
+    for (size_t i = 0; i < drains->count && at == NEVER; i++)
+        if (drains->at[i]->node == call->node && drains->at[i]->begin >= queued)
+            at = drains->at[i]->end;
+    for (size_t i = 0; i < flushes->count && flushes->at[i]->begin < at; i++)
+        if (flushes->at[i]->node == call->node && flushes->at[i]->result == TIERCE_OK &&
+            flushes->at[i]->begin >= call->end)
+            at = min_i64(at, flushes->at[i]->end);
+    return at;
+}
+
+static int64_t second_delete_ms(const struct court *court, const struct event *call) {
+    if (call->kind == EVENT_INVALIDATE || call->kind == EVENT_SET)
+        return key_of(court, call)->space->second_delete_ms;
+    int64_t longest = 0;
+    for (size_t i = 0; i < court->history->spaces.count; i++) {
+        const struct space_rules *space = &court->history->spaces.at[i];
+        if (call->kind == EVENT_CLEAR && space->name == call->name)
+            return space->second_delete_ms;
+        longest = max_i64(longest, space->second_delete_ms);
+    }
+    return longest;
+}
+
+static void note_write(struct court *court, const struct event *call, writes *list) {
+    bool holds = call->result >= 0;
+    struct write first = {call, call->begin, holds ? call->end : NEVER, call->end};
+    if (call->result != TIERCE_OK)
+        first.reached = holds ? emptied_at(court, call, call->end) : NEVER;
+    *PUSH(*list) = first;
+
+    int64_t delay = from_ms(second_delete_ms(court, call));
+    if (!delay || (call->kind == EVENT_SET && call->result == TIERCE_OK))
+        return;
+    /* A `set` gets a second delete only as it becomes an invalidation, some time before it
+     * leaves the outbox. That one promises nothing, but it explains a load. */
+    int64_t due = (call->kind == EVENT_SET ? first.reached : first.here) + delay + BATCHING;
+    due = max_i64(due, troubled_until(court, KIND(FAULT_PAUSE), call->node, due, due, 1));
+    due = min_i64(due + court->slack, NEVER);
+    struct write second = {call, call->begin + delay, due, NEVER};
+    if (holds)
+        second.reached = emptied_at(court, call, due);
+    second.here = min_i64(second.here, second.reached);
+    *PUSH(*list) = second;
+}
+
+static bool has_tag(const struct event *commit, const char *tag) {
+    struct bytes tags = bytes_of(commit && commit->tags ? commit->tags : "");
+    while (tags.size)
+        if (bytes_equal(bytes_split(&tags, ','), bytes_of(tag)))
+            return true;
+    return false;
+}
+
+/* One version of a key, as something gave or stored it. */
+struct copy {
+    const struct event *event;
+    const struct key *key;
+    const struct event *commit; /* NULL: absent, before the first */
+    int64_t version;
+    int64_t outdated_at; /* when every loader saw a later one */
+};
+
+/* An absent row names no version, so it counts as the newest that it can be. */
+static bool identify(struct copy *copy, bool absent) {
+    const events *commits = &copy->key->commits;
+    bool known = absent && (!commits->count || commits->at[0]->end);
+    for (size_t i = 0; i < commits->count && commits->at[i]->begin <= copy->event->end; i++)
+        if (absent ? commits->at[i]->absent : commits->at[i]->version == copy->event->version) {
+            copy->commit = commits->at[i];
+            copy->version = copy->commit->version;
+            known = true;
+        }
+    copy->outdated_at = NEVER;
+    for (size_t i = 0; i < commits->count; i++)
+        if (commits->at[i]->version > copy->version)
+            copy->outdated_at = min_i64(copy->outdated_at, commits->at[i]->end);
+    return known;
+}
+
+static bool condemns(const struct court *court, const struct write *write,
+                     const struct copy *copy) {
+    const struct event *call = write->call;
+    if (copy->outdated_at > write->covers ||
+        (call->kind == EVENT_TAG && !has_tag(copy->commit, call->name)) ||
+        (call->kind == EVENT_CLEAR && !is_under(copy->key->space->name, call->name)))
+        return false;
+    if (call->kind == EVENT_SET) {
+        struct copy before = {.event = &(struct event){.version = call->version, .end = NEVER},
+                              .key = copy->key};
+        /* While a replica lags, the next load may undo a `set`. */
+        if (write->covers != call->begin || copy->version >= call->version ||
+            !identify(&before, false) || before.commit->end > call->begin)
+            return false;
+    }
+    /* `set` is a blind write: one that is not plainly earlier may bring its value back. */
+    for (size_t i = 0; i < copy->key->sets.count; i++) {
+        const struct event *set = copy->key->sets.at[i];
+        int64_t landed_by = set->end;
+        if (set->result != TIERCE_OK && set->node != call->node)
+            landed_by += from_ms(court->limits->redis_timeout_ms);
+        if (set->version == copy->version && set->begin <= copy->event->end &&
+            landed_by >= call->begin)
+            return false;
+    }
+    return true;
+}
+
+/* ---- Reads: P1, P2, P3 and P7 ---- */
+
+/* True if every node must have been using the one server that has the write. */
+static bool one_server(const struct court *court, int64_t reached, int64_t time) {
+    return !troubled_until(court, SPLITS, 0, reached, time,
+                           court->max_lag + from_ms(court->limits->recovery_ms));
+}
+
+static bool was_informed(const struct court *court, const struct event *read,
+                         const struct write *write, int64_t reached) {
+    const events *reports = &court->all[EVENT_INFORMED];
+    for (size_t i = 0; i < reports->count && reports->at[i]->begin < read->begin; i++) {
+        const struct event *report = reports->at[i];
+        if (report->node == read->node && report->from < write->covers && report->begin > reached &&
+            report->end < read->begin)
+            return true;
+    }
+    return false;
+}
+
+static bool judge_against(struct court *court, const struct copy *copy, const struct write *write) {
+    const struct event *read = copy->event, *call = write->call;
+    const struct limits *limits = court->limits;
+    int64_t reached = reached_for(court, write, read->end);
+    int64_t late = read->begin - reached - court->slack;
+    bool by_key = call->kind == EVENT_INVALIDATE || call->kind == EVENT_SET;
+    if (read->node == call->node && read->begin > write->here)
+        convict(court, "P1", "a node gave the older value after its own write", read, call);
+    else if (late <= 0)
+        return false;
+    /* It may have joined a GET that was older than the delete. */
+    else if (by_key && read->source == TIERCE_SOURCE_L2 &&
+             late > from_ms(limits->redis_timeout_ms) && one_server(court, reached, read->end) &&
+             !troubled_until(court, KIND(FAULT_PAUSE), read->node, reached, read->end, 0))
+        convict(court, "P2", "Redis had the older value after the write reached it", read, call);
+    else if (!read->stale && late > court->max_lag)
+        convict(court, "P3", "the older value was fresh after max_lag", read, call);
+    else if (limits->prompt_ms && late > from_ms(limits->prompt_ms) &&
+             !was_troubled(court, read->node, write->covers, read->end))
+        convict(court, "P3", "a healthy node did not learn of a write promptly", read, call);
+    else if (was_informed(court, read, write, reached))
+        convict(court, "P7", "a node gave a value that it knew to be invalidated", read, call);
+    else if (late - court->max_lag > from_ms(copy->key->space->stale_ms) &&
+             !was_in(court, FAULT_CACHE_ONLY, read))
+        convict(court, "P7", "an unconfirmed value outlasted the stale windows", read, call);
+    else
+        return false;
+    return true;
+}
+
+/* True if one of these made the version at most `life` before the read. */
+static bool was_made(const struct court *court, const events *makers, const struct event *read,
+                     int64_t life) {
+    for (size_t i = makers->count; i--;) {
+        const struct event *maker = makers->at[i];
+        int64_t latest = maker->end + (maker->kind == EVENT_SET && maker->result != TIERCE_OK
+                                           ? from_ms(court->limits->redis_timeout_ms)
+                                           : 0);
+        if (maker->version == (read->result == TIERCE_OK ? read->version : 0) &&
+            maker->begin <= read->end && (maker->kind == EVENT_SET || maker->result >= 0) &&
+            (read->begin - latest <= life + court->slack + MILLISECOND ||
+             troubled_until(court, KIND(FAULT_CLOCK), 0, maker->begin, read->end,
+                            from_ms(court->limits->recovery_ms))))
+            return true;
+    }
+    return false;
+}
+
+static void judge_lifetime(struct court *court, const struct event *read, const struct key *key) {
+    const struct space_rules *space = key->space;
+    bool absent = read->result == TIERCE_ABSENT;
+    int64_t life = from_ms(absent ? space->absent_ttl_ms : space->ttl_ms);
+    if (read->stale)
+        life += was_in(court, FAULT_CACHE_ONLY, read) ? NEVER : from_ms(space->stale_ms);
+    if (read->stale && (absent || !space->stale_ms))
+        convict(court, "P7", "a stale answer where there is no stale window", read, NULL);
+    else if (court->all[EVENT_LOAD].count &&
+             !(absent && space->filter && read->source == TIERCE_SOURCE_L1) &&
+             !was_made(court, &key->loads, read, life) && !was_made(court, &key->sets, read, life))
+        convict(court, "P7", "a value outlived its lifetime", read, NULL);
+}
+
+static bool was_written_before(const writes *list, const struct event *read) {
+    return list->count && list->at[0].here < read->begin;
+}
+
+static void judge_read(struct court *court, const struct event *read) {
+    const struct key *key = key_of(court, read);
+    int64_t timeout_ms = key->space->load_timeout_ms;
+    if (read->timeout_ms)
+        timeout_ms = min_i64(timeout_ms, read->timeout_ms);
+    if (!read->lent && read->end - read->begin > from_ms(timeout_ms) + court->slack + MICROSECOND &&
+        !was_in(court, FAULT_PAUSE, read))
+        convict(court, "P6", "a read outlasted its deadline", read, NULL);
+
+    bool absent = read->result == TIERCE_ABSENT;
+    if (read->source == TIERCE_SOURCE_FALLBACK ||
+        (absent ? key->space->loaderless : read->result != TIERCE_OK))
+        return;
+    court->judgement.answers++;
+    court->judgement.answers_after_writes +=
+        was_written_before(&key->writes, read) || was_written_before(&court->marks, read);
+    struct copy copy = {.event = read, .key = key};
+    if (!identify(&copy, absent)) {
+        convict(court, "history", "a read gave what its row never was", read, NULL);
+        return;
+    }
+    judge_lifetime(court, read, key);
+    const writes *lists[] = {&key->writes, &court->marks};
+    for (size_t i = 0; copy.outdated_at < read->begin && i < COUNT_OF(lists); i++)
+        for (size_t j = 0; j < lists[i]->count && lists[i]->at[j].call->begin < read->begin; j++)
+            if (condemns(court, &lists[i]->at[j], &copy) &&
+                judge_against(court, &copy, &lists[i]->at[j]))
+                return;
+}
+
+static void judge_stored(struct court *court, const struct event *stored) {
+    struct copy copy = {.event = stored, .key = key_of(court, stored)};
+    if (!identify(&copy, !stored->version)) {
+        convict(court, "history", "Redis took what the row never was", stored, NULL);
+        return;
+    }
+    for (size_t i = 0; i < copy.key->writes.count; i++) {
+        const struct write *write = &copy.key->writes.at[i];
+        int64_t reached = reached_for(court, write, stored->end);
+        if (reached < stored->begin && condemns(court, write, &copy) &&
+            one_server(court, reached, stored->end)) {
+            convict(court, "P2", "the older value was put back into Redis", stored, write->call);
+            return;
+        }
+    }
+}
+
+/* ---- Loads: P4 and P5 ---- */
+
+/* True if one of these writes may have taken effect on the node between two times. */
+static bool came_between(const struct court *court, const writes *list, const struct event *load,
+                         int64_t begin, int64_t end) {
+    const struct key *key = key_of(court, load);
+    int64_t delay = court->limits->prompt_ms ? from_ms(court->limits->prompt_ms) : court->max_lag;
+    for (size_t i = 0; i < list->count && list->at[i].call->begin <= end; i++) {
+        const struct write *write = &list->at[i];
+        bool concerns = write->call->kind != EVENT_TAG;
+        for (size_t j = 0; !concerns && j < key->commits.count; j++)
+            concerns = has_tag(key->commits.at[j], write->call->name);
+        if (!concerns || write->covers > end ||
+            (write->call->kind == EVENT_CLEAR && !is_under(key->space->name, write->call->name)))
+            continue;
+        int64_t heard = reached_for(court, write, end) + delay;
+        heard = max_i64(heard, troubled_until(court, TROUBLE, load->node, write->covers, heard,
+                                              from_ms(court->limits->recovery_ms)));
+        if (heard + court->slack >= begin)
+            return true;
+    }
+    return false;
+}
+
+static void judge_overlap(struct court *court, const struct event *first,
+                          const struct event *second) {
+    const struct key *key = key_of(court, first);
+    int64_t timeout = from_ms(key->space->load_timeout_ms);
+    int64_t overdue = first->deadline ? first->deadline : first->begin + timeout;
+    int64_t started = min_i64(overdue, second->deadline ? second->deadline : NEVER) - timeout -
+                      from_ms(court->limits->redis_timeout_ms);
+    unsigned excuses = KIND(FAULT_BYPASS) | KIND(FAULT_OVERFLOW) | SPLITS;
+    if (second->begin + court->slack >= overdue ||
+        troubled_until(court, excuses, 0, started, second->begin, 0) ||
+        (first->node != second->node &&
+         (was_troubled(court, first->node, started, second->begin) ||
+          was_troubled(court, second->node, started, second->begin))))
+        return;
+    if (!came_between(court, &key->writes, first, started, second->begin) &&
+        !came_between(court, &court->marks, first, started, second->begin))
+        convict(court, "P4", "a key was loaded twice at once", second, first);
+}
+
+static bool share_permits(const struct court *court, const struct event *a, const struct event *b) {
+    const struct space_rules *one = key_of(court, a)->space, *other = key_of(court, b)->space;
+    return a->node == b->node && (one == other || (one->origin && one->origin == other->origin));
+}
+
+static void judge_loads(struct court *court) {
+    const events *loads = &court->all[EVENT_LOAD];
+    events running = {0};
+    for (size_t i = 0; i < loads->count; i++) {
+        const struct event *load = loads->at[i];
+        int64_t permits = 1;
+        size_t kept = 0;
+        for (size_t j = 0; j < running.count; j++) {
+            const struct event *other = running.at[j];
+            if (other->end <= load->begin)
+                continue;
+            running.at[kept++] = other;
+            permits += !other->free && share_permits(court, other, load);
+            if (other->name == load->name)
+                judge_overlap(court, other, load);
+        }
+        running.count = kept;
+        *PUSH(running) = load;
+        if (!load->free && permits > key_of(court, load)->space->max_loads)
+            convict(court, "P5", "the origin had more than max_loads calls", load, NULL);
+    }
+    free(running.at);
+}
+
+/* ---- The sitting ---- */
+
+static int by_beginning(const void *a, const void *b) {
+    const struct event *one = *(const struct event *const *)a;
+    const struct event *other = *(const struct event *const *)b;
+    if (one->begin != other->begin)
+        return one->begin < other->begin ? -1 : 1;
+    return (one > other) - (one < other);
+}
+
+static bool names_a_key(enum event_kind kind) {
+    return kind == EVENT_COMMIT || kind == EVENT_INVALIDATE || kind == EVENT_SET ||
+           kind == EVENT_READ || kind == EVENT_LOAD || kind == EVENT_STORED;
+}
+
+static void file_event(struct court *court, const struct event *event) {
+    struct key *key = key_of(court, event);
+    for (size_t i = 0; !key->space && i < court->history->spaces.count; i++)
+        if (is_under(event->name, court->history->spaces.at[i].name))
+            key->space = &court->history->spaces.at[i];
+    if (event->end < event->begin || (names_a_key(event->kind) && !key->space)) {
+        convict(court, "history", "it ends before it begins, or has no space", event, NULL);
+        return;
+    }
+    *PUSH(court->all[event->kind]) = event;
+    if (event->kind == EVENT_COMMIT)
+        *PUSH(key->commits) = event;
+    else if (event->kind == EVENT_SET)
+        *PUSH(key->sets) = event;
+    else if (event->kind == EVENT_LOAD)
+        *PUSH(key->loads) = event;
+}
+
+static void judge_event(struct court *court, const struct event *event) {
+    if (event->kind == EVENT_READ)
+        judge_read(court, event);
+    else if (event->kind == EVENT_STORED)
+        judge_stored(court, event);
+    else if (event->kind == EVENT_MEMORY && event->bytes > court->limits->memory_bytes)
+        convict(court, "P8", "memory went past its budget", event, NULL);
+    else if (event->kind >= EVENT_INVALIDATE && event->kind <= EVENT_CLEAR && event->result >= 0 &&
+             event->end - event->begin >
+                 from_ms(court->limits->redis_timeout_ms) + court->slack + MICROSECOND &&
+             !was_in(court, FAULT_PAUSE, event))
+        convict(court, "P6", "a write outlasted redis_timeout", event, NULL);
+}
+
+static void hear(struct court *court, const events *all) {
+    for (size_t i = 0; i < all->count; i++)
+        file_event(court, all->at[i]);
+    if (court->judgement.violations)
+        return;
+    for (size_t i = 0; i < all->count; i++) {
+        const struct event *event = all->at[i];
+        if (event->kind >= EVENT_INVALIDATE && event->kind <= EVENT_CLEAR)
+            note_write(court, event,
+                       names_a_key(event->kind) ? &key_of(court, event)->writes : &court->marks);
+    }
+    for (size_t i = 0; i < all->count; i++)
+        judge_event(court, all->at[i]);
+    judge_loads(court);
+}
+
+struct judgement oracle_judge(struct history *history, FILE *report) {
+    struct court court = {.history = history,
+                          .limits = &history->limits,
+                          .slack = from_ms(history->limits.slack_ms),
+                          .max_lag = from_ms(history->limits.max_lag_ms),
+                          .keys = must(calloc(history->names.count + 1, sizeof(struct key))),
+                          .report = report};
+    events all = {0};
+    for (size_t i = 0; i < history->events.count; i++)
+        *PUSH(all) = &history->events.at[i];
+    if (all.count)
+        qsort(all.at, all.count, sizeof(const struct event *), by_beginning);
+    hear(&court, &all);
+
+    for (size_t i = 0; i < history->names.count; i++) {
+        free(court.keys[i].commits.at);
+        free(court.keys[i].sets.at);
+        free(court.keys[i].loads.at);
+        free(court.keys[i].writes.at);
+    }
+    for (size_t i = 0; i < EVENT_KINDS; i++)
+        free(court.all[i].at);
+    free(court.keys);
+    free(court.marks.at);
+    free(all.at);
+    return court.judgement;
+}

@@ -1,0 +1,145 @@
+/* The oracle judges a history against the promises P1 to P8.
+ *
+ * A history is a list of events, in any order. As text, each is one line: its
+ * kind, then `field=value` words. Blank lines and those that begin with # are
+ * skipped, so the files of several processes may simply be joined. Times are
+ * nanoseconds of one clock (CLOCK_MONOTONIC). Take `begin` before a call and
+ * `end` after it; `end` defaults to `begin`. A node is a number from 1, and a
+ * restarted process is a new node. A key is `space:id`, without blanks.
+ *
+ *   limits  max_lag_ms=5000 redis_timeout_ms=100 memory_bytes=67108864
+ *           slack_ms=0        how late a timer or a clock reading may be
+ *           prompt_ms=0       P3's "few round trips" between healthy nodes; 0 leaves only max_lag
+ *           recovery_ms=2000  how long after its end a fault still shows
+ *   space   name= ttl_ms=600000 absent_ttl_ms=30000 stale_ms=600000 (the longer window)
+ *           second_delete_ms=1000 load_timeout_ms=2000 max_loads=16
+ *           origin=0          spaces with one number above 0 share their permits
+ *           filter=0          1: it has a key filter
+ *           loaderless=0      1: a miss is reported as absent
+ *
+ * Those are the defaults, and 0 is "off". Every key's space must be declared.
+ *
+ *   commit      begin= end= name=KEY version= [absent=1] [tags=A,B]
+ *               Versions of a key rise from 1, and before them the row is absent. A loader
+ *               may see it from `begin`, and every loader does from `end`. Time 0: it has
+ *               always been there. absent=1 deletes the row. Its loader names these tags.
+ *   invalidate  node= begin= end= name=KEY result=
+ *   set         node= begin= end= name=KEY version= result=     of a committed version
+ *   tag         node= begin= end= name=TAG result=
+ *   clear       node= begin= end= name=SPACE_OR_MODULE result=
+ *   flush       node= begin= end= result=       also tierce_close
+ *               A result is ok (the default), queued, overtaken, absent, or error, which also
+ *               stands for a call that never returned.
+ *   read        node= begin= end= name=KEY result= version= source=l1|l2|origin|fallback
+ *               [stale=1] [timeout_ms=] [lent=1: it ran a loader]
+ *               A miss of a peek is an error.
+ *   load        node= begin= end= name=KEY version=    what it saw; 0 is absent
+ *               [result=error] [free=1: it took no permit of its own: nested, or in a batch]
+ *               [deadline=: from tierce_load_time_left_ms; without it, as if it had not queued]
+ *               Without any load in the history, lifetimes are not judged.
+ *   fault       kind= [node=: else all] begin= end=
+ *     redis       Redis, or the way to it, was down, slow or changed
+ *     pause       the process did not run
+ *     split       nodes disagreed on a key's server: a failover, or a change of the ring
+ *     lost        as split, and the node's writes of this time may be lost. They are missed
+ *                 from `from=` (default: begin), and hold again from `healed=`, when a node
+ *                 that saw them had reconnected (default: never).
+ *     clock       the server's clock was stepped, or another took over
+ *     overflow    the outbox collapsed into a clear
+ *     bypass, cache_only    the mode
+ *
+ * A killed writer needs no event: a queued write binds other nodes only after a
+ * later flush or `drained` of its node. These make the verdict stricter:
+ *
+ *   drained     node= begin=          its outbox was empty
+ *   informed    node= from= begin= end=
+ *               By `end` it had applied the log as of `begin`, with no gap since `from`.
+ *   stored      begin= name=KEY version=    Redis took a record of this version
+ *   memory      node= begin= bytes= */
+#ifndef TIERCE_ORACLE_H
+#define TIERCE_ORACLE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "tierce.h"
+
+enum event_kind {
+    EVENT_COMMIT,
+    EVENT_INVALIDATE,
+    EVENT_SET,
+    EVENT_TAG,
+    EVENT_CLEAR,
+    EVENT_FLUSH,
+    EVENT_READ,
+    EVENT_LOAD,
+    EVENT_FAULT,
+    EVENT_DRAINED,
+    EVENT_INFORMED,
+    EVENT_STORED,
+    EVENT_MEMORY,
+    EVENT_KINDS
+};
+
+enum fault_kind {
+    FAULT_REDIS,
+    FAULT_PAUSE,
+    FAULT_SPLIT,
+    FAULT_LOST,
+    FAULT_CLOCK,
+    FAULT_OVERFLOW,
+    FAULT_BYPASS,
+    FAULT_CACHE_ONLY,
+};
+
+/* In C a result is what the call returned, and a source a tierce_source. */
+struct event {
+    enum event_kind kind;
+    enum fault_kind fault;
+    const char *name, *tags;
+    int64_t begin, end, version, deadline, from, healed, bytes;
+    int node, result, source, timeout_ms;
+    bool absent, stale, lent, free;
+};
+
+struct limits {
+    int64_t max_lag_ms, redis_timeout_ms, memory_bytes, slack_ms, prompt_ms, recovery_ms;
+};
+
+struct space_rules {
+    const char *name;
+    int64_t ttl_ms, absent_ttl_ms, stale_ms, second_delete_ms, load_timeout_ms, max_loads, origin;
+    bool filter, loaderless;
+};
+
+struct limits limits_default(void);
+struct space_rules space_rules_default(const char *name);
+
+/* Each writes one line. */
+void limits_print(FILE *to, const struct limits *limits);
+void space_rules_print(FILE *to, const struct space_rules *rules);
+void event_print(FILE *to, const struct event *event);
+
+/* Not for several threads at once. Strings are copied. Out of memory ends the program. */
+struct history *history_new(void);
+void history_free(struct history *history);
+void history_set_limits(struct history *history, const struct limits *limits);
+void history_add_space(struct history *history, const struct space_rules *rules);
+void history_add(struct history *history, const struct event *event);
+void history_print(FILE *to, const struct history *history);
+
+/* Adds the lines of a file. False at the first bad one, which is named in `report`. */
+bool history_read(struct history *history, FILE *from, FILE *report);
+
+struct judgement {
+    size_t violations;
+    const char *first; /* its promise: "P3", or "history" for an event that makes no sense */
+    /* Reads that gave an answer, and those of them that an earlier write put to the test. */
+    size_t answers, answers_after_writes;
+};
+
+/* Describes the first few violations in `report`, unless that is NULL. */
+struct judgement oracle_judge(struct history *history, FILE *report);
+
+#endif

@@ -1,0 +1,163 @@
+/* Short histories on either side of each promise's edge. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "oracle.h"
+
+#include <cmocka.h>
+
+/* In these histories "7s" stands for 7 seconds, and "7m" for 7 milliseconds. */
+static struct history *parse(const char *lines) {
+    char *text;
+    size_t size;
+    FILE *file = open_memstream(&text, &size);
+    fputs("space name=a:b ttl_ms=60000 stale_ms=20000 max_loads=2\n"
+          "commit name=a:b:1 version=1 tags=red\n",
+          file);
+    for (const char *at = lines; *at; at++) {
+        if (at > lines && at[-1] >= '0' && at[-1] <= '9' && strchr("sm", *at))
+            fputs(*at == 's' ? "000000000" : "000000", file);
+        else
+            fputc(*at, file);
+    }
+    fclose(file);
+    struct history *history = history_new();
+    file = fmemopen(text, size, "r");
+    assert_true(history_read(history, file, stderr));
+    fclose(file);
+    free(text);
+    return history;
+}
+
+static const char *verdict(const char *lines) {
+    struct history *history = parse(lines);
+    struct judgement judgement = oracle_judge(history, NULL);
+    history_free(history);
+    return judgement.violations ? judgement.first : "kept";
+}
+
+#define EXPECT(promise, lines) assert_string_equal(verdict(lines), promise)
+#define CHANGED "commit name=a:b:1 version=2 begin=9s\n"
+#define WRITE(kind, rest) CHANGED kind " node=1 begin=10s end=10001m " rest "\n"
+#define INVALIDATED WRITE("invalidate", "name=a:b:1")
+#define QUEUED WRITE("invalidate", "name=a:b:1 result=queued")
+#define OLD(rest) "read name=a:b:1 version=1 " rest "\n"
+#define LOAD(rest) "load name=a:b:1 version=1 " rest "\n"
+
+static void a_node_must_not_go_back_behind_its_own_write(void **state) {
+    (void)state;
+    EXPECT("kept", INVALIDATED OLD("node=1 begin=10s end=11s"));
+    EXPECT("P1", INVALIDATED OLD("node=1 begin=10002m"));
+    EXPECT("P1", QUEUED OLD("node=1 begin=10002m stale=1"));
+    EXPECT("P1", WRITE("set", "name=a:b:1 version=2") OLD("node=1 begin=11s"));
+    EXPECT("P1", WRITE("tag", "name=red") OLD("node=1 begin=11s"));
+    EXPECT("kept", WRITE("tag", "name=re") OLD("node=1 begin=11s"));
+    EXPECT("P1", WRITE("clear", "name=a") OLD("node=1 begin=11s"));
+    EXPECT("kept", WRITE("clear", "name=a:c") OLD("node=1 begin=11s"));
+}
+
+static void a_later_set_may_bring_an_older_value_back(void **state) {
+    (void)state;
+    EXPECT("kept",
+           INVALIDATED "set node=2 begin=11s name=a:b:1 version=1\n" OLD("node=1 begin=12s"));
+    EXPECT("P1", INVALIDATED "set node=2 begin=8s name=a:b:1 version=1\n" OLD("node=1 begin=12s"));
+}
+
+static void redis_must_not_get_the_older_value_back(void **state) {
+    (void)state;
+    EXPECT("kept", INVALIDATED OLD("node=2 begin=10050m source=l2"));
+    EXPECT("P2", INVALIDATED OLD("node=2 begin=10200m source=l2"));
+    EXPECT("P2", INVALIDATED "stored name=a:b:1 version=1 begin=10002m\n");
+    EXPECT("kept", QUEUED "stored name=a:b:1 version=1 begin=10002m\n");
+}
+
+static void other_nodes_have_max_lag_from_when_redis_has_the_write(void **state) {
+    (void)state;
+    EXPECT("kept", INVALIDATED OLD("node=2 begin=15s"));
+    EXPECT("P3", INVALIDATED OLD("node=2 begin=15002m"));
+    EXPECT("kept", QUEUED OLD("node=2 begin=50s"));
+    EXPECT("P3", QUEUED "drained node=1 begin=20s\n" OLD("node=2 begin=26s"));
+    EXPECT("P3", QUEUED "flush node=1 begin=20s\n" OLD("node=2 begin=26s"));
+    EXPECT("P3", INVALIDATED "limits prompt_ms=50\n" OLD("node=2 begin=11s"));
+    EXPECT(
+        "kept", INVALIDATED
+        "limits prompt_ms=50\nfault kind=redis node=2 begin=9s end=11s\n" OLD("node=2 begin=11s"));
+}
+
+static void a_lost_write_holds_again_once_it_is_healed(void **state) {
+    (void)state;
+    EXPECT("kept", INVALIDATED "fault kind=lost begin=8s end=12s\n" OLD("node=2 begin=50s"));
+    EXPECT("P3", INVALIDATED "fault kind=lost begin=11s end=12s\n" OLD("node=2 begin=50s"));
+    EXPECT("P3",
+           INVALIDATED "fault kind=lost begin=8s end=12s healed=20s\n" OLD("node=2 begin=26s"));
+    EXPECT("P1", INVALIDATED "fault kind=lost begin=8s end=12s\n" OLD("node=1 begin=13s"));
+}
+
+static void behind_a_lagging_replica_the_second_delete_counts(void **state) {
+    (void)state;
+#define LAGGED                                                                                     \
+    "commit name=a:b:1 version=2 begin=9s end=10500m\ninvalidate node=1 begin=10s name=a:b:1\n"
+    EXPECT("kept", LAGGED OLD("node=1 begin=10900m"));
+    EXPECT("P1", LAGGED OLD("node=1 begin=11100m"));
+}
+
+static void a_key_is_loaded_once_at_a_time(void **state) {
+    (void)state;
+#define TWICE(node) LOAD("node=1 begin=10s end=11s") LOAD("node=" node " begin=10500m end=11s")
+    EXPECT("P4", TWICE("2"));
+    EXPECT("kept", TWICE("2") INVALIDATED);
+    EXPECT("kept", TWICE("2") "fault kind=redis begin=9s end=12s\n");
+    EXPECT("P4", TWICE("1") "fault kind=redis begin=9s end=12s\n");
+    EXPECT("kept", TWICE("1") "fault kind=bypass begin=9s end=12s\n");
+    EXPECT("kept", LOAD("node=1 begin=10s end=19s") LOAD("node=2 begin=13s end=14s"));
+}
+
+static void permits_deadlines_and_memory_are_bounded(void **state) {
+    (void)state;
+#define TWO "load node=1 name=a:b:2 begin=1s end=2s\nload node=1 name=a:b:3 begin=1s end=2s\n"
+    EXPECT("P5", TWO LOAD("node=1 begin=1500m"));
+    EXPECT("kept", TWO LOAD("node=1 begin=1500m free=1") LOAD("node=2 begin=1600m"));
+    EXPECT("P6", OLD("node=1 begin=1s end=3001m"));
+    EXPECT("P6", OLD("node=1 begin=1s end=1011m timeout_ms=10"));
+    EXPECT("kept", OLD("node=1 begin=1s end=9s lent=1"));
+    EXPECT("P6", "invalidate node=1 name=a:b:1 begin=1s end=1101m result=queued\n");
+    EXPECT("P8", "memory node=1 begin=1s bytes=67108865\n");
+}
+
+static void stale_values_stay_inside_their_windows(void **state) {
+    (void)state;
+    EXPECT("kept", LOAD("node=1 begin=1s") OLD("node=2 begin=60s") OLD("node=2 begin=80s stale=1"));
+    EXPECT("P7", LOAD("node=1 begin=1s") OLD("node=2 begin=62s"));
+    EXPECT("P7", LOAD("node=1 begin=1s") OLD("node=2 begin=82s stale=1"));
+    EXPECT("kept", INVALIDATED OLD("node=2 begin=30s stale=1"));
+    EXPECT("P7", INVALIDATED OLD("node=2 begin=36s stale=1"));
+    EXPECT("P7", INVALIDATED "informed node=2 begin=11s end=12s\n" OLD("node=2 begin=13s stale=1"));
+    EXPECT("P7", "read node=1 begin=1s name=a:b:2 result=absent stale=1\n");
+}
+
+static void a_read_must_give_what_its_row_once_was(void **state) {
+    (void)state;
+    EXPECT("history", "read node=1 begin=1s name=a:b:1 version=7\n");
+    EXPECT("history", "read node=1 begin=1s name=a:b:1 result=absent\n");
+    EXPECT("history", "read node=1 begin=1s name=c:1 version=1\n");
+    EXPECT("P1", "commit name=a:b:2 version=1 begin=1s\ninvalidate node=1 begin=2s name=a:b:2\n"
+                 "read node=1 begin=3s name=a:b:2 result=absent\n");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_node_must_not_go_back_behind_its_own_write),
+        cmocka_unit_test(a_later_set_may_bring_an_older_value_back),
+        cmocka_unit_test(redis_must_not_get_the_older_value_back),
+        cmocka_unit_test(other_nodes_have_max_lag_from_when_redis_has_the_write),
+        cmocka_unit_test(a_lost_write_holds_again_once_it_is_healed),
+        cmocka_unit_test(behind_a_lagging_replica_the_second_delete_counts),
+        cmocka_unit_test(a_key_is_loaded_once_at_a_time),
+        cmocka_unit_test(permits_deadlines_and_memory_are_bounded),
+        cmocka_unit_test(stale_values_stay_inside_their_windows),
+        cmocka_unit_test(a_read_must_give_what_its_row_once_was),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
