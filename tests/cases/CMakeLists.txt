@@ -1,1 +1,9 @@
-tierce_add_tests(tierce-lab)
+add_library(tierce-fixture STATIC origin.c fixture.c reads.c)
+target_include_directories(tierce-fixture PUBLIC .)
+target_link_libraries(tierce-fixture PUBLIC tierce-lab PkgConfig::CMOCKA)
+
+tierce_add_tests(tierce-fixture)
+
+target_link_options(cases-allocation PRIVATE
+  LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=posix_memalign
+  LINKER:--wrap=strdup,--wrap=strndup)
