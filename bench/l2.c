@@ -1,0 +1,269 @@
+/* Reads that miss L1 and hit Redis, beside bare hiredis and rueidis.
+ * Usage: bench-l2 [blocking] [async] [cluster], with the rueidis peer in TIERCE_RUEIDIS. */
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/nodes.h"
+
+#define KEYS 102400
+#define L1_ENTRIES 512
+#define VALUE_SIZE 256
+#define IN_FLIGHT 64
+#define ROUNDS 7
+#define ROUND_MS 400
+#define PLAIN_PREFIX "plain0:bench:" /* as long as Tierce's */
+
+struct run {
+    struct lab_redis *redis;
+    struct bench_node node;
+    redisContext *connections[IN_FLIGHT];
+    size_t callers;
+    size_t cursors[IN_FLIGHT];
+    int64_t end;
+    atomic_size_t plain_reads;
+};
+
+struct pace {
+    double reads_per_second, cpu_us_per_read;
+};
+
+/* Each caller walks its own share of the keys, so that no two ever share a read. */
+static void next_id(char *id, size_t caller, size_t callers, size_t *cursor) {
+    bench_id(id, ((*cursor)++ * callers + caller) % KEYS);
+}
+
+static void check_value(const char *data, size_t size, const char *id) {
+    if (size != VALUE_SIZE || memcmp(data, id, BENCH_ID_SIZE) != 0)
+        bench_fail("wrong value for %.*s", BENCH_ID_SIZE, id);
+}
+
+static struct bench_node open_filled(const char *url) {
+    struct bench_node node =
+        bench_node_open((tierce_options){.redis = url, .max_entries = L1_ENTRIES});
+    bench_fill(&node, node.space, KEYS, VALUE_SIZE);
+    return node;
+}
+
+static void prepare(struct run *run) {
+    if (run->redis)
+        return;
+    run->redis = bench_redis();
+    run->node = open_filled(run->redis->url);
+    for (size_t i = 0; i < IN_FLIGHT; i++)
+        run->connections[i] = bench_connect(run->redis);
+    if (!lab_redis_run(run->redis, "EVAL %s 0 %s %d %d",
+                       "for i = 0, ARGV[2] - 1 do local id = string.format('%08d', i) "
+                       "redis.call('SET', ARGV[1] .. id, id .. string.rep('x', ARGV[3] - 8), "
+                       "'EX', 600) end",
+                       PLAIN_PREFIX, KEYS, VALUE_SIZE))
+        bench_fail("%s", tierce_error());
+    printf("%d keys with %d-byte values, and an L1 of %d entries whose few hits do not count.\n"
+           "Medians of %d interleaved rounds of %d ms.\n\n",
+           KEYS, VALUE_SIZE, L1_ENTRIES, ROUNDS, ROUND_MS);
+}
+
+static void read_with_hiredis(size_t caller, void *user) {
+    struct run *run = user;
+    char key[] = PLAIN_PREFIX "00000000", *id = key + strlen(PLAIN_PREFIX);
+    size_t cursor = run->cursors[caller], reads = 0;
+    for (; clock_now() < run->end; reads++) {
+        next_id(id, caller, run->callers, &cursor);
+        redisReply *reply =
+            redisCommandArgv(run->connections[caller], 2, (const char *[]){"GET", key},
+                             (size_t[]){3, sizeof key - 1});
+        check_value(reply ? reply->str : NULL, reply ? (size_t)reply->len : 0, id);
+        freeReplyObject(reply);
+    }
+    run->cursors[caller] = cursor;
+    run->plain_reads += reads;
+}
+
+static void read_blocking(size_t caller, void *user) {
+    struct run *run = user;
+    char id[BENCH_ID_SIZE];
+    tierce_value value = {0};
+    size_t cursor = run->cursors[caller];
+    while (clock_now() < run->end) {
+        next_id(id, caller, run->callers, &cursor);
+        int result = bench_check(tierce_get(run->node.space, id, sizeof id, &value));
+        check_value(value.data, result == TIERCE_OK ? value.size : 0, id);
+    }
+    run->cursors[caller] = cursor;
+    tierce_value_free(&value);
+}
+
+struct loop {
+    struct run *run;
+    tierce_value hit;
+    bool ending;
+    size_t open_reads;
+    struct slot {
+        struct loop *loop;
+        char id[BENCH_ID_SIZE];
+    } slots[IN_FLIGHT];
+};
+
+static void on_reply(const tierce_reply *reply, void *user);
+
+static void start_read(struct slot *slot) {
+    struct loop *loop = slot->loop;
+    struct run *run = loop->run;
+    tierce_async async = {.queue = run->node.queue, .callback = on_reply, .user = slot};
+    for (;;) {
+        next_id(slot->id, 0, 1, &run->cursors[0]);
+        int result = tierce_get_async(run->node.space, slot->id, BENCH_ID_SIZE, &loop->hit, &async);
+        if (bench_check(result) == TIERCE_PENDING)
+            break;
+        check_value(loop->hit.data, result == TIERCE_OK ? loop->hit.size : 0, slot->id);
+    }
+    loop->open_reads++;
+}
+
+static void on_reply(const tierce_reply *reply, void *user) {
+    struct slot *slot = user;
+    check_value(reply->value.data, reply->result == TIERCE_OK ? reply->value.size : 0, slot->id);
+    slot->loop->open_reads--;
+    if (!slot->loop->ending)
+        start_read(slot);
+}
+
+static void read_async(size_t caller, void *user) {
+    (void)caller;
+    struct loop loop = {.run = user};
+    for (size_t i = 0; i < IN_FLIGHT; i++) {
+        loop.slots[i].loop = &loop;
+        start_read(&loop.slots[i]);
+    }
+    bench_check(tierce_poll(loop.run->node.queue));
+    while (loop.open_reads) {
+        loop.ending = clock_now() > loop.run->end;
+        bench_turn(loop.run->node.queue);
+    }
+    tierce_value_free(&loop.hit);
+}
+
+/* Only reads that Redis answered count. */
+static struct pace measure(struct run *run, size_t callers, void (*read)(size_t, void *)) {
+    tierce_snapshot before = bench_stats(&run->node);
+    int64_t cpu = clock_read(CLOCK_PROCESS_CPUTIME_ID);
+    run->callers = callers;
+    run->plain_reads = 0;
+    run->end = clock_now() + from_ms(ROUND_MS);
+    double seconds = bench_threads(callers, read, run);
+    cpu = clock_read(CLOCK_PROCESS_CPUTIME_ID) - cpu;
+    tierce_snapshot after = bench_stats(&run->node);
+    uint64_t l2_hits = after.l2_hits - before.l2_hits, l1_hits = after.l1_hits - before.l1_hits;
+    if (l1_hits > l2_hits / 20 || after.redis_reads - before.redis_reads < l2_hits)
+        bench_fail("the reads did not go to Redis");
+    double reads = (double)(l2_hits + run->plain_reads);
+    return (struct pace){reads / seconds, (double)cpu / MICROSECOND / reads};
+}
+
+static struct pace report(const char *name, const struct pace *rounds) {
+    double speeds[ROUNDS], costs[ROUNDS];
+    for (size_t i = 0; i < ROUNDS; i++) {
+        speeds[i] = rounds[i].reads_per_second;
+        costs[i] = rounds[i].cpu_us_per_read;
+    }
+    struct pace median = {bench_median(speeds, ROUNDS), bench_median(costs, ROUNDS)};
+    printf("  %-28s %9.0f reads/s (%.0f to %.0f) %6.2f us of client CPU a read\n", name,
+           median.reads_per_second, speeds[0], speeds[ROUNDS - 1], median.cpu_us_per_read);
+    return median;
+}
+
+static void compare_speeds(const char *peer, const struct pace *theirs, const struct pace *ours,
+                           double target) {
+    double their_speed = report(peer, theirs).reads_per_second;
+    bench_verdict("ratio", report("Tierce", ours).reads_per_second / their_speed, target, false);
+}
+
+static void blocking_part(void *user) {
+    struct run *run = user;
+    prepare(run);
+    for (size_t callers = 1; callers <= IN_FLIGHT; callers *= IN_FLIGHT) {
+        printf("Blocking callers: %zu\n", callers);
+        struct pace theirs[ROUNDS], ours[ROUNDS];
+        for (size_t i = 0; i < ROUNDS; i++) {
+            theirs[i] = measure(run, callers, read_with_hiredis);
+            ours[i] = measure(run, callers, read_blocking);
+        }
+        compare_speeds("hiredis, a connection each", theirs, ours, callers == 1 ? 0.9 : 1.5);
+    }
+}
+
+/* Runs the peer at `settings`, or at all that it knows if that is "". Leaves the best there. */
+static struct pace measure_rueidis(const struct run *run, char settings[static 64]) {
+    char command[256];
+    snprintf(command, sizeof command, "\"$TIERCE_RUEIDIS\" %d %s %d %d %d %d %s",
+             run->redis->port.number, PLAIN_PREFIX, KEYS, VALUE_SIZE, IN_FLIGHT,
+             *settings ? ROUND_MS : ROUND_MS / 2, settings);
+    struct pace pace;
+    FILE *peer = popen(command, "re");
+    if (!peer ||
+        fscanf(peer, "%lf %lf %63s", &pace.reads_per_second, &pace.cpu_us_per_read, settings) !=
+            3 ||
+        pclose(peer))
+        bench_fail("the rueidis peer failed; `./dev bench l2` builds it");
+    return pace;
+}
+
+static void async_part(void *user) {
+    struct run *run = user;
+    prepare(run);
+    char settings[64] = "";
+    measure_rueidis(run, settings);
+    printf("%d reads in flight; rueidis at %s\n", IN_FLIGHT, settings);
+    struct pace theirs[ROUNDS], ours[ROUNDS];
+    for (size_t i = 0; i < ROUNDS; i++) {
+        theirs[i] = measure_rueidis(run, settings);
+        ours[i] = measure(run, 1, read_async);
+    }
+    compare_speeds("rueidis", theirs, ours, 2);
+}
+
+static void close_cluster(int status, void *cluster) {
+    (void)status;
+    lab_cluster_close(cluster);
+}
+
+static void cluster_part(void *user) {
+    struct run *single = user;
+    prepare(single);
+    struct lab_cluster *cluster = lab_cluster_open(false, NULL);
+    if (!cluster)
+        bench_fail("%s", tierce_error());
+    on_exit(close_cluster, cluster);
+    struct run spread = {.node = open_filled(cluster->url)};
+    const struct {
+        const char *name;
+        size_t callers;
+        void (*read)(size_t, void *);
+    } ways[] = {{"one blocking caller", 1, read_blocking},
+                {"64 blocking callers", IN_FLIGHT, read_blocking},
+                {"64 reads in flight", 1, read_async}};
+    for (size_t way = 0; way < COUNT_OF(ways); way++) {
+        printf("A Cluster of %d, %s\n", LAB_PRIMARIES, ways[way].name);
+        struct pace one[ROUNDS], three[ROUNDS];
+        for (size_t i = 0; i < ROUNDS; i++) {
+            one[i] = measure(single, ways[way].callers, ways[way].read);
+            three[i] = measure(&spread, ways[way].callers, ways[way].read);
+        }
+        double cost = report("one server", one).cpu_us_per_read;
+        bench_verdict("ratio of CPU", report("Cluster", three).cpu_us_per_read / cost, 1.5, true);
+    }
+    bench_node_close(&spread.node);
+}
+
+int main(int argc, char **argv) {
+    (void)argc;
+    const struct bench_part parts[] = {
+        {"blocking", blocking_part}, {"async", async_part}, {"cluster", cluster_part}};
+    struct run run = {0};
+    bench_run_parts(parts, COUNT_OF(parts), argv + 1, &run);
+    for (size_t i = 0; i < IN_FLIGHT; i++)
+        redisFree(run.connections[i]);
+    bench_node_close(&run.node);
+    return 0;
+}
