@@ -33,18 +33,13 @@ const char *tierce_error(void) {
     return message;
 }
 
-int tierce__fail(int result, const char *format, ...) {
+void tierce__explain(const char *format, ...) {
     char text[ERROR_SIZE]; /* an argument may be the old message */
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     memcpy(message, text, strlen(text) + 1);
-    return result;
-}
-
-int tierce__out_of_memory(void) {
-    return tierce__fail(TIERCE_ENOMEM, "%s", tierce_result_text(TIERCE_ENOMEM));
 }
 
 int tierce_error_set(int result, const char *why) {

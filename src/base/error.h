@@ -2,13 +2,23 @@
 #ifndef TIERCE_ERROR_H
 #define TIERCE_ERROR_H
 
-#include <stddef.h>
+#include "tierce.h"
 
 #define ERROR_SIZE 320
 
-/* Sets this thread's message and returns `result`. */
-int tierce__fail(int result, const char *format, ...) __attribute__((format(printf, 2, 3)));
-int tierce__out_of_memory(void);
+void tierce__explain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Sets this thread's message and gives `result`, where static analysis can see it. */
+#define tierce__fail(result, ...)                                                                  \
+    __extension__({                                                                                \
+        int failure_ = (result);                                                                   \
+        tierce__explain(__VA_ARGS__);                                                              \
+        failure_;                                                                                  \
+    })
+
+static inline int tierce__out_of_memory(void) {
+    return tierce__fail(TIERCE_ENOMEM, "out of memory");
+}
 
 struct quoted {
     char text[80];

@@ -19,8 +19,8 @@ static struct chunk *chunk_at(const struct list *node) {
 bool tierce__backlog_push(struct core *core, struct backlog *backlog, int64_t due_at,
                           const struct invalidation *invalidation) {
     size_t size = ENTRY_HEADER + invalidation->name.size;
-    struct chunk *chunk = list_empty(&backlog->chunks) ? NULL : chunk_at(backlog->chunks.prev);
-    if (!chunk || chunk->used + size > CHUNK_BYTES) {
+    struct chunk *chunk = chunk_at(backlog->chunks.prev);
+    if (list_empty(&backlog->chunks) || chunk->used + size > CHUNK_BYTES) {
         if (core->item_bytes + core->backlog_bytes > core->share ||
             !(chunk = malloc(sizeof *chunk)))
             return false;
@@ -48,9 +48,13 @@ int64_t tierce__backlog_peek(const struct backlog *backlog, struct invalidation 
     return (int64_t)load_le(entry, 8);
 }
 
+static void skip_entry(struct chunk *chunk) {
+    chunk->read += ENTRY_HEADER + load_le(chunk->bytes + chunk->read + 9, 2);
+}
+
 void tierce__backlog_pop(struct core *core, struct backlog *backlog) {
     struct chunk *chunk = chunk_at(backlog->chunks.next);
-    chunk->read += ENTRY_HEADER + load_le(chunk->bytes + chunk->read + 9, 2);
+    skip_entry(chunk);
     if (chunk->read < chunk->used)
         return;
     list_pop(&backlog->chunks);
@@ -61,7 +65,13 @@ void tierce__backlog_pop(struct core *core, struct backlog *backlog) {
 
 size_t tierce__backlog_free(struct core *core, struct backlog *backlog) {
     size_t count = 0;
-    for (; backlog->bytes; count++)
-        tierce__backlog_pop(core, backlog);
+    for (struct list *node; (node = list_pop(&backlog->chunks));) {
+        struct chunk *chunk = chunk_at(node);
+        for (; chunk->read < chunk->used; count++)
+            skip_entry(chunk);
+        free(chunk);
+    }
+    core->backlog_bytes -= backlog->bytes;
+    backlog->bytes = 0;
     return count;
 }

@@ -75,7 +75,7 @@ void tierce__filter_share(struct filter *filter) {
     struct route route = route_of(filter);
     struct buffer value = {0};
     size_t header_size = SHAPE_SIZE + shard_count(core) * PLACE_SIZE;
-    if (route.reach != REACH_UP || !buffer_reserve(&value, header_size + filter->bloom.size))
+    if (route.reach != REACH_UP || !tierce__buffer_grow(&value, header_size + filter->bloom.size))
         return;
     store_le(value.data, 4, filter->bloom.probes);
     store_le(value.data + 4, 8, filter->bloom.room);

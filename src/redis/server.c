@@ -52,9 +52,8 @@ void tierce__server_refused(struct server *server, const redisReply *error) {
     char why[ERROR_SIZE];
     /* What follows " script:" is a digest and a line number. */
     const char *tail = strstr(error->str, " script:");
-    snprintf(why, sizeof why, "%s%.*s",
-             reply_is_error(error, "NOAUTH") ? "it needs a password: " : "",
-             tail ? (int)(tail - error->str) : (int)error->len, error->str);
+    snprintf(why, sizeof why, "%.*s", tail ? (int)(tail - error->str) : (int)error->len,
+             error->str);
     if (reply_is_error(error, "READONLY")) {
         tierce__link_close(&server->link, why); /* the name may lead to the primary by now */
         return;
@@ -98,6 +97,11 @@ static void on_info(struct expectation *info, const redisReply *reply) {
     struct server *server = CONTAINER_OF(info, struct server, info);
     if (!reply)
         return;
+    /* Redis hangs up on a long command from a stranger, so the poll would not get this reply. */
+    if (reply_is_error(reply, "NOAUTH")) {
+        tierce__link_close(&server->link, "it needs a password");
+        return;
+    }
     struct bytes policy = reply_info(reply, "maxmemory_policy");
     snprintf(server->eviction_policy, sizeof server->eviction_policy, "%.*s", (int)policy.size,
              policy.data);

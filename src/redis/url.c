@@ -175,7 +175,7 @@ static int write_address(struct url *url, const struct scheme *scheme) {
     int result = out.failed                        ? tierce__out_of_memory()
                  : out.size >= sizeof url->address ? refuse("is too long")
                                                    : TIERCE_OK;
-    if (result == TIERCE_OK)
+    if (result == TIERCE_OK && out.size)
         memcpy(url->address, out.data, out.size);
     tierce__buffer_free(&out);
     if (!url->name[0])

@@ -33,7 +33,7 @@ static int read_missed(tierce_space *space, const struct key *key, tierce_value 
     tierce__enter_blocking(cache, &sleeper);
     tierce__read(&call, from_ms(max_i64(plan->timeout_ms, 0)));
     tierce__await(cache, &sleeper, IO_THREAD_WRITES, plan->loader, plan->user);
-    if (call.result == TIERCE_LOAD)
+    if (plan->load && call.result == TIERCE_LOAD)
         *plan->load = call.job->loads[0];
     return tierce__result_of(&call);
 }
