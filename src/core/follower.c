@@ -46,7 +46,7 @@ void tierce__shard_lose_track(struct shard *shard, bool new_era) {
     if (!shard->gap_at || core_now(core) - shard->gap_at > ONE_UPHEAVAL) {
         shard->previous_gap_generation = shard->gap_generation;
         shard->confirmed_before_gap = shard->confirmed_at;
-        shard->gap_at = core_now(core);
+        shard->gap_at = shard->confirmed_at ? core_now(core) : 0; /* first contact is none */
     }
     if (KEEPS(gap))
         shard->gap_generation = ++core->generation;

@@ -39,9 +39,11 @@ static int64_t confirmed_at_ms(const struct shard *shard, const struct terms *te
     int64_t at = terms->load_ms == TERMS_NOT_LOADED_HERE ? 0 : born_at - terms->load_ms;
     if (!gap)
         return max_i64(at, shard->confirmed_at / MILLISECOND);
+    if (!at)
+        at = born_at - shard->core->options.max_lag_ms;
     if (terms->generation >= shard->previous_gap_generation)
         return max_i64(at, shard->confirmed_before_gap / MILLISECOND);
-    return at ? at : born_at - shard->core->options.max_lag_ms;
+    return at;
 }
 
 struct verdict tierce__judge(tierce_space *space, const struct key *key) {

@@ -122,6 +122,10 @@ static bool is_too_long(const tierce_origin *origin, enum priority priority) {
         return true;
     if (calls + (double)origin->running < (double)origin->options.max_loads)
         return false;
+    /* No permit has come back for long, and the next one is for a load that matters more. */
+    if (priority > PRIORITY_NORMAL && origin->queued[PRIORITY_NORMAL] &&
+        core_now(origin->core) - origin->permit_taken_at > origin->timeout / 4)
+        return true;
     double each = (double)origin->usual_duration / (double)permits;
     if (each < (double)origin->load_rate.interval)
         each = (double)origin->load_rate.interval;
@@ -214,6 +218,7 @@ static void add_load(struct job *job, struct flight *flight) {
 static void take_permit(struct job *job) {
     job->has_permit = true;
     job->origin->running++;
+    job->origin->permit_taken_at = core_now(job->origin->core);
 }
 
 static void hand_to_worker(struct job *job) {

@@ -123,6 +123,7 @@ struct tierce_origin {
 
     bool degraded;
     int64_t overloaded_since, overloaded_at;
+    int64_t permit_taken_at;
     struct timer recovery;
 
     void *workers; /* the driver's */
