@@ -178,10 +178,12 @@ struct prepared {
     struct landing *landings;
 };
 
+/* An error that arrives among the rows is left on the connection. */
 static enum outcome failure(MYSQL_STMT *handle) {
-    tierce__sql_fail(TIERCE_ELOAD, "%s", mysql_stmt_error(handle));
-    unsigned number = mysql_stmt_errno(handle);
-    const char *state = mysql_stmt_sqlstate(handle);
+    MYSQL *mysql = mysql_stmt_errno(handle) ? NULL : handle->mysql;
+    tierce__sql_fail(TIERCE_ELOAD, "%s", mysql ? mysql_error(mysql) : mysql_stmt_error(handle));
+    unsigned number = mysql ? mysql_errno(mysql) : mysql_stmt_errno(handle);
+    const char *state = mysql ? mysql_sqlstate(mysql) : mysql_stmt_sqlstate(handle);
     if ((number >= CR_MIN_ERROR && number <= CR_MAX_ERROR) || number >= CER_MIN_ERROR ||
         strncmp(state, "08", 2) == 0 || number == ER_CONNECTION_KILLED ||
         number == ER_NEED_REPREPARE)
@@ -296,14 +298,15 @@ static bool bind_ids(const struct statement *statement, const struct execution *
     return !count || !mysql_stmt_bind_param(prepared->handle, prepared->parameters);
 }
 
-/* Types are certain only once the statement has run. */
-static enum outcome bind_results(struct statement *statement) {
+/* The statement keeps the names that it was prepared with, even after a table was
+ * altered. The connection has those of this result. */
+static enum outcome bind_results(const MYSQL *mysql, struct statement *statement) {
     struct prepared *prepared = statement->handle;
-    if (mysql_stmt_field_count(prepared->handle) != statement->column_count)
+    if (mysql->field_count != statement->column_count)
         return tierce__sql_columns_changed();
     const MYSQL_FIELD *fields = mariadb_stmt_fetch_fields(prepared->handle);
     for (size_t i = 0; i < statement->column_count; i++) {
-        if (strcmp(fields[i].name, statement->columns[i].name) != 0)
+        if (mysql->fields && strcmp(mysql->fields[i].name, statement->columns[i].name) != 0)
             return tierce__sql_columns_changed();
         int type = column_type(&fields[i]);
         statement->columns[i].type = type;
@@ -403,11 +406,10 @@ static enum outcome read_rows(struct statement *statement, const struct executio
 
 static enum outcome execute(struct session *session, struct statement *statement,
                             const struct execution *execution) {
-    (void)session;
     struct prepared *prepared = statement->handle;
     if (!bind_ids(statement, execution) || mysql_stmt_execute(prepared->handle))
         return failure(prepared->handle);
-    enum outcome outcome = bind_results(statement);
+    enum outcome outcome = bind_results(session->handle, statement);
     if (outcome == SQL_DONE)
         outcome = read_rows(statement, execution);
     for (size_t i = 0; i < statement->column_count; i++)
