@@ -7,11 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/list.h"
 #include "drill/database.h"
 
 struct plain {
     pthread_mutex_t lock;
-    pthread_cond_t returned;
+    struct list waiters;
     redisContext *pool[PLAIN_POOL]; /* NULL: not connected */
     size_t idle;
     sqlite3 *databases[THREADS];
@@ -19,24 +20,49 @@ struct plain {
     int64_t ttl_ms;
 };
 
+struct waiter {
+    struct list link; /* unlinked once it has been given a connection */
+    pthread_cond_t given;
+    redisContext *redis;
+};
+
+/* First come, first served: an unfair pool would make the slowest reads look worse. */
 static bool borrow(struct node *node, redisContext **redis) {
     struct plain *plain = node->client;
+    struct waiter waiter = {.given = PTHREAD_COND_INITIALIZER};
     struct timespec deadline = clock_timespec(clock_now() + from_ms(PLAIN_TIMEOUT_MS));
     pthread_mutex_lock(&plain->lock);
-    node->tally->pool_waits += !plain->idle;
-    while (!plain->idle &&
-           !pthread_cond_clockwait(&plain->returned, &plain->lock, CLOCK_MONOTONIC, &deadline)) {
+    if (plain->idle) {
+        waiter.redis = plain->pool[--plain->idle];
+    } else {
+        node->tally->pool_waits++;
+        list_append(&plain->waiters, &waiter.link);
     }
-    bool found = plain->idle;
-    if (found)
-        *redis = plain->pool[--plain->idle];
+    while (list_linked(&waiter.link) &&
+           !pthread_cond_clockwait(&waiter.given, &plain->lock, CLOCK_MONOTONIC, &deadline)) {
+    }
+    bool given = !list_linked(&waiter.link);
+    list_remove(&waiter.link);
     pthread_mutex_unlock(&plain->lock);
-    return found;
+    *redis = waiter.redis;
+    return given;
+}
+
+static void give_back(struct plain *plain, redisContext *redis) {
+    pthread_mutex_lock(&plain->lock);
+    struct list *first = list_pop(&plain->waiters);
+    if (first) {
+        struct waiter *waiter = CONTAINER_OF(first, struct waiter, link);
+        waiter->redis = redis;
+        pthread_cond_signal(&waiter->given);
+    } else {
+        plain->pool[plain->idle++] = redis;
+    }
+    pthread_mutex_unlock(&plain->lock);
 }
 
 /* NULL if Redis gave no answer. */
 static redisReply *command(struct node *node, const char *format, ...) {
-    struct plain *plain = node->client;
     redisContext *redis;
     if (!borrow(node, &redis))
         return NULL;
@@ -52,10 +78,7 @@ static redisReply *command(struct node *node, const char *format, ...) {
     va_end(arguments);
     if (!reply)
         redisFree(redis);
-    pthread_mutex_lock(&plain->lock);
-    plain->pool[plain->idle++] = reply ? redis : NULL;
-    pthread_cond_signal(&plain->returned);
-    pthread_mutex_unlock(&plain->lock);
+    give_back(node->client, reply ? redis : NULL);
     return reply;
 }
 
@@ -128,8 +151,9 @@ static bool open_plain(struct node *node) {
     struct plain *plain = malloc(sizeof *plain);
     if (!plain)
         return !tierce__out_of_memory();
-    *plain = (struct plain){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .idle = PLAIN_POOL,
+    *plain = (struct plain){PTHREAD_MUTEX_INITIALIZER, .idle = PLAIN_POOL,
                             .ttl_ms = plan_ttl_ms(node->plan)};
+    list_init(&plain->waiters);
     node->client = plain;
     return true;
 }
