@@ -1,0 +1,88 @@
+// The tables of spaces, shards and origins.
+
+import { element, find, setChildren } from "./dom.js";
+import { NOTHING, compact, count, percent, time } from "./format.js";
+
+const WINDOW_MS = 3000;
+
+// A cell is text, or [text, health]. Narrow screens leave out the minor columns.
+// Each gets the member now, and a function that gives a counter's recent rate.
+const flagged = (text, bad, health) => (bad ? [text, health] : text);
+const ofReads = (name, health) => (_, rate) =>
+  flagged(percent(rate(name) / rate("reads")), health && rate(name), health);
+const meanOf = (name) => (_, rate) =>
+  time(rate(name, "sum_us") / rate(name, "count") / 1000);
+
+function shardState(shard) {
+  if (!shard.redis_up) return ["down", "failing"];
+  return shard.redis_breaker_open ? ["partly down", "failing"] : ["up", "ok"];
+}
+
+function originState(origin, rate) {
+  if (origin.origin_breaker_open) return ["failing", "failing"];
+  if (origin.degraded) return ["overloaded", "warning"];
+  if (origin.loads_overdue) return ["slow", "warning"];
+  return rate("origin_failures") + rate("origin_timeouts") ? ["errors", "warning"] : ["ok", "ok"];
+}
+
+const TABLES = {
+  spaces: [
+    { title: "Spaces", cell: (space) => space.name },
+    { title: "Reads/s", cell: (_, rate) => compact(rate("reads")) },
+    { title: "L1", cell: ofReads("l1_hits"), minor: true },
+    { title: "L2", cell: ofReads("l2_hits"), minor: true },
+    { title: "Stale", cell: ofReads("stale", "warning") },
+    { title: "Errors", cell: ofReads("errors", "failing") },
+  ],
+  shards: [
+    { title: "Redis shards", cell: (shard) => shard.name },
+    { title: "Reads/s", cell: (_, rate) => compact(rate("redis_reads")), minor: true },
+    { title: "Mean time", cell: meanOf("redis_latency"), minor: true },
+    { title: "Last heard", cell: (shard) => time(shard.unconfirmed_ms), minor: true },
+    {
+      title: "Outbox",
+      cell: (shard) => flagged(count(shard.outbox_items), shard.outbox_age_ms >= 1000, "warning"),
+    },
+    { title: "State", cell: shardState },
+  ],
+  origins: [
+    { title: "Origins", cell: (origin) => origin.name },
+    { title: "Loads/s", cell: (_, rate) => compact(rate("origin_loads")) },
+    { title: "Mean time", cell: meanOf("origin_latency"), minor: true },
+    { title: "Queued", cell: (origin) => count(origin.loads_queued), minor: true },
+    { title: "Permits", cell: (origin) => `${origin.loads_running} of ${origin.max_loads}` },
+    { title: "State", cell: originState },
+  ],
+};
+
+let earlier = [];
+
+function row(tag, columns, contentOf) {
+  return element("tr", {}, ...columns.map((column) => {
+    const [text, health] = [contentOf(column) ?? NOTHING].flat();
+    return element(tag, { class: column.minor ? "minor" : undefined, "data-health": health }, text);
+  }));
+}
+
+export function showMembers(status) {
+  earlier = earlier.filter(({ instance }) => instance === status.instance);
+  while (earlier.length > 1 && status.uptime_ms - earlier[1].uptime_ms >= WINDOW_MS) earlier.shift();
+  // With nothing earlier to compare with, rates are the means since the start.
+  const before = earlier[0];
+  const seconds = (status.uptime_ms - (before?.uptime_ms ?? 0)) / 1000 || 1;
+  earlier.push(status);
+
+  for (const [group, columns] of Object.entries(TABLES)) {
+    const old = new Map(before?.[group].map((member) => [member.name, member]));
+    const rows = status[group].map((member) => {
+      const rate = (name, part) => {
+        const read = (counts) => (part ? counts?.[name][part] : counts?.[name]) ?? 0;
+        return Math.max(0, read(member) - read(old.get(member.name))) / seconds;
+      };
+      return row("td", columns, (column) => column.cell(member, rate));
+    });
+    const table = find(`#${group}`);
+    table.hidden = !rows.length;
+    setChildren(table, [row("th", columns, (column) => column.title), ...rows]);
+  }
+}

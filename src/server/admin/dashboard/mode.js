@@ -1,0 +1,63 @@
+// The mode switch. Picking a mode only explains it; a second press sets it.
+
+import { ask, explain } from "./api.js";
+import { find, setText } from "./dom.js";
+import { time } from "./format.js";
+
+const EFFECTS = {
+  normal: "Misses are loaded from the database, within its limits.",
+  degraded: "Optional spaces stop loading, and stale copies are served at once.",
+  "cache-only": "The database gets no loads. Stale copies are served, and other misses fail.",
+  bypass: "Every read goes to the database, within its limits. Expect many to be shed.",
+};
+
+const form = find("#mode");
+const { mode: choice, duration } = form.elements;
+
+let current = { mode: "normal", mode_left_ms: 0 };
+let picking = false;
+
+function show() {
+  const { mode, mode_left_ms: left } = current;
+  if (!picking) choice.value = mode;
+  find("#mode-confirm").hidden = !picking;
+  duration.hidden = choice.value === "normal";
+  setText(find("#mode-apply"), mode === choice.value && left ? "Extend" : "Switch");
+  const ending = left ? `It ends in ${time(left)}.` : "Overload began it, and it ends by itself.";
+  const plain = picking || mode === "normal";
+  setText(find("#mode-effect"), plain ? EFFECTS[choice.value] : `${EFFECTS[mode]} ${ending}`);
+
+  const badge = find("#mode-badge");
+  badge.hidden = mode === "normal";
+  badge.dataset.health = "warning";
+  setText(badge, left ? `${mode} · ${time(left)}` : mode);
+}
+
+function settle(isPicking, problem = "") {
+  picking = isPicking;
+  setText(find("#mode-error"), problem);
+  show();
+}
+
+export function showMode(status) {
+  current = status;
+  show();
+}
+
+// A click, and not a change, so that the current mode can be picked again to extend it.
+for (const input of choice) {
+  input.addEventListener("click", () => settle(input.value !== "normal" || current.mode !== "normal"));
+}
+
+find("#mode-cancel").addEventListener("click", () => settle(false));
+
+form.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  if (!picking) return;
+  try {
+    current = await ask("mode", { mode: choice.value, for: duration.value });
+    settle(false);
+  } catch (error) {
+    settle(true, explain(error));
+  }
+});

@@ -1,0 +1,35 @@
+// The top of the page: what is wrong, in the sidecar's own words.
+
+import { element, find, setChildren, setText } from "./dom.js";
+
+const PARTS = ["redis", "answers", "database"];
+const MOST_FINDINGS = 3;
+
+function show(box, verdict) {
+  box.dataset.health = verdict.health;
+  setText(find("h1, h2", box), verdict.title);
+  setText(find("p", box), verdict.detail);
+}
+
+export function showSummary(verdict, findings = []) {
+  show(find("#summary"), verdict);
+  document.body.dataset.state = verdict.health;
+  document.title = `${verdict.title} · Tierce`;
+  const items = findings.slice(0, MOST_FINDINGS).map(({ health, title, detail }) =>
+    element("li", { "data-health": health }, element("b", {}, `${title}.`), detail));
+  const more = findings.length - items.length;
+  if (more) items.push(element("li", {}, `And ${more} more: tierce status lists them all.`));
+  setChildren(find("#findings"), items);
+}
+
+export function showDiagnosis(diagnosis) {
+  const { summary, findings } = diagnosis;
+  const same = (a, b) => a.title === b.title && a.detail === b.detail;
+  const verdicts = PARTS.map((part) => diagnosis[part]);
+  showSummary(summary, findings.slice(1).filter((one) => !verdicts.some((v) => same(v, one))));
+  for (const part of PARTS) {
+    const box = find(`#${part}`);
+    show(box, diagnosis[part]);
+    box.hidden = same(diagnosis[part], summary);
+  }
+}

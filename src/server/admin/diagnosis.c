@@ -1,0 +1,223 @@
+#include "server/admin/diagnosis.h"
+
+#include <stdarg.h>
+
+#include "server/admin/figures.h"
+#include "server/admin/http.h"
+
+enum health { HEALTHY, WARNING, FAILING };
+enum part { REDIS, DATABASE, ANSWERS, MODE, PARTS };
+
+enum { LATE_OUTBOX_MS = 1000, FAILING_PERCENT = 1, MOST_FINDINGS = 24 };
+
+struct verdict {
+    enum health health;
+    char title[192], detail[768];
+};
+
+struct diagnosis {
+    tierce *cache;
+    const tierce_snapshot *recent;
+    double seconds;
+    struct verdict parts[PARTS];            /* each one's worst */
+    struct verdict findings[MOST_FINDINGS]; /* worst first */
+    size_t count;
+};
+
+__attribute__((format(printf, 5, 6))) static void say(struct diagnosis *diagnosis, enum part part,
+                                                      enum health health, const char *title,
+                                                      const char *detail, ...) {
+    struct verdict verdict = {.health = health};
+    snprintf(verdict.title, sizeof verdict.title, "%s", title);
+    va_list arguments;
+    va_start(arguments, detail);
+    vsnprintf(verdict.detail, sizeof verdict.detail, detail, arguments);
+    va_end(arguments);
+    if (!diagnosis->parts[part].title[0] || health > diagnosis->parts[part].health)
+        diagnosis->parts[part] = verdict;
+    if (health == HEALTHY)
+        return;
+    size_t place = diagnosis->count;
+    diagnosis->count += diagnosis->count < MOST_FINDINGS;
+    for (; place && diagnosis->findings[place - 1].health < health; place--)
+        if (place < MOST_FINDINGS)
+            diagnosis->findings[place] = diagnosis->findings[place - 1];
+    if (place < MOST_FINDINGS)
+        diagnosis->findings[place] = verdict;
+}
+
+static struct figure rate(const struct diagnosis *diagnosis, uint64_t count) {
+    return figure_count((double)count / diagnosis->seconds);
+}
+
+static struct figure share_of_reads(const struct diagnosis *diagnosis, uint64_t count) {
+    return figure_share((double)count, (double)count_reads(diagnosis->recent));
+}
+
+static struct figure counted(uint64_t count) {
+    return figure_count((double)count);
+}
+
+static void examine_shard(struct diagnosis *diagnosis, const tierce_snapshot *shard,
+                          const tierce_shard_info *info) {
+    const tierce_snapshot *all = diagnosis->recent;
+    struct figure silence = figure_time((double)shard->unconfirmed_ms);
+    if (!shard->redis_up)
+        say(diagnosis, REDIS, FAILING, all->redis_up ? "A Redis shard is down" : "Redis is down",
+            "%s: %s. Last heard %s ago.", info->name,
+            *info->problem ? info->problem : "not connected", silence.text);
+    else if (shard->redis_breaker_open)
+        say(diagnosis, REDIS, FAILING, "Part of Redis is down",
+            "%s: the keys of %s of its servers skip Redis.", info->name,
+            counted(shard->redis_breaker_open).text);
+    else if (shard->unconfirmed_ms > all->max_lag_ms)
+        say(diagnosis, REDIS, WARNING, "This node is behind on invalidations",
+            "%s was last confirmed %s ago, which is past max_lag.", info->name, silence.text);
+}
+
+static void examine_redis(struct diagnosis *diagnosis) {
+    const tierce_snapshot *recent = diagnosis->recent;
+    tierce_snapshot shard = TIERCE_INIT(tierce_snapshot);
+    tierce_shard_info info = TIERCE_INIT(tierce_shard_info);
+    for (size_t i = 0; tierce_shard_stats(diagnosis->cache, i, &shard, &info) == TIERCE_OK; i++)
+        examine_shard(diagnosis, &shard, &info);
+    if (recent->redis_failures && diagnosis->parts[REDIS].health == HEALTHY)
+        say(diagnosis, REDIS, WARNING, "Redis is unsteady",
+            "It answers now. Timeouts, errors and lost connections in the last few seconds: %s.",
+            counted(recent->redis_failures).text);
+    if (recent->outbox_items && recent->outbox_age_ms >= LATE_OUTBOX_MS)
+        say(diagnosis, REDIS, WARNING, "Invalidations are waiting for Redis",
+            "%s queued, the oldest for %s. They hold here, but other nodes have not heard.",
+            counted(recent->outbox_items).text, figure_time((double)recent->outbox_age_ms).text);
+    if (recent->shards)
+        say(diagnosis, REDIS, HEALTHY, "Redis is up",
+            "It answers %s of reads, and was last heard %s ago.",
+            share_of_reads(diagnosis, recent->l2_hits).text,
+            figure_time((double)recent->unconfirmed_ms).text);
+    else
+        say(diagnosis, REDIS, HEALTHY, "There is no Redis",
+            "This node has only its own memory and the database.");
+}
+
+static void examine_origin(struct diagnosis *diagnosis, tierce_origin *origin) {
+    tierce_snapshot stats = TIERCE_INIT(tierce_snapshot);
+    tierce_origin_stats(origin, &stats);
+    const char *name = tierce_origin_name(origin);
+    if (stats.origin_breaker_open)
+        say(diagnosis, DATABASE, FAILING, "The database is failing",
+            "The breaker of %s is open, so it gets only trial loads. The log has the error.", name);
+    else if (stats.degraded)
+        say(diagnosis, DATABASE, WARNING, "The database is overloaded",
+            "%s is held to %s loads at once. Optional spaces have stopped loading.", name,
+            counted(stats.max_loads).text);
+    else if (stats.loads_overdue)
+        say(diagnosis, DATABASE, WARNING, "The database is slow",
+            "Loads past their deadline hold %s of the %s permits of %s.",
+            counted(stats.loads_overdue).text, counted(stats.max_loads).text, name);
+}
+
+static void examine_database(struct diagnosis *diagnosis) {
+    const tierce_snapshot *recent = diagnosis->recent;
+    tierce_origin *origin;
+    for (size_t i = 0; (origin = tierce_origin_at(diagnosis->cache, i)); i++)
+        examine_origin(diagnosis, origin);
+    if (diagnosis->parts[DATABASE].health != HEALTHY)
+        return;
+    uint64_t failed = recent->origin_failures + recent->origin_timeouts;
+    if (failed)
+        say(diagnosis, DATABASE, WARNING, "Some loads are failing",
+            "%s a second fail or time out, out of %s.", rate(diagnosis, failed).text,
+            rate(diagnosis, recent->origin_loads).text);
+    else if (recent->mode == TIERCE_MODE_CACHE_ONLY)
+        say(diagnosis, DATABASE, HEALTHY, "The database is safe",
+            "In cache-only mode this node sends it nothing.");
+    else if (recent->shed && !recent->mode_left_ms)
+        say(diagnosis, DATABASE, WARNING, "The database is at its limit",
+            "It gets %s loads a second, and the guard refuses %s more.",
+            rate(diagnosis, recent->origin_loads).text, rate(diagnosis, recent->shed).text);
+    else
+        say(diagnosis, DATABASE, HEALTHY, "The database is safe",
+            "It gets %s loads a second, for %s reads.", rate(diagnosis, recent->origin_loads).text,
+            rate(diagnosis, count_reads(recent)).text);
+}
+
+/* Last, since stale answers are no fault while all else is well: stale_while_refresh gives them. */
+static void examine_answers(struct diagnosis *diagnosis) {
+    const tierce_snapshot *recent = diagnosis->recent;
+    uint64_t reads = count_reads(recent);
+    bool troubled = diagnosis->count > 0;
+    char title[64];
+    if (recent->errors) {
+        snprintf(title, sizeof title, "%s of reads fail",
+                 share_of_reads(diagnosis, recent->errors).text);
+        say(diagnosis, ANSWERS, recent->errors * 100 >= reads * FAILING_PERCENT ? FAILING : WARNING,
+            title, "%s a second get an error, with no copy to fall back on.",
+            rate(diagnosis, recent->errors).text);
+    }
+    if (recent->stale) {
+        snprintf(title, sizeof title, "%s of answers are stale",
+                 share_of_reads(diagnosis, recent->stale).text);
+        say(diagnosis, ANSWERS, troubled ? WARNING : HEALTHY, title,
+            "%s a second are expired or unconfirmed copies, marked as stale.",
+            rate(diagnosis, recent->stale).text);
+    }
+    if (recent->fallbacks) {
+        snprintf(title, sizeof title, "%s of answers are fallbacks",
+                 share_of_reads(diagnosis, recent->fallbacks).text);
+        say(diagnosis, ANSWERS, WARNING, title, "%s a second get their space's fallback value.",
+            rate(diagnosis, recent->fallbacks).text);
+    }
+    if (!reads)
+        say(diagnosis, ANSWERS, HEALTHY, "No reads just now", "None in the last few seconds.");
+    else if (recent->shards && recent->redis_up < recent->shards)
+        say(diagnosis, ANSWERS, HEALTHY, "Answers are fresh so far",
+            "A copy counts as fresh for %s without Redis. Then it is reloaded, or marked as stale.",
+            figure_time((double)recent->max_lag_ms).text);
+    else
+        say(diagnosis, ANSWERS, HEALTHY, "Answers are fresh",
+            "None was stale or failed in the last few seconds.");
+}
+
+static void examine_mode(struct diagnosis *diagnosis) {
+    static const char *const effects[] = {
+        [TIERCE_MODE_DEGRADED] = "Optional spaces do not load, and stale copies are served at once",
+        [TIERCE_MODE_CACHE_ONLY] = "Nothing is loaded, so keys that are not cached fail",
+        [TIERCE_MODE_BYPASS] = "Every read goes to the database, within its limits"};
+    const tierce_snapshot *recent = diagnosis->recent;
+    if (recent->mode == TIERCE_MODE_NORMAL || !recent->mode_left_ms)
+        return;
+    char title[64];
+    snprintf(title, sizeof title, "The mode is %s", tierce_mode_name((tierce_mode)recent->mode));
+    say(diagnosis, MODE, WARNING, title, "%s. It was set by hand, and ends in %s.",
+        effects[recent->mode], figure_time((double)recent->mode_left_ms).text);
+}
+
+static json_t *describe(const struct verdict *verdict) {
+    static const char *const healths[] = {"ok", "warning", "failing"};
+    return json_pack("{ss so so}", "health", healths[verdict->health], "title",
+                     json_of_text(verdict->title), "detail", json_of_text(verdict->detail));
+}
+
+json_t *diagnosis_of(tierce *cache, const struct span *recent) {
+    struct diagnosis diagnosis = {cache, &recent->stats, .seconds = recent->seconds};
+    examine_redis(&diagnosis);
+    examine_database(&diagnosis);
+    examine_mode(&diagnosis);
+    examine_answers(&diagnosis);
+
+    const tierce_snapshot *stats = &recent->stats;
+    struct verdict summary = {HEALTHY, "All is well", "Waiting for reads."};
+    if (diagnosis.count)
+        summary = diagnosis.findings[0];
+    else if (count_reads(stats))
+        snprintf(
+            summary.detail, sizeof summary.detail, "%s of reads never reach the database.",
+            share_of_reads(&diagnosis, stats->l1_hits + stats->l2_hits + stats->filtered).text);
+    json_t *findings = json_array();
+    for (size_t i = 0; i < diagnosis.count; i++)
+        findings = json_with_item(findings, describe(&diagnosis.findings[i]));
+    return json_pack("{so so so so so}", "summary", describe(&summary), "redis",
+                     describe(&diagnosis.parts[REDIS]), "answers",
+                     describe(&diagnosis.parts[ANSWERS]), "database",
+                     describe(&diagnosis.parts[DATABASE]), "findings", findings);
+}

@@ -1,0 +1,13 @@
+/* What is wrong, in plain words. The dashboard and `tierce status` both show these. */
+#ifndef TIERCE_SERVER_ADMIN_DIAGNOSIS_H
+#define TIERCE_SERVER_ADMIN_DIAGNOSIS_H
+
+#include <jansson.h>
+
+#include "server/admin/history.h"
+
+/* {summary, redis, answers, database, findings}. Each verdict is {health, title, detail}, and the
+ * findings are a list of them, worst first. NULL without memory. */
+json_t *diagnosis_of(tierce *cache, const struct span *recent);
+
+#endif

@@ -1,0 +1,43 @@
+/* Reading requests and sending replies. */
+#ifndef TIERCE_SERVER_ADMIN_HTTP_H
+#define TIERCE_SERVER_ADMIN_HTTP_H
+
+#include <event2/http.h>
+#include <event2/keyvalq_struct.h>
+
+#include "server/text.h"
+
+enum {
+    STATUS_UNAUTHORIZED = 401,
+    STATUS_FORBIDDEN = 403,
+    STATUS_UNSUPPORTED_TYPE = 415,
+};
+
+/* NULL if the request has none. */
+const char *http_header(struct evhttp_request *request, const char *name);
+
+/* These two send the error themselves, and return false or NULL. On success the caller frees the
+ * result, with evhttp_clear_headers or json_decref. */
+bool http_read_query(struct evhttp_request *request, struct evkeyvalq *query);
+json_t *http_read_json(struct evhttp_request *request);
+
+void http_add_header(struct evhttp_request *request, const char *name, const char *value);
+void http_send(struct evhttp_request *request, int status, const char *type, struct word body);
+
+/* Frees the value. NULL stands for a lack of memory. */
+void http_send_json(struct evhttp_request *request, int status, json_t *json);
+
+/* Sends {"error": message}. */
+void http_fail(struct evhttp_request *request, int status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+static inline json_t *json_of_text(const char *text) {
+    return text_to_json(text, strlen(text));
+}
+
+/* Both take the value, and give the container back; or free both and give NULL, if either is NULL
+ * or memory is short. So a document is checked once, at its end. */
+json_t *json_with(json_t *object, const char *key, json_t *value);
+json_t *json_with_item(json_t *array, json_t *value);
+
+#endif
