@@ -5,6 +5,7 @@ import os
 
 import pytest
 from servers import RedisServer, Sidecar
+from shop import Shop
 
 
 def pytest_configure(config):
@@ -41,3 +42,8 @@ def start_sidecar(tmp_path_factory):
         yield lambda config, **options: stack.enter_context(
             Sidecar(tmp_path_factory.mktemp("sidecar"), config, **options)
         )
+
+
+@pytest.fixture
+def shop(tmp_path, start_sidecar):
+    return Shop(tmp_path, start_sidecar)

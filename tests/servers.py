@@ -73,6 +73,8 @@ class Client:
         except OSError:
             self.socket.close()
             raise
+        if is_port:
+            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_hostname="localhost")
         self.file = self.socket.makefile("rb")
@@ -115,7 +117,7 @@ class Client:
             return [self.read() for _ in range(int(rest))]
         if kind == "%":
             return {self.read(): self.read() for _ in range(int(rest))}
-        return {"+": str, "-": ReplyError, ":": int, ",": float}[kind](rest.decode())
+        return {"+": str, "-": ReplyError, ":": int, ",": float}[kind](rest.decode(errors="replace"))
 
     def info(self, *section):
         """INFO as a dict, with whole numbers as ints."""

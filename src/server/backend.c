@@ -98,8 +98,9 @@ bool backend_await_redis(const struct backend *backend, int64_t timeout_ms) {
         size_t settled = 0;
         for (size_t i = 0; i < stats.shards; i++) {
             tierce_snapshot shard = TIERCE_INIT(tierce_snapshot);
-            tierce_shard_stats(backend->cache, i, &shard, NULL);
-            settled += shard.redis_up || shard.redis_failures || shard.redis_breaker_open;
+            tierce_shard_info info = TIERCE_INIT(tierce_shard_info);
+            tierce_shard_stats(backend->cache, i, &shard, &info);
+            settled += shard.redis_up || *info.problem;
         }
         if (settled == stats.shards || clock_now() >= deadline)
             return tierce_stats(backend->cache, &stats) == 0 && stats.redis_up == stats.shards;

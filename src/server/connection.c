@@ -217,9 +217,8 @@ static bool read_and_execute(struct connection *connection) {
     else if (more && connection->awaits_room && backlog(connection) > most + WORKER_READ_SIZE)
         evict(connection, "it sent more than limits.unread without reading its replies");
     trim(in, &connection->in_used);
-    if (!connection->readable && connection->worker->stopping)
-        connection->input_ended = true;
-    if (connection->phase == PHASE_OPEN && connection->input_ended && !more)
+    bool last = connection->input_ended || (connection->worker->stopping && !connection->readable);
+    if (connection->phase == PHASE_OPEN && last && !more)
         connection->phase = PHASE_CLOSING;
     return more;
 }
@@ -265,21 +264,22 @@ static void return_output(struct connection *connection) {
     connection->out_sent = 0;
 }
 
+static bool may_close_now(const struct connection *connection) {
+    return connection->input_ended ||
+           (connection->worker->stopping && stream_delivered(&connection->stream));
+}
+
 static void linger(struct connection *connection) {
-    if (connection->phase == PHASE_CLOSING) {
-        if (connection->call_count || unsent(connection))
-            return;
-        if (connection->input_ended) {
-            connection_drop(connection);
-            return;
-        }
+    if (connection->call_count || unsent(connection))
+        return;
+    if (connection->phase == PHASE_CLOSING && !may_close_now(connection)) {
         stream_end(&connection->stream);
         connection->phase = PHASE_LINGERING;
         watch(connection, &connection->on_deadline, 0, LINGER_SECONDS);
     }
     if (connection->phase == PHASE_LINGERING && connection->readable)
         receive(connection);
-    if (connection->input_ended)
+    if (may_close_now(connection))
         connection_drop(connection);
     else if (connection->readable)
         connection_schedule(connection);
@@ -330,7 +330,6 @@ void connection_serve(struct connection *connection) {
 }
 
 void connection_wind_down(struct connection *connection) {
-    connection->input_ended |= connection->phase == PHASE_LINGERING;
     connection->readable = true;
     connection_schedule(connection);
 }

@@ -40,7 +40,7 @@ struct connection {
     /* pipeline.c's. */
     struct list calls;  /* the commands whose replies are not in `out` yet */
     struct list fenced; /* tasks from the first that waits for a mark, or a mark for a set */
-    size_t call_count, call_bytes, open_tasks, waiting_sets, open_marks;
+    size_t call_count, call_bytes, open_tasks, waiting_tasks, open_sets, open_marks;
 
     struct list in_worker, in_ready;
     struct event *on_input, *on_room, *on_deadline;

@@ -150,10 +150,11 @@ static void hash_key(struct task *task) {
     task->hash = hash_bytes(task->id.data, task->id.size, seed);
 }
 
-/* A mark voids the sets that start before it has reached Redis, and only those. */
+/* A mark voids any set that overlaps it, and must not overtake work that waits. */
 static bool must_be_fenced(const struct task *task) {
     const struct connection *connection = task->call->connection;
-    return (task->action->kind == TASK_MARK && connection->waiting_sets) ||
+    return (task->action->kind == TASK_MARK &&
+            (connection->open_sets || connection->waiting_tasks)) ||
            (task->action->kind == TASK_SET && connection->open_marks);
 }
 
@@ -171,7 +172,8 @@ static bool must_wait(const struct task *task) {
 
 static void take_place(struct task *task, bool started) {
     task->started = started;
-    task->call->connection->waiting_sets += !started && task->action->kind == TASK_SET;
+    task->call->connection->waiting_tasks += !started;
+    task->call->connection->open_sets += task->action->kind == TASK_SET;
     if (task->action->kind == TASK_MARK)
         task->call->connection->open_marks++;
     else
@@ -185,6 +187,7 @@ static void leave_place(struct task *task, struct list *due) {
     const struct task *first = NULL;
     list_remove(&task->in_key);
     connection->open_marks -= task->action->kind == TASK_MARK;
+    connection->open_sets -= task->action->kind == TASK_SET;
     for (struct list *link = bucket->next; link != bucket; link = link->next) {
         struct task *next = CONTAINER_OF(link, struct task, in_key);
         if (!same_key(next, task))
@@ -193,7 +196,7 @@ static void leave_place(struct task *task, struct list *due) {
             break;
         first = next;
         next->started = true;
-        connection->waiting_sets -= next->action->kind == TASK_SET;
+        connection->waiting_tasks--;
         list_append(due, &next->in_line);
     }
     while (!list_empty(&connection->fenced)) {

@@ -1,8 +1,10 @@
 #include "server/stream.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <openssl/err.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -38,6 +40,12 @@ ssize_t stream_write(struct stream *stream, const char *bytes, size_t size) {
     }
     ssize_t sent = send(stream->fd, bytes, size, MSG_NOSIGNAL);
     return sent >= 0 ? sent : errno == EAGAIN ? STREAM_NEEDS_ROOM : STREAM_FAILED;
+}
+
+bool stream_delivered(const struct stream *stream) {
+    int waiting = 0;
+    ioctl(stream->fd, SIOCOUTQNSD, &waiting); /* a Unix socket refuses, and holds nothing back */
+    return !waiting;
 }
 
 static void end_tls(struct stream *stream) {

@@ -3,6 +3,7 @@
 #define TIERCE_SERVER_STREAM_H
 
 #include <openssl/ssl.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 struct stream {
@@ -15,6 +16,9 @@ enum { STREAM_FAILED = -1, STREAM_NEEDS_INPUT = -2, STREAM_NEEDS_ROOM = -3 };
 
 ssize_t stream_read(struct stream *stream, char *bytes, size_t size);
 ssize_t stream_write(struct stream *stream, const char *bytes, size_t size);
+
+/* Whether the system has sent all that was written. */
+bool stream_delivered(const struct stream *stream);
 
 /* Tells the peer that nothing more will come. Later reads are not decrypted. */
 void stream_end(struct stream *stream);

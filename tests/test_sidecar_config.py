@@ -1,0 +1,114 @@
+"""Configs as people save them, and configs that are wrong."""
+
+import os
+
+import pytest
+from servers import Sidecar, free_port, tierce
+
+CONFIG = """\
+listen: [127.0.0.1:6380, unix:tierce.sock]
+origins:
+  main:
+    url: sqlite:café.db   # beside this file
+spaces:
+  order:détail:
+    id: int
+    query: |
+      SELECT status || ' à $${x}'
+      FROM orders WHERE id = :id
+    result: value
+    ttl: ${TTL}
+"""
+FORMS = {
+    "clean": str.encode,
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "blank lines": lambda text: ("\n---\n" + text.replace("\ns", "\n \n\ns") + "\n---\n").encode(),
+    "quotes": lambda text: text.replace("int", "'int'").replace("${TTL}", '"${TTL}"').encode(),
+    "quoted key": lambda text: text.replace("order:détail", '"order:d\\u00e9tail"').encode(),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_reads_the_same(shop, tmp_path, form):
+    shop.path.rename(tmp_path / "café.db")
+    sidecar = Sidecar(tmp_path, "", env={"TTL": "100s"})
+    sidecar.config_path.write_bytes(FORMS[form](CONFIG.replace("6380", str(sidecar.port))))
+    with sidecar:
+        client = sidecar.client()
+        assert client("GET", "order:détail:1").decode() == "new à ${x}"
+        assert 60 < client("TTL", "order:détail:1") <= 100
+
+
+def test_a_variable_is_text_and_never_yaml(start_sidecar):
+    secret = "a: [b] #'\"${c}"
+    sidecar = start_sidecar("password: ${SECRET}\nspaces: {a: }", env={"SECRET": secret})
+    assert sidecar.client()("AUTH", secret) == "OK"
+
+
+def test_anchors_and_defaults(start_sidecar):
+    config = "defaults: {ttl: 1h, jitter: off}\nspaces:\n  a: &short {ttl: 100s}\n  b: *short\n  c:"
+    client = start_sidecar(config).client()
+    client("MSET", "b:1", "v", "c:1", "v")
+    assert 70 < client("TTL", "b:1") <= 100 and 3570 < client("TTL", "c:1") <= 3600
+
+
+SPACE = "spaces:\n  a:\n"
+QUERY = "origins: {m: {url: 'sqlite:x'}}\n" + SPACE
+WRONG = [
+    ("", 1, "at least one space"),
+    ("- a\n", 1, "key: value"),
+    (SPACE + "lisen: 6380\n", 3, 'unknown key "lisen"'),
+    (SPACE + "    tll: 1m\n", 3, 'unknown key "tll"'),
+    (SPACE + "    ttl: 10\n", 3, "with its unit"),
+    (SPACE + "    ttl:\n", 3, "missing"),
+    (SPACE + "    ttl: 1m\n    ttl: 2m\n", 4, "already set on line 3"),
+    (SPACE + "\tttl: 1m\n", 3, "cannot start any token"),
+    (SPACE + "    fallback: []\n", 3, "put quotes around"),
+    (SPACE + '    fallback: "a\\0b"\n', 3, "NUL"),
+    (SPACE + "    fallback: caf\udce9\n", 3, "UTF-8"),
+    (SPACE + "    tags: [x]\n", 3, "with a query"),
+    (SPACE + "    query: SELECT :id\n", 3, "origins:"),
+    (SPACE + "    origin: m\n", 3, "no such name"),
+    (SPACE + "  a:b:\n", 3, "a:b"),
+    (SPACE + "  a b:\n", 3, "blank"),
+    (SPACE + "---\n" + SPACE, 4, "second document"),
+    (SPACE + "password: ${NOT_SET}\n", 3, "NOT_SET is not set"),
+    (SPACE + "password: ${A:-b}\n", 3, "${NAME}"),
+    (SPACE + "password: ''\n", 3, "empty"),
+    (SPACE + "password: !SECRET x\n", 3, "put quotes around"),
+    (SPACE + "redis: {url:redis://:SECRET@127.0.0.1}\n", 3, "unknown key"),
+    (SPACE + "redis: redis://:SECRET@127.0.0.1\n", 3, '"url:"'),
+    (SPACE + "redis:\n  timeout: 1s\n  url: http://:SECRET@127.0.0.1\n", 5, "URL"),
+    (SPACE + "redis:\n  url: redis://127.0.0.1:${PORT}\n  namespace: a b\n", 5, "namespace"),
+    (SPACE + "namespace: shop\n", 3, 'under "redis:"'),
+    (SPACE + "listen: redis://:SECRET@127.0.0.1:1\n", 3, "host:port"),
+    (SPACE + "listen:\n  - 6380\n  - 127.0.0.1:99999\n", 5, "65535"),
+    (SPACE + "listen: 0.0.0.0:${PORT}\n", 3, '"password:" is required'),
+    (SPACE + "admin:\n  listen: '[::]:${PORT}'\n", 4, '"token:" is required'),
+    (SPACE + "threads: 0\n", 3, "from 1 to"),
+    (SPACE + "memory: 256\n", 3, "with its unit"),
+    (SPACE + "tls:\n  key: k\n  cert: none.pem\n", 5, "No such file"),
+    (SPACE + "x: " + "[" * 100_000, 3, "nested too deeply"),
+    (SPACE + "origins:\n  m:\n    url: oracle://u:SECRET@127.0.0.1\n", 5, "sqlite:"),
+    (QUERY + "    query: SELECT :id\n", 4, '"id:"'),
+    (QUERY + "    id: integer\n", 4, "uuid"),
+    (QUERY + "    id: int\n    query: SELECT 1\n", 5, ":id"),
+    (QUERY + "    id: int\n    query: SELECT :id\n    tags: ['a{']\n", 6, "tags"),
+    (QUERY + "    id: int\n    query: SELECT :id\n    max_loads: 2\n", 6, "origin"),
+    (QUERY + "    id: int\n    query: SELECT :id\n    filter: {error_rate: 1%}\n", 6, "query"),
+]
+
+
+@pytest.mark.parametrize(("text", "line", "cause"), WRONG, ids=[row[0][-40:] for row in WRONG])
+def test_a_fault_is_reported_with_its_line(tmp_path, text, line, cause):
+    if "listen:" not in text and text.startswith(("spaces", "origins")):
+        text += "\nlisten: ${PORT}\n"
+    (tmp_path / "tierce.yaml").write_bytes(os.fsencode(text))
+    run = tierce("serve", cwd=tmp_path, env={"PORT": str(free_port())})
+    assert run.returncode == 1
+    assert run.stderr.splitlines()[-1].startswith(f"tierce: tierce.yaml:{line}: ")
+    assert cause in run.stderr
+    assert "SECRET" not in run.stderr
+    assert not (tmp_path / "tierce-state").exists()
