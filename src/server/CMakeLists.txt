@@ -1,4 +1,4 @@
-pkg_check_modules(SERVER_DEPS REQUIRED IMPORTED_TARGET yaml-0.1 jansson)
+pkg_check_modules(SERVER_DEPS REQUIRED IMPORTED_TARGET yaml-0.1 jansson libevent_extra)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(tierce-server STATIC ${sources})

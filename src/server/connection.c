@@ -10,6 +10,7 @@ enum {
         16 * 1024, /* what a client may send or leave unread before it has the password */
     STRANGER_SECONDS = 10,
     LINGER_SECONDS = 1,
+    KEPT_OUTPUT = 64 * 1024,
     OUTPUT_PER_TURN = 256 * 1024,
     INPUT_PER_TURN = 2 * WORKER_READ_SIZE
 };
@@ -63,7 +64,7 @@ static void on_event(int fd, short what, void *argument) {
     connection->awaits_room &= !(what & EV_WRITE);
     if (what & EV_TIMEOUT)
         connection_drop(connection);
-    connection_serve(connection);
+    connection_schedule(connection);
 }
 
 static void watch(struct connection *connection, struct event **event, short what, int seconds) {
@@ -243,22 +244,25 @@ static void transmit(struct connection *connection) {
 }
 
 static void borrow_output(struct connection *connection) {
-    if (connection->out.data)
-        return;
-    connection->out = connection->worker->output;
-    connection->worker->output = (struct buffer){0};
+    struct worker *worker = connection->worker;
+    if (!connection->out.data && worker->output_count)
+        connection->out = worker->outputs[--worker->output_count];
 }
 
 static void return_output(struct connection *connection) {
-    struct buffer *spare = &connection->worker->output;
+    struct worker *worker = connection->worker;
     if (unsent(connection) && connection->phase != PHASE_GONE) {
         trim(&connection->out, &connection->out_sent);
         return;
     }
-    if (spare->data || connection->out.failed || connection->out.capacity > 4 * OUTPUT_PER_TURN) {
+    /* Only the first may be large, so that a burst does not stay resident. */
+    size_t most = worker->output_count ? KEPT_OUTPUT : 4 * OUTPUT_PER_TURN;
+    if (worker->output_count == WORKER_ROUND || connection->out.failed ||
+        connection->out.capacity > most) {
         tierce__buffer_free(&connection->out);
     } else {
-        *spare = (struct buffer){connection->out.data, .capacity = connection->out.capacity};
+        worker->outputs[worker->output_count++] =
+            (struct buffer){connection->out.data, .capacity = connection->out.capacity};
         connection->out = (struct buffer){0};
     }
     connection->out_sent = 0;
@@ -301,11 +305,14 @@ static void keep_within_budget(struct worker *worker) {
     }
 }
 
-void connection_serve(struct connection *connection) {
+void connection_take_input(struct connection *connection) {
     borrow_output(connection);
     if (connection->call_count)
         pipeline_collect(connection);
-    bool more = connection->phase == PHASE_OPEN && read_and_execute(connection);
+    connection->has_more = connection->phase == PHASE_OPEN && read_and_execute(connection);
+}
+
+void connection_give_output(struct connection *connection) {
     if (connection->phase < PHASE_LINGERING)
         transmit(connection);
 
@@ -313,7 +320,8 @@ void connection_serve(struct connection *connection) {
         if (connection->authenticated)
             free_event(&connection->on_deadline);
         bool unread = connection->readable && !connection->input_ended;
-        if (!pipeline_full(connection) && (unread || (more && !connection->awaits_room)))
+        if (!pipeline_full(connection) &&
+            (unread || (connection->has_more && !connection->awaits_room)))
             connection_schedule(connection);
     } else {
         tierce__buffer_free(&connection->in);

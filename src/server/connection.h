@@ -27,6 +27,7 @@ struct connection {
     bool readable, hung_up; /* events are edge-triggered, so these remember them */
     bool input_ended;
     bool awaits_room;
+    bool has_more; /* whole requests may be left in `in` */
     bool resp3, authenticated;
     bool fetches; /* it has used TIERCE.FETCH */
     bool over_tcp;
@@ -52,8 +53,9 @@ struct connection {
 /* From the accepting thread. False without memory. */
 bool connection_hand_over(struct worker *worker, int fd, bool over_tcp);
 
-/* Takes a turn, and may free the connection. */
-void connection_serve(struct connection *connection);
+/* The two halves of a turn. The second may free the connection. */
+void connection_take_input(struct connection *connection);
+void connection_give_output(struct connection *connection);
 
 /* Reads what has arrived, answers it and closes. */
 void connection_wind_down(struct connection *connection);

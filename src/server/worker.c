@@ -9,7 +9,7 @@
 #include "server/connection.h"
 #include "server/pipeline.h"
 
-enum { STOP_SECONDS = 10, QUIET_SECONDS = 10 };
+enum { STOP_SECONDS = 10, QUIET_SECONDS = 10, ROUND_BYTES = 512 * 1024 };
 
 void worker_complain(struct worker *worker, const char *format, ...) {
     int64_t now = clock_now();
@@ -63,6 +63,24 @@ static void on_adopt(struct mail *mail) {
     sem_post(&worker->adopted);
 }
 
+/* Some reads and then their writes: the kernel's paths for each stay in the processor's caches. */
+static void serve_ready(struct worker *worker) {
+    struct list due;
+    list_take(&due, &worker->ready);
+    while (!list_empty(&due)) {
+        struct connection *round[WORKER_ROUND];
+        size_t count = 0;
+        for (size_t bytes = 0; count < WORKER_ROUND && bytes < ROUND_BYTES && !list_empty(&due);
+             count++) {
+            round[count] = CONTAINER_OF(list_pop(&due), struct connection, in_ready);
+            connection_take_input(round[count]);
+            bytes += round[count]->out.size;
+        }
+        for (size_t i = 0; i < count; i++)
+            connection_give_output(round[i]);
+    }
+}
+
 static void *run(void *argument) {
     struct worker *worker = argument;
     while (!worker->stopping || !list_empty(&worker->connections)) {
@@ -72,10 +90,7 @@ static void *run(void *argument) {
             worker->must_poll = false;
             tierce_poll(worker->queue);
         }
-        struct list turn;
-        list_take(&turn, &worker->ready);
-        for (struct list *link; (link = list_pop(&turn));)
-            connection_serve(CONTAINER_OF(link, struct connection, in_ready));
+        serve_ready(worker);
     }
     mailbox_post(&worker->server->mailbox, &worker->stopped, on_stopped);
     return NULL;
@@ -158,7 +173,8 @@ void worker_close(struct worker *worker) {
     mailbox_close(&worker->mailbox);
     sem_destroy(&worker->adopted);
     tierce_value_free(&worker->hit);
-    tierce__buffer_free(&worker->output);
+    while (worker->output_count)
+        tierce__buffer_free(&worker->outputs[--worker->output_count]);
     free(worker->input);
     free(worker->words);
     free(worker->by_key);

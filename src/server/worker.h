@@ -7,7 +7,7 @@
 
 #include "server/server.h"
 
-enum { WORKER_READ_SIZE = 64 * 1024, WORKER_KEY_BUCKETS = 4096 };
+enum { WORKER_READ_SIZE = 64 * 1024, WORKER_KEY_BUCKETS = 4096, WORKER_ROUND = 64 };
 
 struct worker {
     _Alignas(64) struct server *server;
@@ -20,13 +20,14 @@ struct worker {
 
     char *input; /* WORKER_READ_SIZE bytes */
     struct word *words;
-    struct buffer output;
+    struct buffer outputs[WORKER_ROUND];
+    size_t output_count;
     tierce_value hit;
     struct call *spare_call;
     struct task *spare_task;
 
     struct list connections;
-    struct list ready;     /* connections with work that no event will announce */
+    struct list ready;     /* connections that are due a turn */
     struct list *by_key;   /* open tasks, in order, by a hash of their connection and key */
     size_t buffered_bytes; /* what its connections hold */
     int64_t quiet_until;
