@@ -117,7 +117,9 @@ class Client:
             return [self.read() for _ in range(int(rest))]
         if kind == "%":
             return {self.read(): self.read() for _ in range(int(rest))}
-        return {"+": str, "-": ReplyError, ":": int, ",": float}[kind](rest.decode(errors="replace"))
+        return {"+": str, "-": ReplyError, ":": int, ",": float}[kind](
+            rest.decode(errors="replace")
+        )
 
     def info(self, *section):
         """INFO as a dict, with whole numbers as ints."""

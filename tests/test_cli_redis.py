@@ -21,7 +21,7 @@ def test_a_live_fleet_follows_ring_changes(shop, start_redis):
         keys, client = [order(n) for n in range(1, 60)], reader.client()
         client("MGET", *keys)
         shop.set_status(text)
-        assert writer.client()("TIERCE.INVALIDATE", "KEY", *keys) == "done"
+        assert writer.client()("TIERCE.INVALIDATE", "KEY", *keys) == b"done"
         wait_until(lambda: set(map(status, client("MGET", *keys))) == {text})
 
     code, shown = ring("show")
@@ -67,13 +67,17 @@ def test_check_names_a_wrong_certificate(start_redis, tmp_path):
     files = ["--tls-cert-file", own["cert"], "--tls-key-file", own["key"]]
     start_redis("--tls-port", port, "--tls-auth-clients", "no", *files)
     assert failures(tmp_path, url=f"rediss://localhost:{port}", tls_ca="own.crt") == ""
-    assert "certificate" in failures(tmp_path, url=f"rediss://localhost:{port}", tls_ca=other["cert"])
+    assert "certificate" in failures(
+        tmp_path, url=f"rediss://localhost:{port}", tls_ca=other["cert"]
+    )
     assert "certificate" in failures(tmp_path, url=f"rediss://127.0.0.1:{port}", tls_ca="own.crt")
 
 
 def test_check_names_a_wrong_master(redis_server, tmp_path):
     port = free_port()
-    (tmp_path / "sentinel.conf").write_text(f"sentinel monitor shop 127.0.0.1 {redis_server.port} 1\n")
+    (tmp_path / "sentinel.conf").write_text(
+        f"sentinel monitor shop 127.0.0.1 {redis_server.port} 1\n"
+    )
     command = [redis_server.command[0], "sentinel.conf", "--sentinel", "--port", port]
     sentinel = Server(tmp_path, [*command, "--bind", "127.0.0.1"], port)
     sentinel.READY = "+monitor"

@@ -5,9 +5,10 @@ import random
 import socket
 
 import pytest
-import redis
 from servers import encode, wait_until
 from shop import SPACES, order, status
+
+import redis
 
 
 def test_reads_go_through_each_level(shop, redis_server):
@@ -99,7 +100,9 @@ def test_set_and_ttl(shop, start_redis, shared):
     value = bytes(range(256)) * 1000
     assert client("SET", "report:a", value, "ex", 100) == "OK"
     assert client("SET", "report:b", "", "PX", 200_000) == "OK"
-    assert client("SETEX", "report:c", 300, "c") == client("PSETEX", "report:d", 400_000, "d") == "OK"
+    assert (
+        client("SETEX", "report:c", 300, "c") == client("PSETEX", "report:d", 400_000, "d") == "OK"
+    )
     assert client("MGET", *(f"report:{name}" for name in "abcde")) == [value, b"", b"c", b"d", None]
     for name, seconds in zip("abcd", (100, 200, 300, 400), strict=True):
         assert seconds - 30 < client("TTL", f"report:{name}") <= seconds
@@ -135,7 +138,7 @@ def test_invalidate(shop, redis_server, target, reloaded):
     client = shop.start(redis_server).client()
     client("MGET", *map(order, (1, 2, 11)))
     shop.set_status("paid")
-    assert client("TIERCE.INVALIDATE", *target) == "done"
+    assert client("TIERCE.INVALIDATE", *target) == b"done"
     assert [n for n in (1, 2, 11) if status(client("GET", order(n))) == "paid"] == reloaded
 
 
@@ -162,7 +165,7 @@ def test_one_caller_in_the_fleet_loads(shop, redis_server):
     assert near.read()[:2] == far.read()[:2] == [b"hit", b"v"]
     assert filler("TIERCE.FILL", "report:q", token, "VALUE", "again") == 0
     assert 60 < filler("TTL", "report:q") <= 90
-    assert filler("TIERCE.INVALIDATE", "TAG", "t") == "done"
+    assert filler("TIERCE.INVALIDATE", "TAG", "t") == b"done"
     assert filler("GET", "report:q") is None
 
 
@@ -180,7 +183,9 @@ def test_a_load_may_be_overtaken_aborted_or_find_nothing(shop):
 def test_a_forgotten_load_gives_up_its_permit(shop):
     client = shop.start(spaces={"report": {"max_loads": 1, "load_timeout": "300ms"}}).client()
     token = client("TIERCE.FETCH", "report:q")[1]
-    wait_until(lambda: isinstance(r := client("TIERCE.FETCH", "report:q"), list) and r[0] == b"load")
+    wait_until(
+        lambda: isinstance(r := client("TIERCE.FETCH", "report:q"), list) and r[0] == b"load"
+    )
     assert client("TIERCE.FILL", "report:q", token, "VALUE", "late") == 0
 
 
@@ -230,7 +235,7 @@ def test_a_clear_keeps_its_place_among_waiting_sets(shop, redis_server):
     client.socket.sendall(b"".join(encode(*words) for words in commands))
     wait_until(lambda: sidecar.info()["total_commands_processed"] > before + len(commands))
     release("v")
-    assert [client.read() for _ in commands][1:] == ["OK", "done", "OK", [None, b"kept"]]
+    assert [client.read() for _ in commands][1:] == ["OK", b"done", "OK", [None, b"kept"]]
 
 
 def test_a_write_runs_though_its_client_has_left(shop):
@@ -254,7 +259,7 @@ def test_a_random_pipeline_acts_as_if_in_order(shop, redis_server, seed):
         if rng.random() < 0.02:
             model.clear()
             commands.append(["TIERCE.INVALIDATE", "SPACE", "report"])
-            expected.append("done")
+            expected.append(b"done")
         values = [model.get(key) for key in keys]
         words, reply = {
             "GET": (keys[:1], values[0]),
@@ -284,7 +289,12 @@ def test_batches(shop, redis_server):
     assert client.pipeline([("MULTI",), batch[0], ("INCR", "n"), ("EXEC",), batch[1]])[2:] == [
         *("ERR", "EXECABORT", None)
     ]
-    assert client.pipeline([("EXEC",), ("MULTI",), ("MULTI",), ("EXEC",)]) == ["ERR", "OK", "ERR", []]
+    assert client.pipeline([("EXEC",), ("MULTI",), ("MULTI",), ("EXEC",)]) == [
+        "ERR",
+        "OK",
+        "ERR",
+        [],
+    ]
 
 
 def test_handshakes(shop):

@@ -40,9 +40,9 @@ def statuses_in_redis(shop, redis_server):
     [
         (["DEL", order("01")], 1, "paid new new"),
         (["SET", order(2), "v"], "NOTWRITABLE", "new paid new"),
-        (["TIERCE.INVALIDATE", "TAG", "customer:3"], "pending", "new new paid"),
-        (["TIERCE.INVALIDATE", "SPACE", "order:detail"], "pending", "paid paid paid"),
-        (["TIERCE.INVALIDATE", "MODULE", "order"], "pending", "paid paid paid"),
+        (["TIERCE.INVALIDATE", "TAG", "customer:3"], b"pending", "new new paid"),
+        (["TIERCE.INVALIDATE", "SPACE", "order:detail"], b"pending", "paid paid paid"),
+        (["TIERCE.INVALIDATE", "MODULE", "order"], b"pending", "paid paid paid"),
     ],
 )
 def test_an_acknowledged_invalidation_survives_a_kill(

@@ -18,7 +18,7 @@ static bool invalidate(struct client *client, const char *kind, const struct wor
         for (size_t i = first; i < end; i++)
             client_send(client, (const char *[]){"TIERCE.INVALIDATE", kind, NULL}, &names[i], 1);
         for (size_t i = first; i < end; i++) {
-            const redisReply *reply = client_expect(client, REDIS_REPLY_STATUS);
+            const redisReply *reply = client_expect(client, REDIS_REPLY_STRING);
             if (!client->reply)
                 return false;
             if (reply)
