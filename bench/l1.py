@@ -2,7 +2,7 @@
 
 Each contender is a process that is given the number of keys and a file of draws, a power
 of two of native 32-bit key numbers. It stores "order:<number>" for every number and prints
-"ready". For each line "THREADS FIRST READS" it then makes READS hits on each thread, from
+"ready". For each line "THREADS FIRST READS NAME" it makes READS hits on each thread, from
 draw FIRST on with the threads evenly apart, checks both ends of each value, and prints the
 seconds that took. All of them stay up, and take turns.
 """
@@ -24,22 +24,28 @@ HITS = str(BUILD / "bench-hits")
 TURN_SECONDS = 0.06
 MOST_BOOKKEEPING = 80
 
+OURS = ("tierce", "view", "batch")
 CONTENDERS: dict[str, Callable[[], list[str]]] = {
-    "tierce": lambda: [HITS, "get"],
-    "view": lambda: [HITS, "view"],
-    "batch": lambda: [HITS, "batch"],
+    **dict.fromkeys(OURS, lambda: [HITS, "contend"]),
     "quick_cache": lambda: peers.quick_cache("shared"),
     "quick_fixed": lambda: peers.quick_cache("fixed"),
-    "caffeine": peers.caffeine,
+    "caffeine": lambda: peers.caffeine(expiry=False),
+    "caffeine_ttl": lambda: peers.caffeine(expiry=True),
     "otter": peers.otter,
 }
 TARGETS = {"quick_cache": 2, "caffeine": 4, "otter": 4}
 LEGEND = """\
 tierce: tierce_get, with Redis.  view: tierce_view.  batch: tierce_get_many, 16 keys a call.
-quick_cache: Arc<[u8]> values.  quick_fixed: [u8; 100] values, for one size only."""
+quick_cache: Arc<[u8]> values.  quick_fixed: [u8; 100] values, for one size only.
+caffeine_ttl: with expireAfterWrite. No other peer checks for expiry."""
 
 Case = tuple[int, int]  # keys, threads
 Figures = dict[Case, dict[str, list[float]]]  # nanoseconds per hit per thread, in each round
+
+
+def answer_of(process: "subprocess.Popen[str]") -> str:
+    assert process.stdout
+    return process.stdout.readline() or sys.exit(f"a contender failed: {process.args!r}")
 
 
 class Contender:
@@ -47,15 +53,10 @@ class Contender:
         self.name, self.process, self.draws = name, process, draws
         self.position = 0
         self.reads = 10_000
-        self.answer()
-
-    def answer(self) -> str:
-        assert self.process.stdout
-        return self.process.stdout.readline() or sys.exit(f"{self.name} failed")
 
     def take_turn(self, threads: int) -> float:
-        print(threads, self.position, self.reads, file=self.process.stdin, flush=True)
-        seconds_per_hit = float(self.answer()) / self.reads
+        print(threads, self.position, self.reads, self.name, file=self.process.stdin, flush=True)
+        seconds_per_hit = float(answer_of(self.process)) / self.reads
         self.position = (self.position + self.reads) % self.draws
         self.reads = max(1, int(TURN_SECONDS / seconds_per_hit) // 16) * 16
         return seconds_per_hit * 1e9
@@ -68,7 +69,7 @@ class Contender:
             self.take_turn(1)
 
 
-def measure(commands: dict[str, list[str]], keys: int, options: argparse.Namespace) -> Figures:
+def measure(commands: dict[str, tuple[str, ...]], keys: int, options: argparse.Namespace) -> Figures:
     draws = 1 << min(22, max(16, (keys * 16).bit_length()))
     figures: Figures = {}
     with ExitStack() as stack:
@@ -76,12 +77,14 @@ def measure(commands: dict[str, list[str]], keys: int, options: argparse.Namespa
         subprocess.run([HITS, "draw", str(keys), str(draws)], stdout=file, check=True)
         pipe = subprocess.PIPE
         processes = {
-            name: stack.enter_context(
+            command: stack.enter_context(
                 subprocess.Popen([*command, str(keys), file.name], stdin=pipe, stdout=pipe, text=True)
             )
-            for name, command in commands.items()
+            for command in set(commands.values())
         }
-        contenders = [Contender(name, process, draws) for name, process in processes.items()]
+        for process in processes.values():
+            answer_of(process)
+        contenders = [Contender(name, processes[commands[name]], draws) for name in commands]
         for contender in contenders:
             contender.warm_up()
         for threads in options.threads:
@@ -111,7 +114,7 @@ def print_summary(figures: Figures, names: list[str]) -> None:
     print(f"{'geometric mean':18}" + "".join(f"{means[name]:8.1f}     " for name in names))
     print(f"\n{LEGEND}\n")
     for name in names:
-        if "tierce" in means and name not in ("tierce", "view", "batch"):
+        if "tierce" in means and name not in OURS:
             times = means[name] / means["tierce"]
             goal = TARGETS.get(name)
             target = f" (target {goal}: {verdict(times >= goal)})" if goal else ""
@@ -149,7 +152,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.rounds < 2:
         parser.error("a spread needs 2 rounds or more")
-    commands = {name: CONTENDERS[name]() for name in options.only or CONTENDERS}
+    commands = {name: tuple(CONTENDERS[name]()) for name in options.only or CONTENDERS}
 
     print("Nanoseconds per hit per thread: the median, and half the interquartile range\n")
     print(f"{'keys':>10}{'threads':>8}" + "".join(f"{name:>13}" for name in commands))

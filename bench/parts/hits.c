@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lab/lab.h"
+#include "redis/record.h"
 #include "support/bench.h"
 #include "tierce.h"
 
@@ -11,6 +12,8 @@
 #define BATCH 16
 #define FILL_BATCH 512
 #define HOUR_MS 3600000
+#define KEY_PREFIX "tierce:bench:"
+#define MODEL_KEY KEY_PREFIX "model"
 
 /* Keys lie in the order in which they are read, as they would in requests. */
 struct request {
@@ -36,12 +39,16 @@ static struct request request_for(size_t number) {
     return request;
 }
 
+static struct bytes value_for(char value[VALUE_SIZE], const char *id, size_t id_len) {
+    memset(value, id[id_len - 1], VALUE_SIZE);
+    value[0] = id[id_len - 2];
+    return (struct bytes){value, VALUE_SIZE};
+}
+
 static int load(tierce_load *job, const char *id, size_t id_len, void *user) {
     (void)user;
     char value[VALUE_SIZE];
-    memset(value, id[id_len - 1], sizeof value);
-    value[0] = id[id_len - 2];
-    return tierce_load_value(job, value, sizeof value);
+    return tierce_load_value(job, value_for(value, id, id_len).data, VALUE_SIZE);
 }
 
 static inline void check_hit(const tierce_value *value, const struct request *request) {
@@ -95,7 +102,34 @@ static void read_in_batches(size_t thread, void *user) {
         tierce_value_free(&values[i]);
 }
 
-static void fill(tierce_space *space, size_t keys) {
+static void put_records(redisContext *redis, struct record record, const tierce_id *ids,
+                        size_t count) {
+    struct buffer bytes = {0};
+    for (size_t i = 0; i < count; i++) {
+        char key[64], value[VALUE_SIZE];
+        size_t key_size = (size_t)snprintf(key, sizeof key, KEY_PREFIX "%s", ids[i].data);
+        record.value = value_for(value, ids[i].data, ids[i].size);
+        bytes.size = 0;
+        tierce__record_write(&bytes, (struct bytes){key, key_size}, &record);
+        redisAppendCommand(redis, "SET %s %b", key, bytes.data, bytes.size);
+    }
+    for (void *reply; count--; freeReplyObject(reply))
+        if (redisGetReply(redis, &reply) != REDIS_OK)
+            bench_fail("Redis: %s", redis->errstr);
+    tierce__buffer_free(&bytes);
+}
+
+/* L1 fills from L2. The records there are patterned on one that the cache wrote, since
+ * millions of leases would take longer than the benchmark. */
+static void fill(tierce_space *space, const struct lab_redis *server, size_t keys) {
+    check(tierce_set(space, "model", strlen("model"), "", 0, NULL));
+    redisContext *redis = lab_redis_connect(server);
+    redisReply *model = redis ? redisCommand(redis, "GET " MODEL_KEY) : NULL;
+    struct record record;
+    if (!model || !tierce__record_read(&record, (struct bytes){MODEL_KEY, strlen(MODEL_KEY)},
+                                       (struct bytes){model->str, model->len}))
+        bench_fail("the cache wrote no record");
+
     struct request requests[FILL_BATCH];
     tierce_id ids[FILL_BATCH];
     tierce_value values[FILL_BATCH] = {0};
@@ -106,8 +140,11 @@ static void fill(tierce_space *space, size_t keys) {
             requests[i] = request_for(first + i);
             ids[i] = (tierce_id){requests[i].id, requests[i].size};
         }
+        put_records(redis, record, ids, count);
         check(tierce_get_many(space, ids, count, values, results));
     }
+    freeReplyObject(model);
+    redisFree(redis);
     for (size_t i = 0; i < FILL_BATCH; i++)
         tierce_value_free(&values[i]);
 }
@@ -132,7 +169,7 @@ static bool is_confirmed(void *cache) {
     return stats.redis_up;
 }
 
-static void contend(void (*read)(size_t thread, void *user), size_t keys, const char *draws) {
+static void contend(size_t keys, const char *draws) {
     struct lab_redis *redis = lab_redis_open(NULL);
     if (!redis)
         bench_fail("%s", tierce_error());
@@ -146,7 +183,7 @@ static void contend(void (*read)(size_t thread, void *user), size_t keys, const 
                                                  .ttl_ms = HOUR_MS, .l1_ttl_ms = HOUR_MS)));
     if (!lab_wait(is_confirmed, cache, 10000))
         bench_fail("the cache did not reach Redis");
-    fill(turn.space, keys);
+    fill(turn.space, redis, keys);
     turn.requests = read_requests(draws, &turn.count);
 
     char line[128], *next;
@@ -154,6 +191,9 @@ static void contend(void (*read)(size_t thread, void *user), size_t keys, const 
         turn.threads = strtoul(line, &next, 10);
         turn.first = strtoul(next, &next, 10);
         turn.reads = strtoul(next, &next, 10);
+        void (*read)(size_t thread, void *user) = strstr(next, "view")    ? read_with_view
+                                                  : strstr(next, "batch") ? read_in_batches
+                                                                          : read_with_get;
         printf("%.9f\n", bench_threads(turn.threads, read, &turn));
     }
     free((void *)turn.requests);
@@ -199,12 +239,8 @@ int main(int argc, char **argv) {
         weigh(keys);
     else if (argc == 4 && strcmp(job, "draw") == 0)
         draw(keys, strtoul(argv[3], NULL, 10));
-    else if (argc == 4 && strcmp(job, "get") == 0)
-        contend(read_with_get, keys, argv[3]);
-    else if (argc == 4 && strcmp(job, "view") == 0)
-        contend(read_with_view, keys, argv[3]);
-    else if (argc == 4 && strcmp(job, "batch") == 0)
-        contend(read_in_batches, keys, argv[3]);
+    else if (argc == 4 && strcmp(job, "contend") == 0)
+        contend(keys, argv[3]);
     else
         bench_fail("this is a part of `./dev bench l1`");
     return 0;

@@ -29,7 +29,7 @@ def quick_cache(values: str) -> list[str]:
     return ["env", huge_pages, str(folder / "target/release/hits"), values]
 
 
-def caffeine() -> list[str]:
+def caffeine(expiry: bool) -> list[str]:
     folder = copy_sources("caffeine")
     jar = folder / f"caffeine-{CAFFEINE_VERSION}.jar"
     if not jar.exists():
@@ -37,7 +37,7 @@ def caffeine() -> list[str]:
         run(folder, "mvn", "-q", "-B", "dependency:copy", artifact, "-DoutputDirectory=.")
     run(folder, "javac", "-cp", str(jar), "Hits.java")
     settings = ["-Xms3g", "-Xmx3g", "-XX:+UseParallelGC", "-XX:+UseTransparentHugePages"]
-    return ["java", *settings, "-cp", f"{jar}:{folder}", "Hits"]
+    return ["java", *settings, "-cp", f"{jar}:{folder}", "Hits", str(expiry)]
 
 
 def otter() -> list[str]:

@@ -14,7 +14,11 @@
 #define FLATTEN __attribute__((flatten))
 #define APART __attribute__((noinline))
 
-enum { GROUP = 32 /* ids of a batch whose cache misses overlap */, CHUNK = 16 };
+enum {
+    GROUP = 32, /* ids of a batch whose cache misses overlap */
+    CHUNK = 16,
+    MOST_CHUNKS = 12
+};
 
 /* Never early, since the coarse clock lags by less than the slack. */
 INLINE int64_t coarse_now_ms(const tierce_space *space) {
@@ -63,13 +67,13 @@ static int pin(tierce_space *space, const char *id, size_t id_len, struct key *k
     if (!lane && !(lane = tierce__lane_open(space)))
         return TIERCE_MISS;
     int64_t now_ms = coarse_now_ms(space);
-    if (sampler_is_due(&lane->sampler, now_ms))
-        tierce__sample(lane, key, now_ms);
-    else
-        sampler_pass(&lane->sampler);
+    if (sampler_is_due(&lane->sampler, lane_hits(lane), now_ms))
+        tierce__sample(space, lane, key, now_ms);
     const struct entry *entry = core_pin_fresh(space, lane->reader, key, now_ms);
-    if (!entry)
+    if (!entry) {
+        sampler_note_miss(&lane->sampler);
         return TIERCE_MISS;
+    }
     count_hit(lane, entry);
     if (entry->absent)
         lane_count(&lane->absent);
@@ -126,47 +130,58 @@ APART static int view_long(tierce_space *space, const char *id, size_t id_len, t
 
 /* ---- The short way ---- */
 
-/* Unlike memcpy's, these loads do not wait for the size, which comes with a cache miss. */
+typedef signed char chunk __attribute__((vector_size(CHUNK)));
+
+/* The size arrives with a cache miss, and a store whose address depends on it holds up the
+ * caller's next loads. So a short value goes in whole chunks, the last with zeros after its end.
+ * That reads a little past the entry, but inside the arena, and what it finds is masked. */
 INLINE void copy_value(char *to, const char *from, size_t size) {
-    if (size - CHUNK > (size_t)11 * CHUNK) {
+    static const signed char masks[2 * CHUNK] = {-1, -1, -1, -1, -1, -1, -1, -1,
+                                                 -1, -1, -1, -1, -1, -1, -1, -1};
+    if (UNLIKELY(size >= (size_t)MOST_CHUNKS * CHUNK)) {
+        to[size] = '\0';
         memcpy(to, from, size);
-    } else {
-#pragma GCC unroll 11
-        for (size_t at = 0; at < (size_t)11 * CHUNK; at += CHUNK) {
-            memcpy(to + at, from + at, CHUNK);
-            if (size <= at + (size_t)2 * CHUNK)
-                break;
-        }
-        memcpy(to + size - CHUNK, from + size - CHUNK, CHUNK);
+        return;
     }
-    to[size] = '\0';
+    size_t at = 0;
+#pragma GCC unroll 12
+    for (; at < (size_t)(MOST_CHUNKS - 1) * CHUNK; at += CHUNK) {
+        if (size < at + CHUNK)
+            break;
+        memcpy(to + at, from + at, CHUNK);
+    }
+    chunk last = ~(chunk){0}, mask;
+    memcpy(&last, from + at, SANITIZED ? size % CHUNK : CHUNK);
+    memcpy(&mask, masks + CHUNK - size % CHUNK, CHUNK);
+    last &= mask;
+    memcpy(to + at, &last, CHUNK);
 }
 
-/* The caller ends the glance, whatever this returns. */
-INLINE const struct entry *glance(const tierce_space *space, struct lane *lane, size_t slot,
-                                  const struct bucket *home, const struct key *key,
-                                  struct gate gate) {
-    if (UNLIKELY(!gate.open || sampler_is_due(&lane->sampler, gate.now_ms)))
+/* The caller clears the pin, whatever this returns. */
+INLINE const struct entry *find_fresh(const tierce_space *space, struct lane *lane, size_t depth,
+                                      const struct bucket *home, const struct key *key,
+                                      struct gate gate) {
+    if (UNLIKELY(!gate.open) ||
+        UNLIKELY(sampler_is_due(&lane->sampler, lane_hits(lane), gate.now_ms)))
         return NULL;
-    const struct entry *entry = reader_glance(lane->reader, slot, home, key);
+    const struct entry *entry = reader_find(lane->reader, depth, home, key, true);
     return UNLIKELY(!entry || !core_is_fresh(space, entry, gate)) ? NULL : entry;
 }
 
 INLINE bool copy_short(const tierce_space *space, struct lane *lane, const struct bucket *home,
                        const struct key *key, struct gate gate, tierce_value *value) {
     struct reader *reader = lane->reader;
-    const struct entry *entry = glance(space, lane, READER_BRIEF, home, key, gate);
-    if (UNLIKELY(!entry || entry->value_size >= value->capacity)) {
-        reader_end_glance(reader, READER_BRIEF);
+    const struct entry *entry = find_fresh(space, lane, READER_BRIEF, home, key, gate);
+    if (UNLIKELY(!entry || (entry->value_size | (CHUNK - 1)) >= value->capacity)) {
+        reader_clear(reader, READER_BRIEF);
         return false;
     }
     size_t size = entry->value_size;
     char *to = value->data;
     describe(value, entry, entry->life, gate.now_ms);
-    sampler_pass(&lane->sampler);
     count_hit(lane, entry);
     copy_value(to, entry->bytes + key->id_len, size);
-    reader_end_glance(reader, READER_BRIEF);
+    reader_clear(reader, READER_BRIEF);
     return true;
 }
 
@@ -176,19 +191,18 @@ INLINE bool view_short(const tierce_space *space, struct lane *lane, const struc
     unsigned depth = reader->depth;
     if (UNLIKELY(depth == READER_DEPTH))
         return false;
-    const struct entry *entry = glance(space, lane, depth, home, key, gate);
-    if (!UNLIKELY(!entry)) {
+    const struct entry *entry = find_fresh(space, lane, depth, home, key, gate);
+    if (LIKELY(entry)) {
         tierce_value lent;
         lent.data = (char *)entry->bytes + key->id_len;
         lent.capacity = 0;
         describe(&lent, entry, entry->life, gate.now_ms);
-        sampler_pass(&lane->sampler);
         count_hit(lane, entry);
         reader->depth = depth + 1;
         viewer(&lent, user);
         reader->depth = depth;
     }
-    reader_end_glance(reader, depth);
+    reader_clear(reader, depth);
     return entry;
 }
 
@@ -214,10 +228,10 @@ INLINE bool read_one_class(const tierce_space *space, const char *id, size_t id_
 
 INLINE bool read_short(const tierce_space *space, const char *id, size_t id_len,
                        struct destination to) {
-    if (UNLIKELY(!space || !id || (!to.value && !to.viewer)))
+    if (UNLIKELY(!space) || UNLIKELY(!id) || UNLIKELY(!to.value && !to.viewer))
         return false;
     /* NOLINTBEGIN(bugprone-branch-clone): each copy is compiled for its lengths. */
-    if (id_len > 8 && id_len <= 16)
+    if (LIKELY(id_len > 8 && id_len <= 16))
         return read_one_class(space, id, id_len, to);
     if (id_len >= 4 && id_len <= 8)
         return read_one_class(space, id, id_len, to);
@@ -227,20 +241,20 @@ INLINE bool read_short(const tierce_space *space, const char *id, size_t id_len,
 
 FLATTEN int tierce__hit(tierce_space *space, const char *id, size_t id_len, tierce_value *value,
                         struct key *key) {
-    if (read_short(space, id, id_len, (struct destination){.value = value}))
+    if (LIKELY(read_short(space, id, id_len, (struct destination){.value = value})))
         return TIERCE_OK;
     return hit_long(space, id, id_len, value, key);
 }
 
 FLATTEN int tierce_get(tierce_space *space, const char *id, size_t id_len, tierce_value *value) {
-    if (read_short(space, id, id_len, (struct destination){.value = value}))
+    if (LIKELY(read_short(space, id, id_len, (struct destination){.value = value})))
         return TIERCE_OK;
     return get_long(space, id, id_len, value);
 }
 
 FLATTEN int tierce_view(tierce_space *space, const char *id, size_t id_len, tierce_viewer viewer,
                         void *user) {
-    if (read_short(space, id, id_len, (struct destination){.viewer = viewer, .user = user}))
+    if (LIKELY(read_short(space, id, id_len, (struct destination){.viewer = viewer, .user = user})))
         return TIERCE_OK;
     return view_long(space, id, id_len, viewer, user);
 }

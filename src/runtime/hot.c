@@ -37,14 +37,15 @@ void tierce__hot_keys_free(struct hot_keys *hot_keys) {
 }
 
 /* A read never waits for the lock. Its weight then goes to the thread's next sample. */
-void tierce__sample(struct lane *lane, const struct key *key, int64_t now_ms) {
-    struct sampler *sampler = &lane->sampler;
-    sampler->owed += tierce__sampler_take(sampler, now_ms);
-    if (!lane->hot_keys || pthread_mutex_trylock(&lane->hot_keys->lock))
+void tierce__sample(const tierce_space *space, struct lane *lane, const struct key *key,
+                    int64_t now_ms) {
+    struct hot_keys *hot_keys = atomic_load(&space->lanes)->hot_keys;
+    lane->owed += tierce__sampler_take(&lane->sampler, lane_hits(lane), now_ms);
+    if (!hot_keys || pthread_mutex_trylock(&hot_keys->lock))
         return;
-    tierce__hot_count(lane->hot_keys->hot, key, sampler->owed, now_ms);
-    pthread_mutex_unlock(&lane->hot_keys->lock);
-    sampler->owed = 0;
+    tierce__hot_count(hot_keys->hot, key, lane->owed, now_ms);
+    pthread_mutex_unlock(&hot_keys->lock);
+    lane->owed = 0;
 }
 
 int tierce_hot_keys(tierce_space *space, size_t most, tierce_hot_visitor visit, void *user) {

@@ -93,7 +93,8 @@ static struct lanes *lanes_with_room(tierce_space *space, size_t number) {
         lanes->hot_keys = tierce__hot_keys_new(cache_of(space));
     lanes->count = count;
     lanes->shorter = old;
-    return space->lanes = lanes;
+    atomic_store(&space->lanes, lanes);
+    return lanes;
 }
 
 /* A thread's lanes in one cache share a reader. */
@@ -116,8 +117,7 @@ static struct lane *add_lane(tierce_space *space, size_t number) {
         free(lane);
         return NULL;
     }
-    *lane = (struct lane){
-        .reader = reader, .sampler.random = (uint64_t)number << 40, .hot_keys = lanes->hot_keys};
+    *lane = (struct lane){.reader = reader, .sampler.random = (uint64_t)number << 40};
     space->core->other_bytes += sizeof *lane;
     return lanes->of[number] = lane;
 }

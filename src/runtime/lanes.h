@@ -11,14 +11,14 @@ struct lane {
     _Alignas(CACHE_LINE) struct reader *reader;
     _Atomic uint64_t hits, absent;
     struct sampler sampler;
-    struct hot_keys *hot_keys; /* the space's; NULL if there was no room for them */
+    uint32_t owed; /* reads that were sampled, but not yet counted */
 };
 
 /* A space's lanes, by thread number. A longer array replaces it, and keeps it until the end. */
 struct lanes {
     size_t count;
     struct lanes *shorter;
-    struct hot_keys *hot_keys;
+    struct hot_keys *hot_keys; /* NULL if there was no room for them */
     struct lane *of[];
 };
 
@@ -38,12 +38,17 @@ static inline void lane_count(_Atomic uint64_t *counter) {
     atomic_store_explicit(counter, count + 1, memory_order_relaxed);
 }
 
+static inline uint64_t lane_hits(const struct lane *lane) {
+    return atomic_load_explicit(&lane->hits, memory_order_relaxed);
+}
+
 /* Outside a step. NULL if memory is short: the thread's reads then take the lock. */
 struct lane *tierce__lane_open(tierce_space *space);
 
 /* hot.c. The first two run inside a step. */
 struct hot_keys *tierce__hot_keys_new(tierce *cache);
 void tierce__hot_keys_free(struct hot_keys *hot_keys);
-void tierce__sample(struct lane *lane, const struct key *key, int64_t now_ms);
+void tierce__sample(const tierce_space *space, struct lane *lane, const struct key *key,
+                    int64_t now_ms);
 
 #endif

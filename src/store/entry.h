@@ -11,9 +11,8 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "store/compiler.h"
 #include "store/store.h"
-
-#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 #define ENTRY_MOST_HITS 3
 #define ENTRY_COARSE_LIFE_SHIFT 4 /* a life of over 49 days is kept in units of 16 ms */
@@ -33,7 +32,7 @@ struct entry {
             uint16_t id_len : 14, absent : 1, coarse_life : 1;
             uint16_t space;
         };
-        uint32_t label; /* see plain_label */
+        uint32_t label;
     };
     uint32_t life;
     uint32_t look_at_low;
@@ -79,13 +78,14 @@ static inline bool entry_has_key(const struct entry *entry, const struct key *ke
            same_bytes(entry->bytes, key->id, key->id_len);
 }
 
-/* One comparison with this finds the key's space and length, a row, and an exact life. */
-static inline uint32_t plain_label(const struct key *key) {
+/* The key's, and a row with an exact life: one comparison of the label covers all but the id. */
+static inline bool entry_is_plainly(const struct entry *entry, const struct key *key) {
 #if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
-    return (uint32_t)key->space << 16 | key->id_len;
+    uint32_t label = (uint32_t)key->space << 16 | key->id_len;
 #else
-    return (uint32_t)key->id_len << 18 | key->space;
+    uint32_t label = (uint32_t)key->id_len << 18 | key->space;
 #endif
+    return entry->label == label && same_bytes(entry->bytes, key->id, key->id_len);
 }
 
 static inline int64_t entry_look_at(const struct entry *entry) {

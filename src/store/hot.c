@@ -9,8 +9,9 @@
 
 #include "base/hash.h"
 
-#define STAGE_MS 500
+#define STAGE_MS 1000
 #define STAGE_SAMPLES 16384 /* more than these in a stage double the interval */
+#define STEADY_SAMPLES 8192
 
 #define WAYS 8
 #define FADE_MS 10000.0 /* a count falls to 1/e in this time */
@@ -19,19 +20,19 @@
 #define LEAST_COUNT 0.1F
 #define MALLOC_OVERHEAD 24
 
-uint32_t tierce__sampler_take(struct sampler *sampler, int64_t now) {
-    uint32_t reads = !sampler->skip && sampler->interval ? sampler->interval : 1;
+uint32_t tierce__sampler_take(struct sampler *sampler, uint64_t hits, int64_t now) {
+    uint32_t reads = hits == sampler->due && sampler->interval ? sampler->interval : 1;
     bool stage_is_over = now >= sampler->stage_ends;
     if (stage_is_over || ++sampler->samples == STAGE_SAMPLES) {
         uint64_t stage_reads = (uint64_t)sampler->samples * sampler->interval;
         uint64_t stages = 1 + (uint64_t)(now - sampler->stage_ends + STAGE_MS / 2) / STAGE_MS;
-        sampler->interval = stage_is_over ? (uint32_t)(1 + stage_reads / STAGE_SAMPLES / stages)
+        sampler->interval = stage_is_over ? (uint32_t)(1 + stage_reads / STEADY_SAMPLES / stages)
                                           : sampler->interval * 2;
         sampler->samples = 0;
         sampler->stage_ends = now + STAGE_MS;
     }
     /* Random gaps, so that a cycle of keys cannot fall in step with them. */
-    sampler->skip = (uint32_t)(random_next(&sampler->random) % (2 * sampler->interval - 1));
+    sampler->due = hits + 1 + random_next(&sampler->random) % (2 * sampler->interval - 1);
     return reads;
 }
 

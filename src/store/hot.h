@@ -6,27 +6,28 @@
 #include "store/store.h"
 
 /* One thread's choice of reads. It takes all of them while they are few, and then an ever
- * smaller share, so that its cost in a second is bounded. Start from {0}. */
+ * smaller share, so that its cost in a second is bounded. It goes by the owner's count of
+ * hits, so a hit has nothing more to count. Start from {0}. */
 struct sampler {
     int64_t stage_ends;
-    uint32_t skip;     /* reads to pass over before the next sample */
-    uint32_t interval; /* the mean of skip + 1 */
+    uint64_t due;      /* the count of hits at the next sample */
+    uint32_t interval; /* the mean number of reads from one sample to the next */
     uint32_t samples;  /* in this stage */
-    uint32_t owed;     /* the owner's: reads taken, but not yet counted */
     uint64_t random;
 };
 
-/* Each read is then either taken or passed. */
-static inline bool sampler_is_due(const struct sampler *sampler, int64_t now) {
-    return !sampler->skip || now >= sampler->stage_ends;
-}
-
-static inline void sampler_pass(struct sampler *sampler) {
-    sampler->skip--;
+/* Asked before each read. If so, that read must be taken. */
+static inline bool sampler_is_due(const struct sampler *sampler, uint64_t hits, int64_t now) {
+    return hits == sampler->due || now >= sampler->stage_ends;
 }
 
 /* Returns the number of reads that this one stands for. */
-uint32_t tierce__sampler_take(struct sampler *sampler, int64_t now);
+uint32_t tierce__sampler_take(struct sampler *sampler, uint64_t hits, int64_t now);
+
+/* After each read that does not add to the hits. */
+static inline void sampler_note_miss(struct sampler *sampler) {
+    sampler->due--;
+}
 
 #define HOT_LEAST_BYTES 1024
 

@@ -8,7 +8,7 @@
 #include "store/table.h"
 
 #define READER_DEPTH 4
-#define READER_BRIEF READER_DEPTH /* one more pin, for a glance during which nothing else reads */
+#define READER_BRIEF READER_DEPTH /* one more pin, for a moment in which nothing else reads */
 #define READER_PINS (READER_DEPTH + 1)
 
 /* One for each thread. */
@@ -39,70 +39,53 @@ static inline bool reader_hold(struct reader *reader, size_t depth, const struct
     return atomic_load_explicit(slot, memory_order_acquire) == ref;
 }
 
-/* The lines after an entry's first are asked for before its size is known. */
-static inline void reader_prefetch_entry(const struct entry *entry) {
-    const char *start = (const char *)&entry->value_size;
-    __builtin_prefetch(start);
-    __builtin_prefetch(start + CACHE_LINE);
-    __builtin_prefetch(start + (size_t)2 * CACHE_LINE);
-    __builtin_prefetch(start + (size_t)5 * CACHE_LINE / 2);
+/* Leaves the key's entry in the pin at `depth`, which the caller clears whatever this returns.
+ * `plain` passes over entries without the plain label, and saves a few instructions. */
+static inline const struct entry *reader_find(struct reader *reader, size_t depth,
+                                              const struct bucket *bucket, const struct key *key,
+                                              bool plain) {
+    unsigned tag = table_tag(key->hash), slots = bucket_matches(bucket, tag);
+    for (;;) {
+        while (UNLIKELY(!slots)) {
+            if (!(bucket = table_next(reader->index, bucket)))
+                return NULL;
+            slots = bucket_matches(bucket, tag);
+        }
+        const _Atomic uint32_t *slot = bucket->refs + (unsigned)__builtin_ctz(slots);
+        uint32_t ref = atomic_load_explicit(slot, memory_order_relaxed);
+        const struct entry *entry = arena_at(reader->entries, ref);
+        if (UNLIKELY(!reader_hold(reader, depth, entry, slot, ref)))
+            continue; /* replaced just now: take its successor */
+        if (LIKELY(ref) && LIKELY(plain ? entry_is_plainly(entry, key) : entry_has_key(entry, key)))
+            return entry;
+        slots &= slots - 1;
+    }
+}
+
+static inline void reader_clear(struct reader *reader, size_t depth) {
+    atomic_store_explicit(&reader->pins[depth], NULL, memory_order_release);
 }
 
 /* The key's entry, valid until the matching unpin. NULL, with nothing to unpin, if it
- * is not there, if it is just being moved, or if READER_DEPTH pins are held. */
+ * is not there, if the table is just resizing, or if READER_DEPTH pins are held. */
 static inline const struct entry *tierce__reader_pin(struct reader *reader, const struct key *key) {
-    const struct table_index *index = reader->index;
     if (reader->depth == READER_DEPTH)
         return NULL;
-    const struct bucket *bucket = table_home(index, key->hash);
-    do {
-        unsigned slots = bucket_matches(bucket, table_tag(key->hash));
-        while (slots) {
-            const _Atomic uint32_t *slot = &bucket->refs[__builtin_ctz(slots)];
-            uint32_t ref = atomic_load_explicit(slot, memory_order_relaxed);
-            const struct entry *entry = arena_at(index->entries, ref);
-            reader_prefetch_entry(entry);
-            if (!reader_hold(reader, reader->depth, entry, slot, ref))
-                continue; /* replaced just now: take its successor */
-            if (ref && entry_has_key(entry, key)) {
-                reader->depth++;
-                return entry;
-            }
-            slots &= slots - 1;
-        }
-    } while ((bucket = table_next(index, bucket)));
-    atomic_store_explicit(&reader->pins[reader->depth], NULL, memory_order_release);
-    return NULL;
+    const struct entry *entry =
+        reader_find(reader, reader->depth, table_home(reader->index, key->hash), key, false);
+    if (entry)
+        reader->depth++;
+    else
+        reader_clear(reader, reader->depth);
+    return entry;
 }
 
 /* Gives up the newest pin. */
 static inline void tierce__reader_unpin(struct reader *reader) {
-    atomic_store_explicit(&reader->pins[--reader->depth], NULL, memory_order_release);
+    reader_clear(reader, --reader->depth);
 }
 
-/* The short way to most entries, in straight-line code: it tries only the first likely slot,
- * and finds only an entry with the plain label. It uses the pin at `depth`, which
- * reader_end_glance must clear whatever this returns. */
-static inline const struct entry *reader_glance(struct reader *reader, size_t depth,
-                                                const struct bucket *home, const struct key *key) {
-    unsigned slots = bucket_matches(home, table_tag(key->hash));
-    if (UNLIKELY(!slots))
-        return NULL;
-    const _Atomic uint32_t *slot = home->refs + (unsigned)__builtin_ctz(slots);
-    uint32_t ref = atomic_load_explicit(slot, memory_order_relaxed);
-    const struct entry *entry = arena_at(reader->entries, ref);
-    if (UNLIKELY(!reader_hold(reader, depth, entry, slot, ref) || !ref ||
-                 entry->label != plain_label(key) ||
-                 !same_bytes(entry->bytes, key->id, key->id_len)))
-        return NULL;
-    return entry;
-}
-
-static inline void reader_end_glance(struct reader *reader, size_t depth) {
-    atomic_store_explicit(&reader->pins[depth], NULL, memory_order_release);
-}
-
-/* Starts to fetch the entry that a glance would try. */
+/* Starts to fetch the entry that reader_find would try first, as far as a short value goes. */
 static inline void reader_prefetch_likely(const struct table_index *index,
                                           const struct bucket *home, uint64_t hash) {
     unsigned slots = bucket_matches(home, table_tag(hash));
@@ -111,7 +94,11 @@ static inline void reader_prefetch_likely(const struct table_index *index,
         return;
     }
     uint32_t ref = atomic_load_explicit(&home->refs[__builtin_ctz(slots)], memory_order_relaxed);
-    reader_prefetch_entry(arena_at(index->entries, ref));
+    const char *start = (char *)arena_at(index->entries, ref) + offsetof(struct entry, value_size);
+    __builtin_prefetch(start);
+    __builtin_prefetch(start + CACHE_LINE);
+    __builtin_prefetch(start + (size_t)2 * CACHE_LINE);
+    __builtin_prefetch(start + (size_t)5 * CACHE_LINE / 2);
 }
 
 /* ---- The writer's side ---- */

@@ -17,14 +17,6 @@
 #include "store/arena.h"
 #include "store/entry.h"
 
-#if defined(__SANITIZE_THREAD__)
-#define SANITIZE_THREADS
-#elif defined(__has_feature)
-#if __has_feature(thread_sanitizer)
-#define SANITIZE_THREADS
-#endif
-#endif
-
 #define BUCKET_SLOTS 12
 
 struct bucket {
@@ -76,7 +68,7 @@ static inline struct bucket *table_next(const struct table_index *index,
 
 /* One bit for each slot that has this tag. */
 static inline unsigned bucket_matches(const struct bucket *bucket, unsigned tag) {
-#if defined(__SSE2__) && !defined(SANITIZE_THREADS)
+#if defined(__SSE2__) && !SANITIZED
     /* Tags are only hints, so this load need not be atomic. */
     __m128i tags = *(const volatile __m128i *)bucket->head;
     __m128i wanted = _mm_set1_epi32((int)(tag * 0x01010101U));

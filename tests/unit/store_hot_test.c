@@ -12,24 +12,30 @@ struct watch {
     struct sampler sampler;
     double now;
     int id_len;
-    size_t samples;
+    size_t samples, hits;
 };
 
 static struct watch new_watch(size_t bytes, int id_len) {
     return (struct watch){.hot = tierce__hot_new(bytes, 5000), .now = 5000, .id_len = id_len};
 }
 
-static void read_key(struct watch *watch, unsigned n, double reads_per_second) {
-    int64_t now = (int64_t)(watch->now += 1000 / reads_per_second);
-    if (!sampler_is_due(&watch->sampler, now)) {
-        sampler_pass(&watch->sampler);
-        return;
-    }
+static void sample(struct watch *watch, unsigned n, int64_t now) {
     char id[1025];
     int size = snprintf(id, sizeof id, "%0*u", watch->id_len, n);
     struct key key = key_make(1, 0, id, (size_t)size);
-    tierce__hot_count(watch->hot, &key, tierce__sampler_take(&watch->sampler, now), now);
+    tierce__hot_count(watch->hot, &key, tierce__sampler_take(&watch->sampler, watch->hits, now),
+                      now);
     watch->samples++;
+}
+
+static void read_key(struct watch *watch, unsigned n, double reads_per_second) {
+    int64_t now = (int64_t)(watch->now += 1000 / reads_per_second);
+    if (sampler_is_due(&watch->sampler, watch->hits, now))
+        sample(watch, n, now);
+    if (n % 2)
+        watch->hits++;
+    else
+        sampler_note_miss(&watch->sampler);
 }
 
 static struct hot_key *list(struct watch *watch, size_t expected) {
@@ -89,7 +95,7 @@ static void rates_are_right_and_samples_are_few(void **state) {
         assert_string_equal(keys[0].id, "0");
         assert_in_range(100 * keys[0].reads_per_second / rates[run], 72, 78);
         assert_in_range(100 * keys[1].reads_per_second / rates[run], 23, 27);
-        assert_in_range(watch.samples, 1, 350000);
+        assert_in_range(watch.samples, 1, 200000);
         free(keys);
         tierce__hot_free(watch.hot);
     }

@@ -10,11 +10,8 @@
 
 #define THREADS 4
 
-#if defined(__SANITIZE_ADDRESS__) || defined(SANITIZE_THREADS)
-#define RESIDENT_IS_OURS false /* shadow memory and quarantine are resident too */
-#else
-#define RESIDENT_IS_OURS true
-#endif
+/* A sanitizer's shadow memory and quarantine are resident too. */
+#define RESIDENT_IS_OURS (!SANITIZED)
 
 /* Sizes whose logarithms are spread evenly. */
 struct mix {

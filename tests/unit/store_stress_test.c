@@ -53,14 +53,14 @@ static void check_and_unpin(struct runner *runner, const struct entry *entry, un
     atomic_fetch_add_explicit(&runner->race->hits, 1, memory_order_relaxed);
 }
 
-static void glance(struct runner *runner, unsigned n) {
+static void pin_briefly(struct runner *runner, unsigned n) {
     struct name name;
     const struct key *key = name_of(&name, runner->race->store, n);
     const struct bucket *home = table_home(runner->reader->index, key->hash);
-    const struct entry *entry = reader_glance(runner->reader, READER_BRIEF, home, key);
+    const struct entry *entry = reader_find(runner->reader, READER_BRIEF, home, key, true);
     if (entry && !is_intact(entry, n))
         runner->race->faults++;
-    reader_end_glance(runner->reader, READER_BRIEF);
+    reader_clear(runner->reader, READER_BRIEF);
 }
 
 static void *read_until_over(void *user) {
@@ -69,7 +69,7 @@ static void *read_until_over(void *user) {
         unsigned outer = some_key(&runner->random), inner = some_key(&runner->random);
         const struct entry *held = pin(runner, outer);
         check_and_unpin(runner, pin(runner, inner), inner);
-        glance(runner, some_key(&runner->random));
+        pin_briefly(runner, some_key(&runner->random));
         if (i % 1024 == 0)
             sched_yield();
         check_and_unpin(runner, held, outer);

@@ -4,6 +4,7 @@ import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.Arrays;
 import java.util.Scanner;
 
@@ -27,16 +28,19 @@ final class Hits {
     }
 
     public static void main(String[] arguments) throws Exception {
-        int keys = Integer.parseInt(arguments[0]);
-        var draws = ByteBuffer.wrap(Files.readAllBytes(Path.of(arguments[1])))
+        int keys = Integer.parseInt(arguments[1]);
+        var draws = ByteBuffer.wrap(Files.readAllBytes(Path.of(arguments[2])))
                 .order(ByteOrder.nativeOrder())
                 .asIntBuffer();
         // Each request has its own String, which keeps its hash after the first lap.
         String[] requests = new String[draws.remaining()];
         Arrays.setAll(requests, at -> "order:" + draws.get(at));
 
-        Cache<String, byte[]> cache =
-                Caffeine.newBuilder().initialCapacity(keys).maximumSize(2L * keys).build();
+        var settings = Caffeine.newBuilder().initialCapacity(keys).maximumSize(2L * keys);
+        if (Boolean.parseBoolean(arguments[0])) {
+            settings.expireAfterWrite(Duration.ofHours(1));
+        }
+        Cache<String, byte[]> cache = settings.build();
         for (int number = 0; number < keys; number++) {
             String key = "order:" + number;
             byte[] value = new byte[VALUE_SIZE];
@@ -51,6 +55,7 @@ final class Hits {
             Thread[] threads = new Thread[orders.nextInt()];
             int first = orders.nextInt();
             int reads = orders.nextInt();
+            orders.nextLine();
             int apart = requests.length / threads.length;
             Arrays.setAll(threads, at -> new Thread(() -> read(cache, requests, first + at * apart, reads)));
             long began = System.nanoTime();

@@ -59,7 +59,7 @@ func main() {
 
 	for {
 		var threads, first, reads int
-		if _, err := fmt.Scan(&threads, &first, &reads); err != nil {
+		if _, err := fmt.Scan(&threads, &first, &reads, new(string)); err != nil {
 			return
 		}
 		var group sync.WaitGroup

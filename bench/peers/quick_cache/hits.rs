@@ -74,6 +74,7 @@ fn serve<V: Clone + AsRef<[u8]> + Send + Sync + From<[u8; VALUE_SIZE]>>(
         let order: Vec<usize> = line
             .unwrap()
             .split(' ')
+            .take(3)
             .map(|n| n.parse().unwrap())
             .collect();
         let (threads, first, reads) = (order[0], order[1], order[2]);
