@@ -37,8 +37,9 @@ static void on_watchdog(struct timer *timer) {
     if (now < due_at + hub->timeout) {
         tierce__timer_set(hub->timers, timer, due_at + hub->timeout);
     } else if (now - max_i64(due_at, link->heard_at) >= max_i64(SECOND, 2 * hub->timeout)) {
-        tierce__link_close(link, link->state == LINK_CONNECTING ? "connecting timed out"
-                                                                : "the server does not answer");
+        tierce__link_close(link, link->state != LINK_CONNECTING ? "the server does not answer"
+                                 : link->tls ? "connecting or the TLS handshake timed out"
+                                             : "connecting timed out");
     } else {
         tierce__timer_set(hub->timers, timer, now + hub->timeout);
         if (link->events->slow)
