@@ -46,6 +46,7 @@ static void a_refused_login_says_why_and_reads_go_on(void **state) {
     replace_redis(f, (struct lab_redis_options){.password = "right",
                                                 .config = "user other on >hunter2 ~other:* +@all"});
     assert_problem(f, url_of(f, ":hunter2@", ""), "password");
+    assert_problem(f, url_of(f, "", ""), "password");
     assert_problem(f, url_of(f, ":right@", "/99"), "out of range");
     assert_problem(f, url_of(f, "other:hunter2@", ""), "NOPERM");
 }

@@ -187,7 +187,7 @@ void assert_problem(struct fixture *f, const char *url, const char *named) {
     assert_contains(info.problem, named);
     EVENTUALLY(node_logged(node, named));
     assert_false(node_connected(node));
-    assert_from(get(node, "1"), 1, TIERCE_SOURCE_ORIGIN);
+    assert_from(get(node, "cold"), 1, TIERCE_SOURCE_ORIGIN);
     assert_false(node_logged(node, "hunter2"));
     assert_null(strstr(info.problem, "hunter2"));
 }

@@ -1,0 +1,198 @@
+/* A Cluster of three primaries. */
+#include "topology.h"
+
+#define LOG_KEY "tierce:{log}:entries"
+
+static struct lab_cluster *cluster_open(struct fixture *f, bool with_replicas) {
+    f->cluster = lab_cluster_open(with_replicas, "cluster-node-timeout 1500\n"
+                                                 "cluster-require-full-coverage no\n"
+                                                 "cluster-allow-replica-migration no\n"
+                                                 "cluster-replica-validity-factor 0");
+    if (!f->cluster)
+        fail_msg("%s", tierce_error());
+    else
+        f->cache.redis = f->cluster->url;
+    return f->cluster;
+}
+
+static size_t owner_of(const struct lab_cluster *cluster, const char *key) {
+    size_t index = 0;
+    while (index < LAB_PRIMARIES && !lab_redis_run(cluster->servers[index], "EXISTS %s", key))
+        index++;
+    assert_true(index < LAB_PRIMARIES);
+    return index;
+}
+
+static struct text key_of(int number) {
+    return text_of("tierce:order:%d", number);
+}
+
+static void await_promotion(const struct lab_cluster *cluster, size_t primary) {
+    const struct lab_redis *heir = cluster->servers[LAB_PRIMARIES + primary];
+    struct text flags = text_of("@%d master", cluster->buses[LAB_PRIMARIES + primary].number);
+    EVENTUALLY(lab_redis_says(heir, "role:master", "INFO replication"));
+    for (size_t i = 0; i < cluster->count; i++)
+        EVENTUALLY(cluster->servers[i] == heir || !cluster->servers[i]->pid ||
+                   lab_redis_says(cluster->servers[i], flags.text, "CLUSTER NODES"));
+}
+
+static void keys_spread_over_the_primaries_and_are_read_in_one_batch(void **state) {
+    struct fixture *f = *state;
+    struct lab_cluster *cluster = cluster_open(f, false);
+    assert_shared_through(f, cluster->url);
+    struct node *a = &f->nodes[0], *b = &f->nodes[1];
+    f->origin->tag = TAG;
+    for (enum voiding how = BY_TAG; how <= BY_CLEAR; how++) {
+        assert_int_equal(read_range(a, "k", 300).from[TIERCE_SOURCE_ORIGIN], 300);
+        assert_int_equal(read_range(b, "k", 300).from[TIERCE_SOURCE_L2], 300);
+        uint64_t applied = stats(b).log_applied;
+        assert_ok(void_value(a, "", how));
+        EVENTUALLY(stats(b).log_applied > applied);
+    }
+    assert_int_equal(read_range(b, "{same}", 100).from[TIERCE_SOURCE_ORIGIN], 100);
+    assert_int_equal(read_range(a, "{same}", 100).from[TIERCE_SOURCE_L2], 100);
+    for (size_t i = 0; i < LAB_PRIMARIES; i++) {
+        assert_true(lab_redis_integer(cluster->servers[i], "DBSIZE") > 50);
+        assert_int_equal(lab_redis_info(cluster->servers[i], "errorstat_MOVED:count="), 0);
+    }
+    assert_int_equal(stats(a).redis_failures + stats(b).redis_failures, 0);
+}
+
+static void a_dead_primary_costs_only_its_own_keys(void **state) {
+    struct fixture *f = *state;
+    struct lab_cluster *cluster = cluster_open(f, false);
+    struct node *a = node_open(f), *b = node_open(f), *c = node_open(f);
+    read_range(a, "", 300);
+    assert_int_equal(read_range(c, "", 300).from[TIERCE_SOURCE_L2], 300);
+    size_t dead = (owner_of(cluster, LOG_KEY) + 1) % LAB_PRIMARIES;
+    int lost = (int)lab_redis_integer(cluster->servers[dead], "DBSIZE"), spared = 0;
+    while (owner_of(cluster, key_of(spared).text) == dead)
+        spared++;
+    lab_redis_kill(cluster->servers[dead]);
+    EVENTUALLY(*shard_info(b, 0).problem);
+
+    struct tally tally = read_range(b, "", 300);
+    assert_int_equal(tally.from[TIERCE_SOURCE_L2], 300 - lost);
+    assert_int_equal(tally.from[TIERCE_SOURCE_ORIGIN], lost);
+    assert_int_equal(read_range(c, "", 300).from[TIERCE_SOURCE_L1], 300);
+    struct id id = numbered("", spared);
+    commit(f, id.text, 2);
+    assert_ok(tierce_invalidate(a->space, BYTES(id.text)));
+    assert_turns(b, id.text, 2, PATIENCE_MS);
+}
+
+static void the_wrong_kind_of_url_is_explained(void **state) {
+    struct fixture *f = *state;
+    assert_problem(f, text_of("redis+cluster://127.0.0.1:%d", f->redis->port.number).text,
+                   "cluster support disabled");
+}
+
+/* The log's primary stays, so it cannot witness what the other loses. */
+static size_t data_primary(const struct lab_cluster *cluster) {
+    return (owner_of(cluster, LOG_KEY) + 1) % LAB_PRIMARIES;
+}
+
+static void leave_replicas_behind(void *servers) {
+    const struct lab_cluster *cluster = servers;
+    for (size_t i = 0; i < LAB_PRIMARIES; i++) {
+        await_replica(cluster->servers[i], cluster->servers[LAB_PRIMARIES + i]);
+        stop_replication(cluster->servers[LAB_PRIMARIES + i]);
+    }
+}
+
+static void take_over(const struct lab_cluster *cluster, size_t primary) {
+    lab_redis_kill(cluster->servers[primary]);
+    assert_runs(cluster->servers[LAB_PRIMARIES + primary], "CLUSTER FAILOVER TAKEOVER");
+    await_promotion(cluster, primary);
+}
+
+static void replace_data_primary(void *cluster) {
+    take_over(cluster, data_primary(cluster));
+}
+
+static void replace_log_primary(void *cluster) {
+    take_over(cluster, owner_of(cluster, LOG_KEY));
+}
+
+static void records_on_a_promoted_replica_that_lagged_stay_void(void **state) {
+    assert_lost_writes_stay_void(*state, leave_replicas_behind, replace_data_primary,
+                                 cluster_open(*state, true));
+}
+
+static void they_stay_void_when_that_replica_takes_the_log_too(void **state) {
+    assert_lost_writes_stay_void(*state, leave_replicas_behind, replace_log_primary,
+                                 cluster_open(*state, true));
+}
+
+static void the_promises_hold_through_planned_and_forced_failovers(void **state) {
+    struct fixture *f = *state;
+    struct lab_cluster *cluster = cluster_open(f, true);
+    size_t planned = data_primary(cluster), killed = owner_of(cluster, LOG_KEY);
+    struct traffic *traffic = traffic_start(f);
+    traffic_expect(traffic, FAULT_SPLIT);
+    assert_runs(cluster->servers[LAB_PRIMARIES + planned], "CLUSTER FAILOVER");
+    await_promotion(cluster, planned);
+    traffic_settle(traffic);
+
+    traffic_expect(traffic, FAULT_LOST);
+    traffic_run(traffic, 100);
+    lab_redis_kill(cluster->servers[killed]);
+    await_promotion(cluster, killed);
+    traffic_finish(traffic);
+}
+
+/* Moves one key at a time, with traffic in between, so that it meets ASK and TRYAGAIN. */
+static void migrate_slot(const struct lab_cluster *cluster, const char *key,
+                         struct traffic *traffic) {
+    size_t owner = owner_of(cluster, key);
+    const struct lab_redis *from = cluster->servers[owner];
+    const struct lab_redis *to = cluster->servers[(owner + 1) % LAB_PRIMARIES];
+    int slot = (int)lab_redis_integer(from, "CLUSTER KEYSLOT %s", key);
+    redisReply *from_id = lab_redis_command(from, "CLUSTER MYID");
+    redisReply *to_id = lab_redis_command(to, "CLUSTER MYID");
+    assert_runs(to, "CLUSTER SETSLOT %d IMPORTING %s", slot, from_id->str);
+    assert_runs(from, "CLUSTER SETSLOT %d MIGRATING %s", slot, to_id->str);
+    for (bool more = true; more;) {
+        traffic_run(traffic, 20);
+        redisReply *keys = lab_redis_command(from, "CLUSTER GETKEYSINSLOT %d 1", slot);
+        if ((more = keys->elements))
+            assert_runs(from, "MIGRATE 127.0.0.1 %d %s 0 10000 REPLACE", to->port.number,
+                        keys->element[0]->str);
+        freeReplyObject(keys);
+    }
+    assert_runs(to, "CLUSTER SETSLOT %d NODE %s", slot, to_id->str);
+    for (size_t i = 0; i < LAB_PRIMARIES; i++)
+        assert_runs(cluster->servers[i], "CLUSTER SETSLOT %d NODE %s", slot, to_id->str);
+    freeReplyObject(from_id);
+    freeReplyObject(to_id);
+}
+
+static void the_promises_hold_through_a_resharding(void **state) {
+    struct fixture *f = *state;
+    struct lab_cluster *cluster = cluster_open(f, false);
+    struct traffic *traffic = traffic_start(f);
+    traffic_expect(traffic, FAULT_REDIS);
+    for (int i = 0; i < sized(TRAFFIC_KEYS / 3, TRAFFIC_KEYS); i++)
+        migrate_slot(cluster, key_of(i).text, traffic);
+    migrate_slot(cluster, LOG_KEY, traffic);
+    traffic_finish(traffic);
+
+    int64_t asked = 0;
+    for (size_t i = 0; i < LAB_PRIMARIES; i++)
+        asked += lab_redis_info(cluster->servers[i], "cmdstat_asking:calls=");
+    assert_true(asked > 0);
+}
+
+int main(int argc, char **argv) {
+    (void)argc;
+    const struct CMUnitTest cases[] = {
+        CASE(keys_spread_over_the_primaries_and_are_read_in_one_batch),
+        CASE(a_dead_primary_costs_only_its_own_keys),
+        CASE(the_wrong_kind_of_url_is_explained),
+        CASE(records_on_a_promoted_replica_that_lagged_stay_void),
+        CASE(they_stay_void_when_that_replica_takes_the_log_too),
+        CASE(the_promises_hold_through_planned_and_forced_failovers),
+        CASE(the_promises_hold_through_a_resharding),
+    };
+    return RUN_CASES(cases, argv);
+}
