@@ -102,6 +102,11 @@ static void on_info(struct expectation *info, const redisReply *reply) {
         tierce__link_close(&server->link, "it needs a password");
         return;
     }
+    if (server->url->topology != TOPOLOGY_CLUSTER &&
+        bytes_equal(reply_info(reply, "cluster_enabled"), bytes_of("1"))) {
+        tierce__link_close(&server->link, "it is part of a Cluster: use redis+cluster://");
+        return;
+    }
     struct bytes policy = reply_info(reply, "maxmemory_policy");
     snprintf(server->eviction_policy, sizeof server->eviction_policy, "%.*s", (int)policy.size,
              policy.data);
@@ -113,7 +118,7 @@ static void on_info(struct expectation *info, const redisReply *reply) {
 static void on_ready(struct link *link) {
     struct server *server = CONTAINER_OF(link, struct server, link);
     server->stats->redis_connections++;
-    tierce__link_command(link, &server->info, "INFO", "replication", "memory", NULL);
+    tierce__link_command(link, &server->info, "INFO", "replication", "memory", "cluster", NULL);
 }
 
 static void on_closed(struct link *link, const char *why) {
