@@ -6,8 +6,6 @@
 #include "base/list.h"
 #include "drill/show.h"
 
-#define LINE "  %-48s %13s %13s\n"
-
 static const struct row {
     const char *key, *label;
 } rows[] = {
@@ -62,12 +60,20 @@ static struct shown show_figure(const json_t *figures, const char *key) {
     return shown;
 }
 
+static void print_line(const char *label, const char *plain, const char *tierce) {
+    printf("  %-48s", label);
+    if (plain)
+        printf(" %13s", plain);
+    printf(" %13s\n", tierce);
+}
+
 void figures_print(const json_t *plain, const json_t *tierce) {
-    printf("\n" LINE, "", "cache-aside", "Tierce");
+    putchar('\n');
+    print_line("", plain ? "cache-aside" : NULL, "Tierce");
     for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++)
         if (json_object_get(plain, row->key) || json_object_get(tierce, row->key))
-            printf(LINE, row->label, show_figure(plain, row->key).text,
-                   show_figure(tierce, row->key).text);
+            print_line(row->label, plain ? show_figure(plain, row->key).text : NULL,
+                       show_figure(tierce, row->key).text);
     int64_t slow = json_integer_value(json_object_get(plain, "p99_ns"));
     int64_t fast = json_integer_value(json_object_get(tierce, "p99_ns"));
     if (fast && slow >= 2 * fast)

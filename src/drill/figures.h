@@ -13,7 +13,7 @@ static inline int64_t per_million(int64_t part, int64_t whole) {
     return whole ? part * 1000000 / whole : 0;
 }
 
-/* Side by side; either may be NULL. */
+/* Side by side; `plain` may be NULL. */
 void figures_print(const json_t *plain, const json_t *tierce);
 
 #endif
