@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-import servers
+import servers  # type: ignore[import]
 
 TARGETS = {64: 2.0, 1: 1.1}  # pipeline depth: times the peers' GETs per CPU second
 IDLE_CONNECTIONS = 10_000
