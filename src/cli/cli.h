@@ -34,6 +34,7 @@ struct invocation {
 typedef int cli_command(const struct invocation *invocation);
 
 cli_command cli_check, cli_get, cli_inspect, cli_invalidate, cli_warm, cli_ring;
+cli_command cli_status, cli_hot, cli_mode;
 
 /* The last value given for a flag, or NULL. */
 const char *cli_flag(const struct invocation *invocation, const char *name);

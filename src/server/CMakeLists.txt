@@ -1,6 +1,8 @@
 pkg_check_modules(SERVER_DEPS REQUIRED IMPORTED_TARGET yaml-0.1 jansson libevent_extra)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-add_library(tierce-server STATIC ${sources})
+file(GLOB dashboard CONFIGURE_DEPENDS admin/dashboard/*)
+tierce_embed(${PROJECT_BINARY_DIR}/generated/dashboard.c dashboard_ ${dashboard})
+add_library(tierce-server STATIC ${sources} ${PROJECT_BINARY_DIR}/generated/dashboard.c)
 target_link_libraries(tierce-server
   PUBLIC tierce-sql-static tierce-static tierce-internal PkgConfig::SERVER_DEPS)

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "server/admin/admin.h"
 #include "server/listeners.h"
 #include "server/reload.h"
 #include "server/worker.h"
@@ -42,6 +43,7 @@ static void on_stop_signal(int signal, short what, void *argument) {
     if (server->stopping)
         return;
     server->stopping = true;
+    admin_drain(server->admin);
     log_line(server->log, TIERCE_LOG_INFO, "stopping on %s",
              signal == SIGTERM ? "SIGTERM" : "SIGINT");
     mailbox_post(&server->workers[0].mailbox, &process->stop, stop_workers);
@@ -119,7 +121,8 @@ static int start(struct process *process) {
         return result;
     backend_await_redis(&server->backend, FIRST_CONTACT_MS);
     if ((result = state_start(server->state, server->backend.cache, server->current.catalog)) ||
-        (result = open_workers(server)) || (result = listeners_open(&process->listeners, server)))
+        (result = open_workers(server)) || (result = listeners_open(&process->listeners, server)) ||
+        (result = admin_open(&server->admin, server)))
         return result;
     /* The accepting one is last, so that a failure leaves no connection behind. */
     for (size_t i = server->worker_count; i-- && !result;)
@@ -157,6 +160,7 @@ static int close_cache(struct server *server) {
 
 static int finish(struct process *process) {
     struct server *server = &process->server;
+    admin_close(server->admin);
     listeners_close(&process->listeners);
     for (size_t i = 0; i < server->worker_count; i++)
         worker_close(&server->workers[i]);

@@ -3,6 +3,7 @@
  *   main thread    signals, reloads, and work that blocks
  *   workers        each has an event loop, a tierce_queue and a share of the connections;
  *                  the first also accepts them
+ *   admin thread   the admin port
  *   state thread   state_dir */
 #ifndef TIERCE_SERVER_SERVER_H
 #define TIERCE_SERVER_SERVER_H
@@ -38,6 +39,7 @@ struct server {
     /* The main thread's own. */
     struct event_base *base;
     struct generation current;
+    struct admin *admin; /* or NULL */
     size_t workers_running;
     bool stopping;
 };
