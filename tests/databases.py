@@ -24,7 +24,6 @@ from servers import free_port
 PASSWORD = "s3cret:p@ss/word"
 
 
-
 def run(command, **options):
     done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, **options)
     if done.returncode:

@@ -1,11 +1,12 @@
 """The demo, and the C example beside it."""
 
+# ruff: noqa: F401, F811 (imported fixtures)
 import os
 import re
 import subprocess
 
 import pytest
-from databases import sqlite  # noqa: F401
+from databases import sqlite
 from servers import BUILD
 
 KEYS = ["7", "007", "a b", 'Zoë "🙂" \\', "'; DROP TABLE products; --", "x" * 1024]

@@ -23,3 +23,9 @@ int tierce__sql_fail(int result, const char *format, ...) {
     text[size] = '\0';
     return tierce_error_set(result, text);
 }
+
+struct cause tierce__sql_cause(void) {
+    struct cause cause;
+    snprintf(cause.text, sizeof cause.text, "%s", tierce_error());
+    return cause;
+}

@@ -15,6 +15,13 @@ static inline int sql_out_of_memory(void) {
     return TIERCE_ENOMEM;
 }
 
+struct cause {
+    char text[ERROR_SIZE];
+};
+
+/* A copy of this thread's message, which completing a load may replace. */
+struct cause tierce__sql_cause(void);
+
 static inline struct quoted sql_quote(const char *text) {
     return tierce__quote(text, strlen(text));
 }

@@ -184,14 +184,12 @@ static int answer_all(const tierce_sql_query *query, struct answer *answers, siz
         answer_all(query, answers, count / 2);
         return answer_all(query, answers + count / 2, count - count / 2);
     }
-    char why[ERROR_SIZE] = "";
-    if (outcome != SQL_DONE)
-        strncat(why, tierce_error(), sizeof why - 1);
+    struct cause why = outcome == SQL_DONE ? (struct cause){""} : tierce__sql_cause();
     int result = TIERCE_OK;
     for (struct answer *answer = answers; answer < answers + count; answer++) {
         result = outcome == SQL_DONE       ? complete(query, answer)
-                 : outcome == SQL_BAD_DATA ? tierce_load_reject(answer->load, why)
-                                           : tierce_load_fail(answer->load, why);
+                 : outcome == SQL_BAD_DATA ? tierce_load_reject(answer->load, why.text)
+                                           : tierce_load_fail(answer->load, why.text);
         forget_rows(answer);
     }
     return result;
@@ -207,8 +205,7 @@ static int screen(const tierce_sql_query *query, tierce_load *load) {
         return TIERCE_LOAD;
     tierce__sql_fail(TIERCE_EINVAL, "the normal form of this id is %s; see tierce_sql_normalize",
                      sql_quote(normal.data).text);
-    char why[ERROR_SIZE] = "";
-    return tierce_load_reject(load, strncat(why, tierce_error(), sizeof why - 1));
+    return tierce_load_reject(load, tierce__sql_cause().text);
 }
 
 int tierce__sql_load(tierce_load *load, const char *id, size_t id_len, void *user) {

@@ -19,7 +19,7 @@ struct connection {
     struct list link;
     const struct driver *driver;
     struct session session;
-    struct list statements; /* most recently used first */
+    struct list statements; /* most recently used last */
     size_t statement_count;
 };
 
@@ -58,19 +58,17 @@ static enum outcome prepare_new(struct connection *connection, const struct sour
 enum outcome tierce__sql_prepare(struct connection *connection, const struct source *source,
                                  struct statement **statement) {
     struct list *head = &connection->statements;
-    for (struct list *link = head->next; link != head; link = link->next) {
+    for (struct list *link = head->prev; link != head; link = link->prev) {
         struct cached_statement *cached = CONTAINER_OF(link, struct cached_statement, link);
         if (cached->key == source->key && cached->width == source->width) {
             list_remove(link);
-            list_append(head->next, link);
+            list_append(head, link);
             *statement = &cached->statement;
             return SQL_DONE;
         }
     }
     if (connection->statement_count == MOST_STATEMENTS) {
-        struct list *oldest = head->prev;
-        list_remove(oldest);
-        drop_statement(connection, &connection->session, oldest);
+        drop_statement(connection, &connection->session, list_pop(head));
         connection->statement_count--;
     }
     struct cached_statement *cached = calloc(1, sizeof *cached);
@@ -84,7 +82,7 @@ enum outcome tierce__sql_prepare(struct connection *connection, const struct sou
     }
     cached->key = source->key;
     cached->width = source->width;
-    list_append(head->next, &cached->link);
+    list_append(head, &cached->link);
     connection->statement_count++;
     *statement = &cached->statement;
     return SQL_DONE;
@@ -128,18 +126,16 @@ static struct connection *open_connection(struct pool *pool, const struct job *j
 /* Closes the connection that has been idle longest, if there are more than `most`. */
 static void trim(struct pool *pool, size_t most) {
     pthread_mutex_lock(&pool->lock);
-    struct list *oldest = pool->connections > most ? pool->idle.prev : &pool->idle;
-    if (oldest != &pool->idle)
-        list_remove(oldest);
+    struct list *oldest = pool->connections > most ? list_pop(&pool->idle) : NULL;
     pthread_mutex_unlock(&pool->lock);
-    if (oldest != &pool->idle)
+    if (oldest)
         close_connection(pool, CONTAINER_OF(oldest, struct connection, link));
 }
 
 static struct connection *take_idle(struct pool *pool, int64_t limit_ms) {
     struct connection *found = NULL;
     pthread_mutex_lock(&pool->lock);
-    for (struct list *link = pool->idle.next; link != &pool->idle && !found; link = link->next) {
+    for (struct list *link = pool->idle.prev; link != &pool->idle && !found; link = link->prev) {
         struct connection *connection = CONTAINER_OF(link, struct connection, link);
         if (connection->session.limit_ms == limit_ms)
             found = connection;
@@ -158,7 +154,7 @@ static enum outcome run_on(struct pool *pool, struct connection *connection,
         close_connection(pool, connection);
     } else {
         pthread_mutex_lock(&pool->lock);
-        list_append(pool->idle.next, &connection->link);
+        list_append(&pool->idle, &connection->link);
         pthread_mutex_unlock(&pool->lock);
     }
     return outcome;

@@ -12,7 +12,7 @@ struct pool {
     const struct driver *driver;
     struct address address;
     pthread_mutex_t lock; /* guards the rest */
-    struct list idle;     /* most recently used first */
+    struct list idle;     /* most recently used last */
     size_t connections, workers;
 };
 

@@ -43,6 +43,5 @@ int tierce__sql_scan(tierce_scan *scan, void *user) {
     enum outcome outcome = tierce__sql_pool_run(&scanning.query->db->pool, &job);
     if (outcome == SQL_DONE || scanning.result != TIERCE_OK)
         return scanning.result;
-    char why[ERROR_SIZE] = "";
-    return tierce_scan_fail(scan, strncat(why, tierce_error(), sizeof why - 1));
+    return tierce_scan_fail(scan, tierce__sql_cause().text);
 }

@@ -17,6 +17,7 @@ struct probe {
     tierce_sql_query *query;
     tierce_space *space;
     tierce_sql_id_type id_type;
+    tierce_origin *origin;
 };
 
 static void reply(int result, const tierce_value *value) {
@@ -65,8 +66,23 @@ static int open_probe(struct probe *probe, char **arguments) {
     result = tierce_origin_open(&space.origin, probe->cache, "main", &origin);
     if (result != TIERCE_OK)
         return result;
+    probe->origin = space.origin;
     tierce_sql_fill_space(probe->query, &space);
     return tierce_space_open(&probe->space, probe->cache, "row", &space);
+}
+
+static int replace_query(struct probe *probe, const char *text) {
+    tierce_sql_query *query;
+    int result = tierce_sql_query_open(&query, probe->db,
+                                       TIERCE_SQL_OPTIONS(.id = probe->id_type, .query = text));
+    if (result != TIERCE_OK)
+        return result;
+    tierce_space_options *options = TIERCE_SPACE_OPTIONS(.origin = probe->origin);
+    tierce_sql_fill_space(query, options);
+    result = tierce_space_update(probe->space, options);
+    tierce_sql_query_close(probe->query);
+    probe->query = query;
+    return result;
 }
 
 static tierce_id decode(char *hex) {
@@ -89,8 +105,7 @@ static void reply_metric(const struct probe *probe, const char *name) {
     reply(result, &(tierce_value){.data = text, .size = (size_t)size});
 }
 
-static void run(const struct probe *probe, const char *command, const tierce_id *ids,
-                size_t count) {
+static void run(struct probe *probe, const char *command, const tierce_id *ids, size_t count) {
     tierce_value values[MOST_IDS] = {0};
     if (strcmp(command, "get") == 0) {
         tierce_sql_id id;
@@ -103,6 +118,8 @@ static void run(const struct probe *probe, const char *command, const tierce_id 
         tierce_get_many(probe->space, ids, count, values, results);
         for (size_t i = 0; i < count; i++)
             reply(results[i], &values[i]);
+    } else if (strcmp(command, "replace_query") == 0) {
+        reply(replace_query(probe, ids->data), NULL);
     } else if (strcmp(command, "clear") == 0) {
         reply(tierce_clear(probe->space), NULL);
     } else if (strcmp(command, "invalidate_tag") == 0) {

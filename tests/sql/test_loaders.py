@@ -1,5 +1,6 @@
 """One suite for the three databases, through the shared libraries and a real cache."""
 
+# ruff: noqa: F401, F811 (imported fixtures)
 import base64
 import contextlib
 import json
@@ -9,8 +10,8 @@ import socket
 import subprocess
 
 import pytest
-from databases import PASSWORD, database, mariadb, postgres, run, sqlite  # noqa: F401
-from servers import BUILD, wait_until
+from databases import PASSWORD, database, mariadb, postgres, run, sqlite
+from servers import BUILD, ROOT, wait_until
 
 UUID = "0f8fad5b-d9cb-469f-a165-70867728950e"
 ORDERS = """
@@ -144,7 +145,7 @@ def test_values_of_every_size_arrive_whole(database, space):
         {"id": n, "name": "x" * n, "data": base64.b64encode(octets[:n]).decode()} for n in sizes
     ]
     raw = space(database.url, "SELECT data, id FROM files", result="value", max_loads=1)
-    for size, value in zip(sizes, read_both_ways(raw, sizes)):
+    for size, value in zip(sizes, read_both_ways(raw, sizes), strict=True):
         assert value.encode(errors="surrogateescape") == octets[:size]
 
 
@@ -350,6 +351,29 @@ def test_an_altered_table_is_read_at_once(database, space):
         assert read_both_ways(orders, [7]) == [row]
 
 
+def test_a_changed_query_reloads_and_old_statements_are_freed(database, space):
+    numbers = space(database.url, query="SELECT :id + 0 AS v", max_loads=1)
+    for step in range(150):
+        numbers("replace_query", f"SELECT :id + {step} AS v")
+        assert numbers.get(1) == f'{{"v":{step + 1}}}'
+    if database.kind == "postgres":
+        numbers("replace_query", "SELECT count(*) + :id AS v FROM pg_prepared_statements")
+        assert numbers.get(0) == '{"v":128}'
+    if database.kind == "mariadb":
+        assert database.execute("SHOW STATUS LIKE 'Prepared_stmt_count'").split()[1] == "128"
+
+
+def test_connections_stay_inside_max_loads_and_close_with_the_cache(postgres, space):
+    count = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'tierce'"
+    query = "SELECT :id AS v FROM pg_sleep(0.01)"
+    with contextlib.closing(Probe(postgres.url, query=query, max_loads=3)) as probe:
+        probe.result()
+        assert postgres.execute(count) == "0\n"
+        assert probe.many(range(30)) == [f'{{"v":{n}}}' for n in range(30)]
+        assert 1 <= int(postgres.execute(count)) <= 3
+    wait_until(lambda: postgres.execute(count) == "0\n")
+
+
 def test_the_filter_is_built_from_a_scan(database, space):
     digits = " UNION ALL ".join(f"SELECT {n} AS n" for n in range(10))
     database.execute(f"""CREATE TABLE digits AS {digits};
@@ -440,3 +464,36 @@ def test_the_library_exports_only_public_names():
     names = [line.split()[0] for line in symbols.splitlines() if line.split()[1] in "TD"]
     assert "tierce_sql_open" in names
     assert all(name.startswith("tierce_sql_") for name in names)
+
+
+@pytest.mark.extended
+def test_an_install_with_one_driver_builds_the_example(sqlite, tmp_path):
+    build, prefix, app = (tmp_path / name for name in ("build", "prefix", "app"))
+    off = [f"-DTIERCE_{part}=OFF" for part in ("PROGRAM", "POSTGRES", "MYSQL")]
+    run(["cmake", "-S", ROOT, "-B", build, "-GNinja", "-DCMAKE_BUILD_TYPE=Debug", *off])
+    run(["cmake", "--build", build])
+    run(["cmake", "--install", build, "--prefix", prefix])
+
+    source = ROOT / "examples" / "orders.c"
+    app.mkdir()
+    (app / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.21)
+        project(app C)
+        find_package(tierce REQUIRED)
+        foreach(library tierce-sql tierce-sql-static)
+          add_executable(with-${{library}} {source})
+          target_link_libraries(with-${{library}} tierce::${{library}})
+        endforeach()""")
+    run(["cmake", "-S", app, "-B", app, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}"])
+    run(["cmake", "--build", app])
+    (packages,) = prefix.glob("**/pkgconfig")
+    env = os.environ | {"PKG_CONFIG_PATH": str(packages), "LD_LIBRARY_PATH": str(packages.parent)}
+    flags = run(["pkg-config", "--cflags", "--libs", "tierce-sql"], env=env).split()
+    run(["cc", source, *flags, "-o", app / "with-pkg-config"])
+
+    sqlite.execute("CREATE TABLE orders AS SELECT 7 AS id, 'paid' AS status, 3 AS total")
+    for way in ("tierce-sql", "tierce-sql-static", "pkg-config"):
+        answer = run([app / f"with-{way}", sqlite.url], input="7\n", env=env)
+        assert answer == '{"id":7,"status":"paid","total":3} from origin\n'
+    with pytest.raises(RuntimeError, match="no driver for postgres://"):
+        run([app / "with-tierce-sql", "postgres://127.0.0.1:1/shop"], input="")
