@@ -14,13 +14,10 @@ import sys
 import pytest
 from servers import CACHE, ROOT, conda_program
 
-# A checkout in which the examples were run by hand holds these too.
-BUILD_PRODUCTS = {"__pycache__", "bin", "node_modules", "obj", "package-lock.json", "target"}
-
 
 def built(sources, *commands, env=None):
-    """A copy of `sources` under CACHE, in which `commands` have run once."""
-    files = sorted(path for path in sources.iterdir() if path.name not in BUILD_PRODUCTS)
+    """A copy of the files in `sources` under CACHE, in which `commands` have run once."""
+    files = sorted(path for path in sources.iterdir() if path.is_file())
     contents = repr([commands, [(path.name, path.read_bytes()) for path in files]])
     folder = CACHE / "clients" / sources.relative_to(ROOT)
     stamp = folder / hashlib.sha256(contents.encode()).hexdigest()
