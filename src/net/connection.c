@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "net/guest.h"
 #include "net/tls.h"
 
 enum { LOOP_READ_SIZE = 128 * 1024, CALLER_READ_SIZE = 16 * 1024 };
@@ -137,6 +138,8 @@ static void on_readable(evutil_socket_t fd, short what, void *argument) {
         net->awake = true;
         if (is_current(connection))
             tierce__link_received(connection->link, bytes.data, bytes.size);
+        if (is_current(connection))
+            tierce__guest_offer(connection);
         net->leave(net);
     }
 }
@@ -290,6 +293,7 @@ void tierce__connection_change(const struct change *change) {
     if (connection->fd >= 0)
         shutdown(connection->fd, SHUT_RDWR); /* wakes a borrower, who holds the lock */
     pthread_mutex_lock(&connection->lock);
+    tierce__guest_recall(connection);
     connection->first_address += connection->phase == PHASE_CONNECTING && connection->tried == 1;
     close_socket(connection);
     connection->session = change->session;
@@ -340,6 +344,21 @@ void tierce__connection_send(struct connection *connection) {
     pthread_mutex_unlock(&connection->lock);
 }
 
+void tierce__connection_read(struct connection *connection, char *room, size_t size) {
+    struct net *net = connection->net;
+    struct bytes bytes = {NULL, size};
+    if (receive(connection, room, &bytes) < 0) {
+        report_failure(connection);
+        return;
+    }
+    net->enter(net);
+    if (is_current(connection) && connection->wire.size) /* TLS may have something to answer */
+        tierce__link_wants_write(connection->link);
+    if (is_current(connection))
+        tierce__link_received(connection->link, bytes.data, bytes.size);
+    net->leave(net);
+}
+
 static int await_bytes(struct connection *connection, int64_t deadline, char *room,
                        struct bytes *bytes) {
     struct pollfd wanted = {.fd = connection->fd, .events = POLLIN};
@@ -384,6 +403,8 @@ void tierce__connection_free(struct connection *connection) {
         shutdown(connection->fd, SHUT_RDWR); /* a forked child may hold it too */
     close_socket(connection);
     forget_resolution(connection);
+    if (connection->review)
+        event_free(connection->review);
     pthread_mutex_destroy(&connection->lock);
     free(connection);
 }

@@ -15,7 +15,7 @@ struct connection {
     /* The loop's alone. */
     struct endpoint endpoint;
     struct resolution *resolution;
-    struct event *resolved, *readable, *writable;
+    struct event *resolved, *readable, *writable, *review;
     struct address address;
     size_t first_address, tried;
     bool wants_tls, resolution_used;
@@ -30,6 +30,8 @@ struct connection {
     struct buffer wire;  /* not yet sent */
     struct buffer plain; /* decrypted */
     size_t sent;
+
+    struct guest *_Atomic guest; /* reads in the loop's place; changed inside a step */
 };
 
 /* What the link looked like when the loop took it off the hub's list. */
@@ -47,5 +49,8 @@ void tierce__connection_free(struct connection *connection);
 /* On the loop, outside a step. */
 void tierce__connection_change(const struct change *change);
 void tierce__connection_flush(struct connection *connection);
+
+/* For a guest, with the lock: delivers what an open connection has. */
+void tierce__connection_read(struct connection *connection, char *room, size_t size);
 
 #endif

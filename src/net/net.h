@@ -1,5 +1,5 @@
 /* Sockets for links. One thread runs the loop: it connects, reads and closes.
- * Any thread may write, and carry a request on a spare link. */
+ * Any thread may write, carry a request on a spare link, and read as a guest (guest.h). */
 #ifndef TIERCE_NET_H
 #define TIERCE_NET_H
 
@@ -9,6 +9,7 @@
 #include "redis/link.h"
 
 struct connection;
+struct guest;
 
 struct net {
     struct hub *hub;
@@ -23,6 +24,8 @@ struct net {
     bool awake; /* the loop will look at the hub again without being told */
     SSL_CTX *tls;
     struct list connections;
+    struct guest *guest; /* may borrow sockets until then */
+    int64_t guest_until;
 };
 
 /* After a failure, still free it. */

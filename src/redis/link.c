@@ -1,5 +1,6 @@
 #include "redis/link.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -102,6 +103,7 @@ void tierce__link_close(struct link *link, const char *why) {
     link->state = LINK_IDLE;
     link->session++;
     link->scripts_sent = 0;
+    link->reader_busy = false;
     note_change(link);
     list_remove(&link->writable);
     tierce__timer_stop(&link->watchdog);
@@ -166,6 +168,11 @@ void tierce__link_connected(struct link *link) {
         become_ready(link);
 }
 
+static void answer_oldest(struct link *link, const redisReply *reply) {
+    struct expectation *next = CONTAINER_OF(list_pop(&link->expected), struct expectation, node);
+    next->done(next, reply);
+}
+
 static void deliver(struct link *link, const redisReply *reply) {
     struct expectation *first = oldest(link);
     if (link->events->pushed && reply_count(reply) == 3 &&
@@ -184,34 +191,92 @@ static void deliver(struct link *link, const redisReply *reply) {
     uint32_t session = link->session;
     size_t count = first->shared ? first->shared : 1;
     bool split = first->shared && reply_count(reply) == count;
+    for (size_t i = 0; i < count && link->session == session; i++)
+        answer_oldest(link, split ? reply->element[i] : reply);
+}
+
+/* Takes "<type><number>\r\n" off the front. */
+static bool take_header(struct bytes *rest, char type, size_t *number) {
+    size_t at = 1;
+    for (*number = 0; at < rest->size && at < 10 && isdigit((unsigned char)rest->data[at]); at++)
+        *number = *number * 10 + (size_t)(rest->data[at] - '0');
+    if (at == 1 || at + 2 > rest->size || rest->data[0] != type || rest->data[at] != '\r')
+        return false;
+    *rest = bytes_after(*rest, at + 2);
+    return true;
+}
+
+/* Takes a whole string or nil off the front. `data` is NULL for nil. */
+static bool take_string(struct bytes *rest, struct bytes *string) {
+    size_t size;
+    if (take_header(rest, '$', &size)) {
+        if (size + 2 > rest->size)
+            return false;
+        *string = (struct bytes){rest->data, size};
+        *rest = bytes_after(*rest, size + 2);
+        return true;
+    }
+    struct bytes nil = bytes_of("$-1\r\n");
+    if (!bytes_start_with(*rest, nil))
+        return false;
+    *string = (struct bytes){0};
+    *rest = bytes_after(*rest, nil.size);
+    return true;
+}
+
+/* The usual reply, a whole array of records, is handed out where it lies: hiredis would copy
+ * each record twice and allocate twice. False leaves the bytes for hiredis. */
+static bool deliver_in_place(struct link *link, struct bytes *input) {
+    const struct expectation *first = oldest(link);
+    struct bytes rest = *input;
+    struct bytes strings[MOST_SHARED];
+    size_t count;
+    if (link->reader_busy || !first || !first->shared || first->after_asking ||
+        !take_header(&rest, '*', &count) || count != first->shared)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (!take_string(&rest, &strings[i]))
+            return false;
+    *input = rest;
+    uint32_t session = link->session;
+    redisReply reply = {0};
     for (size_t i = 0; i < count && link->session == session; i++) {
-        struct expectation *next =
-            CONTAINER_OF(list_pop(&link->expected), struct expectation, node);
-        next->done(next, split ? reply->element[i] : reply);
+        reply.type = strings[i].data ? REDIS_REPLY_STRING : REDIS_REPLY_NIL;
+        reply.str = (char *)strings[i].data;
+        reply.len = strings[i].size;
+        answer_oldest(link, &reply);
+    }
+    return true;
+}
+
+/* Gives hiredis a piece, and delivers the replies that it completes. */
+static void feed_reader(struct link *link, struct bytes *input) {
+    uint32_t session = link->session;
+    size_t piece = input->size < FEED_SIZE ? input->size : FEED_SIZE;
+    redisReaderFeed(link->reader, input->data, piece); /* a failure shows in the next reply */
+    *input = bytes_after(*input, piece);
+    link->reader_busy = true;
+    while (link->session == session && link->reader_busy) {
+        void *reply = NULL;
+        if (redisReaderGetReply(link->reader, &reply) != REDIS_OK) {
+            char why[ERROR_SIZE];
+            snprintf(why, sizeof why, "the reply cannot be read: %s", link->reader->errstr);
+            tierce__link_close(link, why);
+        }
+        if (!reply)
+            return;
+        link->reader_busy = link->reader->pos < link->reader->len;
+        deliver(link, reply);
+        freeReplyObject(reply);
     }
 }
 
 void tierce__link_received(struct link *link, const char *bytes, size_t size) {
     uint32_t session = link->session;
     link->heard_at = link->hub->timers->now;
-    while (link->session == session) {
-        void *reply = NULL;
-        if (redisReaderGetReply(link->reader, &reply) != REDIS_OK) {
-            char why[ERROR_SIZE];
-            snprintf(why, sizeof why, "the reply cannot be read: %s", link->reader->errstr);
-            tierce__link_close(link, why);
-        } else if (reply) {
-            deliver(link, reply);
-            freeReplyObject(reply);
-        } else if (size) {
-            size_t piece = size < FEED_SIZE ? size : FEED_SIZE;
-            redisReaderFeed(link->reader, bytes, piece); /* a failure shows in the next reply */
-            bytes += piece;
-            size -= piece;
-        } else {
-            break;
-        }
-    }
+    for (struct bytes input = {bytes, size}; input.size && link->session == session;)
+        if (!deliver_in_place(link, &input))
+            feed_reader(link, &input);
 }
 
 void tierce__link_take(struct link *link, struct buffer *empty) {

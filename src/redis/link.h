@@ -19,10 +19,12 @@ struct hub {
     int64_t poll_interval;
 };
 
+enum { MOST_SHARED = 256 };
+
 /* A place in the order of replies. */
 struct expectation {
     struct list node;
-    /* The reply is NULL if the connection was lost. */
+    /* The reply is NULL if the connection was lost. A shared one's string has no NUL. */
     void (*done)(struct expectation *expectation, const redisReply *reply);
     int64_t sent_at;
     uint16_t shared;   /* on the first of those that split one array reply: how many do */
@@ -58,6 +60,7 @@ struct link {
     const struct login *login;
     struct buffer out;
     redisReader *reader;
+    bool reader_busy; /* it holds part of a reply */
     struct list expected;
     struct expectation auth, select;
     struct timer watchdog;
@@ -88,6 +91,11 @@ void tierce__link_connected(struct link *link);
 void tierce__link_received(struct link *link, const char *bytes, size_t size);
 /* Swaps the bytes to send into `empty`. */
 void tierce__link_take(struct link *link, struct buffer *empty);
+
+/* True for a server's main link. */
+static inline bool link_merges_requests(const struct link *link) {
+    return link->events->before_write;
+}
 
 static inline bool expectation_open(const struct expectation *expectation) {
     return list_linked(&expectation->node);

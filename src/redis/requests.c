@@ -3,7 +3,7 @@
 #include "redis/script.h"
 #include "redis/server.h"
 
-enum { MOST_MERGED = 256, MOST_RESENDS = 5 };
+enum { MOST_RESENDS = 5 };
 
 static struct request *request_at(struct list *node) {
     return CONTAINER_OF(node, struct request, expectation.node);
@@ -60,7 +60,7 @@ bool tierce__server_submit(struct server *server, struct request *request) {
 static size_t count_mergeable(struct list *queue) {
     const struct request *first = request_at(queue->next);
     size_t count = 1;
-    for (struct list *node = queue->next->next; node != queue && count < MOST_MERGED;
+    for (struct list *node = queue->next->next; node != queue && count < MOST_SHARED;
          node = node->next, count++)
         if (first->alone || request_at(node)->alone || request_at(node)->slot != first->slot)
             break;

@@ -1,17 +1,16 @@
 /* Queues. Reads that miss L1 are gathered without the lock, and enter the core
  * together at the next poll, which also writes them to Redis itself. */
-#include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "core/call.h"
 #include "core/outbox.h"
+#include "net/guest.h"
 #include "runtime/hit.h"
 #include "runtime/write_plan.h"
 
-enum { MOST_SPARE_REQUESTS = 1024, KEPT_VALUE_BYTES = 4096, MOST_ROUNDS = 4 };
+enum { MOST_SPARE_REQUESTS = 1024, KEPT_VALUE_BYTES = 4096, MOST_ROUNDS = 4, LEAST_BATCH = 32 };
 
 struct tierce_request {
     struct list node; /* among its queue's open or spare ones */
@@ -27,10 +26,11 @@ struct tierce_request {
 
 struct tierce_queue {
     struct sleeper sleeper;
+    struct guest guest;
     tierce *cache;
     struct list gathered; /* calls that the core has not seen */
     struct list open, spare;
-    size_t spare_count;
+    size_t open_count, spare_count;
     bool polling, signalled, closing;
 };
 
@@ -51,6 +51,7 @@ static void free_request(tierce_request *request) {
 static void recycle(tierce_request *request) {
     tierce_queue *queue = request->queue;
     list_remove(&request->node);
+    queue->open_count--;
     if (queue->spare_count == MOST_SPARE_REQUESTS) {
         free_request(request);
         return;
@@ -84,6 +85,7 @@ static tierce_request *open_request(const tierce_async *async, enum role role) {
         (tierce_value){.data = request->value.data, .capacity = request->value.capacity};
     call_init(&request->call, &queue->sleeper.mailbox, role);
     list_append(&queue->open, &request->node);
+    queue->open_count++;
     return request;
 }
 
@@ -193,7 +195,8 @@ static void call_back(tierce_request *request) {
 }
 
 static void start_gathered(tierce_queue *queue) {
-    for (struct list *node; (node = list_pop(&queue->gathered));) {
+    size_t count = 0;
+    for (struct list *node; (node = list_pop(&queue->gathered)); count++) {
         tierce_request *request = request_of(call_at(node));
         request->started = true;
         if (request->cancelled)
@@ -201,6 +204,26 @@ static void start_gathered(tierce_queue *queue) {
         else
             tierce__read(&request->call, from_ms(max_i64(request->timeout_ms, 0)));
     }
+    tierce__guest_note_poll(&queue->cache->net, &queue->guest, count);
+}
+
+/* Callbacks often start the next reads. Sending those in two halves lets Redis work on one
+ * while this thread handles the other; in one batch they would take turns. */
+static void take_ended(tierce_queue *queue, struct list *ended) {
+    size_t most = (size_t)max_i64((int64_t)(queue->open_count + 1) / 2, LEAST_BATCH);
+    for (struct list *node; most-- && (node = list_pop(&queue->sleeper.mailbox.ended));)
+        list_append(ended, node);
+}
+
+static void read_descriptors(tierce_queue *queue) {
+    if (!queue->guest.sockets) {
+        eventfd_read(queue->sleeper.fd, &(eventfd_t){0});
+        return;
+    }
+    pthread_mutex_lock(&queue->cache->lock);
+    queue->sleeper.mailbox.asleep = false; /* or it would wake itself */
+    pthread_mutex_unlock(&queue->cache->lock);
+    tierce__guest_read(&queue->guest);
 }
 
 int tierce_poll(tierce_queue *queue) {
@@ -210,7 +233,7 @@ int tierce_poll(tierce_queue *queue) {
                    ? result
                    : tierce__fail(TIERCE_EINVAL, "tierce_poll was called from its own callback");
     struct mailbox *mailbox = &queue->sleeper.mailbox;
-    eventfd_read(queue->sleeper.fd, &(eventfd_t){0});
+    read_descriptors(queue);
     queue->polling = true;
     queue->signalled = false;
     int count = 0;
@@ -225,7 +248,7 @@ int tierce_poll(tierce_queue *queue) {
         more = !list_empty(&mailbox->ended);
         mailbox->asleep = !more;
         if (round < MOST_ROUNDS) /* or the caller's loop would never get its turn */
-            list_splice(&ended, &mailbox->ended);
+            take_ended(queue, &ended);
         tierce__leave(queue->cache, THIS_THREAD_WRITES);
         for (struct list *node; (node = list_pop(&ended)); count++)
             call_back(request_of(call_at(node)));
@@ -243,12 +266,12 @@ int tierce_queue_open(tierce_queue **opened, tierce *cache) {
     tierce_queue *queue = *opened = calloc(1, sizeof *queue);
     if (!queue)
         return tierce__out_of_memory();
-    if ((queue->sleeper.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) {
+    if ((result = tierce__guest_open(&queue->guest)) < 0) {
         free(queue);
         *opened = NULL;
-        return tierce__fail(TIERCE_ESYSTEM, "cannot get a file descriptor: %s",
-                            strerrordesc_np(errno));
+        return result;
     }
+    queue->sleeper.fd = queue->guest.signal_fd;
     queue->cache = cache;
     queue->sleeper.mailbox.eager = queue->sleeper.mailbox.asleep = true;
     list_init(&queue->sleeper.mailbox.ended);
@@ -259,7 +282,7 @@ int tierce_queue_open(tierce_queue **opened, tierce *cache) {
 }
 
 int tierce_queue_fd(const tierce_queue *queue) {
-    return queue->sleeper.fd;
+    return queue->guest.fd;
 }
 
 void tierce_queue_close(tierce_queue *queue) {
@@ -268,11 +291,14 @@ void tierce_queue_close(tierce_queue *queue) {
     queue->closing = true;
     for (struct list *node = queue->open.next; node != &queue->open; node = node->next)
         tierce_cancel(request_at(node));
-    tierce_poll(queue);
+    while (tierce_poll(queue) > 0)
+        continue;
     while (atomic_load(&queue->sleeper.wakers))
         sched_yield();
     for (struct list *node; (node = list_pop(&queue->spare));)
         free_request(request_at(node));
-    close(queue->sleeper.fd);
+    tierce__enter(queue->cache);
+    tierce__guest_close(&queue->cache->net, &queue->guest);
+    tierce__leave(queue->cache, IO_THREAD_WRITES);
     free(queue);
 }

@@ -126,7 +126,8 @@ static void write_somehow(struct reader *reader, unsigned form) {
     int version = ++origin_row(storm.f->origin, id.text)->version;
     char text[64];
     snprintf(text, sizeof text, "%s=v%d", id.text, version);
-    const tierce_set_options *tagged = TIERCE_SET_OPTIONS(.tags = (const char *[]){TAG}, .tag_count = 1);
+    const tierce_set_options *tagged =
+        TIERCE_SET_OPTIONS(.tags = (const char *[]){TAG}, .tag_count = 1);
     /* A set is a blind write, so only the node that owns a key may set it. */
     struct node *node = &storm.f->nodes[key % 2];
     int result = form < VOIDINGS ? void_value(node, id.text, form)

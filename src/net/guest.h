@@ -1,0 +1,39 @@
+/* A guest is a thread with an event loop of its own that reads sockets in the loop's place.
+ * A reply that it waits for then wakes one thread, not two, and stays in one processor's cache.
+ *
+ * Others wait on those sockets too, so they are lent only to a guest that is polling without a
+ * pause, and the loop takes them back a few milliseconds after that stops. */
+#ifndef TIERCE_GUEST_H
+#define TIERCE_GUEST_H
+
+#include <stdatomic.h>
+
+#include "net/net.h"
+
+struct guest {
+    int fd;                /* an epoll instance over `signal_fd` and the borrowed sockets */
+    int signal_fd;         /* an eventfd, for the owner's use */
+    atomic_size_t sockets; /* borrowed now */
+    char *room;            /* to read into */
+    int64_t polled_at, counting_since;
+    size_t reads;
+};
+
+int tierce__guest_open(struct guest *guest);
+
+/* Inside a step. */
+void tierce__guest_close(struct net *net, struct guest *guest);
+
+/* Inside a step, at each poll, with the number of reads that it has just started. */
+void tierce__guest_note_poll(struct net *net, struct guest *guest, size_t reads);
+
+/* Outside a step: resets `signal_fd`, and delivers what the borrowed sockets have. */
+void tierce__guest_read(struct guest *guest);
+
+/* On the loop: inside a step, after it has delivered what the connection had. */
+void tierce__guest_offer(struct connection *connection);
+
+/* On the loop, with the connection's lock. Does nothing unless it is lent. */
+void tierce__guest_recall(struct connection *connection);
+
+#endif
