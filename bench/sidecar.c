@@ -131,6 +131,8 @@ int main(int argc, char **argv) {
 
     double *round_trips = (double *)traffic.round_trips.data;
     size_t trips = traffic.round_trips.size / sizeof *round_trips;
+    if (!round_trips || traffic.round_trips.failed)
+        bench_fail("no round trips were recorded");
     double median = bench_median(round_trips, trips);
     printf("%zu %f %f %f %f\n", trips * traffic.depth, (double)time / SECOND, (double)cpu / SECOND,
            median, round_trips[trips * 99 / 100]);

@@ -1,15 +1,23 @@
 """Bad requests, greedy clients, the password and TLS."""
 
 import contextlib
+import random
+import socket
 import ssl
+import struct
 import subprocess
 from pathlib import Path
 
 import pytest
 from servers import Client, encode, wait_until
-from shop import make_certificate, order, status
+from shop import SPACES, make_certificate, order, status
 
 PASSWORD = "correct-horse"
+
+
+def reset_on_close(client):
+    """As when a process with unread replies is killed."""
+    client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
 
 def send_until_closed(client, data):
@@ -186,3 +194,37 @@ def test_redis_benchmark_meets_no_error(shop):
     done = subprocess.run(command.split(), capture_output=True, text=True, check=True, timeout=60)
     assert done.stdout.count("requests per second") == 5
     assert done.stderr == ""
+
+
+def test_clients_that_vanish_at_any_point_leave_nothing_behind(shop, redis_server):
+    spaces = {**SPACES, "report": {"load_timeout": "100ms"}}
+    sidecar = shop.start(redis_server, spaces=spaces, limits={"pipeline": 8})
+    rng = random.Random(1)
+    for _ in range(300):
+        row, report = order(rng.randrange(20)), f"report:{rng.randrange(5)}"
+        commands = [
+            *(["GET", row], ["MGET", row, report], ["DEL", row, report], ["TTL", report]),
+            *(["SET", report, b"v" * 30_000], ["TIERCE.FETCH", report, "BLOCK", 20]),
+            *(["TIERCE.INSPECT", row], ["TIERCE.INVALIDATE", "MODULE", "order"]),
+            *(["MULTI"], ["EXEC"], ["HELLO", 3], ["CLIENT", "SETNAME", "app"]),
+        ]
+        stream = b"".join(encode(*words) for words in rng.choices(commands, k=15))
+        with Client(sidecar.port) as client:
+            client.socket.sendall(stream[: rng.randrange(len(stream) * 2)])
+            if rng.random() < 0.5:
+                reset_on_close(client)
+    wait_until(lambda: sidecar.info()["connected_clients"] == 1)
+    wait_until(lambda: sidecar.info()["loads_running"] == 0)
+    assert status(sidecar.client()("GET", order(1))) == "new"
+
+
+@pytest.mark.parametrize("sent", [b"*2\r\n$3\r\nGET\r\n", b"\r\n", b"PING\r\n"])
+def test_a_reset_that_arrives_with_the_last_bytes_is_noticed(shop, sent):
+    sidecar = shop.start()
+    with Client(sidecar.port) as client:
+        client("PING")
+        sidecar.pause()
+        client.socket.sendall(sent)
+        reset_on_close(client)
+    sidecar.resume()
+    wait_until(lambda: sidecar.info()["connected_clients"] == 1)

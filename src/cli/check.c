@@ -28,9 +28,8 @@ static void note(struct findings *findings, enum verdict verdict, const char *su
     char message[2 * ERROR_SIZE];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    text_format_line(message, sizeof message, format, arguments);
     va_end(arguments);
-    text_make_line(message, strlen(message));
     findings->failed |= verdict == FAILED;
     if (findings->invocation->json)
         json_array_append_new(findings->list,

@@ -17,10 +17,11 @@ static void add_value(json_t *entry, const redisReply *value) {
     free(base64);
 }
 
-static json_t *describe(const char *key, const redisReply *reply, const char *error) {
+/* Here and below, no reply means that tierce_error has the key's failure. */
+static json_t *describe(const char *key, const redisReply *reply) {
     json_t *entry = json_pack("{so}", "key", text_to_json(key, strlen(key)));
-    if (error) {
-        json_object_set_new(entry, "error", text_to_json(error, strlen(error)));
+    if (!reply) {
+        json_object_set_new(entry, "error", text_to_json(tierce_error(), strlen(tierce_error())));
         return entry;
     }
     json_object_set_new(entry, "state", json_string(reply->element[STATE]->str));
@@ -31,13 +32,13 @@ static json_t *describe(const char *key, const redisReply *reply, const char *er
 }
 
 /* Standard output has a line for each key, and all else goes to standard error. */
-static void print(const char *key, const redisReply *reply, const char *error) {
-    if (!error && reply->element[VALUE]->str)
+static void print(const char *key, const redisReply *reply) {
+    if (reply && reply->element[VALUE]->str)
         cli_print_bytes(reply_word(reply->element[VALUE]));
     putchar('\n');
     fflush(stdout);
-    if (error || strcmp(reply->element[STATE]->str, "hit") != 0)
-        fprintf(stderr, "%s: %s\n", key, error ? error : reply->element[STATE]->str);
+    if (!reply || strcmp(reply->element[STATE]->str, "hit") != 0)
+        fprintf(stderr, "%s: %s\n", key, reply ? reply->element[STATE]->str : tierce_error());
 }
 
 static int get_all(const struct invocation *invocation, struct client *client, json_t *entries) {
@@ -48,14 +49,13 @@ static int get_all(const struct invocation *invocation, struct client *client, j
         const redisReply *reply = client_expect(client, REDIS_REPLY_ARRAY);
         if (!client->reply)
             return cli_fail(invocation, "%s", tierce_error());
-        const char *error = !reply                      ? tierce_error()
-                            : reply->elements != FIELDS ? "an unexpected reply"
-                                                        : NULL;
-        code = error ? EXIT_FAILED : code;
+        if (reply && (reply->elements != FIELDS || !reply->element[STATE]->str))
+            return cli_fail(invocation, "an unexpected reply");
+        code = reply ? code : EXIT_FAILED;
         if (invocation->json)
-            json_array_append_new(entries, describe(invocation->operands[i], reply, error));
+            json_array_append_new(entries, describe(invocation->operands[i], reply));
         else
-            print(invocation->operands[i], reply, error);
+            print(invocation->operands[i], reply);
     }
     if (invocation->json)
         cli_print_json(json_incref(entries));

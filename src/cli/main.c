@@ -12,7 +12,7 @@
 enum { MAX_FLAGS = 6, FIRST_FLAG = 256 };
 
 static int cli_serve(const struct invocation *invocation) {
-    int result = server_run(invocation->config_path);
+    int result = server_run(invocation->config_path, invocation->json);
     if (result < 0)
         return cli_fail(invocation, "%s", tierce_error());
     return result == TIERCE_QUEUED ? EXIT_PENDING : EXIT_DONE;
@@ -147,7 +147,11 @@ static int run(const struct command *command, int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
-    const char *name = argc > 1 ? argv[1] : "";
+    if (argc < 2) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    const char *name = argv[1];
     signal(SIGPIPE, SIG_IGN);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (strcmp(name, commands[i].name) == 0)
@@ -161,8 +165,7 @@ int main(int argc, char **argv) {
         print_overview(stdout);
         return EXIT_DONE;
     }
-    if (*name)
-        fprintf(stderr, "tierce: unknown command %s\n\n", name);
+    fprintf(stderr, "tierce: unknown command %s\n\n", name);
     print_overview(stderr);
     return EXIT_USAGE;
 }

@@ -9,9 +9,8 @@ int cli_fail(const struct invocation *invocation, const char *format, ...) {
     char message[1024];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    text_format_line(message, sizeof message, format, arguments);
     va_end(arguments);
-    text_make_line(message, strlen(message));
     fprintf(stderr, "tierce: %s\n", message);
     if (invocation->json)
         cli_print_json(json_pack("{so}", "error", text_to_json(message, strlen(message))));

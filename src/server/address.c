@@ -70,7 +70,7 @@ int address_resolve(struct address *address) {
                             gai_strerror(error));
     /* Clients of "localhost" all try IPv4, and only some try IPv6. */
     const struct addrinfo *chosen = found;
-    for (const struct addrinfo *each = found; each; each = each->ai_next)
+    for (const struct addrinfo *each = found->ai_next; each; each = each->ai_next)
         if (chosen->ai_family != AF_INET && each->ai_family == AF_INET)
             chosen = each;
     memcpy(&address->socket, chosen->ai_addr, chosen->ai_addrlen);

@@ -210,6 +210,8 @@ static bool read_and_execute(struct connection *connection) {
         if (!direct && !more && size && !in->failed)
             connection->in_used +=
                 execute(connection, in->data + connection->in_used, backlog(connection), &more);
+        /* A reset that came with these bytes shows in no event: only a write or a read finds it. */
+        connection->readable |= size && !unsent(connection) && !connection->call_count;
     }
     size_t most = connection->authenticated ? (size_t)connection_limits(connection)->unread_bytes
                                             : STRANGER_BYTES + WORKER_READ_SIZE;

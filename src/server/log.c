@@ -11,9 +11,8 @@ void log_line(const struct log *log, tierce_log_level level, const char *format,
     char message[1024];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    text_format_line(message, sizeof message, format, arguments);
     va_end(arguments);
-    text_make_line(message, strlen(message));
 
     struct timespec now = clock_timespec(clock_read(CLOCK_REALTIME));
     struct tm parts;

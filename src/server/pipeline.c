@@ -65,8 +65,9 @@ static void append_all(struct buffer *out, const struct buffer *from) {
 
 void pipeline_collect(struct connection *connection) {
     struct buffer *out = &connection->out;
-    while (connection->call_count) {
-        struct call *call = CONTAINER_OF(connection->calls.next, struct call, link);
+    for (struct list *next = connection->calls.next; next != &connection->calls;) {
+        struct call *call = CONTAINER_OF(next, struct call, link);
+        next = next->next;
         if (call->open_tasks)
             return;
         size_t start = out->size;
@@ -86,7 +87,7 @@ void pipeline_collect(struct connection *connection) {
             call->finish(call, out);
         }
         append_all(out, &call->after);
-        list_pop(&connection->calls);
+        list_remove(&call->link);
         connection->call_count--;
         connection->call_bytes -= call->weight;
         free_call(call);

@@ -190,7 +190,7 @@ static void mask_signals(int how) {
     pthread_sigmask(how, &signals, NULL);
 }
 
-int server_run(const char *config_path) {
+int server_run(const char *config_path, bool json_log) {
     struct process process = {.server.started_at = clock_now()};
     struct server *server = &process.server;
     int result = config_load(&server->config, config_path);
@@ -198,6 +198,7 @@ int server_run(const char *config_path) {
         return result;
     server->current.config = server->config;
     server->log = &server->config->log;
+    server->log->json |= json_log;
     tokens_init(&server->tokens);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

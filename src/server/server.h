@@ -45,6 +45,6 @@ struct server {
 };
 
 /* Runs until SIGTERM or SIGINT. TIERCE_QUEUED: Redis lacks some invalidations. */
-int server_run(const char *config_path);
+int server_run(const char *config_path, bool json_log);
 
 #endif

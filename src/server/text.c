@@ -28,6 +28,11 @@ void text_make_line(char *text, size_t size) {
             text[i] = ' ';
 }
 
+void text_format_line(char *line, size_t capacity, const char *format, va_list arguments) {
+    vsnprintf(line, capacity, format, arguments);
+    text_make_line(line, strlen(line));
+}
+
 json_t *text_to_json(const char *bytes, size_t size) {
     json_t *json = json_stringn(bytes, size);
     char *ascii = json ? NULL : malloc(size + 1);

@@ -3,6 +3,7 @@
 #define TIERCE_SERVER_TEXT_H
 
 #include <jansson.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -37,8 +38,10 @@ bool word_to_number(struct word word, int64_t *number);
 /* False if it does not fit, or holds a NUL. */
 bool word_to_text(struct word word, char *text, size_t capacity);
 
-/* Turns control characters into spaces. */
+/* Both turn control characters into spaces. */
 void text_make_line(char *text, size_t size);
+void text_format_line(char *line, size_t capacity, const char *format, va_list arguments)
+    __attribute__((format(printf, 3, 0)));
 
 /* If the bytes are not UTF-8, those outside ASCII become question marks. NULL without memory. */
 json_t *text_to_json(const char *bytes, size_t size);

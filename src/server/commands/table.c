@@ -172,7 +172,9 @@ static void document(struct buffer *out, bool resp3, const struct word *names, s
 static void command_command(struct connection *connection, const struct word *words, size_t count) {
     struct buffer *out = pipeline_output(connection);
     bool info = !count || word_is(words[0], "INFO");
-    if (info && count > 1) {
+    if (!connection_has_room(connection, 0)) {
+        reply_error(out, "UNAVAILABLE there is no room for the reply");
+    } else if (info && count > 1) {
         reply_array(out, count - 1);
         for (size_t i = 1; i < count; i++)
             describe(out, connection->resp3, find_command(words[i]));

@@ -163,6 +163,12 @@ static int require_secret(const struct config *config, const struct address_list
 }
 
 static int fill_defaults(struct config *config) {
+    cpu_set_t cpus;
+    if (!config->threads)
+        config->threads = sched_getaffinity(0, sizeof cpus, &cpus)
+                              ? MOST_DEFAULT_THREADS
+                              : min_i64(CPU_COUNT(&cpus), MOST_DEFAULT_THREADS);
+
     /* Each limit leaves room for the one before it. */
     struct config_limits *limits = &config->limits;
     if (!limits->request_bytes)
@@ -170,13 +176,9 @@ static int fill_defaults(struct config *config) {
     if (!limits->unread_bytes)
         limits->unread_bytes = max_i64(64 * MIB, 2 * min_i64(limits->request_bytes, NEVER / 4));
     if (!limits->buffers_bytes)
-        limits->buffers_bytes = max_i64(1024 * MIB, 4 * min_i64(limits->unread_bytes, NEVER / 4));
+        limits->buffers_bytes =
+            max_i64(1024 * MIB, 4 * config->threads * min_i64(limits->unread_bytes, NEVER / 1024));
 
-    cpu_set_t cpus;
-    if (!config->threads)
-        config->threads = sched_getaffinity(0, sizeof cpus, &cpus)
-                              ? MOST_DEFAULT_THREADS
-                              : min_i64(CPU_COUNT(&cpus), MOST_DEFAULT_THREADS);
     struct node listen = {NODE_TEXT, 1, .key = "listen", .text = "127.0.0.1:6380"};
     struct node state_dir = {NODE_TEXT, 1, .key = "state_dir", .text = "tierce-state"};
     int result = config->listen.count ? TIERCE_OK : read_top_key(config, &listen, NULL);

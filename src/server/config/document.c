@@ -109,10 +109,15 @@ static int syntax_error(const struct reader *reader) {
         return document_fail(reader->document, line, "%s; save the file as UTF-8", parser->problem);
     }
     int line = (int)parser->problem_mark.line + 1;
+    const struct buffer *source = &reader->source;
+    const char *hint =
+        memmem(source->data, source->size, "\n\t", 2)       ? "; indent with spaces, not tabs"
+        : memmem(source->data, source->size, "\xC2\xA0", 2) ? "; the file has non-breaking spaces"
+                                                            : "";
     if (!parser->context)
-        return document_fail(reader->document, line, "%s", parser->problem);
-    return document_fail(reader->document, line, "%s (%s from line %d)", parser->problem,
-                         parser->context, (int)parser->context_mark.line + 1);
+        return document_fail(reader->document, line, "%s%s", parser->problem, hint);
+    return document_fail(reader->document, line, "%s (%s from line %d)%s", parser->problem,
+                         parser->context, (int)parser->context_mark.line + 1, hint);
 }
 
 static int advance(struct reader *reader) {

@@ -51,8 +51,7 @@ void reply_error(struct buffer *out, const char *format, ...) {
     char text[512];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    text_format_line(text, sizeof text, format, arguments);
     va_end(arguments);
-    text_make_line(text, strlen(text));
     reply_line(out, '-', text);
 }
