@@ -57,6 +57,7 @@ static const struct field event_fields[] = {
     FIELD(event, stale, FLAG),
     FIELD(event, lent, FLAG),
     FIELD(event, free, FLAG),
+    FIELD(event, at_once, FLAG),
     FIELD(event, timeout_ms, NARROW),
     FIELD(event, deadline, WIDE),
     FIELD(event, from, WIDE),

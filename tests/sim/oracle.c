@@ -100,7 +100,7 @@ static int64_t reached_for(const struct court *court, const struct write *write,
     for (size_t i = 0; i < faults->count; i++) {
         const struct event *fault = faults->at[i];
         if (fault->fault == FAULT_LOST && (!fault->node || fault->node == write->call->node) &&
-            write->covers <= fault->end && write->reached >= fault->begin &&
+            write->covers <= fault->end && reached >= fault->begin &&
             time >= max_i64(fault->from, fault->begin))
             reached = max_i64(reached, fault->healed ? fault->healed : NEVER);
     }
@@ -141,6 +141,8 @@ static void note_write(struct court *court, const struct event *call, writes *li
     struct write first = {call, call->begin, holds ? call->end : NEVER, call->end};
     if (call->result != TIERCE_OK)
         first.reached = holds ? emptied_at(court, call, call->end) : NEVER;
+    if (call->at_once)
+        first.here = call->begin;
     *PUSH(*list) = first;
 
     int64_t delay = from_ms(second_delete_ms(court, call));
@@ -148,14 +150,13 @@ static void note_write(struct court *court, const struct event *call, writes *li
         return;
     /* A `set` gets a second delete only as it becomes an invalidation, some time before it
      * leaves the outbox. That one promises nothing, but it explains a load. */
-    int64_t due = (call->kind == EVENT_SET ? first.reached : first.here) + delay + BATCHING;
-    due = max_i64(due, troubled_until(court, KIND(FAULT_PAUSE), call->node, due, due, 1));
+    int64_t due = (call->kind == EVENT_SET ? first.reached : call->end) + delay + BATCHING;
+    due = max_i64(due, troubled_until(court, KIND(FAULT_PAUSE) | KIND(FAULT_OVERFLOW), call->node,
+                                      due, due, 1));
     due = min_i64(due + court->slack, NEVER);
-    struct write second = {call, call->begin + delay, due, NEVER};
-    if (holds)
-        second.reached = emptied_at(court, call, due);
-    second.here = min_i64(second.here, second.reached);
-    *PUSH(*list) = second;
+    /* While it is queued its node still reads L2, so it holds there no sooner than in Redis. */
+    int64_t reached = holds ? emptied_at(court, call, due) : NEVER;
+    *PUSH(*list) = (struct write){call, call->begin + delay, reached, reached};
 }
 
 static bool has_tag(const struct event *commit, const char *tag) {
@@ -175,12 +176,17 @@ struct copy {
     int64_t outdated_at; /* when every loader saw a later one */
 };
 
-/* An absent row names no version, so it counts as the newest that it can be. */
+/* Steps back to the next version that it can be: an absent row names none, so it can be several.
+ * Start from version NEVER. */
 static bool identify(struct copy *copy, bool absent) {
     const events *commits = &copy->key->commits;
-    bool known = absent && (!commits->count || commits->at[0]->end);
+    bool known = absent && copy->version && (!commits->count || commits->at[0]->end);
+    int64_t below = copy->version;
+    copy->commit = NULL;
+    copy->version = 0;
     for (size_t i = 0; i < commits->count && commits->at[i]->begin <= copy->event->end; i++)
-        if (absent ? commits->at[i]->absent : commits->at[i]->version == copy->event->version) {
+        if (commits->at[i]->version < below &&
+            (absent ? commits->at[i]->absent : commits->at[i]->version == copy->event->version)) {
             copy->commit = commits->at[i];
             copy->version = copy->commit->version;
             known = true;
@@ -192,29 +198,43 @@ static bool identify(struct copy *copy, bool absent) {
     return known;
 }
 
+static bool may_be_filtered(const struct event *read, const struct key *key) {
+    return key->space->filter && read->result == TIERCE_ABSENT && read->source == TIERCE_SOURCE_L1;
+}
+
 static bool condemns(const struct court *court, const struct write *write,
                      const struct copy *copy) {
     const struct event *call = write->call;
-    if (copy->outdated_at > write->covers ||
+    if (copy->outdated_at > write->covers || call->kind == EVENT_FAULT ||
         (call->kind == EVENT_TAG && !has_tag(copy->commit, call->name)) ||
         (call->kind == EVENT_CLEAR && !is_under(copy->key->space->name, call->name)))
         return false;
+    /* A refusal of the key filter has no tags. */
+    if (call->kind == EVENT_TAG && may_be_filtered(copy->event, copy->key))
+        return false;
     if (call->kind == EVENT_SET) {
         struct copy before = {.event = &(struct event){.version = call->version, .end = NEVER},
-                              .key = copy->key};
+                              .key = copy->key,
+                              .version = NEVER};
         /* While a replica lags, the next load may undo a `set`. */
         if (write->covers != call->begin || copy->version >= call->version ||
             !identify(&before, false) || before.commit->end > call->begin)
             return false;
     }
-    /* `set` is a blind write: one that is not plainly earlier may bring its value back. */
+    /* `set` is a blind write: one that is not plainly earlier may bring its value back.
+     * A second delete spares whatever it wrote. */
     for (size_t i = 0; i < copy->key->sets.count; i++) {
         const struct event *set = copy->key->sets.at[i];
         int64_t landed_by = set->end;
         if (set->result != TIERCE_OK && set->node != call->node)
             landed_by += from_ms(court->limits->redis_timeout_ms);
+        /* Only its deadline, in the server's clock, stops one that is delivered late. */
+        if (set->result != TIERCE_OK &&
+            troubled_until(court, KIND(FAULT_CLOCK), 0, set->begin, copy->event->end,
+                           from_ms(court->limits->recovery_ms)))
+            landed_by = NEVER;
         if (set->version == copy->version && set->begin <= copy->event->end &&
-            landed_by >= call->begin)
+            (landed_by >= call->begin || write->covers != call->begin))
             return false;
     }
     return true;
@@ -240,34 +260,50 @@ static bool was_informed(const struct court *court, const struct event *read,
     return false;
 }
 
-static bool judge_against(struct court *court, const struct copy *copy, const struct write *write) {
+struct charge {
+    const char *promise, *why; /* NULL: none */
+    const struct event *write;
+};
+
+static struct charge charge_of(const struct court *court, const struct copy *copy,
+                               const struct write *write) {
     const struct event *read = copy->event, *call = write->call;
     const struct limits *limits = court->limits;
     int64_t reached = reached_for(court, write, read->end);
     int64_t late = read->begin - reached - court->slack;
     bool by_key = call->kind == EVENT_INVALIDATE || call->kind == EVENT_SET;
     if (read->node == call->node && read->begin > write->here)
-        convict(court, "P1", "a node gave the older value after its own write", read, call);
-    else if (late <= 0)
-        return false;
+        return (struct charge){"P1", "a node gave the older value after its own write", call};
+    if (late <= 0)
+        return (struct charge){0};
     /* It may have joined a GET that was older than the delete. */
-    else if (by_key && read->source == TIERCE_SOURCE_L2 &&
-             late > from_ms(limits->redis_timeout_ms) && one_server(court, reached, read->end) &&
-             !troubled_until(court, KIND(FAULT_PAUSE), read->node, reached, read->end, 0))
-        convict(court, "P2", "Redis had the older value after the write reached it", read, call);
-    else if (!read->stale && late > court->max_lag)
-        convict(court, "P3", "the older value was fresh after max_lag", read, call);
-    else if (limits->prompt_ms && late > from_ms(limits->prompt_ms) &&
-             !was_troubled(court, read->node, write->covers, read->end))
-        convict(court, "P3", "a healthy node did not learn of a write promptly", read, call);
-    else if (was_informed(court, read, write, reached))
-        convict(court, "P7", "a node gave a value that it knew to be invalidated", read, call);
-    else if (late - court->max_lag > from_ms(copy->key->space->stale_ms) &&
-             !was_in(court, FAULT_CACHE_ONLY, read))
-        convict(court, "P7", "an unconfirmed value outlasted the stale windows", read, call);
-    else
-        return false;
-    return true;
+    if (by_key && read->source == TIERCE_SOURCE_L2 && late > from_ms(limits->redis_timeout_ms) &&
+        one_server(court, reached, read->end) &&
+        !troubled_until(court, KIND(FAULT_PAUSE), read->node, reached, read->end, 0))
+        return (struct charge){"P2", "Redis had the older value after the write reached it", call};
+    if (!read->stale && late > court->max_lag)
+        return (struct charge){"P3", "the older value was fresh after max_lag", call};
+    if (limits->prompt_ms && late > from_ms(limits->prompt_ms) &&
+        !was_troubled(court, read->node, write->covers, read->end))
+        return (struct charge){"P3", "a healthy node did not learn of a write promptly", call};
+    if (was_informed(court, read, write, reached))
+        return (struct charge){"P7", "a node gave a value that it knew to be invalidated", call};
+    if (late - court->max_lag > from_ms(copy->key->space->stale_ms) &&
+        !was_in(court, FAULT_CACHE_ONLY, read))
+        return (struct charge){"P7", "an unconfirmed value outlasted the stale windows", call};
+    return (struct charge){0};
+}
+
+static struct charge first_charge(const struct court *court, const struct copy *copy) {
+    int64_t begin = copy->event->begin;
+    struct charge charge = {0};
+    const writes *lists[] = {&copy->key->writes, &court->marks};
+    for (size_t i = 0; copy->outdated_at < begin && i < COUNT_OF(lists); i++)
+        for (size_t j = 0;
+             !charge.promise && j < lists[i]->count && lists[i]->at[j].call->begin < begin; j++)
+            if (condemns(court, &lists[i]->at[j], copy))
+                charge = charge_of(court, copy, &lists[i]->at[j]);
+    return charge;
 }
 
 /* True if one of these made the version at most `life` before the read. */
@@ -296,8 +332,7 @@ static void judge_lifetime(struct court *court, const struct event *read, const 
         life += was_in(court, FAULT_CACHE_ONLY, read) ? NEVER : from_ms(space->stale_ms);
     if (read->stale && (absent || !space->stale_ms))
         convict(court, "P7", "a stale answer where there is no stale window", read, NULL);
-    else if (court->all[EVENT_LOAD].count &&
-             !(absent && space->filter && read->source == TIERCE_SOURCE_L1) &&
+    else if (court->all[EVENT_LOAD].count && !may_be_filtered(read, key) &&
              !was_made(court, &key->loads, read, life) && !was_made(court, &key->sets, read, life))
         convict(court, "P7", "a value outlived its lifetime", read, NULL);
 }
@@ -322,22 +357,22 @@ static void judge_read(struct court *court, const struct event *read) {
     court->judgement.answers++;
     court->judgement.answers_after_writes +=
         was_written_before(&key->writes, read) || was_written_before(&court->marks, read);
-    struct copy copy = {.event = read, .key = key};
+    struct copy copy = {.event = read, .key = key, .version = NEVER};
     if (!identify(&copy, absent)) {
         convict(court, "history", "a read gave what its row never was", read, NULL);
         return;
     }
     judge_lifetime(court, read, key);
-    const writes *lists[] = {&key->writes, &court->marks};
-    for (size_t i = 0; copy.outdated_at < read->begin && i < COUNT_OF(lists); i++)
-        for (size_t j = 0; j < lists[i]->count && lists[i]->at[j].call->begin < read->begin; j++)
-            if (condemns(court, &lists[i]->at[j], &copy) &&
-                judge_against(court, &copy, &lists[i]->at[j]))
-                return;
+    struct charge charge = first_charge(court, &copy);
+    while (charge.promise && identify(&copy, absent))
+        if (!first_charge(court, &copy).promise)
+            return;
+    if (charge.promise)
+        convict(court, charge.promise, charge.why, read, charge.write);
 }
 
 static void judge_stored(struct court *court, const struct event *stored) {
-    struct copy copy = {.event = stored, .key = key_of(court, stored)};
+    struct copy copy = {.event = stored, .key = key_of(court, stored), .version = NEVER};
     if (!identify(&copy, !stored->version)) {
         convict(court, "history", "Redis took what the row never was", stored, NULL);
         return;
@@ -384,13 +419,14 @@ static void judge_overlap(struct court *court, const struct event *first,
     int64_t overdue = first->deadline ? first->deadline : first->begin + timeout;
     int64_t started = min_i64(overdue, second->deadline ? second->deadline : NEVER) - timeout -
                       from_ms(court->limits->redis_timeout_ms);
-    unsigned excuses = KIND(FAULT_BYPASS) | KIND(FAULT_OVERFLOW) | SPLITS;
     if (second->begin + court->slack >= overdue ||
-        troubled_until(court, excuses, 0, started, second->begin, 0) ||
-        (first->node != second->node &&
-         (was_troubled(court, first->node, started, second->begin) ||
-          was_troubled(court, second->node, started, second->begin))))
+        troubled_until(court, KIND(FAULT_BYPASS) | SPLITS, 0, started, second->begin, 0))
         return;
+    /* Across nodes it rests on the lease, which is in Redis and ends by its clock. */
+    for (int i = 0; first->node != second->node && i < 2; i++)
+        if (troubled_until(court, TROUBLE | KIND(FAULT_CLOCK), (i ? first : second)->node, started,
+                           second->begin, from_ms(court->limits->recovery_ms)))
+            return;
     if (!came_between(court, &key->writes, first, started, second->begin) &&
         !came_between(court, &court->marks, first, started, second->begin))
         convict(court, "P4", "a key was loaded twice at once", second, first);
@@ -482,6 +518,8 @@ static void hear(struct court *court, const events *all) {
         if (event->kind >= EVENT_INVALIDATE && event->kind <= EVENT_CLEAR)
             note_write(court, event,
                        names_a_key(event->kind) ? &key_of(court, event)->writes : &court->marks);
+        else if (event->kind == EVENT_FAULT && event->fault == FAULT_OVERFLOW) /* a clear */
+            *PUSH(court->marks) = (struct write){event, event->begin, NEVER, event->end};
     }
     for (size_t i = 0; i < all->count; i++)
         judge_event(court, all->at[i]);

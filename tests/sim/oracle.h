@@ -29,7 +29,8 @@
  *   clear       node= begin= end= name=SPACE_OR_MODULE result=
  *   flush       node= begin= end= result=       also tierce_close
  *               A result is ok (the default), queued, overtaken, absent, or error, which also
- *               stands for a call that never returned.
+ *               stands for a call that never returned. With at_once=1 a write holds on
+ *               its node from `begin`: take that as an async call returns TIERCE_PENDING.
  *   read        node= begin= end= name=KEY result= version= source=l1|l2|origin|fallback
  *               [stale=1] [timeout_ms=] [lent=1: it ran a loader]
  *               A miss of a peek is an error.
@@ -100,7 +101,7 @@ struct event {
     const char *name, *tags;
     int64_t begin, end, version, deadline, from, healed, bytes;
     int node, result, source, timeout_ms;
-    bool absent, stale, lent, free;
+    bool absent, stale, lent, free, at_once;
 };
 
 struct limits {

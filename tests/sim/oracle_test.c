@@ -50,6 +50,7 @@ static void a_node_must_not_go_back_behind_its_own_write(void **state) {
     (void)state;
     EXPECT("kept", INVALIDATED OLD("node=1 begin=10s end=11s"));
     EXPECT("P1", INVALIDATED OLD("node=1 begin=10002m"));
+    EXPECT("P1", WRITE("tag", "name=red at_once=1") OLD("node=1 begin=10000000001"));
     EXPECT("P1", QUEUED OLD("node=1 begin=10002m stale=1"));
     EXPECT("P1", WRITE("set", "name=a:b:1 version=2") OLD("node=1 begin=11s"));
     EXPECT("P1", WRITE("tag", "name=red") OLD("node=1 begin=11s"));
@@ -100,7 +101,7 @@ static void behind_a_lagging_replica_the_second_delete_counts(void **state) {
 #define LAGGED                                                                                     \
     "commit name=a:b:1 version=2 begin=9s end=10500m\ninvalidate node=1 begin=10s name=a:b:1\n"
     EXPECT("kept", LAGGED OLD("node=1 begin=10900m"));
-    EXPECT("P1", LAGGED OLD("node=1 begin=11100m"));
+    EXPECT("P1", LAGGED "flush node=1 begin=10001m end=11005m\n" OLD("node=1 begin=11100m"));
 }
 
 static void a_key_is_loaded_once_at_a_time(void **state) {

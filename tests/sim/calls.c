@@ -1,0 +1,267 @@
+/* Users' calls. Each has a thread of its own, as a small state machine. */
+#include "core/call.h"
+#include "core/hit.h"
+#include "world.h"
+
+struct operation {
+    struct call call;
+    struct mailbox mailbox;
+    struct list place;
+    struct node *node;
+    struct row *row;
+    struct event event;
+    tierce_value value;
+    struct work *parent;
+    struct answer *answer;
+    struct spare *carried; /* its thread reads this connection */
+    struct timer give_back, cancel;
+    bool loading; /* or runs a loader */
+};
+
+static void take_value(struct node *node, const struct row *row, struct event *event,
+                       const tierce_value *value) {
+    if (event->result != TIERCE_OK && event->result != TIERCE_ABSENT)
+        return;
+    event->source = (int)value->source;
+    event->stale = value->stale;
+    if (event->result == TIERCE_OK && value->source != TIERCE_SOURCE_FALLBACK &&
+        (event->version = row_version_in(row, (struct bytes){value->data, value->size})) < 0)
+        complain(node->world, "node %d gave %s the value of another key", node->number, row->name);
+}
+
+static void conclude(struct node *node, struct event *event, struct answer *answer,
+                     int64_t ttl_ms) {
+    event->node = node->number;
+    event->end = instant(node->world);
+    record(node->world, event);
+    if (answer)
+        *answer = (struct answer){true, event->result, *event, ttl_ms};
+}
+
+static void finish(struct operation *operation, int result) {
+    struct event *event = &operation->event;
+    event->result = result;
+    if (event->kind == EVENT_READ)
+        take_value(operation->node, operation->row, event, &operation->value);
+    if (result < 0)
+        TRACE(operation->node->world, "node %d: %s", operation->node->number,
+              operation->call.error);
+    conclude(operation->node, event, operation->answer, operation->value.ttl_ms);
+    list_remove(&operation->place);
+    tierce__timer_stop(&operation->give_back);
+    tierce__timer_stop(&operation->cancel);
+    tierce_value_free(&operation->value);
+    free(operation);
+}
+
+/* The loop of a blocking call, up to where its thread would sleep. Inside a step. */
+void call_resume(struct operation *operation) {
+    struct node *node = operation->node;
+    struct world *world = node->world;
+    struct call *call = &operation->call;
+    operation->loading = false;
+    tierce__core_settle(node->core);
+    if (operation->mailbox.borrowed) {
+        operation->carried = operation->mailbox.borrowed;
+        operation->mailbox.borrowed = NULL;
+        network_send(node, &operation->carried->link);
+        tierce__timer_set(&world->timers, &operation->give_back,
+                          now(world) + node->core->hub.timeout);
+    } else if (!call->ended) {
+        operation->mailbox.asleep = true;
+    } else if (call->result == TIERCE_LOAD && call->role != ROLE_FETCH) {
+        list_remove(&call->node);
+        operation->loading = operation->event.lent = true;
+        work_start(node, call->job, operation);
+    } else {
+        struct work *parent = operation->parent;
+        if (call->result == TIERCE_LOAD)
+            work_start(node, call->job, NULL);
+        finish(operation, call->result);
+        if (parent)
+            work_resume(parent);
+    }
+}
+
+static void give_back(struct operation *operation) {
+    tierce__timer_stop(&operation->give_back);
+    tierce__server_give_back(operation->carried);
+    operation->carried = NULL;
+    call_resume(operation);
+}
+
+static void on_give_back(struct timer *timer) {
+    struct operation *operation = CONTAINER_OF(timer, struct operation, give_back);
+    struct node *node = operation->node;
+    if (node_defers(node, timer))
+        return;
+    node_enter(node);
+    give_back(operation);
+    node_leave(node);
+}
+
+static void on_cancel(struct timer *timer) {
+    struct operation *operation = CONTAINER_OF(timer, struct operation, cancel);
+    struct node *node = operation->node;
+    if (node_defers(node, timer))
+        return;
+    node_enter(node);
+    tierce__cancel(&operation->call);
+    node_leave(node);
+}
+
+void calls_wake(struct node *node) {
+    struct core *core = node->core;
+    for (struct list *at = node->operations.next, *next; at != &node->operations; at = next) {
+        struct operation *operation = CONTAINER_OF(at, struct operation, place);
+        next = at->next;
+        if (operation->carried && (operation->carried->link.state != LINK_READY ||
+                                   list_empty(&operation->carried->link.expected)))
+            give_back(operation);
+    }
+    while (core->woken) {
+        struct mailbox *mailbox = core->woken;
+        core->woken = mailbox->next_woken;
+        call_resume(CONTAINER_OF(mailbox, struct operation, mailbox));
+    }
+}
+
+/* Whatever the core now says to them, nobody hears. */
+void calls_abandon(struct node *node) {
+    node->core->woken = NULL;
+    for (struct list *at; (at = list_pop(&node->operations));) {
+        struct operation *operation = CONTAINER_OF(at, struct operation, place);
+        operation->mailbox.asleep = false;
+        tierce__cancel(&operation->call);
+        operation->event.lent = true; /* which has no deadline */
+        strcpy(operation->call.error, "the process ended");
+        finish(operation, TIERCE_ECLOSED);
+    }
+}
+
+static struct operation *begin(struct node *node, enum role role, struct event event) {
+    struct operation *operation = must(malloc(sizeof *operation));
+    *operation = (struct operation){
+        .node = node, .event = event, .give_back.fire = on_give_back, .cancel.fire = on_cancel};
+    list_init(&operation->mailbox.ended);
+    call_init(&operation->call, &operation->mailbox, role);
+    list_append(&node->operations, &operation->place);
+    node_enter(node);
+    return operation;
+}
+
+/* ---- Reads ---- */
+
+static bool hit(struct node *node, const struct row *row, const struct key *key,
+                struct event *event, struct answer *answer) {
+    int64_t now_ms = (now(node->world) + node->clock_offset) / MILLISECOND;
+    const struct entry *entry = core_pin_fresh(node->spaces[row->space], node->reader, key, now_ms);
+    if (!entry)
+        return false;
+    struct copy copy = tierce__entry_copy(entry);
+    event->result = copy.terms.absent ? TIERCE_ABSENT : TIERCE_OK;
+    take_value(node, row, event,
+               &(tierce_value){.data = (char *)copy.value, .size = copy.value_size});
+    tierce__reader_unpin(node->reader);
+    conclude(node, event, answer, copy.terms.expires_at - now_ms);
+    return true;
+}
+
+void call_read(struct node *node, struct row *row, struct read_plan plan) {
+    struct world *world = node->world;
+    tierce_space *space = node->spaces[row->space];
+    struct key key = space_key(space, bytes_of(row->id));
+    world->operations++;
+    node_report_progress(node);
+    struct event event = {.kind = EVENT_READ,
+                          .begin = instant(world),
+                          .name = row->name,
+                          .timeout_ms = plan.timeout_ms};
+    if (hit(node, row, &key, &event, plan.answer)) {
+        if (plan.parent)
+            work_resume(plan.parent);
+        return;
+    }
+    TRACE(world, "node %d begins to read %s, in role %d", node->number, row->name, plan.role);
+    struct operation *operation = begin(node, plan.role, event);
+    struct call *call = &operation->call;
+    operation->row = row;
+    operation->parent = plan.parent;
+    operation->answer = plan.answer;
+    call->space = space;
+    call->key = key;
+    call->value = &operation->value;
+    call->parent = plan.parent ? work_job(plan.parent) : NULL;
+    call->may_borrow = plan.borrows;
+    call->impatient = plan.impatient;
+    if (plan.cancel_after)
+        tierce__timer_set(&world->timers, &operation->cancel, now(world) + plan.cancel_after);
+    tierce__read(call, from_ms(plan.timeout_ms));
+    call_resume(operation);
+    node_leave(node);
+}
+
+/* ---- Writes ---- */
+
+static void start_set(struct node *node, struct call *call, const struct write_plan *plan) {
+    tierce_space *space = node->spaces[plan->row->space];
+    const char *tags[TAGS];
+    tierce_set_options options = {.size = sizeof options,
+                                  .version = plan->versioned ? (uint64_t)plan->version : 0,
+                                  .tags = tags};
+    for (int tag = 0; tag < TAGS; tag++)
+        if (plan->row->versions.at[plan->version - 1].tags >> tag & 1)
+            tags[options.tag_count++] = tag_name(tag);
+    int result;
+    struct bytes value = row_value(node->world, plan->row, plan->version);
+    tierce__set(call, space, bytes_of(plan->row->id),
+                must(tierce__setting_new(space, value, &options, &result)));
+}
+
+static void start_clear(struct node *node, struct call *call, const char *name) {
+    for (int i = 0; i < node->world->plan.space_count; i++)
+        if (!strcmp(node->spaces[i]->name, name)) {
+            tierce__clear(call, node->spaces[i]);
+            return;
+        }
+    tierce__clear_module(call, node->core, bytes_of(name));
+}
+
+void call_write(struct node *node, struct write_plan plan) {
+    struct world *world = node->world;
+    const char *name = plan.row ? plan.row->name : plan.name;
+    world->operations++;
+    TRACE(world, "node %d begins to write %s", node->number, name ? name : "out its outbox");
+    struct operation *operation = begin(
+        node, ROLE_WRITE,
+        (struct event){
+            .kind = plan.kind, .begin = instant(world), .name = name, .version = plan.version});
+    struct call *call = &operation->call;
+    operation->answer = plan.answer;
+    operation->event.at_once = name; /* as an async call promises, and the same code serves both */
+    if (plan.row && plan.kind == EVENT_SET)
+        start_set(node, call, &plan);
+    else if (plan.row)
+        tierce__invalidate(call, node->spaces[plan.row->space], bytes_of(plan.row->id));
+    else if (!name)
+        tierce__flush(call, node->core, SECOND);
+    else if (plan.kind == EVENT_TAG)
+        tierce__invalidate_tag(call, node->core, bytes_of(name));
+    else
+        start_clear(node, call, name);
+    call_resume(operation);
+    node_leave(node);
+}
+
+/* To the oracle it is a fault, for as long as it takes. */
+void call_change_ring(struct node *node, int shard, bool adds) {
+    struct world *world = node->world;
+    const char *url = shard_url(world, shard);
+    TRACE(world, "node %d %s %s", node->number, adds ? "adds" : "removes", url);
+    struct operation *operation =
+        begin(node, ROLE_WRITE,
+              (struct event){.kind = EVENT_FAULT, .fault = FAULT_SPLIT, .begin = instant(world)});
+    tierce__change_ring(&operation->call, node->core, adds ? url : NULL, adds ? NULL : url);
+    call_resume(operation);
+    node_leave(node);
+}

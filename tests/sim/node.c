@@ -1,0 +1,300 @@
+/* A node: the real core, driven in steps as the runtime drives it. */
+#include "core/follower.h"
+#include "core/write.h"
+#include "store/reader.h"
+#include "world.h"
+
+#define PULSE (50 * MILLISECOND)
+#define LONGEST_WRITE_DELAY (50 * MICROSECOND) /* of the I/O thread */
+#define WAKING (200 * MICROSECOND)             /* after a pause, threads wake in any order */
+
+bool node_defers(struct node *node, struct timer *timer) {
+    struct world *world = node->world;
+    if (node->paused_until <= now(world))
+        return false;
+    tierce__timer_set(&world->timers, timer, node->paused_until + 1 + draw(world, WAKING));
+    return true;
+}
+
+/* ---- What the oracle is told ---- */
+
+static void report(struct node *node, struct event event) {
+    event.node = node->number;
+    record(node->world, &event);
+}
+
+static bool has_unlisted_repeats(const struct node *node) {
+    bool any = node->core->repeats.first_unlisted;
+    for (int i = 0; i < node->world->plan.space_count; i++)
+        any |= node->spaces[i]->repeats.first_unlisted != 0;
+    return any;
+}
+
+static void end_overflow(struct node *node) {
+    if (node->overflow_since)
+        report(node, (struct event){.kind = EVENT_FAULT,
+                                    .fault = FAULT_OVERFLOW,
+                                    .begin = node->overflow_since,
+                                    .end = now(node->world)});
+    node->overflow_since = 0;
+}
+
+static void report_drained(struct node *node) {
+    report(node, (struct event){.kind = EVENT_DRAINED, .begin = instant(node->world)});
+    losses_settle(node, true);
+    if (!has_unlisted_repeats(node))
+        end_overflow(node);
+}
+
+static void observe(struct node *node) {
+    const struct core *core = node->core;
+    uint64_t gap_generation = 0, collapses = 0;
+    for (const struct list *at = core->shards.next; at != &core->shards; at = at->next) {
+        gap_generation += shard_at(at)->gap_generation;
+        collapses += shard_at(at)->stats.outbox_collapses;
+    }
+    if (gap_generation != node->gap_generation)
+        node->gap_at = now(node->world);
+    if ((collapses != node->collapses || has_unlisted_repeats(node)) && !node->overflow_since)
+        node->overflow_since = now(node->world);
+    if (node->had_items && !core->item_bytes)
+        report_drained(node);
+    node->gap_generation = gap_generation;
+    node->collapses = collapses;
+    node->had_items = core->item_bytes;
+    node->peak_bytes = max_i64(node->peak_bytes, (int64_t)tierce__store_usage(core->store).bytes);
+}
+
+void node_report_progress(struct node *node) {
+    const struct core *core = node->core;
+    int64_t as_of = NEVER;
+    for (size_t i = 0; core->ring && i < core->ring->count; i++)
+        as_of = min_i64(as_of, core->members[i]->confirmed_at - node->clock_offset);
+    /* A deposed primary that it still reads from may give back what the log took away. */
+    if (as_of == NEVER || as_of <= node->informed_as_of || !list_empty(&node->losses))
+        return;
+    node->informed_as_of = as_of;
+    report(node, (struct event){.kind = EVENT_INFORMED,
+                                .from = node->gap_at,
+                                .begin = as_of,
+                                .end = instant(node->world)});
+}
+
+tierce_snapshot node_stats(struct node *node) {
+    tierce_snapshot stats = TIERCE_INIT(tierce_snapshot);
+    core_begin(node->core, now(node->world) + node->clock_offset);
+    tierce__stats_of_cache(node->core, &stats);
+    return stats;
+}
+
+struct route node_route(const struct node *node, const struct row *row) {
+    char key[KEY_SIZE];
+    return tierce__route(node->core, redis_key(key, node->spaces[row->space], bytes_of(row->id)));
+}
+
+static void on_pulse(void *subject) {
+    struct node *node = subject;
+    if (!node->core->item_bytes && node->alarm.at > now(node->world))
+        report_drained(node);
+    later(node->world, node, PULSE, on_pulse, node);
+}
+
+/* ---- Steps ---- */
+
+void node_enter(struct node *node) {
+    node->depth++;
+    core_begin(node->core, instant(node->world) + node->clock_offset);
+}
+
+static void take_notices(struct node *node) {
+    struct buffer *lines = &node->core->notices.lines;
+    for (size_t at = 0; at < lines->size; at += strlen(lines->data + at + 1) + 2)
+        TRACE(node->world, "node %d: %s", node->number, lines->data + at + 1);
+    lines->size = 0;
+}
+
+static void feed_workers(struct node *node) {
+    for (struct list *hungry; (hungry = list_pop(&node->core->hungry));)
+        for (struct list *job;
+             (job = list_pop(&CONTAINER_OF(hungry, tierce_origin, hungry)->ready));)
+            work_start(node, CONTAINER_OF(job, struct job, node), NULL);
+}
+
+void node_leave(struct node *node) {
+    struct world *world = node->world;
+    struct core *core = node->core;
+    if (node->depth > 1) {
+        node->depth--;
+        return;
+    }
+    do {
+        tierce__core_settle(core);
+        calls_wake(node);
+    } while (core->woken || core->stirred || core->wants_sync || !list_empty(&core->restless));
+    node->depth--;
+    feed_workers(node);
+    network_serve(node, !node->batching && !list_empty(&core->hub.writable) && chance(world, 70));
+    if (!list_empty(&core->hub.writable))
+        timer_set_by(&world->timers, &node->flush, now(world) + draw(world, LONGEST_WRITE_DELAY));
+    int64_t next = timers_next(&core->timers) - node->clock_offset;
+    if (!timer_armed(&node->alarm) || next != node->alarm.at)
+        tierce__timer_set(&world->timers, &node->alarm, next);
+    take_notices(node);
+    observe(node);
+}
+
+static void on_alarm(struct timer *timer) {
+    struct node *node = CONTAINER_OF(timer, struct node, alarm);
+    if (node_defers(node, timer))
+        return;
+    node_enter(node);
+    tierce__timers_run(&node->core->timers);
+    node_leave(node);
+}
+
+static void on_flush(struct timer *timer) {
+    struct node *node = CONTAINER_OF(timer, struct node, flush);
+    if (node_defers(node, timer))
+        return;
+    node_enter(node);
+    network_serve(node, true);
+    node_leave(node);
+}
+
+/* ---- Life ---- */
+
+/* The core only tests these for NULL: origin.c plays the loaders, on the virtual clock. */
+static int load_one(tierce_load *load, const char *id, size_t id_len, void *user) {
+    (void)load, (void)id, (void)id_len, (void)user;
+    abort();
+}
+
+static int load_many(tierce_load **loads, size_t count, void *user) {
+    (void)loads, (void)count, (void)user;
+    abort();
+}
+
+static void log_nothing(tierce_log_level level, const char *line, void *user) {
+    (void)level, (void)line, (void)user;
+}
+
+static void check(int result) {
+    if (result < 0) {
+        fprintf(stderr, "a node cannot start: %s\n", tierce_error());
+        abort();
+    }
+}
+
+static void open_spaces(struct node *node) {
+    const struct plan *plan = &node->world->plan;
+    tierce_origin *shared;
+    check(tierce__origin_open(node->core, &shared, "database", &plan->origin));
+    for (int i = 0; i < plan->space_count; i++) {
+        const struct space_plan *space = &plan->spaces[i];
+        tierce_space_options options = space->options;
+        options.load = space->loaderless || space->batches ? NULL : load_one;
+        options.load_many = space->batches && !space->loaderless ? load_many : NULL;
+        options.scan = space->filtered ? origin_scan : NULL;
+        options.user = node->world;
+        options.origin = space->own_origin ? NULL : shared;
+        options.max_loads = space->own_origin ? plan->origin.max_loads : 0;
+        options.load_timeout_ms = space->own_origin ? plan->origin.load_timeout_ms : 0;
+        check(tierce__space_open(node->core, &node->spaces[i], space->name, &options));
+    }
+}
+
+struct node *node_start(struct world *world) {
+    if (world->node_count + 1 == MOST_NODES)
+        abort();
+    struct node *node = world->nodes[++world->node_count] = world_alloc(world, sizeof *node);
+    *node = (struct node){.world = world,
+                          .core = must(aligned_alloc(CACHE_LINE, sizeof(struct core))),
+                          .number = world->node_count,
+                          .clock_offset = draw_time(world, SECOND, 1000000 * SECOND),
+                          .gap_at = now(world),
+                          .alarm.fire = on_alarm,
+                          .flush.fire = on_flush};
+    memset(node->core, 0, sizeof *node->core);
+    list_init(&node->operations);
+    list_init(&node->works);
+    list_init(&node->connections);
+    list_init(&node->losses);
+    TRACE(world, "node %d starts", node->number);
+
+    struct buffer urls = {0};
+    for (int shard = 0; shard < world->plan.shards; shard++)
+        tierce__buffer_format(&urls, "%s ", shard_url(world, shard));
+    tierce_options options = world->plan.options;
+    options.redis = urls.data;
+    options.log = world->trace ? log_nothing : NULL;
+    node_enter(node);
+    check(tierce__core_start(node->core, &options, (uint64_t)draw(world, INT64_MAX)));
+    free(urls.data);
+    if (world->plan.log_length)
+        node->core->log_length = world->plan.log_length;
+    node->reader = must(tierce__reader_new(node->core->store));
+    open_spaces(node);
+    node_leave(node);
+    losses_inherit(node);
+    later(world, node, PULSE, on_pulse, node);
+    return node;
+}
+
+/* Nothing that the core does from here on leaves the process. Returns what was never sent. */
+static size_t destroy(struct node *node) {
+    struct core *core = node->core;
+    network_forget(node);
+    tierce__core_refuse(core);
+    works_abandon(node);
+    calls_abandon(node);
+    size_t unsent = tierce__core_stop(core);
+    tierce__core_free(core);
+    if (core->flight_bytes || core->item_bytes || core->backlog_bytes)
+        complain(node->world, "node %d leaks flights, items or second deletes", node->number);
+    free(core);
+    node->core = NULL;
+    node->gone_at = instant(node->world);
+    tierce__timer_stop(&node->alarm);
+    tierce__timer_stop(&node->flush);
+    report(node,
+           (struct event){.kind = EVENT_MEMORY, .begin = node->gone_at, .bytes = node->peak_bytes});
+    end_overflow(node);
+    losses_settle(node, false);
+    return unsent;
+}
+
+void node_kill(struct node *node) {
+    if (!node->core)
+        return;
+    TRACE(node->world, "node %d is killed", node->number);
+    destroy(node);
+}
+
+static void go_on_closing(void *subject) {
+    struct node *node = subject;
+    struct world *world = node->world;
+    const struct core *core = node->core;
+    int64_t patience =
+        max_i64(core->last_repeat_at - node->clock_offset, node->closing_since) + core->hub.timeout;
+    if ((!tierce__core_drained(core) && now(world) < patience) || works_running(node) ||
+        !list_empty(&node->operations)) {
+        later(world, node, 5 * MILLISECOND, go_on_closing, node);
+        return;
+    }
+    size_t unsent = destroy(node);
+    report(node, (struct event){.kind = EVENT_FLUSH,
+                                .begin = node->closing_since,
+                                .end = node->gone_at,
+                                .result = unsent ? TIERCE_QUEUED : TIERCE_OK});
+    if (unsent && node->closing_since > world->calm_at + 5 * SECOND)
+        complain(world, "node %d closed with %zu writes unsent", node->number, unsent);
+}
+
+void node_close(struct node *node) {
+    TRACE(node->world, "node %d closes", node->number);
+    node_enter(node);
+    tierce__core_refuse(node->core);
+    node_leave(node);
+    node->closing_since = instant(node->world);
+    go_on_closing(node);
+}
