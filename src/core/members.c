@@ -120,6 +120,13 @@ static int add_url(struct core *core, struct bytes text, const struct url **adde
     return TIERCE_OK;
 }
 
+static int check_room(const struct core *core, size_t shards) {
+    if (shards == 1 || core->options.memory_bytes >= 4 * (int64_t)VIRTUAL_NODES)
+        return TIERCE_OK;
+    return tierce__fail(TIERCE_EINVAL, "a ring needs a `memory` of at least %d KiB",
+                        4 * VIRTUAL_NODES / 1024);
+}
+
 int tierce__members_start(struct core *core, const char *urls) {
     const char *blanks = " \t\r\n";
     for (urls += strspn(urls, blanks); *urls; urls += strspn(urls, blanks)) {
@@ -140,7 +147,8 @@ int tierce__members_start(struct core *core, const char *urls) {
     struct ring draft = {.count = core->url_count};
     for (size_t i = 0; i < draft.count; i++)
         draft.members[i] = member_of(&core->urls[i], 0);
-    return adopt(core, tierce__ring_make(&draft));
+    int result = check_room(core, draft.count);
+    return result < 0 ? result : adopt(core, tierce__ring_make(&draft));
 }
 
 void tierce__ring_seen(struct core *core, struct bytes text) {
@@ -218,7 +226,7 @@ static int draft_addition(struct core *core, struct ring *draft, const char *tex
     if (draft->count == MAX_SHARDS)
         return tierce__fail(TIERCE_EINVAL, "a ring has at most %d shards", MAX_SHARDS);
     draft->members[draft->count++] = member_of(url, draft->version);
-    return TIERCE_OK;
+    return check_room(core, draft->count);
 }
 
 static int draft_removal(struct ring *draft, const char *text) {
