@@ -1,10 +1,11 @@
 """L1 hits beside other caches: string keys, 100-byte values, Zipf 0.99.
 
-Each contender is a process that is given the number of keys and a file of draws, a power
-of two of native 32-bit key numbers. It stores "order:<number>" for every number and prints
-"ready". For each line "THREADS FIRST READS NAME" it makes READS hits on each thread, from
-draw FIRST on with the threads evenly apart, checks both ends of each value, and prints the
-seconds that took. All of them stay up, and take turns.
+Each contender is a process that is given the number of keys, a capacity and a file of draws,
+a power of two of native 32-bit key numbers. Key n is "order:<n>". With room for all keys, it
+stores them and must then always hit. With less, it loads what it misses on the reader's thread.
+It prints "ready", and for each line "THREADS FIRST READS NAME" makes READS reads on each thread,
+from draw FIRST on with the threads evenly apart. It checks both ends of each value, and prints
+the seconds and the loads that this took. All of them stay up, and take turns.
 """
 
 import argparse
@@ -13,14 +14,16 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
+from subprocess import PIPE
 
 import peers
 
 BUILD = Path(os.environ.get("TIERCE_BUILD", Path(__file__).resolve().parent.parent / "build"))
 HITS = str(BUILD / "bench-hits")
+KEYS = [2000, 100_000, 2_000_000]
 TURN_SECONDS = 0.06
 MOST_BOOKKEEPING = 80
 
@@ -53,32 +56,40 @@ class Contender:
         self.name, self.process, self.draws = name, process, draws
         self.position = 0
         self.reads = 10_000
+        self.missing = 0.0
 
     def take_turn(self, threads: int) -> float:
         print(threads, self.position, self.reads, self.name, file=self.process.stdin, flush=True)
-        seconds_per_hit = float(answer_of(self.process)) / self.reads
+        seconds, loads = map(float, answer_of(self.process).split())
+        seconds_per_read = seconds / self.reads
+        self.missing = loads / self.reads / threads
         self.position = (self.position + self.reads) % self.draws
-        self.reads = max(1, int(TURN_SECONDS / seconds_per_hit) // 16) * 16
-        return seconds_per_hit * 1e9
+        self.reads = max(1, int(TURN_SECONDS / seconds_per_read) // 16) * 16
+        return seconds_per_read * 1e9
 
-    def warm_up(self) -> None:
-        """A whole lap of the draws, and long enough for a compiler to finish."""
-        done = turns = 0
-        while done < self.draws or turns < 8:
-            done, turns = done + self.reads, turns + 1
+    def warm_up(self, reads: int) -> None:
+        """Also long enough for a compiler to finish."""
+        turns = 0
+        while reads > 0 or turns < 8:
+            reads, turns = reads - self.reads, turns + 1
             self.take_turn(1)
 
 
-def measure(commands: dict[str, tuple[str, ...]], keys: int, options: argparse.Namespace) -> Figures:
-    draws = 1 << min(22, max(16, (keys * 16).bit_length()))
+def measure(
+    names: Iterable[str], keys: int, threads: list[int], rounds: int, half_missing: bool = False
+) -> Figures:
+    """With `half_missing`, the keys are equally popular and there is room for half of them."""
+    commands = {name: tuple(CONTENDERS[name]()) for name in names}
+    draws = 1 << (22 if half_missing else min(22, max(16, (keys * 16).bit_length())))
+    capacity, exponent = (keys // 2, 0.0) if half_missing else (keys, 0.99)
     figures: Figures = {}
     with ExitStack() as stack:
         file = stack.enter_context(tempfile.NamedTemporaryFile(prefix="tierce-draws-"))
-        subprocess.run([HITS, "draw", str(keys), str(draws)], stdout=file, check=True)
-        pipe = subprocess.PIPE
+        subprocess.run([HITS, "draw", *map(str, (keys, draws, exponent))], stdout=file, check=True)
+        arguments = [str(keys), str(capacity), file.name]
         processes = {
             command: stack.enter_context(
-                subprocess.Popen([*command, str(keys), file.name], stdin=pipe, stdout=pipe, text=True)
+                subprocess.Popen([*command, *arguments], stdin=PIPE, stdout=PIPE, text=True)
             )
             for command in set(commands.values())
         }
@@ -86,14 +97,15 @@ def measure(commands: dict[str, tuple[str, ...]], keys: int, options: argparse.N
             answer_of(process)
         contenders = [Contender(name, processes[commands[name]], draws) for name in commands]
         for contender in contenders:
-            contender.warm_up()
-        for threads in options.threads:
-            rounds = [
-                [contender.take_turn(threads) for contender in contenders]
-                for _ in range(1 + options.rounds)
-            ]
-            columns = map(list, zip(*rounds[1:], strict=True))
-            figures[keys, threads] = dict(zip(commands, columns, strict=True))
+            contender.warm_up(4 * keys if half_missing else draws)
+        for count in threads:
+            turns = [[each.take_turn(count) for each in contenders] for _ in range(1 + rounds)]
+            figures[keys, count] = {
+                name: [turn[column] for turn in turns[1:]] for column, name in enumerate(commands)
+            }
+            for each in contenders:
+                if half_missing and not 0.45 < each.missing < 0.55:
+                    sys.exit(f"{each.name} missed {each.missing:.0%} of its reads, not half")
     return figures
 
 
@@ -128,8 +140,13 @@ def print_summary(figures: Figures, names: list[str]) -> None:
             )
 
 
+def weigh(keys: int) -> list[float]:
+    """The bytes beside its id and value that an entry takes: as counted, and as resident."""
+    return [float(word) for word in subprocess.check_output([HITS, "weigh", str(keys)]).split()]
+
+
 def print_bookkeeping(keys: int) -> None:
-    counted, resident = map(float, subprocess.check_output([HITS, "weigh", str(keys)]).split())
+    counted, resident = weigh(keys)
     print(
         f"Bookkeeping per entry in a full cache of {keys:,}: {counted:.1f} bytes counted, "
         f"{resident:.1f} resident (target {MOST_BOOKKEEPING}: "
@@ -145,23 +162,23 @@ def positive(text: str) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--keys", type=positive, nargs="+", default=[2000, 100_000, 2_000_000])
+    parser.add_argument("--keys", type=positive, nargs="+", default=KEYS)
     parser.add_argument("--threads", type=positive, nargs="+", default=[1, 2])
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, help="and weigh nothing")
     parser.add_argument("--rounds", type=positive, default=9)
     options = parser.parse_args()
     if options.rounds < 2:
         parser.error("a spread needs 2 rounds or more")
-    commands = {name: tuple(CONTENDERS[name]()) for name in options.only or CONTENDERS}
+    names = list(options.only or CONTENDERS)
 
     print("Nanoseconds per hit per thread: the median, and half the interquartile range\n")
-    print(f"{'keys':>10}{'threads':>8}" + "".join(f"{name:>13}" for name in commands))
+    print(f"{'keys':>10}{'threads':>8}" + "".join(f"{name:>13}" for name in names))
     figures: Figures = {}
     for keys in options.keys:
-        for case, row in measure(commands, keys, options).items():
+        for case, row in measure(names, keys, options.threads, options.rounds).items():
             figures[case] = row
             print(f"{keys:10,}{case[1]:8}" + "".join(map(cell, row.values())), flush=True)
-    print_summary(figures, list(commands))
+    print_summary(figures, names)
     if not options.only:
         print_bookkeeping(2_000_000)
 

@@ -3,9 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lab/lab.h"
 #include "redis/record.h"
-#include "support/bench.h"
+#include "support/nodes.h"
 #include "tierce.h"
 
 #define VALUE_SIZE 100
@@ -26,6 +25,7 @@ struct turn {
     const struct request *requests;
     size_t count; /* a power of two */
     size_t threads, first, reads;
+    _Atomic size_t *loads;
 };
 
 static void check(int result) {
@@ -51,10 +51,16 @@ static int load(tierce_load *job, const char *id, size_t id_len, void *user) {
     return tierce_load_value(job, value_for(value, id, id_len).data, VALUE_SIZE);
 }
 
-static inline void check_hit(const tierce_value *value, const struct request *request) {
-    if (value->source != TIERCE_SOURCE_L1 || value->data[0] != request->id[request->size - 2] ||
+static inline void check_value(const tierce_value *value, const struct request *request) {
+    if (value->data[0] != request->id[request->size - 2] ||
         value->data[VALUE_SIZE - 1] != request->id[request->size - 1])
-        bench_fail("%s was not a hit, or had a wrong value", request->id);
+        bench_fail("%s had a wrong value", request->id);
+}
+
+static inline void check_hit(const tierce_value *value, const struct request *request) {
+    if (value->source != TIERCE_SOURCE_L1)
+        bench_fail("%s was not a hit", request->id);
+    check_value(value, request);
 }
 
 static size_t first_of(const struct turn *turn, size_t thread) {
@@ -69,6 +75,20 @@ static void read_with_get(size_t thread, void *user) {
         check(tierce_get(turn.space, request->id, request->size, &value));
         check_hit(&value, request);
     }
+    tierce_value_free(&value);
+}
+
+static void read_through(size_t thread, void *user) {
+    const struct turn turn = *(struct turn *)user;
+    tierce_value value = {0};
+    size_t loads = 0;
+    for (size_t at = first_of(&turn, thread), end = at + turn.reads; at < end; at++) {
+        const struct request *request = &turn.requests[at & (turn.count - 1)];
+        check(tierce_get_with(turn.space, request->id, request->size, load, NULL, &value));
+        check_value(&value, request);
+        loads += value.source == TIERCE_SOURCE_ORIGIN;
+    }
+    *turn.loads += loads;
     tierce_value_free(&value);
 }
 
@@ -163,27 +183,20 @@ static struct request *read_requests(const char *path, size_t *count) {
     return requests;
 }
 
-static bool is_confirmed(void *cache) {
-    tierce_snapshot stats = TIERCE_INIT(tierce_snapshot);
-    check(tierce_stats(cache, &stats));
-    return stats.redis_up;
-}
-
-static void contend(size_t keys, const char *draws) {
-    struct lab_redis *redis = lab_redis_open(NULL);
-    if (!redis)
-        bench_fail("%s", tierce_error());
-    tierce *cache;
-    struct turn turn = {0};
-    check(tierce_open(&cache, TIERCE_OPTIONS(.redis = redis->url, .redis_timeout_ms = 5000,
-                                             .memory_bytes = (64 << 20) + (int64_t)keys * 256)));
-    /* Long lives, so that every read is a hit. The checks are made all the same. */
-    check(tierce_space_open(&turn.space, cache, "bench",
-                            TIERCE_SPACE_OPTIONS(.load = load, .load_timeout_ms = 60000,
-                                                 .ttl_ms = HOUR_MS, .l1_ttl_ms = HOUR_MS)));
-    if (!lab_wait(is_confirmed, cache, 10000))
-        bench_fail("the cache did not reach Redis");
-    fill(turn.space, redis, keys);
+static void contend(size_t keys, size_t capacity, const char *draws) {
+    struct lab_redis *redis = capacity < keys ? NULL : bench_redis();
+    struct bench_node node =
+        bench_node_open((tierce_options){.redis = redis ? redis->url : NULL,
+                                         .max_entries = redis ? 0 : (int64_t)capacity,
+                                         .memory_bytes = (64 << 20) + (int64_t)keys * 256});
+    _Atomic size_t loads;
+    struct turn turn = {.space = node.space, .loads = &loads};
+    /* Long lives, so that nothing expires. The checks are made all the same. */
+    check(tierce_space_update(turn.space,
+                              TIERCE_SPACE_OPTIONS(.load = load, .load_timeout_ms = 60000,
+                                                   .ttl_ms = HOUR_MS, .l1_ttl_ms = HOUR_MS)));
+    if (redis)
+        fill(turn.space, redis, keys);
     turn.requests = read_requests(draws, &turn.count);
 
     char line[128], *next;
@@ -191,14 +204,16 @@ static void contend(size_t keys, const char *draws) {
         turn.threads = strtoul(line, &next, 10);
         turn.first = strtoul(next, &next, 10);
         turn.reads = strtoul(next, &next, 10);
-        void (*read)(size_t thread, void *user) = strstr(next, "view")    ? read_with_view
+        void (*read)(size_t thread, void *user) = !redis                  ? read_through
+                                                  : strstr(next, "view")  ? read_with_view
                                                   : strstr(next, "batch") ? read_in_batches
                                                                           : read_with_get;
-        printf("%.9f\n", bench_threads(turn.threads, read, &turn));
+        loads = 0;
+        double seconds = bench_threads(turn.threads, read, &turn);
+        printf("%.9f %zu\n", seconds, (size_t)loads);
     }
     free((void *)turn.requests);
-    tierce_close(cache);
-    lab_redis_close(redis);
+    bench_node_close(&node);
 }
 
 /* Prints the bytes beyond ids and values, as counted and as resident, for each entry of a
@@ -225,8 +240,8 @@ static void weigh(size_t entries) {
     tierce_close(cache);
 }
 
-static void draw(size_t keys, size_t count) {
-    uint32_t *draws = bench_zipf(count, (uint32_t)keys, 0.99, 1);
+static void draw(size_t keys, size_t count, double exponent) {
+    uint32_t *draws = bench_zipf(count, (uint32_t)keys, exponent, 1);
     if (fwrite(draws, sizeof *draws, count, stdout) != count)
         bench_fail("cannot write the draws");
     free(draws);
@@ -237,10 +252,10 @@ int main(int argc, char **argv) {
     size_t keys = argc > 2 ? strtoul(argv[2], NULL, 10) : 0;
     if (strcmp(job, "weigh") == 0)
         weigh(keys);
-    else if (argc == 4 && strcmp(job, "draw") == 0)
-        draw(keys, strtoul(argv[3], NULL, 10));
-    else if (argc == 4 && strcmp(job, "contend") == 0)
-        contend(keys, argv[3]);
+    else if (argc == 5 && strcmp(job, "draw") == 0)
+        draw(keys, strtoul(argv[3], NULL, 10), strtod(argv[4], NULL));
+    else if (argc == 5 && strcmp(job, "contend") == 0)
+        contend(keys, strtoul(argv[3], NULL, 10), argv[4]);
     else
         bench_fail("this is a part of `./dev bench l1`");
     return 0;

@@ -4,11 +4,23 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tierce" / "peers"
 CAFFEINE_VERSION = "3.3.1"
+JETCACHE_VERSION = "2.7.8"
+JAVA_SETTINGS = ["-Xms3g", "-Xmx3g", "-XX:+UseParallelGC", "-XX:+UseTransparentHugePages"]
+
+# The others' versions are in their Cargo.toml and go.mod.
+NAMES = {
+    "quick_cache": "quick_cache 1.0",
+    "quick_fixed": "quick_cache, fixed-size values",
+    "caffeine": f"Caffeine {CAFFEINE_VERSION}",
+    "caffeine_ttl": "Caffeine, with expiry",
+    "otter": "otter 2.4",
+}
 
 
 def copy_sources(peer: str) -> Path:
@@ -17,11 +29,12 @@ def copy_sources(peer: str) -> Path:
 
 def run(folder: Path, *command: str) -> None:
     if not shutil.which(command[0]):
-        sys.exit(f"{folder.name} needs {command[0]}: install it, or choose others with --only")
+        sys.exit(f"{folder.name} needs {command[0]}, which is not installed")
     if subprocess.run(command, cwd=folder, stdout=sys.stderr, check=False).returncode:
         sys.exit(f"cannot build the harness for {folder.name} in {folder}")
 
 
+@cache
 def quick_cache(values: str) -> list[str]:
     folder = copy_sources("quick_cache")
     run(folder, "cargo", "build", "--quiet", "--release", "--target-dir", "target")
@@ -29,6 +42,7 @@ def quick_cache(values: str) -> list[str]:
     return ["env", huge_pages, str(folder / "target/release/hits"), values]
 
 
+@cache
 def caffeine(expiry: bool) -> list[str]:
     folder = copy_sources("caffeine")
     jar = folder / f"caffeine-{CAFFEINE_VERSION}.jar"
@@ -36,11 +50,31 @@ def caffeine(expiry: bool) -> list[str]:
         artifact = f"-Dartifact=com.github.ben-manes.caffeine:caffeine:{CAFFEINE_VERSION}"
         run(folder, "mvn", "-q", "-B", "dependency:copy", artifact, "-DoutputDirectory=.")
     run(folder, "javac", "-cp", str(jar), "Hits.java")
-    settings = ["-Xms3g", "-Xmx3g", "-XX:+UseParallelGC", "-XX:+UseTransparentHugePages"]
-    return ["java", *settings, "-cp", f"{jar}:{folder}", "Hits", str(expiry)]
+    return ["java", *JAVA_SETTINGS, "-cp", f"{jar}:{folder}", "Hits", str(expiry)]
 
 
+@cache
 def otter() -> list[str]:
     folder = copy_sources("otter")
     run(folder, "go", "build", "-mod=mod", "-o", "hits")
     return [str(folder / "hits")]
+
+
+@cache
+def jetcache() -> list[str]:
+    folder = copy_sources("jetcache")
+    libraries = f"lib-{JETCACHE_VERSION}-{CAFFEINE_VERSION}"
+    if not (folder / libraries).exists():
+        versions = f"-Djetcache={JETCACHE_VERSION}", f"-Dcaffeine={CAFFEINE_VERSION}"
+        goal = "dependency:copy-dependencies", f"-DoutputDirectory={libraries}"
+        run(folder, "mvn", "-q", "-B", *goal, *versions)
+    path = f"{folder / libraries}/*:{folder}"
+    run(folder, "javac", "-cp", path, "Stack.java")
+    return ["java", *JAVA_SETTINGS, "-cp", path, "Stack"]
+
+
+@cache
+def rueidisaside() -> list[str]:
+    folder = copy_sources("rueidisaside")
+    run(folder, "go", "build", "-mod=mod", "-o", "stack")
+    return ["env", "GOGC=400", str(folder / "stack")]

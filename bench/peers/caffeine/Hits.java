@@ -7,6 +7,8 @@ import java.nio.file.Path;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.Scanner;
+import java.util.concurrent.atomic.LongAdder;
+import java.util.function.Function;
 
 /** Caffeine as a contender in bench/l1.py, which describes the protocol. */
 final class Hits {
@@ -16,10 +18,22 @@ final class Hits {
         return (byte) key.charAt(key.length() - places);
     }
 
-    static void read(Cache<String, byte[]> cache, String[] requests, int first, int reads) {
+    static byte[] valueOf(String key) {
+        byte[] value = new byte[VALUE_SIZE];
+        Arrays.fill(value, fromEnd(key, 1));
+        value[0] = fromEnd(key, 2);
+        return value;
+    }
+
+    /** With a null `loads`, every read must hit. */
+    static void read(Cache<String, byte[]> cache, String[] requests, int first, int reads, LongAdder loads) {
+        Function<String, byte[]> load = key -> {
+            loads.increment();
+            return valueOf(key);
+        };
         for (int at = first; at < first + reads; at++) {
             String key = requests[at & (requests.length - 1)];
-            byte[] value = cache.getIfPresent(key);
+            byte[] value = loads == null ? cache.getIfPresent(key) : cache.get(key, load);
             if (value == null || value[0] != fromEnd(key, 2) || value[VALUE_SIZE - 1] != fromEnd(key, 1)) {
                 System.err.println("Caffeine has no value, or a wrong one, for " + key);
                 System.exit(1);
@@ -29,24 +43,22 @@ final class Hits {
 
     public static void main(String[] arguments) throws Exception {
         int keys = Integer.parseInt(arguments[1]);
-        var draws = ByteBuffer.wrap(Files.readAllBytes(Path.of(arguments[2])))
+        int capacity = Integer.parseInt(arguments[2]);
+        LongAdder loads = capacity < keys ? new LongAdder() : null;
+        var draws = ByteBuffer.wrap(Files.readAllBytes(Path.of(arguments[3])))
                 .order(ByteOrder.nativeOrder())
                 .asIntBuffer();
         // Each request has its own String, which keeps its hash after the first lap.
         String[] requests = new String[draws.remaining()];
         Arrays.setAll(requests, at -> "order:" + draws.get(at));
 
-        var settings = Caffeine.newBuilder().initialCapacity(keys).maximumSize(2L * keys);
+        var settings = Caffeine.newBuilder().initialCapacity(capacity).maximumSize(loads == null ? 2L * keys : capacity);
         if (Boolean.parseBoolean(arguments[0])) {
             settings.expireAfterWrite(Duration.ofHours(1));
         }
         Cache<String, byte[]> cache = settings.build();
         for (int number = 0; number < keys; number++) {
-            String key = "order:" + number;
-            byte[] value = new byte[VALUE_SIZE];
-            Arrays.fill(value, fromEnd(key, 1));
-            value[0] = fromEnd(key, 2);
-            cache.put(key, value);
+            cache.put("order:" + number, valueOf("order:" + number));
         }
         cache.cleanUp();
         System.out.println("ready");
@@ -57,7 +69,7 @@ final class Hits {
             int reads = orders.nextInt();
             orders.nextLine();
             int apart = requests.length / threads.length;
-            Arrays.setAll(threads, at -> new Thread(() -> read(cache, requests, first + at * apart, reads)));
+            Arrays.setAll(threads, at -> new Thread(() -> read(cache, requests, first + at * apart, reads, loads)));
             long began = System.nanoTime();
             for (Thread thread : threads) {
                 thread.start();
@@ -65,7 +77,8 @@ final class Hits {
             for (Thread thread : threads) {
                 thread.join();
             }
-            System.out.println((System.nanoTime() - began) / 1e9);
+            double seconds = (System.nanoTime() - began) / 1e9;
+            System.out.println(seconds + " " + (loads == null ? 0 : loads.sumThenReset()));
         }
     }
 }

@@ -1,4 +1,4 @@
-// otter as a contender in bench/l1.py, which describes the protocol.
+// otter as a contender in bench/l1.py, which describes the protocol. It only hits.
 package main
 
 import (
@@ -40,7 +40,7 @@ func must[T any](result T, err error) T {
 
 func main() {
 	keys := must(strconv.Atoi(os.Args[1]))
-	draws := must(os.ReadFile(os.Args[2]))
+	draws := must(os.ReadFile(os.Args[3]))
 	requests := make([]string, len(draws)/4)
 	for at := range requests {
 		requests[at] = keyOf(binary.NativeEndian.Uint32(draws[at*4:]))
@@ -68,6 +68,6 @@ func main() {
 			group.Go(func() { read(cache, requests, first+thread*len(requests)/threads, reads) })
 		}
 		group.Wait()
-		fmt.Println(time.Since(began).Seconds())
+		fmt.Println(time.Since(began).Seconds(), 0)
 	}
 }

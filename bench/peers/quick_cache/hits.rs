@@ -1,7 +1,7 @@
 //! quick_cache as a contender in bench/l1.py, which describes the protocol.
 
-use quick_cache::{sync::Cache, OptionsBuilder};
-use std::{env, fs, hint::black_box, io, sync::Arc, sync::Barrier, thread, time::Instant};
+use quick_cache::{sync::Cache, OptionsBuilder, UnitWeighter};
+use std::{env, fs, hint::black_box, io, sync::Arc, thread, time::Instant};
 
 const VALUE_SIZE: usize = 100;
 
@@ -23,8 +23,8 @@ impl Request {
     }
 }
 
-fn key_of(number: u32) -> Box<[u8]> {
-    format!("order:{number}").into_bytes().into()
+fn key_of(number: u32) -> Vec<u8> {
+    format!("order:{number}").as_bytes().to_vec()
 }
 
 fn value_of(key: &[u8]) -> [u8; VALUE_SIZE] {
@@ -33,83 +33,90 @@ fn value_of(key: &[u8]) -> [u8; VALUE_SIZE] {
     value
 }
 
-fn read<V: Clone + AsRef<[u8]>>(
-    cache: &Cache<Box<[u8]>, V>,
+trait Value: Clone + AsRef<[u8]> + Send + Sync + From<[u8; VALUE_SIZE]> {}
+impl<V: Clone + AsRef<[u8]> + Send + Sync + From<[u8; VALUE_SIZE]>> Value for V {}
+
+/// Returns the number of loads.
+fn read<V: Value, const LOADS: bool>(
+    cache: &Cache<Vec<u8>, V>,
     requests: &[Request],
     first: usize,
     reads: usize,
-) {
+) -> usize {
+    let mut loads = 0;
     for at in first..first + reads {
         let request = &requests[at & (requests.len() - 1)];
         let key = &request.bytes[..request.len as usize];
-        let held = cache.get(key).expect("a miss");
-        let value = black_box(held.as_ref());
+        let held = if LOADS {
+            let load = || {
+                loads += 1;
+                Ok::<V, ()>(V::from(value_of(key)))
+            };
+            cache.get_or_insert_with(key, load).ok()
+        } else {
+            cache.get(key)
+        };
+        let value = black_box(held.as_ref().expect("a miss").as_ref());
         assert!(value[0] == key[key.len() - 2] && value[VALUE_SIZE - 1] == key[key.len() - 1]);
     }
+    loads
 }
 
-fn serve<V: Clone + AsRef<[u8]> + Send + Sync + From<[u8; VALUE_SIZE]>>(
-    keys: u32,
-    requests: &[Request],
-) {
-    // Spare capacity, since a shard evicts when it alone is full.
+fn serve<V: Value>(keys: usize, capacity: usize, requests: &[Request]) {
+    // To hold everything it needs spare capacity, since a shard evicts when it alone is full.
+    let holds_all = capacity >= keys;
+    let capacity = if holds_all { 2 * keys } else { capacity };
     let options = OptionsBuilder::new()
-        .estimated_items_capacity(keys as usize * 2)
-        .weight_capacity(keys as u64 * 2)
+        .estimated_items_capacity(capacity)
+        .weight_capacity(capacity as u64)
         .shards(64)
         .build()
         .unwrap();
-    let cache = Cache::with_options(
-        options,
-        quick_cache::UnitWeighter,
-        <_>::default(),
-        <_>::default(),
-    );
-    for key in (0..keys).map(key_of) {
+    let cache = Cache::with_options(options, UnitWeighter, <_>::default(), <_>::default());
+    for key in (0..keys as u32).map(key_of) {
         let value = V::from(value_of(&key));
         cache.insert(key, value);
     }
+    let read = if holds_all {
+        read::<V, false>
+    } else {
+        read::<V, true>
+    };
     println!("ready");
     for line in io::stdin().lines() {
+        let line = line.unwrap();
         let order: Vec<usize> = line
-            .unwrap()
             .split(' ')
             .take(3)
             .map(|n| n.parse().unwrap())
             .collect();
         let (threads, first, reads) = (order[0], order[1], order[2]);
-        let start = Barrier::new(threads + 1);
-        let began = thread::scope(|scope| {
-            for thread in 0..threads {
-                let (cache, start) = (&cache, &start);
-                scope.spawn(move || {
-                    start.wait();
-                    read(
-                        cache,
-                        requests,
-                        first + thread * requests.len() / threads,
-                        reads,
-                    );
-                });
-            }
-            let began = Instant::now();
-            start.wait();
-            began
+        let began = Instant::now();
+        let loads: usize = thread::scope(|scope| {
+            let cache = &cache;
+            let readers: Vec<_> = (0..threads)
+                .map(|thread| first + thread * requests.len() / threads)
+                .map(|first| scope.spawn(move || read(cache, requests, first, reads)))
+                .collect();
+            readers
+                .into_iter()
+                .map(|reader| reader.join().unwrap())
+                .sum()
         });
-        println!("{}", began.elapsed().as_secs_f64());
+        println!("{} {loads}", began.elapsed().as_secs_f64());
     }
 }
 
 fn main() {
     let arguments: Vec<String> = env::args().collect();
-    let keys = arguments[2].parse().unwrap();
-    let requests: Vec<Request> = fs::read(&arguments[3])
+    let (keys, capacity) = (arguments[2].parse().unwrap(), arguments[3].parse().unwrap());
+    let requests: Vec<Request> = fs::read(&arguments[4])
         .unwrap()
         .chunks(4)
         .map(|draw| Request::new(u32::from_ne_bytes(draw.try_into().unwrap())))
         .collect();
     match arguments[1].as_str() {
-        "fixed" => serve::<[u8; VALUE_SIZE]>(keys, &requests),
-        _ => serve::<Arc<[u8]>>(keys, &requests),
+        "fixed" => serve::<[u8; VALUE_SIZE]>(keys, capacity, &requests),
+        _ => serve::<Arc<[u8]>>(keys, capacity, &requests),
     }
 }

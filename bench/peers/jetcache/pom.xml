@@ -1,0 +1,24 @@
+<!-- Only fetches libraries. The versions come from peers/__init__.py. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>tierce.bench</groupId>
+  <artifactId>jetcache</artifactId>
+  <version>0</version>
+  <dependencies>
+    <dependency>
+      <groupId>com.alicp.jetcache</groupId>
+      <artifactId>jetcache-redis-lettuce</artifactId>
+      <version>${jetcache}</version>
+    </dependency>
+    <dependency>
+      <groupId>com.github.ben-manes.caffeine</groupId>
+      <artifactId>caffeine</artifactId>
+      <version>${caffeine}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-nop</artifactId>
+      <version>1.7.36</version>
+    </dependency>
+  </dependencies>
+</project>
