@@ -90,10 +90,8 @@ static void examine_redis(struct diagnosis *diagnosis) {
             "%s queued, the oldest for %s. They hold here, but other nodes have not heard.",
             counted(recent->outbox_items).text, figure_time((double)recent->outbox_age_ms).text);
     if (recent->shards)
-        say(diagnosis, REDIS, HEALTHY, "Redis is up",
-            "It answers %s of reads, and was last heard %s ago.",
-            share_of_reads(diagnosis, recent->l2_hits).text,
-            figure_time((double)recent->unconfirmed_ms).text);
+        say(diagnosis, REDIS, HEALTHY, "Redis is up", "It answers %s of reads.",
+            share_of_reads(diagnosis, recent->l2_hits).text);
     else
         say(diagnosis, REDIS, HEALTHY, "There is no Redis",
             "This node has only its own memory and the database.");
@@ -151,7 +149,7 @@ static void examine_answers(struct diagnosis *diagnosis) {
         snprintf(title, sizeof title, "%s of reads fail",
                  share_of_reads(diagnosis, recent->errors).text);
         say(diagnosis, ANSWERS, recent->errors * 100 >= reads * FAILING_PERCENT ? FAILING : WARNING,
-            title, "%s a second get an error, with no copy to fall back on.",
+            title, "%s a second have no copy to fall back on.",
             rate(diagnosis, recent->errors).text);
     }
     if (recent->stale) {

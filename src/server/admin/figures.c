@@ -31,6 +31,11 @@ struct figure figure_share(double part, double whole) {
     return figure_of("%g%%", round(percent * 10) / 10);
 }
 
+static struct figure pair_of(long long large, const char *unit, long long rest, const char *small) {
+    return rest ? figure_of("%lld %s %lld %s", large, unit, rest, small)
+                : figure_of("%lld %s", large, unit);
+}
+
 struct figure figure_time(double ms) {
     long long seconds = llround(ms / 1000);
     if (ms < 10)
@@ -40,10 +45,10 @@ struct figure figure_time(double ms) {
     if (seconds < 60)
         return figure_of("%s s", figure_count(ms / 1000).text);
     if (seconds < 3600)
-        return figure_of("%lld min %lld s", seconds / 60, seconds % 60);
+        return pair_of(seconds / 60, "min", seconds % 60, "s");
     if (seconds < 86400)
-        return figure_of("%lld h %lld min", seconds / 3600, seconds / 60 % 60);
-    return figure_of("%lld d %lld h", seconds / 86400, seconds / 3600 % 24);
+        return pair_of(seconds / 3600, "h", seconds / 60 % 60, "min");
+    return pair_of(seconds / 86400, "d", seconds / 3600 % 24, "h");
 }
 
 struct figure figure_size(double bytes) {

@@ -2,7 +2,7 @@
 // and is as wide as the share of reads that end there.
 
 import { find, setText } from "./dom.js";
-import { compact, count, percent, size, time } from "./format.js";
+import { compact, count, percent, rate, size, time } from "./format.js";
 
 const FRAME_MS = 1000 / 30;
 const SPEED = 9; // rem a second
@@ -26,54 +26,51 @@ function showStation(station, { figure, caption, detail, badge = "", health = "o
   setText(find(".badge", station), badge);
 }
 
+const afterLatency = (latency, text) => (latency ? `p99 ${time(latency.p99_ms)} · ${text}` : text);
+
 function redisState({ totals, recent, diagnosis }) {
   const { shards, redis_up: up } = totals;
   if (!shards) return { health: "none", badge: "none", detail: "No Redis is configured" };
   const { health } = diagnosis.redis;
-  if (!up) {
-    return { health, badge: "down", detail: `Skipped · ${count(totals.outbox_items)} in the outbox` };
-  }
-  return {
-    health,
-    badge: up < shards ? `${up} of ${shards} up` : { warning: "lagging", failing: "partly down" }[health],
-    detail: `p99 ${time(recent.redis_latency?.p99_ms)} · ${count(totals.outbox_items)} in the outbox`,
-  };
+  const outbox = `${count(totals.outbox_items)} in the outbox`;
+  if (!up) return { health, badge: "down", detail: `Skipped · ${outbox}` };
+  const badge = { warning: "unsteady", failing: "partly down" }[health];
+  return { health, badge, detail: afterLatency(recent.redis_latency, outbox) };
 }
 
 function originState({ totals, recent, diagnosis, mode }) {
   const { health } = diagnosis.database;
   const permits = `${totals.loads_running} of ${totals.max_loads} permits in use`;
-  const detail = `p99 ${time(recent.origin_latency?.p99_ms)} · ${permits}`;
+  const detail = afterLatency(recent.origin_latency, permits);
   if (mode === "cache-only") return { health: "warning", badge: "paused", detail };
   return { health, badge: { warning: "strained", failing: "failing" }[health], detail };
 }
 
 export function showFlow(status) {
-  const { recent, totals } = status;
-  const failing = recent.errors > 0;
+  const { recent, totals, diagnosis } = status;
   showStation(source, {
     figure: compact(recent.reads),
     caption: "a second",
     detail: `Clients: ${count(status.connections)} · ${compact(totals.reads)} reads since the start`,
-    health: failing ? "warning" : "ok",
-    badge: failing ? `${percent(recent.errors / recent.reads)} fail` : "",
+    health: recent.errors ? diagnosis.answers.health : "ok",
+    badge: recent.errors ? `${percent(recent.errors / recent.reads)} fail` : "",
   });
   const memory = `${size(totals.memory_bytes)} of ${size(totals.memory_limit_bytes)}`;
   const states = [
-    { rate: recent.l1_hits + recent.filtered, detail: `${count(totals.entries)} copies · ${memory}` },
-    { rate: recent.l2_hits, ...redisState(status) },
-    { rate: recent.origin_answers, ...originState(status) },
+    { reads: recent.l1_hits + recent.filtered, detail: `${count(totals.entries)} copies · ${memory}` },
+    { reads: recent.l2_hits, ...redisState(status) },
+    { reads: recent.origin_answers, ...originState(status) },
   ];
   lanes.forEach((lane, index) => {
-    const { rate } = states[index];
-    const figure = percent(rate / recent.reads);
-    showStation(lane.station, { figure, caption: `${compact(rate)} a second`, ...states[index] });
-    Object.assign(lane, { rate, share: rate / recent.reads || 0 });
+    const { reads, ...state } = states[index];
+    const share = reads / recent.reads;
+    showStation(lane.station, { figure: percent(share), caption: rate(reads), ...state });
+    Object.assign(lane, { rate: reads, share: share || 0 });
   });
 }
 
 export function stopFlow() {
-  for (const lane of lanes) Object.assign(lane, { rate: 0, share: 0, dots: [] });
+  for (const lane of lanes) Object.assign(lane, { rate: 0, share: 0 });
 }
 
 // ---- Drawing ----
@@ -147,26 +144,26 @@ function layOut(box) {
   });
 }
 
+// `along` runs from 0 to 1, and `aside` from one edge of the lane to the other.
+const newDot = (along) => ({ along, aside: Math.random() - 0.5, pace: 0.8 + 0.4 * Math.random() });
+
+// Below a few reads a second, a dot is a read.
 function moveDots(lane, arch, seconds, rem) {
-  const perSecond = lane.rate && Math.min(lane.rate, 2 * Math.log10(1 + lane.rate) * (1 + 9 * lane.share));
-  const newDot = (distance) => ({ distance, aside: Math.random() - 0.5, pace: 0.8 + 0.4 * Math.random() });
+  const perSecond = Math.min(lane.rate, 2 * Math.log10(1 + lane.rate) * (1 + 8 * lane.share));
+  const journey = arch.length / (SPEED * rem);
+  if (!perSecond) lane.dots = [];
   if (!lane.dots.length && perSecond > 1) {
-    const length = (perSecond * arch.length) / (SPEED * rem);
-    lane.dots = Array.from({ length }, () => newDot(Math.random() * arch.length));
+    lane.dots = Array.from({ length: perSecond * journey }, () => newDot(Math.random()));
   }
-  if (stillness.matches) {
-    if (!perSecond) lane.dots = [];
-    return;
-  }
+  if (stillness.matches) return;
   for (let due = perSecond * seconds; Math.random() < due; due--) lane.dots.push(newDot(0));
-  for (const dot of lane.dots) dot.distance += SPEED * rem * dot.pace * seconds;
-  const cutOff = lane.station.dataset.health === "failing" && !lane.rate;
-  lane.dots = lane.dots.filter((dot) => dot.distance < arch.length && !cutOff);
+  for (const dot of lane.dots) dot.along += (dot.pace * seconds) / journey;
+  lane.dots = lane.dots.filter((dot) => dot.along < 1);
 }
 
 function drawLane(context, lane, arch, rem) {
   const idle = !lane.rate;
-  context.strokeStyle = context.fillStyle = getComputedStyle(lane.station).borderTopColor;
+  context.strokeStyle = context.fillStyle = getComputedStyle(find("h2", lane.station)).color;
   context.setLineDash(idle ? [0.35 * rem, 0.45 * rem] : []);
   context.lineWidth = idle ? 0.12 * rem : arch.width;
   context.globalAlpha = idle ? 0.7 : 0.22;
@@ -178,7 +175,7 @@ function drawLane(context, lane, arch, rem) {
   context.globalAlpha = 1;
   context.beginPath();
   for (const dot of lane.dots) {
-    const [x, y] = arch.pointAt(dot.distance, dot.aside * room);
+    const [x, y] = arch.pointAt(dot.along * arch.length, dot.aside * room);
     context.moveTo(x + radius, y);
     context.arc(x, y, radius, 0, 2 * Math.PI);
   }

@@ -4,7 +4,7 @@ import { ask, explain, hasToken, setToken } from "./api.js";
 import { element, find, setChildren, setText } from "./dom.js";
 import { rate, size, time, visible } from "./format.js";
 
-const SHOWN = 10;
+const SHOWN = 8;
 
 const list = find("#hot-keys");
 const spaceChoice = find("#hot-space");
@@ -31,6 +31,7 @@ function describeKey(info) {
     ["Lease", info.lease_left_ms > 0 && `held for a load, ${time(info.lease_left_ms)} left`],
     ["Flight", info.loading && "this node is loading it now"],
     ["Outbox", info.in_outbox && "its invalidation has not reached Redis", "warning"],
+    ["As of", new Date().toLocaleTimeString()],
   ].filter(([, text]) => text);
 }
 

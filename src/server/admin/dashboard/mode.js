@@ -28,9 +28,8 @@ function show() {
   setText(find("#mode-effect"), plain ? EFFECTS[choice.value] : `${EFFECTS[mode]} ${ending}`);
 
   const badge = find("#mode-badge");
-  badge.hidden = mode === "normal";
-  badge.dataset.health = "warning";
-  setText(badge, left ? `${mode} · ${time(left)}` : mode);
+  badge.dataset.health = mode === "normal" ? "none" : "warning";
+  setText(badge, left ? `${mode} · ${time(left)}` : `${mode} mode`);
 }
 
 function settle(isPicking, problem = "") {
