@@ -5,8 +5,6 @@
 #include "base/error.h"
 #include "cli/cli.h"
 
-cli_command cli_status, cli_hot, cli_mode;
-
 struct answer {
     struct address address;
     json_t *json; /* or NULL, and then `error` says why */

@@ -8,7 +8,7 @@
 enum health { HEALTHY, WARNING, FAILING };
 enum part { REDIS, DATABASE, ANSWERS, MODE, PARTS };
 
-enum { LATE_OUTBOX_MS = 1000, FAILING_PERCENT = 1, MOST_FINDINGS = 24 };
+enum { LATE_OUTBOX_MS = 1000, FAILING_PERCENT = 1, STALE_PERCENT = 5, MOST_FINDINGS = 24 };
 
 struct verdict {
     enum health health;
@@ -133,17 +133,21 @@ static void examine_database(struct diagnosis *diagnosis) {
         say(diagnosis, DATABASE, WARNING, "The database is at its limit",
             "It gets %s loads a second, and the guard refuses %s more.",
             rate(diagnosis, recent->origin_loads).text, rate(diagnosis, recent->shed).text);
+    else if (recent->misses > recent->origin_loads)
+        say(diagnosis, DATABASE, HEALTHY, "The database is safe from this node",
+            "It gets %s loads a second. Clients deal with %s misses themselves.",
+            rate(diagnosis, recent->origin_loads).text, rate(diagnosis, recent->misses).text);
     else
         say(diagnosis, DATABASE, HEALTHY, "The database is safe",
             "It gets %s loads a second, for %s reads.", rate(diagnosis, recent->origin_loads).text,
             rate(diagnosis, count_reads(recent)).text);
 }
 
-/* Last, since stale answers are no fault while all else is well: stale_while_refresh gives them. */
+/* Last, since a few stale answers are no fault while all else is well. */
 static void examine_answers(struct diagnosis *diagnosis) {
     const tierce_snapshot *recent = diagnosis->recent;
     uint64_t reads = count_reads(recent);
-    bool troubled = diagnosis->count > 0;
+    bool troubled = diagnosis->count > 0 || recent->stale * 100 >= reads * STALE_PERCENT;
     char title[64];
     if (recent->errors) {
         snprintf(title, sizeof title, "%s of reads fail",
@@ -156,7 +160,9 @@ static void examine_answers(struct diagnosis *diagnosis) {
         snprintf(title, sizeof title, "%s of answers are stale",
                  share_of_reads(diagnosis, recent->stale).text);
         say(diagnosis, ANSWERS, troubled ? WARNING : HEALTHY, title,
-            "%s a second are expired or unconfirmed copies, marked as stale.",
+            recent->outage_reloads
+                ? "%s a second are old copies, reloaded slowly to spare the database."
+                : "%s a second are expired or unconfirmed copies, marked as stale.",
             rate(diagnosis, recent->stale).text);
     }
     if (recent->fallbacks) {

@@ -31,7 +31,7 @@ const CHARTS = [
     series: [
       ["L1", "l1", (s) => s.l1_hits + s.filtered],
       ["L2", "l2", (s) => s.l2_hits],
-      ["Origin", "origin", (s) => s.origin_answers],
+      ["Origin", "origin", (s) => s.origin_answers + s.misses],
     ],
   },
   {

@@ -4,7 +4,8 @@
 import { find, setText } from "./dom.js";
 import { compact, count, percent, rate, size, time } from "./format.js";
 
-const FRAME_MS = 1000 / 30;
+const FRAME_MS = 20; // and then the next refresh of the screen
+const STILL_FRAME_MS = 500;
 const SPEED = 9; // rem a second
 
 const canvas = find("#flow canvas");
@@ -59,7 +60,7 @@ export function showFlow(status) {
   const states = [
     { reads: recent.l1_hits + recent.filtered, detail: `${count(totals.entries)} copies · ${memory}` },
     { reads: recent.l2_hits, ...redisState(status) },
-    { reads: recent.origin_answers, ...originState(status) },
+    { reads: recent.origin_answers + recent.misses, ...originState(status) },
   ];
   lanes.forEach((lane, index) => {
     const { reads, ...state } = states[index];
@@ -185,8 +186,8 @@ function drawLane(context, lane, arch, rem) {
 let drawnAt = 0;
 
 function draw(now) {
-  requestAnimationFrame(draw);
-  if (now - drawnAt < (stillness.matches ? 500 : FRAME_MS - 2)) return;
+  const moving = !stillness.matches && lanes.some((lane) => lane.rate);
+  setTimeout(() => requestAnimationFrame(draw), moving ? FRAME_MS : STILL_FRAME_MS);
   const seconds = Math.min(0.5, (now - drawnAt) / 1000);
   drawnAt = now;
   const box = canvas.getBoundingClientRect();

@@ -8,7 +8,7 @@ const EFFECTS = {
   normal: "Misses are loaded from the database, within its limits.",
   degraded: "Optional spaces stop loading, and stale copies are served at once.",
   "cache-only": "The database gets no loads. Stale copies are served, and other misses fail.",
-  bypass: "Every read goes to the database, within its limits. Expect many to be shed.",
+  bypass: "Every read goes to the database, within its limits. Reads past those fail.",
 };
 
 const form = find("#mode");
