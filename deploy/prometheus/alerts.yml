@@ -1,0 +1,142 @@
+# Alerts for Tierce. Each has an entry in docs/runbook.md.
+# They expect a scrape at least every 30 s, and TierceDown expects the job to be named "tierce".
+groups:
+  - name: tierce
+    rules:
+      # Each read counts in exactly one of these.
+      - record: space:tierce_reads:rate2m
+        expr: |
+          rate(tierce_l1_hits_total[2m]) + rate(tierce_l2_hits_total[2m])
+          + rate(tierce_origin_answers_total[2m]) + rate(tierce_filtered_total[2m])
+          + rate(tierce_fallbacks_total[2m]) + rate(tierce_errors_total[2m])
+          + rate(tierce_misses_total[2m])
+
+      - alert: TierceDown
+        expr: up{job="tierce"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer."
+          runbook: docs/runbook.md#tiercedown
+
+      - alert: TierceReadsFailing
+        expr: rate(tierce_errors_total[2m]) / space:tierce_reads:rate2m > 0.01
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Over 1% of the reads of {{ $labels.space }} fail on {{ $labels.instance }}."
+          runbook: docs/runbook.md#tiercereadsfailing
+
+      - alert: TierceRedisDown
+        expr: tierce_redis_up == 0 or tierce_redis_breaker_open > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use {{ $labels.shard }}, or a part of it."
+          runbook: docs/runbook.md#tierceredisdown
+
+      - alert: TierceOriginFailing
+        expr: |
+          tierce_origin_breaker_open > 0
+          or (rate(tierce_origin_failures_total[2m]) + rate(tierce_origin_timeouts_total[2m]))
+            / rate(tierce_origin_loads_total[2m]) > 0.1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Loads from {{ $labels.origin }} fail on {{ $labels.instance }}."
+          runbook: docs/runbook.md#tierceoriginfailing
+
+      - alert: TierceOutboxStuck
+        expr: tierce_outbox_age_seconds > 30
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Invalidations from {{ $labels.instance }} are not reaching {{ $labels.shard }}."
+          runbook: docs/runbook.md#tierceoutboxstuck
+
+      - alert: TierceStaleAnswers
+        expr: |
+          (rate(tierce_stale_total[2m]) + rate(tierce_fallbacks_total[2m]))
+            / space:tierce_reads:rate2m > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 5% of the answers of {{ $labels.space }} are stale or fallbacks on {{ $labels.instance }}."
+          runbook: docs/runbook.md#tiercestaleanswers
+
+      - alert: TierceUnconfirmed
+        expr: |
+          tierce_unconfirmed_seconds > ignoring (shard) group_left tierce_max_lag_seconds
+          and tierce_redis_up == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is further behind the log of {{ $labels.shard }} than max_lag."
+          runbook: docs/runbook.md#tierceunconfirmed
+
+      - alert: TierceInvalidationsLate
+        expr: |
+          1 - rate(tierce_invalidation_lag_seconds_bucket{le="1.024"}[5m])
+            / ignoring (le) rate(tierce_invalidation_lag_seconds_count[5m]) > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 5% of invalidations take more than a second to reach {{ $labels.instance }}."
+          runbook: docs/runbook.md#tierceinvalidationslate
+
+      - alert: TierceRedisSlow
+        expr: |
+          1 - rate(tierce_redis_latency_seconds_bucket{le="0.032"}[5m])
+            / ignoring (le) rate(tierce_redis_latency_seconds_count[5m]) > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 5% of the requests from {{ $labels.instance }} to {{ $labels.shard }} take more than 32 ms."
+          runbook: docs/runbook.md#tierceredisslow
+
+      - alert: TierceRedisLostWrites
+        expr: increase(tierce_eras_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.shard }} came back empty or without some writes, as seen by {{ $labels.instance }}."
+          runbook: docs/runbook.md#tierceredislostwrites
+
+      - alert: TierceOutboxCollapsed
+        expr: increase(tierce_outbox_collapses_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The outbox of {{ $labels.instance }} filled up, and became a clear."
+          runbook: docs/runbook.md#tierceoutboxcollapsed
+
+      - alert: TierceOriginOverloaded
+        expr: tierce_degraded > 0 or tierce_loads_overdue / tierce_max_loads > 0.5
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.origin }} cannot keep up with {{ $labels.instance }}."
+          runbook: docs/runbook.md#tierceoriginoverloaded
+
+      - alert: TierceMemoryTooSmall
+        expr: |
+          rate(tierce_evictions_total[5m])
+            / sum without (space) (space:tierce_reads:rate2m) > 0.2
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} evicts a copy for every five reads, or more."
+          runbook: docs/runbook.md#tiercememorytoosmall
+
+      - alert: TierceConnectionsRefused
+        expr: increase(tierce_sidecar_connections_refused_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} turns clients away."
+          runbook: docs/runbook.md#tierceconnectionsrefused
+
+      - alert: TierceModeSet
+        expr: tierce_mode_left_seconds > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has been in a mode set by hand for over 15 minutes."
+          runbook: docs/runbook.md#tiercemodeset
