@@ -210,7 +210,7 @@ static void start_gathered(tierce_queue *queue) {
 /* Callbacks often start the next reads. Sending those in two halves lets Redis work on one
  * while this thread handles the other; in one batch they would take turns. */
 static void take_ended(tierce_queue *queue, struct list *ended) {
-    size_t most = (size_t)max_i64((int64_t)(queue->open_count + 1) / 2, LEAST_BATCH);
+    int64_t most = max_i64((int64_t)(queue->open_count + 1) / 2, LEAST_BATCH);
     for (struct list *node; most-- && (node = list_pop(&queue->sleeper.mailbox.ended));)
         list_append(ended, node);
 }
@@ -233,7 +233,6 @@ int tierce_poll(tierce_queue *queue) {
                    ? result
                    : tierce__fail(TIERCE_EINVAL, "tierce_poll was called from its own callback");
     struct mailbox *mailbox = &queue->sleeper.mailbox;
-    read_descriptors(queue);
     queue->polling = true;
     queue->signalled = false;
     int count = 0;
@@ -241,9 +240,14 @@ int tierce_poll(tierce_queue *queue) {
     for (int round = 0; more && round <= MOST_ROUNDS; round++) {
         struct list ended;
         list_init(&ended);
+        /* A batch for several servers is several writes, so it waits for replies that are here. */
+        bool gathers = queue->guest.sockets > 1 && round < MOST_ROUNDS;
+        if (round == 0 || gathers)
+            read_descriptors(queue);
         tierce__enter(queue->cache);
         mailbox->asleep = false;
-        start_gathered(queue);
+        if (!gathers || list_empty(&mailbox->ended))
+            start_gathered(queue);
         tierce__core_settle(&queue->cache->core);
         more = !list_empty(&mailbox->ended);
         mailbox->asleep = !more;
