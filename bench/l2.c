@@ -4,15 +4,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 
+#include "redis/resp.h"
 #include "support/nodes.h"
 
-#define KEYS 102400
-#define L1_ENTRIES 512
+#define KEYS 10240 /* few enough that the clients are measured, not Redis's cache misses */
+#define L1_ENTRIES 128
 #define VALUE_SIZE 256
 #define IN_FLIGHT 64
 #define ROUNDS 7
-#define ROUND_MS 400
+#define ROUND_MS 300
 #define PLAIN_PREFIX "plain0:bench:" /* as long as Tierce's */
 
 struct run {
@@ -144,6 +146,35 @@ static void read_async(size_t caller, void *user) {
     tierce_value_free(&loop.hit);
 }
 
+/* The most that Redis and the kernel allow: two MGETs in turn, whose replies nobody parses. */
+static void read_floor(size_t caller, void *user) {
+    struct run *run = user;
+    enum { BATCH = IN_FLIGHT / 2 };
+    struct buffer request = {0}, reply = {0};
+    size_t key_ends[BATCH], reads = 0;
+    resp_array(&request, 1 + BATCH);
+    resp_text(&request, "MGET");
+    resp_array(&reply, BATCH);
+    for (size_t i = 0; i < BATCH; i++) {
+        resp_text(&request, PLAIN_PREFIX "00000000");
+        key_ends[i] = request.size - 2;
+        resp_bytes(&reply, (struct bytes){(char[VALUE_SIZE]){0}, VALUE_SIZE});
+    }
+    int fd = run->connections[caller]->fd;
+    for (int open = 0; open || !reads; open--, reads += BATCH) {
+        for (; open < 2 && (clock_now() < run->end || !reads); open++) {
+            for (size_t i = 0; i < BATCH; i++)
+                next_id(request.data + key_ends[i] - BENCH_ID_SIZE, 0, 1, &run->cursors[0]);
+            send(fd, request.data, request.size, MSG_NOSIGNAL);
+        }
+        if (recv(fd, reply.data, reply.size, MSG_WAITALL) != (ssize_t)reply.size)
+            bench_fail("Redis gave a short reply");
+    }
+    run->plain_reads += reads;
+    tierce__buffer_free(&request);
+    tierce__buffer_free(&reply);
+}
+
 /* Only reads that Redis answered count. */
 static struct pace measure(struct run *run, size_t callers, void (*read)(size_t, void *)) {
     tierce_snapshot before = bench_stats(&run->node);
@@ -215,11 +246,13 @@ static void async_part(void *user) {
     char settings[64] = "";
     measure_rueidis(run, settings);
     printf("%d reads in flight; rueidis at %s\n", IN_FLIGHT, settings);
-    struct pace theirs[ROUNDS], ours[ROUNDS];
+    struct pace bare[ROUNDS], theirs[ROUNDS], ours[ROUNDS];
     for (size_t i = 0; i < ROUNDS; i++) {
+        bare[i] = measure(run, 1, read_floor);
         theirs[i] = measure_rueidis(run, settings);
         ours[i] = measure(run, 1, read_async);
     }
+    report("a bare socket, no parsing", bare);
     compare_speeds("rueidis", theirs, ours, 2);
 }
 
