@@ -10,7 +10,7 @@
 #include "runtime/hit.h"
 #include "runtime/write_plan.h"
 
-enum { MOST_SPARE_REQUESTS = 1024, KEPT_VALUE_BYTES = 4096, MOST_ROUNDS = 4, LEAST_BATCH = 32 };
+enum { MOST_SPARE_REQUESTS = 1024, KEPT_VALUE_BYTES = 4096, MOST_ROUNDS = 8, LEAST_BATCH = 32 };
 
 struct tierce_request {
     struct list node; /* among its queue's open or spare ones */
