@@ -7,12 +7,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log"
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -35,6 +37,12 @@ type workload struct {
 }
 
 type pace struct{ readsPerSecond, cpuPerRead float64 }
+
+type trial struct {
+	settings
+	pace
+	score float64
+}
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -120,13 +128,20 @@ func main() {
 	for i := range number(3) {
 		w.keys = append(w.keys, fmt.Sprintf("%s%08d", w.prefix, i))
 	}
-	var best pace
-	var chosen settings
+	var trials []trial
 	for _, s := range candidates() {
-		if p := w.measure(s); p.readsPerSecond > best.readsPerSecond {
-			best, chosen = p, s
-		}
+		trials = append(trials, trial{settings: s})
 	}
+	// The better half goes on to the next heat, so that one lucky run does not choose.
+	for len(trials) > 1 || trials[0].readsPerSecond == 0 {
+		for i := range trials {
+			trials[i].pace = w.measure(trials[i].settings)
+			trials[i].score += trials[i].readsPerSecond
+		}
+		slices.SortFunc(trials, func(a, b trial) int { return cmp.Compare(b.score, a.score) })
+		trials = trials[:(len(trials)+1)/2]
+	}
+	best := trials[0]
 	fmt.Printf("%.0f %.3f "+settingsFormat+"\n", best.readsPerSecond, best.cpuPerRead,
-		chosen.threads, chosen.connections, chosen.flushDelay)
+		best.threads, best.connections, best.flushDelay)
 }
