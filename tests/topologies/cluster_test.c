@@ -85,6 +85,9 @@ static void the_wrong_kind_of_url_is_explained(void **state) {
     struct fixture *f = *state;
     assert_problem(f, text_of("redis+cluster://127.0.0.1:%d", f->redis->port.number).text,
                    "cluster support disabled");
+    struct lab_cluster *cluster = cluster_open(f, false);
+    for (size_t i = 0; i < LAB_PRIMARIES; i++)
+        assert_problem(f, cluster->servers[i]->url, "redis+cluster://");
 }
 
 /* The log's primary stays, so it cannot witness what the other loses. */

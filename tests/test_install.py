@@ -1,0 +1,140 @@
+"""What `cmake --install` leaves is enough to build a program, in each of the usual ways."""
+
+import os
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+PROGRAM = r"""
+#include <stdio.h>
+#include <tierce.h>
+
+static int load(tierce_load *load, const char *id, size_t id_len, void *user) {
+    (void)user;
+    return tierce_load_value(load, id, id_len);
+}
+
+int main(void) {
+    tierce *cache;
+    tierce_space *space;
+    tierce_space_options options = TIERCE_INIT(tierce_space_options);
+    options.load = load;
+    static tierce_value value;
+    if (tierce_open(&cache, NULL) || tierce_space_open(&space, cache, "echo", &options) ||
+        tierce_get(space, "hello", 5, &value))
+        return 1;
+    printf("%s from %s\n", value.data, tierce_source_name(value.source));
+    tierce_value_free(&value);
+    return tierce_close(cache);
+}
+"""
+
+PROJECT = """
+cmake_minimum_required(VERSION 3.21)
+project(user C)
+find_package(tierce 0.1 REQUIRED)
+add_executable(shared main.c)
+target_link_libraries(shared tierce::tierce)
+add_executable(static main.c)
+target_link_libraries(static tierce::tierce-static)
+"""
+
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+
+
+def run(*command, **environment):
+    done = subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, timeout=120
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def build():
+    return Path(os.environ.get("TIERCE_BUILD", Path(__file__).parent.parent / "build"))
+
+
+@pytest.fixture(scope="module")
+def sanitizers(build):
+    """A program must be built with the sanitizers of the library that it links."""
+    found = re.search(r"^TIERCE_SANITIZE:\w+=(.+)", (build / "CMakeCache.txt").read_text(), re.M)
+    return [f"-fsanitize={found[1]}"] if found else []
+
+
+@pytest.fixture(scope="module")
+def prefix(build, tmp_path_factory):
+    """Moved after the installation, which must therefore name no absolute path of its own."""
+    folder = tmp_path_factory.mktemp("install")
+    run("cmake", "--install", build, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "prefix")
+
+
+@pytest.fixture(scope="module")
+def libraries(prefix):
+    return next(prefix.rglob("libtierce.so")).parent
+
+
+def pkg_config(libraries, *arguments):
+    path = str(libraries / "pkgconfig")
+    return shlex.split(run("pkg-config", *arguments, "tierce", PKG_CONFIG_PATH=path))
+
+
+def assert_runs(program, libraries, shared):
+    assert run(program, LD_LIBRARY_PATH=str(libraries)) == "hello from origin\n"
+    assert ("libtierce.so" in run("readelf", "--dynamic", program)) == shared
+
+
+@pytest.mark.parametrize(
+    ("compiler", "source", "shared"),
+    [
+        (["cc", "-std=c11"], "main.c", True),
+        (["cc", "-std=c11"], "main.c", False),
+        (["c++", "-std=c++11"], "main.cpp", True),
+    ],
+)
+def test_a_program_builds_with_pkg_config(
+    libraries, sanitizers, tmp_path, compiler, source, shared
+):
+    (tmp_path / source).write_text(PROGRAM)
+    flags = pkg_config(libraries, "--cflags", "--libs", *([] if shared else ["--static"]))
+    if not shared:
+        flags[flags.index("-ltierce")] = "-l:libtierce.a"
+    run(*compiler, *STRICT, *sanitizers, tmp_path / source, *flags, "-o", tmp_path / "program")
+    assert_runs(tmp_path / "program", libraries, shared)
+
+
+def test_a_program_builds_with_find_package(prefix, libraries, sanitizers, tmp_path):
+    (tmp_path / "main.c").write_text(PROGRAM)
+    (tmp_path / "CMakeLists.txt").write_text(PROJECT)
+    settings = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_C_FLAGS={' '.join(sanitizers)}"]
+    run("cmake", "-G", "Ninja", "-S", tmp_path, "-B", tmp_path / "build", *settings)
+    run("cmake", "--build", tmp_path / "build")
+    assert_runs(tmp_path / "build/shared", libraries, shared=True)
+    assert_runs(tmp_path / "build/static", libraries, shared=False)
+
+
+def defined_names(*arguments):
+    lines = run("nm", "--defined-only", "--extern-only", "--portability", *arguments).splitlines()
+    return {line.split()[0] for line in lines if " " in line and not line.startswith("__")}
+
+
+def test_exactly_the_functions_of_the_header_are_exported(prefix, libraries):
+    header = re.sub(r"/\*.*?\*/", "", (prefix / "include/tierce.h").read_text(), flags=re.S)
+    declared = set(re.findall(r"\b(tierce_\w+)\(", header))
+    assert defined_names("--dynamic", libraries / "libtierce.so") == declared
+
+
+def test_the_static_library_takes_no_name_outside_its_prefix(libraries):
+    names = defined_names(libraries / "libtierce.a")
+    assert "tierce_get" in names
+    assert {name for name in names if not name.startswith("tierce_")} == set()
+
+
+def test_the_library_links_no_database_driver_or_parser(libraries):
+    needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "--dynamic", libraries / "libtierce.so"))
+    assert needed
+    assert not [name for name in needed if re.search("sqlite|pq|maria|yaml|jansson", name)]
