@@ -39,10 +39,10 @@ def test_the_filter_stops_missing_ids_and_no_real_one(size):
     assert figures["real_refused"] == figures["new_refused"] == figures["errors"] == 0
 
 
-@sizes(2)
+@sizes(4)
 def test_missing_ids_do_not_push_real_ones_out(size):
     alone, flooded = (drill(f"penetration/{act}", size) for act in ("no-flood", "no-filter"))
-    assert flooded["reads"] == 2 * alone["reads"] == 20_000 * size
+    assert flooded["reads"] == 3 * alone["reads"] == 15_000 * size
     assert flooded["ids_queried"] >= 10_000 * size - 3
     assert flooded["l1_hit_ppm"] >= alone["l1_hit_ppm"] - 20_000 > 0
     assert flooded["errors"] == 0

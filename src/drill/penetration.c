@@ -16,10 +16,10 @@ static struct read pick_real(const struct plan *plan, int64_t read) {
     return (struct read){.id = pick_popular(read, plan->rows)};
 }
 
-/* Each node gets the real reads that pick_real gives it, with a missing id after each. */
+/* Each node gets the real reads that pick_real gives it, with two missing ids after each. */
 static struct read pick_both(const struct plan *plan, int64_t read) {
     int64_t turn = read / NODES;
-    return turn % 2 ? pick_missing(plan, read) : pick_real(plan, turn / 2 * NODES + read % NODES);
+    return turn % 3 ? pick_missing(plan, read) : pick_real(plan, turn / 3 * NODES + read % NODES);
 }
 
 static void report_filter(const struct stage *stage, json_t *figures) {
@@ -36,7 +36,7 @@ static void report_filter(const struct stage *stage, json_t *figures) {
 
 static void with_filter(struct plan *plan) {
     plan->rows = plan->reads = plan_size(plan, FULL_ROWS);
-    plan->rate = 25000;
+    plan->rate = plan->percent < 50 ? 25000 : 50000;
     plan->query_ms = QUERY_MS;
     plan->filter = true;
     plan->pick = pick_missing;
@@ -58,7 +58,7 @@ static void report_hits(const struct stage *stage, json_t *figures) {
 /* Memory shrinks with the table, so that at every size the real rows alone overfill it. */
 static void real_reads(struct plan *plan) {
     plan->rows = plan_size(plan, FULL_ROWS);
-    plan->row_padding = 1000;
+    plan->row_padding = 2000;
     plan->query_ms = QUERY_MS;
     plan->rate = 20000;
     plan->report = report_hits;
@@ -70,18 +70,18 @@ static void real_reads(struct plan *plan) {
 
 static void without_flood(struct plan *plan) {
     real_reads(plan);
-    plan->reads = plan->rows;
+    plan->reads = plan->rows / 2;
     plan->pick = pick_real;
     plan->tierce_only = true;
     plan_tell(plan, "For comparison with the next act: reads of real ids alone, a few of them "
-                    "popular. The rows have 1 KB, and more of them are read than L1 holds.");
+                    "popular. The rows have 2 KB, and more of them are read than L1 holds.");
 }
 
 static void without_filter(struct plan *plan) {
     real_reads(plan);
-    plan->reads = 2 * plan->rows;
+    plan->reads = plan->rows / 2 * 3;
     plan->pick = pick_both;
-    plan_tell(plan, "Every other read asks for a real id, and the rest each for another missing "
+    plan_tell(plan, "Every third read asks for a real id, and the rest each for another missing "
                     "one. Tierce has no filter.");
 }
 
