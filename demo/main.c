@@ -8,15 +8,19 @@
 #include "drill/show.h"
 #include "drill/supervise.h"
 #include "lab/lab.h"
+#include "outage.h"
 #include "shop.h"
 #include "tierce-sql.h"
 
 enum { NODES = 2, LEVELS = 3, BAR_WIDTH = 24, PATIENCE_MS = 30000 };
 
 static const char usage[] =
-    "usage: tierce-demo [--trace FILE]\n"
-    "Reads a SQLite shop through Tierce and a redis-server that it starts, then cleans up.\n"
-    "  --trace FILE   take the keys from a UTF-8 text file, one a line; - is standard input\n";
+    "usage: tierce-demo [--trace FILE] [--stay]\n"
+    "Reads a SQLite shop through Tierce and a redis-server that it starts. Then runs two\n"
+    "sidecars through an outage of Redis, and cleans up.\n"
+    "  --trace FILE   take the keys from a UTF-8 text file, one a line; - is standard input\n"
+    "                 (without --stay, this leaves out the sidecars)\n"
+    "  --stay         keep the sidecars and their dashboards running until Ctrl-C\n";
 
 struct node {
     tierce_sql *db;
@@ -26,6 +30,7 @@ struct node {
 
 struct demo {
     const char *trace_path;
+    bool stay;
     struct trace trace;
     sqlite3 *shop;
     struct lab_redis *redis;
@@ -149,7 +154,7 @@ static bool change_a_price(struct demo *demo) {
         if (!read_product(demo, reader, product))
             return false;
     }
-    printf("  A price changed, node 1 invalidated it, and node 2 had the new one in %s.\n\n",
+    printf("  A price changed, node 1 invalidated it, and node 2 had the new one in %s.\n",
            show_time(clock_now() - start).text);
     return true;
 }
@@ -161,6 +166,8 @@ static int run(const char *folder, void *user) {
         report(demo);
         done = change_a_price(demo);
     }
+    if (done && (demo->stay || !demo->trace_path))
+        done = outage_show(folder, demo->shop, &demo->trace, demo->stay);
     fflush(stdout);
     if (!done)
         fprintf(stderr, "tierce-demo: %s\n", tierce_error());
@@ -177,12 +184,18 @@ static int run(const char *folder, void *user) {
 }
 
 int main(int argc, char **argv) {
-    static const struct option options[] = {
-        {"trace", required_argument, NULL, 't'}, {"help", no_argument, NULL, 'h'}, {0}};
+    static const struct option options[] = {{"trace", required_argument, NULL, 't'},
+                                            {"stay", no_argument, NULL, 's'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     struct demo demo = {0};
     int option;
-    while ((option = getopt_long(argc, argv, "h", options, NULL)) == 't')
-        demo.trace_path = optarg;
+    while ((option = getopt_long(argc, argv, "h", options, NULL)) == 't' || option == 's') {
+        if (option == 's')
+            demo.stay = true;
+        else
+            demo.trace_path = optarg;
+    }
     if (option == -1 && optind == argc)
         return supervise("tierce-demo", run, &demo);
     fputs(usage, option == 'h' ? stdout : stderr);
