@@ -14,3 +14,10 @@ add_executable(tierce-sim sim_main.c)
 target_link_libraries(tierce-sim PRIVATE tierce-world)
 
 tierce_add_tests(tierce-world tierce-lab)
+if(TIERCE_SANITIZE)
+  target_compile_definitions(sim-seeds PRIVATE SEEDS=200)
+else()
+  target_compile_definitions(sim-seeds PRIVATE SEEDS=2000)
+endif()
+
+add_subdirectory(processes)

@@ -20,13 +20,10 @@ struct field {
     { #member, offsetof(struct owner, member), type }
 
 static const struct field limit_fields[] = {
-    FIELD(limits, max_lag_ms, WIDE),
-    FIELD(limits, redis_timeout_ms, WIDE),
-    FIELD(limits, memory_bytes, WIDE),
-    FIELD(limits, slack_ms, WIDE),
-    FIELD(limits, prompt_ms, WIDE),
-    FIELD(limits, recovery_ms, WIDE),
-    {0},
+    FIELD(limits, max_lag_ms, WIDE),   FIELD(limits, redis_timeout_ms, WIDE),
+    FIELD(limits, memory_bytes, WIDE), FIELD(limits, slack_ms, WIDE),
+    FIELD(limits, overrun_ms, WIDE),   FIELD(limits, prompt_ms, WIDE),
+    FIELD(limits, recovery_ms, WIDE),  {0},
 };
 
 static const struct field space_fields[] = {

@@ -204,13 +204,17 @@ static void open_spaces(struct node *node) {
 }
 
 struct node *node_start(struct world *world) {
+    return node_start_with_clock(world, draw_time(world, SECOND, 1000000 * SECOND));
+}
+
+struct node *node_start_with_clock(struct world *world, int64_t offset) {
     if (world->node_count + 1 == MOST_NODES)
         abort();
     struct node *node = world->nodes[++world->node_count] = world_alloc(world, sizeof *node);
     *node = (struct node){.world = world,
                           .core = must(aligned_alloc(CACHE_LINE, sizeof(struct core))),
                           .number = world->node_count,
-                          .clock_offset = draw_time(world, SECOND, 1000000 * SECOND),
+                          .clock_offset = offset,
                           .gap_at = now(world),
                           .alarm.fire = on_alarm,
                           .flush.fire = on_flush};

@@ -33,7 +33,7 @@ struct key {
 struct court {
     const struct history *history;
     const struct limits *limits;
-    int64_t slack, max_lag;
+    int64_t slack, overrun, max_lag;
     struct key *keys; /* by the number of their name */
     writes marks;
     events all[EVENT_KINDS]; /* by their beginning */
@@ -242,9 +242,13 @@ static bool condemns(const struct court *court, const struct write *write,
 
 /* ---- Reads: P1, P2, P3 and P7 ---- */
 
-/* True if every node must have been using the one server that has the write. */
-static bool one_server(const struct court *court, int64_t reached, int64_t time) {
-    return !troubled_until(court, SPLITS, 0, reached, time,
+/* True if the write deleted the record, on the one server that every node was using. */
+static bool deleted(const struct court *court, const struct write *write, int64_t reached,
+                    int64_t time) {
+    const struct event *call = write->call;
+    return (call->kind == EVENT_INVALIDATE || call->kind == EVENT_SET) &&
+           !troubled_until(court, KIND(FAULT_OVERFLOW), call->node, call->begin, reached, 0) &&
+           !troubled_until(court, SPLITS, 0, reached, time,
                            court->max_lag + from_ms(court->limits->recovery_ms));
 }
 
@@ -271,14 +275,13 @@ static struct charge charge_of(const struct court *court, const struct copy *cop
     const struct limits *limits = court->limits;
     int64_t reached = reached_for(court, write, read->end);
     int64_t late = read->begin - reached - court->slack;
-    bool by_key = call->kind == EVENT_INVALIDATE || call->kind == EVENT_SET;
     if (read->node == call->node && read->begin > write->here)
         return (struct charge){"P1", "a node gave the older value after its own write", call};
     if (late <= 0)
         return (struct charge){0};
     /* It may have joined a GET that was older than the delete. */
-    if (by_key && read->source == TIERCE_SOURCE_L2 && late > from_ms(limits->redis_timeout_ms) &&
-        one_server(court, reached, read->end) &&
+    if (read->source == TIERCE_SOURCE_L2 && late > from_ms(limits->redis_timeout_ms) &&
+        deleted(court, write, reached, read->end) &&
         !troubled_until(court, KIND(FAULT_PAUSE), read->node, reached, read->end, 0))
         return (struct charge){"P2", "Redis had the older value after the write reached it", call};
     if (!read->stale && late > court->max_lag)
@@ -346,7 +349,7 @@ static void judge_read(struct court *court, const struct event *read) {
     int64_t timeout_ms = key->space->load_timeout_ms;
     if (read->timeout_ms)
         timeout_ms = min_i64(timeout_ms, read->timeout_ms);
-    if (!read->lent && read->end - read->begin > from_ms(timeout_ms) + court->slack + MICROSECOND &&
+    if (!read->lent && read->end - read->begin > from_ms(timeout_ms) + court->overrun &&
         !was_in(court, FAULT_PAUSE, read))
         convict(court, "P6", "a read outlasted its deadline", read, NULL);
 
@@ -381,7 +384,7 @@ static void judge_stored(struct court *court, const struct event *stored) {
         const struct write *write = &copy.key->writes.at[i];
         int64_t reached = reached_for(court, write, stored->end);
         if (reached < stored->begin && condemns(court, write, &copy) &&
-            one_server(court, reached, stored->end)) {
+            deleted(court, write, reached, stored->end)) {
             convict(court, "P2", "the older value was put back into Redis", stored, write->call);
             return;
         }
@@ -503,7 +506,7 @@ static void judge_event(struct court *court, const struct event *event) {
         convict(court, "P8", "memory went past its budget", event, NULL);
     else if (event->kind >= EVENT_INVALIDATE && event->kind <= EVENT_CLEAR && event->result >= 0 &&
              event->end - event->begin >
-                 from_ms(court->limits->redis_timeout_ms) + court->slack + MICROSECOND &&
+                 from_ms(court->limits->redis_timeout_ms) + court->overrun &&
              !was_in(court, FAULT_PAUSE, event))
         convict(court, "P6", "a write outlasted redis_timeout", event, NULL);
 }
@@ -527,12 +530,14 @@ static void hear(struct court *court, const events *all) {
 }
 
 struct judgement oracle_judge(struct history *history, FILE *report) {
-    struct court court = {.history = history,
-                          .limits = &history->limits,
-                          .slack = from_ms(history->limits.slack_ms),
-                          .max_lag = from_ms(history->limits.max_lag_ms),
-                          .keys = must(calloc(history->names.count + 1, sizeof(struct key))),
-                          .report = report};
+    struct court court = {
+        .history = history,
+        .limits = &history->limits,
+        .slack = from_ms(history->limits.slack_ms),
+        .overrun = from_ms(history->limits.slack_ms + history->limits.overrun_ms) + MICROSECOND,
+        .max_lag = from_ms(history->limits.max_lag_ms),
+        .keys = must(calloc(history->names.count + 1, sizeof(struct key))),
+        .report = report};
     events all = {0};
     for (size_t i = 0; i < history->events.count; i++)
         *PUSH(all) = &history->events.at[i];

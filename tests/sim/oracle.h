@@ -9,6 +9,7 @@
  *
  *   limits  max_lag_ms=5000 redis_timeout_ms=100 memory_bytes=67108864
  *           slack_ms=0        how late a timer or a clock reading may be
+ *           overrun_ms=0      and how much later still a call may return, on a busy machine
  *           prompt_ms=0       P3's "few round trips" between healthy nodes; 0 leaves only max_lag
  *           recovery_ms=2000  how long after its end a fault still shows
  *   space   name= ttl_ms=600000 absent_ttl_ms=30000 stale_ms=600000 (the longer window)
@@ -105,7 +106,8 @@ struct event {
 };
 
 struct limits {
-    int64_t max_lag_ms, redis_timeout_ms, memory_bytes, slack_ms, prompt_ms, recovery_ms;
+    int64_t max_lag_ms, redis_timeout_ms, memory_bytes, slack_ms, overrun_ms, prompt_ms,
+        recovery_ms;
 };
 
 struct space_rules {

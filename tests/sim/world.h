@@ -198,6 +198,7 @@ void network_free(struct world *world);
 /* ---- node.c ---- */
 
 struct node *node_start(struct world *world);
+struct node *node_start_with_clock(struct world *world, int64_t offset);
 void node_kill(struct node *node);
 /* As tierce_close; the node has gone some time later. */
 void node_close(struct node *node);

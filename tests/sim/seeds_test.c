@@ -1,0 +1,88 @@
+/* Many seeds keep every promise, and any one of them replays exactly. */
+#include <inttypes.h>
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include "world.h"
+
+#include <cmocka.h>
+
+static void no_seed_breaks_a_promise(void **state) {
+    size_t answers = 0, after_writes = 0;
+    for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+        struct outcome_of_seed outcome =
+            run_seed(seed, &(struct seed_options){.interpreter = *state});
+        if (outcome.judgement.violations) {
+            run_seed(seed, &(struct seed_options){
+                               .interpreter = *state, .trace = stdout, .report = stdout});
+            fail_msg("seed %" PRIu64 " breaks %s; replay it with: tierce-sim --seed %" PRIu64, seed,
+                     outcome.judgement.first, seed);
+        }
+        assert_true(outcome.nodes >= 3 && outcome.operations >= 200 && outcome.faults >= 1);
+        answers += outcome.judgement.answers;
+        after_writes += outcome.judgement.answers_after_writes;
+    }
+    /* A cache that only gave errors would break no promise. */
+    assert_true(answers >= (size_t)150 * SEEDS && after_writes >= answers / 2);
+}
+
+static char *trace_of(uint64_t seed, struct interpreter *interpreter, uint64_t *digest) {
+    char *text;
+    size_t size;
+    FILE *trace = open_memstream(&text, &size);
+    *digest =
+        run_seed(seed, &(struct seed_options){.interpreter = interpreter, .trace = trace}).digest;
+    fclose(trace);
+    return text;
+}
+
+static void a_seed_replays_exactly_with_or_without_its_trace(void **state) {
+    for (uint64_t seed = 1; seed <= 20; seed++) {
+        uint64_t first, second;
+        struct interpreter *fresh = interpreter_without(NULL);
+        char *one = trace_of(seed, *state, &first), *other = trace_of(seed, fresh, &second);
+        assert_string_equal(one, other);
+        assert_int_equal(first, second);
+        assert_int_equal(first,
+                         run_seed(seed, &(struct seed_options){.interpreter = fresh}).digest);
+        interpreter_free(fresh);
+        free(one);
+        free(other);
+    }
+}
+
+static void a_history_is_judged_the_same_as_text(void **state) {
+    (void)state;
+    struct interpreter *interpreter = interpreter_without("detach");
+    size_t violations = 0;
+    for (uint64_t seed = 1; seed <= 20; seed++) {
+        FILE *text = tmpfile();
+        struct judgement direct =
+            run_seed(seed, &(struct seed_options){.interpreter = interpreter, .history = text})
+                .judgement;
+        struct history *history = history_new();
+        rewind(text);
+        assert_true(history_read(history, text, stderr));
+        struct judgement from_text = oracle_judge(history, NULL);
+        assert_int_equal(from_text.violations, direct.violations);
+        assert_int_equal(from_text.answers, direct.answers);
+        violations += direct.violations;
+        history_free(history);
+        fclose(text);
+    }
+    take_out(NULL);
+    interpreter_free(interpreter);
+    assert_true(violations > 0);
+}
+
+int main(void) {
+    struct interpreter *interpreter = interpreter_without(NULL);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_prestate(no_seed_breaks_a_promise, interpreter),
+        cmocka_unit_test_prestate(a_seed_replays_exactly_with_or_without_its_trace, interpreter),
+        cmocka_unit_test(a_history_is_judged_the_same_as_text),
+    };
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    interpreter_free(interpreter);
+    return failed;
+}
