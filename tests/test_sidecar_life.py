@@ -216,3 +216,30 @@ def test_the_log_as_json(shop):
     lines = [json.loads(line) for line in sidecar.log.splitlines()]
     assert {tuple(line) for line in lines} == {("time", "level", "message")}
     assert lines[-1]["message"] == "stopped"
+
+
+@pytest.mark.extended
+def test_a_reload_that_fails_half_way_is_taken_back(shop):
+    """Each file is right, but a cache has room for only 4,096 names in its life."""
+    old, new = ({f"{name}{n}": {} for n in range(2100)} for name in ("old", "new"))
+    sidecar = shop.start(spaces={**SPACES, **old})
+    changed = {"id": "int", "query": "SELECT status FROM orders WHERE id = :id", "result": "value"}
+    assert not sidecar.reload(shop.config(spaces={"user": changed, **new}))
+    client = sidecar.client()
+    assert status(client("GET", order(1))) == "new"
+    assert b"Ana" in client("GET", "user:ana@example.org")
+    assert client.pipeline([("SET", "old7:a", "v"), ("GET", "new7:a")]) == ["OK", "NOSPACE"]
+
+
+@pytest.mark.extended
+def test_the_journal_stays_bounded_and_loses_nothing(shop, redis_server, outage):
+    client = outage.client()
+    assert client("DEL", order(1)) == 1
+    for turn in range(12):
+        assert client("DEL", *(f"report:{turn}-{n:01000}" for n in range(1000))) == 1000
+        assert journal(outage).stat().st_size < 8.1 * 2**20
+    outage.kill()
+    redis_server.start()
+    outage.start()
+    wait_until(lambda: journal(outage).read_bytes() == EMPTY_JOURNAL)
+    assert statuses_in_redis(shop, redis_server)[0] == "paid"
