@@ -1,0 +1,26 @@
+# Each *_fuzz.c is a program fuzz-NAME. Without TIERCE_FUZZ it only replays corpus/NAME.
+option(TIERCE_FUZZ "Link the fuzz targets with libFuzzer, as tests/fuzz/run.sh does" OFF)
+if(NOT TARGET tierce-server)
+  return()
+endif()
+
+add_library(tierce-fuzz STATIC node.c healthy.c)
+target_link_libraries(tierce-fuzz PUBLIC tierce-server)
+if(TIERCE_FUZZ)
+  target_link_options(tierce-fuzz PUBLIC -fsanitize=fuzzer)
+else()
+  target_sources(tierce-fuzz PRIVATE replay.c)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *_fuzz.c)
+foreach(source IN LISTS sources)
+  string(REGEX REPLACE ".*/(.*)_fuzz.c" "\\1" name ${source})
+  file(GLOB corpus CONFIGURE_DEPENDS corpus/${name}/*)
+  add_executable(fuzz-${name} ${source})
+  set_target_properties(fuzz-${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_link_libraries(fuzz-${name} PRIVATE tierce-fuzz)
+  add_test(NAME fuzz-${name} COMMAND fuzz-${name} ${corpus})
+  set_tests_properties(fuzz-${name} PROPERTIES TIMEOUT 600 LABELS fuzz)
+endforeach()
+
+target_link_options(fuzz-config PRIVATE LINKER:--wrap=getaddrinfo,--wrap=getenv)
