@@ -21,6 +21,10 @@ target_link_libraries(tierce-internal INTERFACE PkgConfig::TIERCE_DEPS Threads::
 add_library(tierce-objects OBJECT ${TIERCE_PURE_SOURCES} ${TIERCE_SYSTEM_SOURCES})
 target_link_libraries(tierce-objects PRIVATE tierce-internal)
 target_compile_options(tierce-objects PRIVATE -fno-semantic-interposition -fno-plt)
+# GCC clears structs with `rep stos`, whose start-up alone is a twentieth of an L2 read.
+include(CheckCCompilerFlag)
+check_c_compiler_flag(-mstringop-strategy=libcall HAS_STRINGOP_STRATEGY)
+target_compile_options(tierce-objects PRIVATE $<$<BOOL:${HAS_STRINGOP_STRATEGY}>:-mstringop-strategy=libcall>)
 
 add_library(tierce SHARED $<TARGET_OBJECTS:tierce-objects>)
 add_library(tierce-static STATIC $<TARGET_OBJECTS:tierce-objects>)

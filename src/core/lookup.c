@@ -259,7 +259,9 @@ static void on_read(struct request *request, const redisReply *reply) {
     if (flight->state == FLIGHT_READING) {
         struct core *core = flight->core;
         /* A redirect, a failover or a new ring may have come in between. */
-        struct route route = tierce__route(core, flight->redis_key);
+        struct route route = flight->route;
+        route.server = deployment_server(&route.shard->deployment, route.slot);
+        route.reach = tierce__shard_reach(route.shard, route.server);
         if (reply && reply_failed(reply)) {
             load_without_redis(flight, true);
         } else if (!reply || route.reach != REACH_UP ||
