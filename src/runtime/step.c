@@ -6,6 +6,7 @@
 #include "runtime/cache.h"
 
 enum { MOST_WAKES = 128, MOST_WRITES = 8 };
+enum { FIRST_PAUSE = 500, LAST_PAUSE = 8000 }; /* nanoseconds */
 
 struct wake {
     sem_t *semaphore;
@@ -39,10 +40,23 @@ static bool next_wake(tierce *cache, struct wake *wake) {
     return true;
 }
 
+/* Most steps are far shorter than a sleep and its wake-up. The pauses grow, so
+ * that the holder can take its next steps while the core is in its cache. */
+static void lock_contested(pthread_mutex_t *lock) {
+    int64_t began = clock_now();
+    for (int64_t pause = FIRST_PAUSE; pause <= LAST_PAUSE; pause *= 2) {
+        while (clock_now() - began < pause)
+            continue;
+        if (!pthread_mutex_trylock(lock))
+            return;
+    }
+    pthread_mutex_lock(lock);
+}
+
 void tierce__enter(tierce *cache) {
     int64_t now = clock_now();
     if (pthread_mutex_trylock(&cache->lock)) {
-        pthread_mutex_lock(&cache->lock);
+        lock_contested(&cache->lock);
         now = clock_now();
     }
     core_begin(&cache->core, now);

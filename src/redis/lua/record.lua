@@ -1,6 +1,7 @@
 -- Changes records; record.h has their layout. Each key takes four arguments:
 -- an operation, a check, the bytes of a record and a lifetime in milliseconds.
 -- Each result is 1 if done, 0 if the check failed, and -1 if Redis refused.
+-- Offsets are strings, since Redis formats a number as a float.
 local NO_LEASE = string.rep('\0', 20)
 
 local function outcome(reply)
@@ -8,7 +9,7 @@ local function outcome(reply)
 end
 
 local function revoke_lease(key)
-  return outcome(redis.pcall('SETRANGE', key, 4, NO_LEASE))
+  return outcome(redis.pcall('SETRANGE', key, '4', NO_LEASE))
 end
 
 local function has_higher_version(header, record)
@@ -23,14 +24,14 @@ local function has_higher_version(header, record)
 end
 
 local function change(key, operation, check, record, lifetime)
-  local header = redis.pcall('GETRANGE', key, 0, 55)
+  local header = redis.pcall('GETRANGE', key, '0', '55')
   if type(header) ~= 'string' then header = '' end
   local kind = header:sub(4, 4)
 
   if operation == 'lease' or operation == 'refresh' then -- check: the record as it was seen
     if header:sub(1, 28) ~= check then return 0 end
     if operation == 'refresh' then
-      if outcome(redis.pcall('SETRANGE', key, 4, record:sub(5, 24))) < 0 then return -1 end
+      if outcome(redis.pcall('SETRANGE', key, '4', record:sub(5, 24))) < 0 then return -1 end
       redis.call('PEXPIRE', key, lifetime, 'GT')
       return 1
     end
