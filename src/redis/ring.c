@@ -50,7 +50,8 @@ static bool read_text(struct ring *ring) {
     struct bytes line = bytes_split(&rest, '\n');
     if (!take_number(&line, &ring->version) || !take_number(&line, &ring->floor) ||
         !take_number(&line, &ring->checksum) ||
-        ring->checksum != hash_bytes(rest.data, rest.size, 0) >> 33)
+        ring->checksum != hash_bytes(rest.data, rest.size, 0) >> 33 ||
+        memchr(rest.data, 0, rest.size))
         return false;
     while (rest.size) {
         line = bytes_split(&rest, '\n');

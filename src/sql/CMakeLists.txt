@@ -44,6 +44,7 @@ foreach(library tierce-sql tierce-sql-static)
   target_link_libraries(${library} PRIVATE ${libraries} pthread m)
 endforeach()
 
-install(TARGETS tierce-sql tierce-sql-static EXPORT tierce)
+install(TARGETS tierce-sql tierce-sql-static EXPORT tierce
+        LIBRARY COMPONENT sql NAMELINK_COMPONENT Unspecified)
 install(FILES ${PROJECT_SOURCE_DIR}/include/tierce-sql.h TYPE INCLUDE)
 tierce_pkg_config(tierce-sql "SQL loaders for Tierce" REQUIRES tierce PRIVATE ${packages})
