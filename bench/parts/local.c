@@ -276,6 +276,15 @@ static void time_misses(void *unused) {
 
 /* ---- Ten times as many ---- */
 
+static void read_for_a_second(size_t thread, void *user) {
+    (void)thread;
+    struct bench_hand *hands = user;
+    for (int64_t end = clock_now() + SECOND; clock_now() < end;)
+        bench_get(&hands[0]), bench_get(&hands[1]);
+    tierce_value_free(&hands[0].value);
+    tierce_value_free(&hands[1].value);
+}
+
 static void time_scale(void *unused) {
     (void)unused;
     const struct {
@@ -292,6 +301,9 @@ static void time_scale(void *unused) {
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         struct rig *many = open_filled(rows[i].many), *few = open_filled(rows[i].few);
+        /* Hot-key sampling starts with every read of every space, and then backs off. */
+        struct bench_hand hands[] = {{.user = &many->reads}, {.user = &few->reads}};
+        bench_threads(1, read_for_a_second, hands);
         bench_compare(rows[i].work, 1, (struct bench_side){NULL, bench_get, &many->reads},
                       (struct bench_side){rows[i].baseline, bench_get, &few->reads});
         close_rig(many);

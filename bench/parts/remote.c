@@ -304,7 +304,10 @@ static void run_row(struct row row, const struct servers *servers) {
     row.threads = row.threads ? row.threads : 1;
     row.size = row.size ? row.size : 100;
     row.width = row.width ? row.width : row.async || row.step ? WIDE : 1;
-    struct rig rig = {.row = row, .keys = row.size > 4096 ? 16 : row.threads > 2 ? 10000 : 1000};
+    struct rig rig = {.row = row,
+                      .keys = row.size > 4096 || row.ids == GONE ? 16
+                              : row.threads > 2                  ? 10000
+                                                                 : 1000};
     struct client baseline = {.rig = &rig, .script = *row.baseline};
     struct client sidecar = {.rig = &rig, .script.commands = {row.command}};
     bool fills = row.ids == STORED;

@@ -19,9 +19,9 @@ BEGIN, END = "<!-- ./dev bench all --write: begin -->", "<!-- end -->"
 HEADINGS = ["Work", "Tierce", "Beside", "Theirs", "Lead", "Target"]
 
 WIDTH, LABELS, BARS, LINE = 900, 470, 340, 20
-STYLE = """text{font:12px sans-serif;fill:#24292f}.page{fill:#fff}.rule{stroke:#24292f}
+STYLE = """text{font:12px sans-serif;fill:#24292f}.title{font-weight:bold}.page{fill:#fff}
 .ours{fill:#1f77b4}.theirs{fill:#9aa5b1}.missed{fill:#d9822b}
-@media(prefers-color-scheme:dark){text{fill:#e6edf3}.page{fill:#0d1117}.rule{stroke:#e6edf3}}"""
+@media(prefers-color-scheme:dark){text{fill:#e6edf3}.page{fill:#0d1117}}"""
 
 
 def first_line(*command: str) -> str:
@@ -61,7 +61,7 @@ def draw(name: str, title: str, shapes: list[str], lines: int) -> str:
     (PAGE.parent / "images" / name).write_text(
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}">\n'
         f'<style>{STYLE}</style>\n<rect class="page" width="100%" height="100%"/>\n'
-        f'<text x="{WIDTH / 2}" y="16" text-anchor="middle" style="font-weight:bold">{title}</text>\n'
+        f'<text x="{WIDTH / 2}" y="16" text-anchor="middle" class="title">{title}</text>\n'
         + "\n".join(shapes)
         + "\n</svg>\n"
     )

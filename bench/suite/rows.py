@@ -14,7 +14,9 @@ BUILD = Path(os.environ.get("TIERCE_BUILD", BENCH.parent / "build")).resolve()
 def amount(figure: float, unit: str) -> str:
     if unit != "ns":
         return f"{figure:,.{1 if figure < 1000 else 0}f} {unit}"
-    scale, name = (1e6, "ms") if figure >= 999_500 else (1e3, "µs") if figure >= 999.5 else (1, "ns")
+    scale, name = (
+        (1e6, "ms") if figure >= 999_500 else (1e3, "µs") if figure >= 999.5 else (1, "ns")
+    )
     return f"{figure / scale:.3g} {name}"
 
 
@@ -81,6 +83,8 @@ def rows_of(program: str, *arguments: object) -> Iterator[Row]:
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         for line in process.stdout or ():
             work, unit, ours, baseline, theirs = line.split("\t")
-            yield Row(work, unit, [*map(float, ours.split())], baseline, [*map(float, theirs.split())])
+            yield Row(
+                work, unit, [*map(float, ours.split())], baseline, [*map(float, theirs.split())]
+            )
     if process.returncode:
         raise RuntimeError(f"bench-{program} ended with {process.returncode}")

@@ -117,7 +117,9 @@ SECTIONS = {
         hits_beside_peers,
     ),
     "bookkeeping": Section(
-        "Bookkeeping", "Bytes beside the id and the value, in a full cache of 2,000,000.", bookkeeping
+        "Bookkeeping",
+        "Bytes beside the id and the value, in a full cache of 2,000,000.",
+        bookkeeping,
     ),
     "through": Section(
         "Read-through",
@@ -166,7 +168,7 @@ SECTIONS = {
     ),
     "commands": Section(
         "Sidecar commands",
-        "hiredis talks to the sidecar, and for the baseline to Redis. Elapsed time for each command.",
+        "hiredis talks to the sidecar, and for the baseline to Redis. Time for each command.",
         served.commands,
     ),
     "sidecar": Section(

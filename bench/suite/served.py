@@ -17,8 +17,8 @@ import sidecar
 from suite.rows import BENCH, Row, rows_of
 
 sys.path.insert(0, str(BENCH.parent / "tests"))
-import databases
-import servers
+import databases  # type: ignore[import]
+import servers  # type: ignore[import]
 
 KEYS = 10_000
 ROUNDS = 7
@@ -46,8 +46,8 @@ def commands(_: Path) -> Iterator[Row]:
     with scratch() as (stack, folder):
         with closing(sqlite3.connect(folder / "ids.db")) as database:
             database.executescript("CREATE TABLE ids (id); INSERT INTO ids VALUES (1)")
-        query = "SELECT printf('%08d%92s', :id, '') AS body WHERE :id >= 0"
-        loaded = {"id": "int", "query": query, "result": "value"}
+        query = "SELECT printf('%08d%92s', :id, '') AS body WHERE :id > 0"
+        loaded: dict[str, object] = {"id": "int", "query": query, "result": "value"}
         server = start_sidecar(
             stack,
             folder,
@@ -92,7 +92,9 @@ def is_listening(server: Any) -> bool:
 def store_values(server: Any) -> Any:
     client = server.client()
     for first in range(0, KEYS, 500):
-        client.pipeline([("SET", f"order:{n}", sidecar.value(n)) for n in range(first, first + 500)])
+        client.pipeline(
+            [("SET", f"order:{n}", sidecar.value(n)) for n in range(first, first + 500)]
+        )
     return server
 
 

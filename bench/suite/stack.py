@@ -64,7 +64,9 @@ def replay(traces: Path, name: str, memory: int, rounds: int) -> Iterator[Row]:
         ("origin load", "queries", loads, 1),
     ):
         for peer in list(commands)[1:]:
-            yield Row(f"{name}, {work}", unit, figures["Tierce"][1:], peer, figures[peer][1:], target)
+            yield Row(
+                f"{name}, {work}", unit, figures["Tierce"][1:], peer, figures[peer][1:], target
+            )
 
 
 def web12(traces: Path) -> Iterator[Row]:

@@ -36,11 +36,30 @@ void tierce__hot_keys_free(struct hot_keys *hot_keys) {
     free(hot_keys);
 }
 
+/* This thread's lanes whose samplers were busy in this second, or in the one before. */
+static uint32_t busy_lanes(struct lane *lane, int64_t now_ms) {
+    static _Thread_local struct {
+        uint32_t second, count, count_before;
+    } busy __attribute__((tls_model("initial-exec")));
+    uint32_t second = (uint32_t)(now_ms / 1000);
+    if (busy.second != second) {
+        busy.count_before = busy.second + 1 == second ? busy.count : 0;
+        busy.count = 0;
+        busy.second = second;
+    }
+    if (lane->busy_in != second && lane->sampler.samples >= SAMPLER_BUSY) {
+        lane->busy_in = second;
+        busy.count++;
+    }
+    return busy.count > busy.count_before ? busy.count : busy.count_before;
+}
+
 /* A read never waits for the lock. Its weight then goes to the thread's next sample. */
 void tierce__sample(const tierce_space *space, struct lane *lane, const struct key *key,
                     int64_t now_ms) {
     struct hot_keys *hot_keys = atomic_load(&space->lanes)->hot_keys;
-    lane->owed += tierce__sampler_take(&lane->sampler, lane_hits(lane), now_ms);
+    lane->owed +=
+        tierce__sampler_take(&lane->sampler, lane_hits(lane), now_ms, busy_lanes(lane, now_ms));
     if (!hot_keys || pthread_mutex_trylock(&hot_keys->lock))
         return;
     tierce__hot_count(hot_keys->hot, key, lane->owed, now_ms);

@@ -11,7 +11,8 @@ struct lane {
     _Alignas(CACHE_LINE) struct reader *reader;
     _Atomic uint64_t hits, absent;
     struct sampler sampler;
-    uint32_t owed; /* reads that were sampled, but not yet counted */
+    uint32_t busy_in; /* the last second in which its sampler was */
+    uint32_t owed;    /* reads that were sampled, but not yet counted */
 };
 
 /* A space's lanes, by thread number. A longer array replaces it, and keeps it until the end. */

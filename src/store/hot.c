@@ -10,23 +10,27 @@
 #include "base/hash.h"
 
 #define STAGE_MS 1000
-#define STAGE_SAMPLES 16384 /* more than these in a stage double the interval */
-#define STEADY_SAMPLES 8192
+/* More samples than its allowance in a stage double a sampler's interval. It aims at half. */
+#define MOST_ALLOWANCE 16384
+#define SHARED_ALLOWANCE 32768
 
 #define WAYS 8
 #define FADE_MS 10000.0 /* a count falls to 1/e in this time */
-#define FADE_STEP_MS 100
+#define FADE_STEP_MS 250
 #define LEAST_AGE_MS 1000.0
 #define LEAST_COUNT 0.1F
 #define MALLOC_OVERHEAD 24
 
-uint32_t tierce__sampler_take(struct sampler *sampler, uint64_t hits, int64_t now) {
+uint32_t tierce__sampler_take(struct sampler *sampler, uint64_t hits, int64_t now,
+                              uint32_t rivals) {
+    uint32_t share = rivals > 2 ? SHARED_ALLOWANCE / rivals : MOST_ALLOWANCE;
+    uint32_t allowance = share > 4 * SAMPLER_BUSY ? share : 4 * SAMPLER_BUSY;
     uint32_t reads = hits == sampler->due && sampler->interval ? sampler->interval : 1;
     bool stage_is_over = now >= sampler->stage_ends;
-    if (stage_is_over || ++sampler->samples == STAGE_SAMPLES) {
+    if (stage_is_over || ++sampler->samples >= allowance) {
         uint64_t stage_reads = (uint64_t)sampler->samples * sampler->interval;
         uint64_t stages = 1 + (uint64_t)(now - sampler->stage_ends + STAGE_MS / 2) / STAGE_MS;
-        sampler->interval = stage_is_over ? (uint32_t)(1 + stage_reads / STEADY_SAMPLES / stages)
+        sampler->interval = stage_is_over ? (uint32_t)(1 + 2 * stage_reads / allowance / stages)
                                           : sampler->interval * 2;
         sampler->samples = 0;
         sampler->stage_ends = now + STAGE_MS;

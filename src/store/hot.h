@@ -5,6 +5,8 @@
 
 #include "store/store.h"
 
+#define SAMPLER_BUSY 16 /* samples in a stage, below which none is cut back */
+
 /* One thread's choice of reads. It takes all of them while they are few, and then an ever
  * smaller share, so that its cost in a second is bounded. It goes by the owner's count of
  * hits, so a hit has nothing more to count. Start from {0}. */
@@ -21,8 +23,9 @@ static inline bool sampler_is_due(const struct sampler *sampler, uint64_t hits, 
     return hits == sampler->due || now >= sampler->stage_ends;
 }
 
-/* Returns the number of reads that this one stands for. */
-uint32_t tierce__sampler_take(struct sampler *sampler, uint64_t hits, int64_t now);
+/* Returns the number of reads that this one stands for. `rivals` is the number of samplers
+ * that are busy on this thread: they share one allowance. */
+uint32_t tierce__sampler_take(struct sampler *sampler, uint64_t hits, int64_t now, uint32_t rivals);
 
 /* After each read that does not add to the hits. */
 static inline void sampler_note_miss(struct sampler *sampler) {

@@ -12,6 +12,7 @@ struct watch {
     struct sampler sampler;
     double now;
     int id_len;
+    uint32_t rivals;
     size_t samples, hits;
 };
 
@@ -23,8 +24,8 @@ static void sample(struct watch *watch, unsigned n, int64_t now) {
     char id[1025];
     int size = snprintf(id, sizeof id, "%0*u", watch->id_len, n);
     struct key key = key_make(1, 0, id, (size_t)size);
-    tierce__hot_count(watch->hot, &key, tierce__sampler_take(&watch->sampler, watch->hits, now),
-                      now);
+    tierce__hot_count(watch->hot, &key,
+                      tierce__sampler_take(&watch->sampler, watch->hits, now, watch->rivals), now);
     watch->samples++;
 }
 
@@ -101,6 +102,19 @@ static void rates_are_right_and_samples_are_few(void **state) {
     }
 }
 
+static void busy_samplers_share_one_allowance(void **state) {
+    (void)state;
+    struct watch watch = new_watch(12 * KIB, 1);
+    watch.rivals = 100;
+    for (unsigned i = 0; i < 10 * 300000; i++)
+        read_key(&watch, 1, 300000);
+    struct hot_key *keys = list(&watch, 1);
+    assert_in_range(keys[0].reads_per_second, 270000, 330000);
+    assert_in_range(watch.samples, 1, 8000);
+    free(keys);
+    tierce__hot_free(watch.hot);
+}
+
 static void a_key_that_is_no_longer_read_fades(void **state) {
     (void)state;
     struct watch watch = new_watch(HOT_LEAST_BYTES, 1);
@@ -133,6 +147,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(finds_the_top_of_zipf_traffic),
         cmocka_unit_test(rates_are_right_and_samples_are_few),
+        cmocka_unit_test(busy_samplers_share_one_allowance),
         cmocka_unit_test(a_key_that_is_no_longer_read_fades),
         cmocka_unit_test(keys_read_once_are_not_made_hot),
     };
