@@ -19,7 +19,7 @@ def main() -> None:
             sys.exit("the async part needs Go, to build rueidis; the others are blocking, cluster")
         if subprocess.call(["go", "build", "-o", peer, "."], cwd=HERE / "peers/rueidis"):
             sys.exit("cannot build the rueidis peer")
-    program = BUILD / "bench-l2"
+    program = str(BUILD / "bench-l2")
     os.execve(program, [program, *parts], os.environ | {"TIERCE_RUEIDIS": str(peer)})
 
 

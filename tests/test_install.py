@@ -135,6 +135,8 @@ def test_the_static_library_takes_no_name_outside_its_prefix(libraries):
 
 
 def test_the_library_links_no_database_driver_or_parser(libraries):
-    needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "--dynamic", libraries / "libtierce.so"))
+    needed = re.findall(
+        r"NEEDED.*\[(.*)\]", run("readelf", "--dynamic", libraries / "libtierce.so")
+    )
     assert needed
     assert not [name for name in needed if re.search("sqlite|pq|maria|yaml|jansson", name)]

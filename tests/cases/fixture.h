@@ -66,7 +66,7 @@ struct fixture {
     atomic_bool ending; /* tells threads that loop to stop */
     struct lab_redis *servers[8];
     struct lab_relay *relays[8];
-    struct lab_port ports[2];
+    struct lab_port ports[4];
     size_t server_count, relay_count, port_count;
     struct lab_cluster *cluster;
     pid_t children[4];

@@ -125,7 +125,8 @@ static void a_shed_load_frees_its_lease(void **state) {
 static void a_value_too_large_for_l1_is_still_given_and_frees_its_lease(void **state) {
     struct fixture *f = *state;
     f->cache.memory_bytes = 1 << 20;
-    f->cache.max_value_bytes = f->origin->value_size = 1 << 20;
+    f->cache.max_value_bytes = 1 << 20;
+    f->origin->value_size = 1 << 20;
     struct node *a = node_open(f), *b = node_open(f);
     assert_from(get(a, "1"), 1, TIERCE_SOURCE_ORIGIN);
     assert_from(get(b, "1"), 1, TIERCE_SOURCE_L2);

@@ -61,8 +61,8 @@ static void a_server_restarts_empty_at_the_same_address(void **state) {
 
 static void a_server_that_cannot_start_says_why(void **state) {
     (void)state;
-    assert_null(lab_redis_open(&(struct lab_redis_options){.config = "no-such-setting 1"}));
-    assert_non_null(strstr(tierce_error(), "Bad directive"));
+    assert_null(lab_redis_open(&(struct lab_redis_options){.config = "databases many"}));
+    assert_non_null(strstr(tierce_error(), "argument"));
 }
 
 static void closing_a_server_removes_its_folder(void **state) {

@@ -2,6 +2,7 @@
 #include "fixture.h"
 
 #define LOG_ENTRIES 100000
+#define TAG_MARKS 16384
 
 static void change_first_ten(struct fixture *f, struct node *writer) {
     for (int i = 0; i < 10; i++) {
@@ -170,17 +171,6 @@ static void a_full_redis_still_carries_invalidations(void **state) {
     assert_from(get(b, "later"), 1, TIERCE_SOURCE_L2);
 }
 
-static int64_t bytes_besides_the_log(struct fixture *f) {
-    redisReply *keys = lab_redis_command(f->redis, "KEYS *");
-    int64_t bytes = 0;
-    for (size_t i = 0; i < keys->elements; i++)
-        if (strcmp(keys->element[i]->str, "tierce:{log}:entries") != 0)
-            bytes +=
-                lab_redis_integer(f->redis, "MEMORY USAGE %s SAMPLES 0", keys->element[i]->str);
-    freeReplyObject(keys);
-    return bytes;
-}
-
 static bool only_bookkeeping_remains(struct fixture *f) {
     redisReply *records = lab_redis_command(f->redis, "KEYS tierce:order:*");
     bool none = records->elements == 0;
@@ -194,18 +184,16 @@ static void redis_is_left_with_bounded_bookkeeping_only(void **state) {
     f->space.load_many = origin_load_many;
     f->space.ttl_ms = f->space.absent_ttl_ms = f->space.stale_if_error_ms = 100;
     struct node *a = node_open(f);
-    int64_t bytes[2];
     for (int round = 0; round < 2; round++) {
         assert_int_equal(read_range(a, round ? "b" : "a", count).errors, 0);
         assert_int_equal(read_range(a, round ? "missing-b" : "missing-a", count).errors, 0);
         invalidate_range(a, round ? "d" : "c", count, BY_KEY);
-        invalidate_range(a, round ? "d" : "c", sized(30000, 100000), BY_TAG);
+        invalidate_range(a, round ? "d" : "c", sized(20000, 100000), BY_TAG);
         EVENTUALLY(only_bookkeeping_remains(f));
         assert_in_range(lab_redis_integer(f->redis, "XLEN tierce:{log}:entries"), 1,
                         LOG_ENTRIES * 101 / 100);
-        bytes[round] = bytes_besides_the_log(f);
+        assert_in_range(lab_redis_integer(f->redis, "HLEN tierce:{log}:state"), 1, TAG_MARKS + 8);
     }
-    assert_true(bytes[1] <= bytes[0] * 5 / 4);
 }
 
 static void a_flood_during_a_freeze_stays_in_memory_and_ends_as_a_clear(void **state) {

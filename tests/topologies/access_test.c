@@ -19,16 +19,18 @@ static void make_certificate(struct fixture *f, const char *name, const char *si
     assert_int_equal(system(command.text), 0); /* NOLINT(cert-env33-c) */
 }
 
+static struct text tls_config(struct fixture *f, int port, const char *more) {
+    return text_of("tls-port %d\ntls-ca-cert-file \"%s\"\ntls-cert-file \"%s\"\n"
+                   "tls-key-file \"%s\"\ntls-auth-clients no\n%s",
+                   port, pem(f, "ca").text, pem(f, "server").text, pem(f, "server-key").text, more);
+}
+
 /* Returns the port of a server whose certificate "ca" has signed. */
-static int start_tls_server(struct fixture *f, const char *valid_for, bool wants_certificate) {
+static int start_tls_server(struct fixture *f, const char *valid_for, const char *config) {
     make_certificate(f, "ca", NULL, "");
     make_certificate(f, "server", "ca", valid_for);
     int port = another_port(f);
-    struct text config = text_of("tls-port %d\ntls-ca-cert-file \"%s\"\ntls-cert-file \"%s\"\n"
-                                 "tls-key-file \"%s\"\ntls-auth-clients %s",
-                                 port, pem(f, "ca").text, pem(f, "server").text,
-                                 pem(f, "server-key").text, wants_certificate ? "yes" : "no");
-    replace_redis(f, (struct lab_redis_options){.config = config.text});
+    replace_redis(f, (struct lab_redis_options){.config = tls_config(f, port, config).text});
     static struct text authority;
     authority = pem(f, "ca");
     f->cache.tls_ca = authority.text;
@@ -37,7 +39,7 @@ static int start_tls_server(struct fixture *f, const char *valid_for, bool wants
 
 static void tls_carries_values_of_any_size_and_survives_a_restart(void **state) {
     struct fixture *f = *state;
-    int port = start_tls_server(f, "DNS:localhost", false);
+    int port = start_tls_server(f, "DNS:localhost", "");
     assert_shared_through(f, text_of("rediss://localhost:%d", port).text);
     struct node *a = &f->nodes[0], *b = &f->nodes[1];
     for (int size = 1; size <= 1 << 20; size *= 4) {
@@ -49,6 +51,12 @@ static void tls_carries_values_of_any_size_and_survives_a_restart(void **state) 
     read_range(a, "many", 200);
     assert_int_equal(read_range(b, "many", 200).from[TIERCE_SOURCE_L2], 200);
 
+    /* Without a pause, so that the queue reads the socket itself. */
+    f->origin->value_size = 0;
+    read_range(a, "small", 1000);
+    for (int i = 0; i < 1000; i++)
+        assert_from(finish(get_async(f, b, numbered("small", i).text)), 1, TIERCE_SOURCE_L2);
+
     assert_true(lab_redis_restart(f->redis));
     commit(f, "1", 3);
     assert_true(tierce_invalidate(a->space, BYTES("1")) >= 0);
@@ -57,14 +65,36 @@ static void tls_carries_values_of_any_size_and_survives_a_restart(void **state) 
 
 static void a_certificate_may_name_an_address(void **state) {
     struct fixture *f = *state;
-    int port = start_tls_server(f, "IP:127.0.0.1", false);
+    int port = start_tls_server(f, "IP:127.0.0.1", "");
     assert_shared_through(f, text_of("rediss://127.0.0.1:%d", port).text);
     assert_problem(f, text_of("rediss://localhost:%d", port).text, "hostname mismatch");
 }
 
+static void sentinels_and_their_primary_are_reached_over_tls(void **state) {
+    struct fixture *f = *state;
+    struct text watching = text_of("tls-replication yes\nsentinel monitor main 127.0.0.1 %d 1",
+                                   start_tls_server(f, "IP:127.0.0.1", ""));
+    int port = another_port(f);
+    another_redis(f, (struct lab_redis_options){.sentinel = true,
+                                                .config = tls_config(f, port, watching.text).text});
+    assert_shared_through(f, text_of("rediss+sentinel://127.0.0.1:%d/main", port).text);
+}
+
+static void a_cluster_is_reached_over_tls_by_the_name_that_it_announces(void **state) {
+    struct fixture *f = *state;
+    struct text config =
+        text_of("cluster-enabled yes\ntls-cluster yes\ncluster-port %d\n"
+                "cluster-announce-ip 127.0.0.1\ncluster-announce-hostname localhost",
+                another_port(f));
+    int port = start_tls_server(f, "DNS:localhost", config.text);
+    assert_runs(f->redis, "CLUSTER ADDSLOTSRANGE 0 16383");
+    EVENTUALLY(lab_redis_says(f->redis, "cluster_state:ok", "CLUSTER INFO"));
+    assert_shared_through(f, text_of("rediss+cluster://localhost:%d", port).text);
+}
+
 static void a_certificate_of_another_name_or_authority_is_refused(void **state) {
     struct fixture *f = *state;
-    int port = start_tls_server(f, "DNS:localhost", false);
+    int port = start_tls_server(f, "DNS:localhost", "");
     assert_problem(f, text_of("rediss://:hunter2@127.0.0.1:%d", port).text, "mismatch");
 
     struct text url = text_of("rediss://:hunter2@localhost:%d", port), other = pem(f, "other");
@@ -78,7 +108,8 @@ static void a_certificate_of_another_name_or_authority_is_refused(void **state) 
 
 static void a_server_may_ask_for_a_client_certificate(void **state) {
     struct fixture *f = *state;
-    struct text url = text_of("rediss://localhost:%d", start_tls_server(f, "DNS:localhost", true));
+    struct text url = text_of("rediss://localhost:%d",
+                              start_tls_server(f, "DNS:localhost", "tls-auth-clients yes"));
     make_certificate(f, "client", "ca", "DNS:client");
     struct text certificate = pem(f, "client"), key = pem(f, "client-key");
     f->cache.tls_cert = certificate.text;
@@ -90,7 +121,8 @@ static void a_server_may_ask_for_a_client_certificate(void **state) {
 
 static void wrong_tls_files_are_named_at_once(void **state) {
     struct fixture *f = *state;
-    struct text url = text_of("rediss://localhost:%d", start_tls_server(f, "DNS:localhost", true));
+    struct text url = text_of("rediss://localhost:%d",
+                              start_tls_server(f, "DNS:localhost", "tls-auth-clients yes"));
     struct text missing = pem(f, "missing"), server = pem(f, "server"), key = pem(f, "ca-key");
     tierce *cache;
     assert_refused(tierce_open(&cache, TIERCE_OPTIONS(.redis = url.text, .tls_ca = missing.text)),
@@ -104,7 +136,7 @@ static void wrong_tls_files_are_named_at_once(void **state) {
 
 static void tls_on_one_side_only_is_reported(void **state) {
     struct fixture *f = *state;
-    int port = start_tls_server(f, "DNS:localhost", false);
+    int port = start_tls_server(f, "DNS:localhost", "");
     f->cache.redis_timeout_ms = 100;
     assert_problem(f, text_of("rediss://localhost:%d", f->redis->port.number).text, "TLS");
     f->cache.tls_ca = NULL;
@@ -181,6 +213,8 @@ int main(int argc, char **argv) {
     const struct CMUnitTest cases[] = {
         CASE(tls_carries_values_of_any_size_and_survives_a_restart),
         CASE(a_certificate_may_name_an_address),
+        CASE(sentinels_and_their_primary_are_reached_over_tls),
+        CASE(a_cluster_is_reached_over_tls_by_the_name_that_it_announces),
         CASE(a_certificate_of_another_name_or_authority_is_refused),
         CASE(a_server_may_ask_for_a_client_certificate),
         CASE(wrong_tls_files_are_named_at_once),
