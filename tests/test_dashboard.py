@@ -106,7 +106,7 @@ def test_keys_and_names_that_contain_html_are_shown_as_text(page, shop):
         page.find("#hot-keys button").click()
         see(page, "#lookup-result", "fresh")
     assert page.texts("#lookup-result dd")[:2] == [MARKUP, MARKUP]
-    assert page.texts("#members td:first-child") == [MARKUP, "main", MARKUP]
+    assert page.texts("#members td:first-child") == [MARKUP, MARKUP, "main"]
     page.find("#lookup input").clear()
     page.find("#lookup input").send_keys("<b>nowhere</b>\n")
     see(page, "#lookup-error", "<b>nowhere</b>")

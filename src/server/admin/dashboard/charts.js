@@ -125,7 +125,7 @@ function drawChart(chart, shown, range, pointed) {
     ]),
     label(`${time(range)} ago`, { x: left, y: foot }, "start"),
     label(now, { x: width, y: foot }, "end"),
-    ...chart.series.flatMap((series) => drawSeries(chart, series, shown, x, y)),
+    ...chart.series.toReversed().flatMap((series) => drawSeries(chart, series, shown, x, y)),
     shape("path", { class: "cursor", d: pointed && `M${x(pointed.uptime_ms)},${top}V${bottom}` }),
   );
 

@@ -57,8 +57,9 @@ export function showFlow(status) {
     badge: recent.errors ? `${percent(recent.errors / recent.reads)} fail` : "",
   });
   const memory = `${size(totals.memory_bytes)} of ${size(totals.memory_limit_bytes)}`;
+  const copies = `${count(totals.entries)} ${totals.entries === 1 ? "copy" : "copies"}`;
   const states = [
-    { reads: recent.l1_hits + recent.filtered, detail: `${count(totals.entries)} copies · ${memory}` },
+    { reads: recent.l1_hits + recent.filtered, detail: `${copies} · ${memory}` },
     { reads: recent.l2_hits, ...redisState(status) },
     { reads: recent.origin_answers + recent.misses, ...originState(status) },
   ];

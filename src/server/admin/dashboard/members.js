@@ -74,7 +74,8 @@ export function showMembers(status) {
 
   for (const [group, columns] of Object.entries(TABLES)) {
     const old = new Map(before?.[group].map((member) => [member.name, member]));
-    const rows = status[group].map((member) => {
+    const members = status[group].toSorted((a, b) => a.name.localeCompare(b.name));
+    const rows = members.map((member) => {
       const rate = (name, part) => {
         const read = (counts) => (part ? counts?.[name][part] : counts?.[name]) ?? 0;
         return Math.max(0, read(member) - read(old.get(member.name))) / seconds;
