@@ -134,6 +134,7 @@ def test_histograms_are_cumulative_and_in_seconds(shop):
     sidecar = start(shop)
     for number in range(1, 21):
         sidecar.client()("GET", order(number))
+    wait_until(lambda: sidecar.info()["origin_latency_count"] == 20)
     own = sidecar.admin.ask("status")["totals"]["origin_latency"]
     metrics = sidecar.admin.metrics()
     name = "tierce_origin_latency_seconds"
