@@ -172,12 +172,16 @@ static bool is_lifetime(const struct turn *turn, struct bytes word, uint64_t *ms
     return false;
 }
 
-/* SET key value PX ms */
+/* SET key value PX ms [NX] */
 static void run_set(struct turn *turn) {
     struct fake *fake = turn->fake;
     uint64_t ms;
     if (!is_lifetime(turn, turn->words[4], &ms))
         return;
+    if (turn->object && turn->count > 5) {
+        bulk_or_nil(turn->out, NULL);
+        return;
+    }
     if (turn->object)
         drop(fake, turn->object);
     struct object *object = create(fake, turn->words[1], STRING);
