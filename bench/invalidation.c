@@ -64,23 +64,19 @@ static void note_reply(const tierce_reply *reply, void *replies) {
 
 static double invalidation_lag(struct bench_node *writer, struct bench_node *reader,
                                const char *id) {
-    int written = 0, missed = 0;
-    tierce_async write = {.queue = writer->queue, .callback = note_reply, .user = &written};
+    int missed = 0;
     tierce_async read = {.queue = reader->queue, .callback = note_reply, .user = &missed};
     tierce_value value = {0};
     if (tierce_peek_async(reader->space, id, BENCH_ID_SIZE, &value, &read) != TIERCE_OK)
         bench_fail("the reader does not hold the key");
     int64_t began = clock_now();
-    bench_check(tierce_invalidate_async(writer->space, id, BENCH_ID_SIZE, &write));
-    bench_check(tierce_poll(writer->queue));
+    bench_check(tierce_invalidate(writer->space, id, BENCH_ID_SIZE));
     while (tierce_peek_async(reader->space, id, BENCH_ID_SIZE, &value, &read) == TIERCE_OK)
         sched_yield();
     double lag = microseconds_since(began);
     bench_check(tierce_poll(reader->queue));
     while (!missed)
         bench_turn(reader->queue);
-    while (!written)
-        bench_turn(writer->queue);
     tierce_value_free(&value);
     return lag;
 }
