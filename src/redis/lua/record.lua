@@ -24,9 +24,12 @@ local function has_higher_version(header, record)
 end
 
 local function change(key, operation, check, record, lifetime)
+  if operation == 'lease' and check == '' then -- the usual cold key takes one command
+    local reply = redis.pcall('SET', key, record, 'PX', lifetime, 'NX')
+    if reply then return outcome(reply) end
+  end
   local header = redis.pcall('GETRANGE', key, '0', '55')
   if type(header) ~= 'string' then header = '' end
-  local kind = header:sub(4, 4)
 
   if operation == 'lease' or operation == 'refresh' then -- check: the record as it was seen
     if header:sub(1, 28) ~= check then return 0 end
@@ -40,13 +43,13 @@ local function change(key, operation, check, record, lifetime)
     if time[1] * 1000 + time[2] / 1000 >= tonumber(check) then return -1 end
     if has_higher_version(header, record) then return 0 end
   elseif operation == 'again' then -- the second delete
-    if kind == 'W' then
+    if header:sub(4, 4) == 'W' then
       if header:sub(5, 24) == NO_LEASE or revoke_lease(key) > 0 then return 1 end
     end
     return outcome(redis.pcall('DEL', key))
   else -- fill, release or drop; check: the lease's token
     if header:sub(9, 16) ~= check then return 0 end
-    if operation == 'release' and kind ~= 'L' then return revoke_lease(key) end
+    if operation == 'release' and header:sub(4, 4) ~= 'L' then return revoke_lease(key) end
     if operation ~= 'fill' then return outcome(redis.pcall('DEL', key)) end
   end
 
