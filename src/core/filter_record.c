@@ -182,7 +182,7 @@ static bool take_shared(struct filter *filter, const struct route *route,
     const struct core *core = filter->core;
     const char *value = record->value.data;
     size_t header_size = SHAPE_SIZE + shard_count(core) * PLACE_SIZE;
-    int64_t left_ms = min_i64(record->end - server_latest_ms(route->server), record->life_ms);
+    int64_t left_ms = tierce__life_left_ms(route, record);
     if (record->kind != RECORD_LOADED || record->version == filter->distrusted_id ||
         record->version == (filter->bloom.bits ? filter->id : 0) ||
         record->ring_version != core->ring->version ||

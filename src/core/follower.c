@@ -244,12 +244,14 @@ static void on_changed(struct deployment *deployment) {
 }
 
 /* What this node deleted on the old primary may be back on the new one. */
-static void on_failed_over(struct deployment *deployment) {
+static void on_failed_over(struct deployment *deployment, bool certainly) {
     struct shard *shard = shard_of_deployment(deployment);
     struct core *core = shard->core;
-    tierce__notice(&core->notices, TIERCE_LOG_WARNING, "%s has replaced a primary",
-                   deployment->url.name);
-    tierce__shard_lose_track(shard, true);
+    if (certainly) {
+        tierce__notice(&core->notices, TIERCE_LOG_WARNING, "%s has replaced a primary",
+                       deployment->url.name);
+        tierce__shard_lose_track(shard, true);
+    }
     tierce__dispatches_restart(shard);
     struct invalidation sent;
     for (int64_t until; (until = tierce__backlog_peek(&shard->journal, &sent)) < NEVER;) {

@@ -5,6 +5,7 @@
 #include "core/teeth.h"
 
 #define DAY_MS INT64_C(86400000)
+#define CLOCK_TOLERANCE_MS 1000 /* between a primary and its successor */
 
 enum reach tierce__shard_reach(const struct shard *shard, const struct server *server) {
     const struct core *core = shard->core;
@@ -165,9 +166,17 @@ int64_t tierce__lease_left_ms(const struct route *route, const struct record *re
     return max_i64(record->lease_end - server_earliest_ms(route->server), 0);
 }
 
+int64_t tierce__life_left_ms(const struct route *route, const struct record *record) {
+    int64_t left_ms = record->end - server_latest_ms(route->server);
+    /* The server's clock has gone back since, so the record's age is unknown. */
+    if (left_ms > record->life_ms + CLOCK_TOLERANCE_MS)
+        return 0;
+    return min_i64(left_ms, record->life_ms);
+}
+
 struct copy tierce__record_copy(const struct route *route, const tierce_space *space,
                                 const struct record *record, uint16_t slots[TIERCE_MAX_TAGS]) {
-    int64_t left_ms = min_i64(record->end - server_latest_ms(route->server), record->life_ms);
+    int64_t left_ms = tierce__life_left_ms(route, record);
     struct copy copy = {
         .terms = {.expires_at = max_i64(core_now_ms(space->core) + left_ms, 0),
                   .life_ms = record->life_ms,

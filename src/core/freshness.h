@@ -61,6 +61,9 @@ bool tierce__record_is_ours(const struct route *route, uint64_t schema,
 /* The time that a record's lease has left, or 0. */
 int64_t tierce__lease_left_ms(const struct route *route, const struct record *record);
 
+/* The time that a record has left; 0 or less once it has expired. */
+int64_t tierce__life_left_ms(const struct route *route, const struct record *record);
+
 /* A record as a copy for L1, whose tags are in `slots`. */
 struct copy tierce__record_copy(const struct route *route, const tierce_space *space,
                                 const struct record *record, uint16_t slots[TIERCE_MAX_TAGS]);

@@ -1,5 +1,6 @@
 /* A Cluster's slot map, redirects and failovers. The map is asked again all the
- * time, from servers other than the log's, which thereby vouch for that one. */
+ * time: from the other servers in turn, which thereby vouch for the log's, and from
+ * the log's, which knows if one of those has been deposed. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -23,7 +24,8 @@ struct cluster {
     struct timer tick;
     size_t member_count, turn;
     uint16_t log_slot;
-    bool failed_over;
+    int64_t others_asked_at, log_asked_at; /* for the last maps that named the log's server */
+    bool failed_over, may_have_restarted;
     struct server *slots[CLUSTER_SLOTS];
     uint32_t epochs[CLUSTER_SLOTS]; /* of the claim that each owner rests on */
 };
@@ -84,10 +86,11 @@ static void assign(struct cluster *cluster, size_t slot, struct member *owner, u
 static void announce(struct cluster *cluster) {
     struct deployment *deployment = cluster->deployment;
     bool failed_over = cluster->failed_over;
+    bool may_have_restarted = cluster->may_have_restarted;
     deployment->primary = cluster->slots[cluster->log_slot];
-    cluster->failed_over = false;
-    if (failed_over)
-        deployment->events->failed_over(deployment);
+    cluster->failed_over = cluster->may_have_restarted = false;
+    if (failed_over || may_have_restarted)
+        deployment->events->failed_over(deployment, failed_over);
     deployment->events->changed(deployment);
 }
 
@@ -160,9 +163,12 @@ static void on_nodes(struct expectation *nodes, const redisReply *reply) {
     bool names_log = false;
     for (struct bytes rest = reply_bytes(reply); rest.size;)
         names_log |= read_node(cluster, bytes_split(&rest, '\n'), &member->server);
-    if (names_log && (&member->server != cluster->slots[cluster->log_slot] ||
-                      member->slot_count == CLUSTER_SLOTS))
-        deployment->vouched_at = max_i64(deployment->vouched_at, nodes->sent_at);
+    bool holds_log = &member->server == cluster->slots[cluster->log_slot];
+    if (names_log && holds_log)
+        cluster->log_asked_at = max_i64(cluster->log_asked_at, nodes->sent_at);
+    if (names_log && (!holds_log || member->slot_count == CLUSTER_SLOTS))
+        cluster->others_asked_at = max_i64(cluster->others_asked_at, nodes->sent_at);
+    deployment->vouched_at = min_i64(cluster->others_asked_at, cluster->log_asked_at);
     tierce__deployment_report(deployment, reply_failed(reply) ? reply->str
                                           : cluster->slots[cluster->log_slot]
                                               ? ""
@@ -211,9 +217,12 @@ static void probe(struct member *member) {
 }
 
 static void on_greeted(struct server *server) {
-    note_history((struct member *)server);
-    ask_for_map((struct member *)server);
-    probe((struct member *)server);
+    struct member *member = (struct member *)server;
+    /* Without master_replid, a restart from a snapshot looks like any reconnection. */
+    cluster_of(server)->may_have_restarted |= !server->history && member->known_history;
+    note_history(member);
+    ask_for_map(member);
+    probe(member);
 }
 
 static void on_tick(struct timer *tick) {
@@ -221,7 +230,7 @@ static void on_tick(struct timer *tick) {
     struct deployment *deployment = cluster->deployment;
     struct timers *timers = deployment->hub->timers;
     struct member *informants[MOST_MEMBERS];
-    struct member *last_resort = NULL;
+    struct member *keeper = NULL;
     size_t count = 0;
     struct list *servers = &deployment->servers;
     for (struct list *node = servers->next; node != servers; node = node->next) {
@@ -233,14 +242,15 @@ static void on_tick(struct timer *tick) {
             continue;
         probe(member);
         if (&member->server == deployment->primary)
-            last_resort = member;
+            keeper = member;
         else if (!expectation_open(&member->nodes))
             informants[count++] = member;
     }
-    if (count || last_resort)
-        ask_for_map(count ? informants[cluster->turn++ % count] : last_resort);
-    bool lost = !deployment->primary ||
-                (!count && (!last_resort || last_resort->slot_count < CLUSTER_SLOTS));
+    if (count)
+        ask_for_map(informants[cluster->turn++ % count]);
+    if (keeper)
+        ask_for_map(keeper);
+    bool lost = !deployment->primary || (!count && (!keeper || keeper->slot_count < CLUSTER_SLOTS));
     for (size_t i = 0; lost && i < deployment->url.host_count; i++)
         connect_to(cluster, &deployment->url.hosts[i]);
     deployment->searching = false;

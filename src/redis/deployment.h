@@ -10,8 +10,8 @@ struct deployment;
 struct deployment_events {
     /* A server came, went or changed in health, or the log's server wants a poll. */
     void (*changed)(struct deployment *deployment);
-    /* In a Cluster, a primary was replaced, maybe by one that lacks some deletes. */
-    void (*failed_over)(struct deployment *deployment);
+    /* In a Cluster, a primary was or may have been replaced, by one that lacks some deletes. */
+    void (*failed_over)(struct deployment *deployment, bool certainly);
 };
 
 /* What differs between topologies. */

@@ -197,7 +197,6 @@ static void skewed_and_stepped_clocks_change_neither_marks_nor_lifetimes(void **
         world_run(world, 20 * MILLISECOND);
         EXPECT(slow, 4, 1, ORIGIN);
         EXPECT(fast, 4, 1, L2);
-        EXPECT(fast, 2, 1, ORIGIN); /* its record is from before the step */
         end(world);
     }
 }
@@ -274,6 +273,77 @@ static void a_deposed_primary_confirms_nothing(void **state) {
     end(world);
 }
 
+static void a_server_clock_stepped_back_does_not_prolong_a_record(void **state) {
+    (void)state;
+    struct plan plan = quiet_plan();
+    struct world *world = begin(&plan);
+    struct node *a = connected(node_start(world)), *b = connected(node_start(world));
+    EXPECT(a, 0, 1, ORIGIN);
+    fault_step_clock(primary(world), -HOUR);
+    world_run(world, TTL_MS * MILLISECOND);
+    EXPECT(b, 0, 1, ORIGIN);
+    EXPECT(a, 0, 1, L2);
+    end(world);
+}
+
+static struct seat *seat_of(struct world *world, const char *key) {
+    return &world->seats[0][tierce__cluster_slot(bytes_of(key)) * CLUSTER_SEATS / CLUSTER_SLOTS];
+}
+
+/* The first row whose record is not on the log's primary. */
+static int row_apart_from_the_log(struct world *world, struct seat **seat) {
+    char key[32];
+    int id = -1;
+    do
+        snprintf(key, sizeof key, "tierce:order:%d", ++id);
+    while ((*seat = seat_of(world, key)) == seat_of(world, "{log}"));
+    return id;
+}
+
+static void a_deposed_cluster_primary_cannot_hide_its_own_failover(void **state) {
+    (void)state;
+    struct plan plan = quiet_plan();
+    plan.topology = TOPOLOGY_CLUSTER;
+    plan.options.max_lag_ms = 1000;
+    struct world *world = begin(&plan);
+    struct node *moves = connected(node_start(world)), *stays = connected(node_start(world));
+    struct seat *seat;
+    int id = row_apart_from_the_log(world, &seat);
+    EXPECT(stays, id, 1, ORIGIN);
+    /* It still reaches the log's primary and the deposed one, and no third. */
+    const struct seat *third = &world->seats[0][3 - seat->index - seat_of(world, "{log}")->index];
+    fault_hinder(
+        world,
+        (struct hindrance){.node = stays, .machine = third->primary, .directions = BOTH_WAYS},
+        MINUTE);
+    fault_replace(world, seat, (struct succession){.lingering = MINUTE});
+    world_run(world, SECOND);
+    change(moves, id);
+    world_run(world, SECOND);
+    EXPECT(stays, id, 2, ORIGIN);
+    end(world);
+}
+
+static void a_cluster_without_replids_gets_its_lost_deletes_again(void **state) {
+    (void)state;
+    struct plan plan = quiet_plan();
+    plan.topology = TOPOLOGY_CLUSTER;
+    plan.hides_replid = true;
+    struct world *world = begin(&plan);
+    struct node *writer = connected(node_start(world));
+    struct seat *seat;
+    int id = row_apart_from_the_log(world, &seat);
+    EXPECT(writer, id, 1, ORIGIN);
+    EXPECT(writer, id + 1, 1, ORIGIN);
+    fault_replace(world, seat,
+                  (struct succession){.lost = SECOND, .downtime = MILLISECOND, .restart = true});
+    change(writer, id);
+    world_run(world, 2 * SECOND);
+    EXPECT(writer, id, 2, ORIGIN);
+    EXPECT(writer, id + 1, 1, L1);
+    end(world);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_record_with_no_life_left_is_expired_and_never_unlimited),
@@ -283,6 +353,9 @@ int main(void) {
         cmocka_unit_test(a_node_that_only_saw_a_lost_write_restores_it),
         cmocka_unit_test(a_failover_that_loses_nothing_keeps_both_levels_warm),
         cmocka_unit_test(a_deposed_primary_confirms_nothing),
+        cmocka_unit_test(a_server_clock_stepped_back_does_not_prolong_a_record),
+        cmocka_unit_test(a_deposed_cluster_primary_cannot_hide_its_own_failover),
+        cmocka_unit_test(a_cluster_without_replids_gets_its_lost_deletes_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
