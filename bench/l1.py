@@ -31,6 +31,7 @@ OURS = ("tierce", "view", "batch")
 CONTENDERS: dict[str, Callable[[], list[str]]] = {
     **dict.fromkeys(OURS, lambda: [HITS, "contend"]),
     "quick_cache": lambda: peers.quick_cache("shared"),
+    "quick_plain": lambda: peers.quick_cache("untuned"),
     "quick_fixed": lambda: peers.quick_cache("fixed"),
     "caffeine": lambda: peers.caffeine(expiry=False),
     "caffeine_ttl": lambda: peers.caffeine(expiry=True),
@@ -39,7 +40,8 @@ CONTENDERS: dict[str, Callable[[], list[str]]] = {
 TARGETS = {"quick_cache": 2, "caffeine": 4, "otter": 4}
 LEGEND = """\
 tierce: tierce_get, with Redis.  view: tierce_view.  batch: tierce_get_many, 16 keys a call.
-quick_cache: Arc<[u8]> values.  quick_fixed: [u8; 100] values, for one size only.
+quick_cache: Arc<[u8]> values, 64 shards, huge pages.  quick_plain: its defaults.
+quick_fixed: [u8; 100] values, for one size only.
 caffeine_ttl: with expireAfterWrite. No other peer checks for expiry."""
 
 Case = tuple[int, int]  # keys, threads

@@ -16,6 +16,7 @@ JAVA_SETTINGS = ["-Xms3g", "-Xmx3g", "-XX:+UseParallelGC", "-XX:+UseTransparentH
 # The others' versions are in their Cargo.toml and go.mod.
 NAMES = {
     "quick_cache": "quick_cache 1.0",
+    "quick_plain": "quick_cache, untuned",
     "quick_fixed": "quick_cache, fixed-size values",
     "caffeine": f"Caffeine {CAFFEINE_VERSION}",
     "caffeine_ttl": "Caffeine, with expiry",
@@ -35,11 +36,11 @@ def run(folder: Path, *command: str) -> None:
 
 
 @cache
-def quick_cache(values: str) -> list[str]:
+def quick_cache(variant: str) -> list[str]:
     folder = copy_sources("quick_cache")
     run(folder, "cargo", "build", "--quiet", "--release", "--target-dir", "target")
-    huge_pages = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1"
-    return ["env", huge_pages, str(folder / "target/release/hits"), values]
+    huge_pages = f"GLIBC_TUNABLES=glibc.malloc.hugetlb={int(variant != 'untuned')}"
+    return ["env", huge_pages, str(folder / "target/release/hits"), variant]
 
 
 @cache

@@ -75,7 +75,7 @@ def start_twemproxy(stack: ExitStack, folder: Path) -> Any:
     )
     flags = ["-c", config, "-a", "127.0.0.1", "-s", servers.free_port(), "--mbuf-size", 512]
     server = servers.Server(tempfile.mkdtemp(dir=folder), [program, *flags], port)
-    server.READY = "started on pid"
+    server.READY = ""  # it logs nothing
     stack.enter_context(server)
     servers.wait_until(lambda: is_listening(server))
     return server

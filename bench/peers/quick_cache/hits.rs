@@ -62,16 +62,18 @@ fn read<V: Value, const LOADS: bool>(
     loads
 }
 
-fn serve<V: Value>(keys: usize, capacity: usize, requests: &[Request]) {
+fn serve<V: Value>(tuned: bool, keys: usize, capacity: usize, requests: &[Request]) {
     // To hold everything it needs spare capacity, since a shard evicts when it alone is full.
     let holds_all = capacity >= keys;
     let capacity = if holds_all { 2 * keys } else { capacity };
-    let options = OptionsBuilder::new()
+    let mut options = OptionsBuilder::new();
+    options
         .estimated_items_capacity(capacity)
-        .weight_capacity(capacity as u64)
-        .shards(64)
-        .build()
-        .unwrap();
+        .weight_capacity(capacity as u64);
+    if tuned {
+        options.shards(64);
+    }
+    let options = options.build().unwrap();
     let cache = Cache::with_options(options, UnitWeighter, <_>::default(), <_>::default());
     for key in (0..keys as u32).map(key_of) {
         let value = V::from(value_of(&key));
@@ -116,7 +118,7 @@ fn main() {
         .map(|draw| Request::new(u32::from_ne_bytes(draw.try_into().unwrap())))
         .collect();
     match arguments[1].as_str() {
-        "fixed" => serve::<[u8; VALUE_SIZE]>(keys, capacity, &requests),
-        _ => serve::<Arc<[u8]>>(keys, capacity, &requests),
+        "fixed" => serve::<[u8; VALUE_SIZE]>(true, keys, capacity, &requests),
+        variant => serve::<Arc<[u8]>>(variant != "untuned", keys, capacity, &requests),
     }
 }
