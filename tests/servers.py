@@ -172,8 +172,8 @@ class Server:
 
     def stop(self):
         """Sends SIGTERM and returns the exit code."""
-        self.process.terminate()
         self.resume()
+        self.process.terminate()
         return self.process.wait(PATIENCE)
 
     def pause(self):
