@@ -56,7 +56,7 @@ def commands(_: Path) -> Iterator[Row]:
             spaces={
                 "plain": {"ttl": "10m"},
                 "loaded": loaded,
-                "filtered": {**loaded, "filter": {"query": "SELECT id FROM ids"}},
+                "filtered": dict(loaded, filter={"query": "SELECT id FROM ids"}),
             },
         )
         servers.wait_until(lambda: server.info()["filter_ready"])
