@@ -221,7 +221,7 @@ static void hinder(struct world *world, struct node *node) {
 /* The way to one row's server stumbles while a node writes that row, and the others go on. */
 static void stumble(struct world *world, struct node *node) {
     int64_t duration = draw_time(world, 16 * world->plan.latency, 200 * MILLISECOND);
-    struct row *row = any_row(world);
+    struct row *row = row_for_fault(world);
     const struct server *server = node_route(node, row).server;
     fault_hinder(
         world,
@@ -314,6 +314,8 @@ static void replace_server(struct world *world, struct node *node) {
     else
         how.lingering = any_duration(world) * 3 / 2;
     fault_replace(world, seat, how);
+    for (int64_t writes = draw(world, 4); writes; writes--)
+        write_under_fault(node, row_for_fault(world), how.lost + how.downtime + how.lingering);
     /* One node may be left with the old primary, and with nobody to tell it. */
     if (how.lingering && chance(world, 50))
         fault_hinder(world,
@@ -361,6 +363,10 @@ static void set_mode(struct world *world, struct node *node) {
                    from_ms(ms) + MICROSECOND);
 }
 
+static void update_space(struct world *world, struct node *node) {
+    node_update_space(node, (int)draw(world, world->plan.space_count));
+}
+
 /* More distinct keys than a small outbox holds, from a node that is cut off. */
 static void flood(struct world *world, struct node *node) {
     int space = (int)draw(world, world->plan.space_count);
@@ -396,6 +402,7 @@ void fault_at_random(struct world *world) {
         {change_ring, plan->shards > 1 ? 20 : 0},
         {trouble_origin, 6},
         {set_mode, 3},
+        {update_space, 2},
         {flood, plan->options.memory_bytes < 100000 ? 4 : 0},
     };
     int total = 0;
@@ -407,6 +414,6 @@ void fault_at_random(struct world *world) {
     struct node *node = any_node(world);
     if (node)
         faults[chosen].strike(world, node);
-    if (node && node_takes_calls(node) && chance(world, 30))
-        write_under_fault(node, any_row(world), from_ms(world->plan.options.max_lag_ms));
+    if (node && node_takes_calls(node) && chance(world, 40))
+        write_under_fault(node, row_for_fault(world), from_ms(world->plan.options.max_lag_ms));
 }

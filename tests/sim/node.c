@@ -185,22 +185,32 @@ static void check(int result) {
     }
 }
 
-static void open_spaces(struct node *node) {
+static tierce_space_options options_of(const struct node *node, int index) {
     const struct plan *plan = &node->world->plan;
-    tierce_origin *shared;
-    check(tierce__origin_open(node->core, &shared, "database", &plan->origin));
-    for (int i = 0; i < plan->space_count; i++) {
-        const struct space_plan *space = &plan->spaces[i];
-        tierce_space_options options = space->options;
-        options.load = space->loaderless || space->batches ? NULL : load_one;
-        options.load_many = space->batches && !space->loaderless ? load_many : NULL;
-        options.scan = space->filtered ? origin_scan : NULL;
-        options.user = node->world;
-        options.origin = space->own_origin ? NULL : shared;
-        options.max_loads = space->own_origin ? plan->origin.max_loads : 0;
-        options.load_timeout_ms = space->own_origin ? plan->origin.load_timeout_ms : 0;
-        check(tierce__space_open(node->core, &node->spaces[i], space->name, &options));
-    }
+    const struct space_plan *space = &plan->spaces[index];
+    tierce_space_options options = space->options;
+    options.load = space->loaderless || space->batches ? NULL : load_one;
+    options.load_many = space->batches && !space->loaderless ? load_many : NULL;
+    options.scan = space->filtered ? origin_scan : NULL;
+    options.user = node->world;
+    options.origin = space->own_origin ? NULL : node->shared_origin;
+    options.max_loads = space->own_origin ? plan->origin.max_loads : 0;
+    options.load_timeout_ms = space->own_origin ? plan->origin.load_timeout_ms : 0;
+    return options;
+}
+
+static void open_space(struct node *node, int index) {
+    tierce_space_options options = options_of(node, index);
+    check(tierce__space_open(node->core, &node->spaces[index], node->world->plan.spaces[index].name,
+                             &options));
+}
+
+void node_update_space(struct node *node, int index) {
+    tierce_space_options options = options_of(node, index);
+    TRACE(node->world, "node %d updates %s", node->number, node->spaces[index]->name);
+    node_enter(node);
+    check(tierce__space_update(node->spaces[index], &options));
+    node_leave(node);
 }
 
 struct node *node_start(struct world *world) {
@@ -237,7 +247,9 @@ struct node *node_start_with_clock(struct world *world, int64_t offset) {
     if (world->plan.log_length)
         node->core->log_length = world->plan.log_length;
     node->reader = must(tierce__reader_new(node->core->store));
-    open_spaces(node);
+    check(tierce__origin_open(node->core, &node->shared_origin, "database", &world->plan.origin));
+    for (int i = 0; i < world->plan.space_count; i++)
+        open_space(node, i);
     node_leave(node);
     losses_inherit(node);
     later(world, node, PULSE, on_pulse, node);

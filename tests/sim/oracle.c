@@ -286,7 +286,7 @@ static struct charge charge_of(const struct court *court, const struct copy *cop
         return (struct charge){"P2", "Redis had the older value after the write reached it", call};
     if (!read->stale && late > court->max_lag)
         return (struct charge){"P3", "the older value was fresh after max_lag", call};
-    if (limits->prompt_ms && late > from_ms(limits->prompt_ms) &&
+    if (!read->stale && limits->prompt_ms && late > from_ms(limits->prompt_ms) &&
         !was_troubled(court, read->node, write->covers, read->end))
         return (struct charge){"P3", "a healthy node did not learn of a write promptly", call};
     if (was_informed(court, read, write, reached))

@@ -131,7 +131,9 @@ int origin_scan(tierce_scan *scan, void *user) {
 static void record_load(struct work *work, struct query *query, int result) {
     struct world *world = work->node->world;
     query->event.result = result;
-    query->event.end = max_i64(min_i64(instant(world), work->gives_up_at), query->event.begin);
+    query->event.end = instant(world);
+    if (query->load->flight->state == FLIGHT_DONE)
+        query->event.end = max_i64(min_i64(now(world), work->gives_up_at), query->event.begin);
     if (!exists(query->row, query->event.version))
         query->event.version = 0;
     record(world, &query->event);

@@ -4,7 +4,9 @@
 #include "base/hash.h"
 #include "world.h"
 
-enum { LEAST_OPERATIONS = 200, HOT_ROWS = 4 };
+/* Hot rows see all the traffic. Quiet ones are written only under a fault, so that no later
+ * write repairs what that one left wrong. */
+enum { LEAST_OPERATIONS = 200, HOT_ROWS = 4, QUIET_ROWS = 4, USED_ROWS = HOT_ROWS + QUIET_ROWS };
 #define BUSY_TIME (3 * SECOND)
 #define BACK_ON_L2 (2 * SECOND)
 #define AT_REST (8 * SECOND)
@@ -21,7 +23,7 @@ static int64_t pick_from(uint64_t *random, const int64_t *choices, size_t count)
 /* One draw to a statement, since C leaves the order inside an initialiser open. */
 static void plan_space(struct space_plan *space, uint64_t *random, bool lags) {
     tierce_space_options *options = &space->options;
-    space->rows = HOT_ROWS - 1;
+    space->rows = USED_ROWS - 2;
     space->batches = PICK(0, 0, 1);
     space->filtered = PICK(0, 0, 0, 1);
     options->ttl_ms = PICK(300, 1500, 0, 0);
@@ -97,15 +99,20 @@ static void read_row(struct node *node, struct row *row) {
     call_read(node, row, plan);
 }
 
-static void read_space(struct node *node, int space) {
+/* The last of each kind does not exist at first. */
+static struct row *hot_row(struct world *world, int space, int64_t number) {
+    return row_at(world, space, 2 * (int)number);
+}
+
+static void read_space(struct node *node, int space, int stride) {
     node->batching = true;
-    for (int id = 0; id <= HOT_ROWS; id++)
+    for (int id = 0; id < USED_ROWS; id += stride)
         call_read(node, row_at(node->world, space, id), (struct read_plan){0});
     node->batching = false;
 }
 
 static void warm_space(struct node *node, int space) {
-    static const tierce_id ids[] = {{"0", 1}, {"1", 1}, {"2", 1}, {"3", 1}};
+    static const tierce_id ids[] = {{"0", 1}, {"1", 1}, {"2", 1}, {"7", 1}};
     node_enter(node);
     tierce__warm(node->spaces[space], ids, COUNT_OF(ids));
     node_leave(node);
@@ -155,9 +162,15 @@ static void write_row(struct node *node, struct row *row) {
               errand);
 }
 
-struct row *any_row(struct world *world) {
+static struct row *any_row(struct world *world) {
     int space = (int)draw(world, world->plan.space_count);
-    return row_at(world, space, (int)draw(world, HOT_ROWS));
+    return hot_row(world, space, draw(world, HOT_ROWS));
+}
+
+struct row *row_for_fault(struct world *world) {
+    int space = (int)draw(world, world->plan.space_count);
+    return chance(world, 30) ? any_row(world)
+                             : row_at(world, space, 1 + 2 * (int)draw(world, QUIET_ROWS));
 }
 
 /* Calls on one row in quick succession, which is where races are. */
@@ -181,7 +194,7 @@ static void go_on_bursting(void *subject) {
     else if (node && kind < 95)
         read_row(node, kind < 85 ? burst->row : any_row(world));
     else if (node && kind < 98)
-        read_space(node, burst->row->space);
+        read_space(node, burst->row->space, 2);
     else if (node && kind < 99)
         warm_space(node, burst->row->space);
     else if (node)
@@ -216,7 +229,9 @@ static void strike(void *world) {
 }
 
 static void run_traffic(struct world *world) {
-    for (int64_t faults = 1 + draw(world, 4), at = 0; faults; faults--) {
+    for (int space = 0; space < world->plan.space_count; space++)
+        read_space(any_node(world), space, 1);
+    for (int64_t faults = 1 + draw(world, chance(world, 75) ? 4 : 12), at = 0; faults; faults--) {
         /* Faults come in company, and with calls under way. */
         at = at && chance(world, 40) ? at + draw_time(world, MILLISECOND, SECOND / 2)
                                      : draw(world, BUSY_TIME * 3 / 4);
@@ -224,7 +239,7 @@ static void run_traffic(struct world *world) {
         plan_burst(world, at - draw_time(world, MILLISECOND, 100 * MILLISECOND));
         plan_burst(world, at + draw_time(world, MILLISECOND, 200 * MILLISECOND));
     }
-    for (int i = 0; i < 20; i++)
+    for (int i = 0; i < 16; i++)
         plan_burst(world, draw(world, BUSY_TIME));
     world_run(world, BUSY_TIME + SECOND / 2);
     while (world->operations < LEAST_OPERATIONS || !world->faults) {
@@ -240,7 +255,7 @@ static void run_traffic(struct world *world) {
 static const char *why_off_l2(struct node *node) {
     tierce_snapshot stats = node_stats(node);
     bool up = stats.redis_up == stats.shards;
-    for (int id = 0; up && stats.shards && id < 2 * HOT_ROWS; id++)
+    for (int id = 0; up && stats.shards && id < USED_ROWS; id++)
         up = node_route(node, row_at(node->world, 0, id)).reach == REACH_UP;
     return up ? NULL : "is not back on L2";
 }
@@ -278,7 +293,7 @@ static void read_everything(struct world *world) {
     for (int i = 1; i <= world->node_count; i++)
         for (int space = 0; node_takes_calls(world->nodes[i]) && space < world->plan.space_count;
              space++)
-            read_space(world->nodes[i], space);
+            read_space(world->nodes[i], space, 1);
 }
 
 static void recover(struct world *world) {
@@ -287,7 +302,8 @@ static void recover(struct world *world) {
     await(world, why_off_l2, now(world) + BACK_ON_L2);
     await(world, why_restless, now(world) + AT_REST);
     world_run(world, from_ms(world->plan.options.max_lag_ms + 100));
-    node_start(world);
+    if (world->plan.shards)
+        node_start(world);
     read_everything(world);
     await(world, why_restless, now(world) + AT_REST);
     for (int i = 1; i <= world->node_count; i++)
@@ -308,12 +324,13 @@ static uint64_t digest_of(const struct history *history) {
 
 struct outcome_of_seed run_seed(uint64_t seed, const struct seed_options *options) {
     struct plan plan = plan_of(seed);
+    plan.shards *= !options->alone;
     struct world *world = world_new(&plan, options->interpreter, options->trace);
     world->tap = options->tap;
     world->tap_user = options->tap_user;
     TRACE(world, "seed %" PRIu64 ": %d of %s%s", seed, plan.shards, shard_url(world, 0),
           plan.hides_replid ? ", without master_replid" : "");
-    for (int64_t nodes = chance(world, 80) ? 3 : 4; nodes; nodes--)
+    for (int64_t nodes = options->alone ? 1 : chance(world, 80) ? 3 : 4; nodes; nodes--)
         node_start(world);
     run_traffic(world);
     struct outcome_of_seed outcome = {.nodes = (size_t)world->node_count, .faults = world->faults};

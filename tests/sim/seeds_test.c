@@ -7,17 +7,28 @@
 
 #include <cmocka.h>
 
+static struct outcome_of_seed run_or_fail(uint64_t seed, struct seed_options options) {
+    struct outcome_of_seed outcome = run_seed(seed, &options);
+    if (outcome.judgement.violations) {
+        options.trace = options.report = stdout;
+        run_seed(seed, &options);
+        fail_msg("seed %" PRIu64 " breaks %s; replay it with: tierce-sim --seed %" PRIu64 "%s",
+                 seed, outcome.judgement.first, seed, options.alone ? " --alone" : "");
+    }
+    return outcome;
+}
+
+static void no_seed_breaks_a_promise_without_redis(void **state) {
+    for (uint64_t seed = 1; seed <= SEEDS / 2; seed++)
+        assert_true(run_or_fail(seed, (struct seed_options){.alone = true, .interpreter = *state})
+                        .judgement.answers > 0);
+}
+
 static void no_seed_breaks_a_promise(void **state) {
     size_t answers = 0, after_writes = 0;
     for (uint64_t seed = 1; seed <= SEEDS; seed++) {
         struct outcome_of_seed outcome =
-            run_seed(seed, &(struct seed_options){.interpreter = *state});
-        if (outcome.judgement.violations) {
-            run_seed(seed, &(struct seed_options){
-                               .interpreter = *state, .trace = stdout, .report = stdout});
-            fail_msg("seed %" PRIu64 " breaks %s; replay it with: tierce-sim --seed %" PRIu64, seed,
-                     outcome.judgement.first, seed);
-        }
+            run_or_fail(seed, (struct seed_options){.interpreter = *state});
         assert_true(outcome.nodes >= 3 && outcome.operations >= 200 && outcome.faults >= 1);
         answers += outcome.judgement.answers;
         after_writes += outcome.judgement.answers_after_writes;
@@ -79,6 +90,7 @@ int main(void) {
     struct interpreter *interpreter = interpreter_without(NULL);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(no_seed_breaks_a_promise, interpreter),
+        cmocka_unit_test_prestate(no_seed_breaks_a_promise_without_redis, interpreter),
         cmocka_unit_test_prestate(a_seed_replays_exactly_with_or_without_its_trace, interpreter),
         cmocka_unit_test(a_history_is_judged_the_same_as_text),
     };

@@ -4,21 +4,20 @@
 #include "world.h"
 
 static int usage(void) {
-    fputs("usage: tierce-sim [--seeds COUNT] [--from SEED] [--without SAFEGUARD]\n"
-          "       tierce-sim --seed SEED [--history] [--without SAFEGUARD]\n"
+    fputs("usage: tierce-sim [--seeds COUNT] [--from SEED] [--alone] [--without SAFEGUARD]\n"
+          "       tierce-sim --seed SEED [--history] [--alone] [--without SAFEGUARD]\n"
           "The first form lists the seeds that fail. The second replays one with its trace,\n"
           "or with its history as tierce-oracle reads it.\n",
           stderr);
     return 2;
 }
 
-static int run_many(uint64_t from, uint64_t count, struct interpreter *interpreter) {
+static int run_many(uint64_t from, uint64_t count, const struct seed_options *options) {
     struct outcome_of_seed sum = {0};
     size_t failed = 0;
     int64_t began = clock_read(CLOCK_PROCESS_CPUTIME_ID);
     for (uint64_t seed = from; seed < from + count; seed++) {
-        struct outcome_of_seed one =
-            run_seed(seed, &(struct seed_options){.interpreter = interpreter});
+        struct outcome_of_seed one = run_seed(seed, options);
         if (one.judgement.violations)
             printf("seed %" PRIu64 " breaks %s\n", seed, one.judgement.first);
         failed += one.judgement.violations != 0;
@@ -35,17 +34,22 @@ static int run_many(uint64_t from, uint64_t count, struct interpreter *interpret
 }
 
 int main(int count, char **arguments) {
-    static const struct option known[] = {
-        {"seeds", required_argument, NULL, 'n'},   {"from", required_argument, NULL, 'f'},
-        {"seed", required_argument, NULL, 's'},    {"history", no_argument, NULL, 'h'},
-        {"without", required_argument, NULL, 'w'}, {0}};
+    static const struct option known[] = {{"seeds", required_argument, NULL, 'n'},
+                                          {"from", required_argument, NULL, 'f'},
+                                          {"seed", required_argument, NULL, 's'},
+                                          {"history", no_argument, NULL, 'h'},
+                                          {"without", required_argument, NULL, 'w'},
+                                          {"alone", no_argument, NULL, 'a'},
+                                          {0}};
     uint64_t from = 1, seeds = 2000;
-    bool replays = false, shows_history = false;
+    bool replays = false, shows_history = false, alone = false;
     const char *without = NULL;
     for (int option; (option = getopt_long(count, arguments, "", known, NULL)) != -1;) {
         replays |= option == 's';
         if (option == 'h')
             shows_history = true;
+        else if (option == 'a')
+            alone = true;
         else if (option == 'w')
             without = optarg;
         else if (option == '?' ||
@@ -55,12 +59,13 @@ int main(int count, char **arguments) {
     if (optind < count || (without && !is_safeguard(without)))
         return usage();
     setvbuf(stdout, NULL, _IOLBF, 0); /* so that a crash keeps the end of its trace */
-    struct seed_options options = {.interpreter = interpreter_without(without),
-                                   .trace = shows_history ? NULL : stdout,
-                                   .history = shows_history ? stdout : NULL,
-                                   .report = shows_history ? stderr : stdout};
+    struct seed_options options = {.alone = alone, .interpreter = interpreter_without(without)};
+    if (replays) {
+        *(shows_history ? &options.history : &options.trace) = stdout;
+        options.report = shows_history ? stderr : stdout;
+    }
     int status = replays ? run_seed(from, &options).judgement.violations != 0
-                         : run_many(from, seeds, options.interpreter);
+                         : run_many(from, seeds, &options);
     interpreter_free(options.interpreter);
     return status;
 }

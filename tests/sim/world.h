@@ -72,6 +72,7 @@ struct node {
     struct world *world;
     struct core *core; /* NULL once it has gone */
     struct reader *reader;
+    tierce_origin *shared_origin;
     tierce_space *spaces[MOST_SPACES];
     int number;
     int64_t clock_offset, paused_until, closing_since, gone_at;
@@ -199,6 +200,7 @@ void network_free(struct world *world);
 
 struct node *node_start(struct world *world);
 struct node *node_start_with_clock(struct world *world, int64_t offset);
+void node_update_space(struct node *node, int index); /* to the same options */
 void node_kill(struct node *node);
 /* As tierce_close; the node has gone some time later. */
 void node_close(struct node *node);
@@ -306,7 +308,7 @@ void losses_settle(struct node *node, bool drained);
 
 /* ---- seeds.c ---- */
 
-struct row *any_row(struct world *world);
+struct row *row_for_fault(struct world *world);
 struct node *any_node(struct world *world); /* that takes calls; may be NULL */
 
 /* The node changes a row now, which others read for about this long. */
@@ -320,6 +322,7 @@ struct outcome_of_seed {
 };
 
 struct seed_options {
+    bool alone; /* one node, without Redis */
     struct interpreter *interpreter;
     FILE *trace, *report, *history;
     void (*tap)(const struct machine *machine, struct command command, void *user);
