@@ -109,8 +109,8 @@ static bool take_number(struct bytes *rest, uint64_t *number) {
     return true;
 }
 
-/* Puts the words of a whole command in `world->words`. */
-static bool take_command(struct world *world, struct bytes *input) {
+/* Takes a whole command, whose words are kept in `world->words`. */
+static bool take_command(struct world *world, struct bytes *input, struct command *command) {
     struct bytes rest = *input;
     uint64_t count, size;
     if (!take_number(&rest, &count))
@@ -125,6 +125,7 @@ static bool take_command(struct world *world, struct bytes *input) {
         rest = bytes_after(rest, size + 2);
     }
     *input = rest;
+    *command = (struct command){world->words.at, count};
     return true;
 }
 
@@ -146,10 +147,8 @@ static void serve(struct connection *connection) {
     struct buffer *out = &world->scratch;
     struct bytes rest = {connection->input.data, connection->input.size};
     out->size = 0;
-    for (struct bytes next = rest; take_command(world, &next); rest = next) {
-        uint64_t count;
-        take_number(&(struct bytes){rest.data, rest.size}, &count);
-        struct command command = {world->words.at, count};
+    struct command command;
+    for (struct bytes next = rest; take_command(world, &next, &command); rest = next) {
         size_t start = out->size;
         machine_run(connection->machine, connection->node, command, out);
         if (blocks(connection, command, (struct bytes){out->data + start, out->size - start})) {
@@ -319,8 +318,8 @@ void network_silence(struct node *node, int percent) {
 }
 
 void network_forget(struct node *node) {
-    while (!list_empty(&node->connections))
-        close_node_end(CONTAINER_OF(node->connections.next, struct connection, of_node));
+    for (struct list *at; (at = list_pop(&node->connections));)
+        close_node_end(CONTAINER_OF(at, struct connection, of_node));
 }
 
 void network_free(struct world *world) {

@@ -49,13 +49,19 @@ static void report_drained(struct node *node) {
 static void observe(struct node *node) {
     const struct core *core = node->core;
     uint64_t gap_generation = 0, collapses = 0;
+    bool has_journal = false;
     for (const struct list *at = core->shards.next; at != &core->shards; at = at->next) {
         gap_generation += shard_at(at)->gap_generation;
         collapses += shard_at(at)->stats.outbox_collapses;
+        has_journal |= shard_at(at)->journal.bytes != 0;
     }
     if (gap_generation != node->gap_generation)
         node->gap_at = now(node->world);
-    if ((collapses != node->collapses || has_unlisted_repeats(node)) && !node->overflow_since)
+    /* In a Cluster a node may repeat its last minute of writes, which is as broad as a clear. */
+    bool repeats_journal = node->had_journal && !has_journal;
+    node->had_journal = has_journal;
+    if ((collapses != node->collapses || repeats_journal || has_unlisted_repeats(node)) &&
+        !node->overflow_since)
         node->overflow_since = now(node->world);
     if (node->had_items && !core->item_bytes)
         report_drained(node);

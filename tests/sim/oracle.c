@@ -25,7 +25,7 @@ struct write {
 typedef ARRAY(struct write) writes;
 
 struct key {
-    const struct space_rules *space;
+    struct space_rules space; /* without a name if it has none */
     events commits, sets, loads;
     writes writes;
 };
@@ -125,7 +125,7 @@ static int64_t emptied_at(const struct court *court, const struct event *call, i
 
 static int64_t second_delete_ms(const struct court *court, const struct event *call) {
     if (call->kind == EVENT_INVALIDATE || call->kind == EVENT_SET)
-        return key_of(court, call)->space->second_delete_ms;
+        return key_of(court, call)->space.second_delete_ms;
     int64_t longest = 0;
     for (size_t i = 0; i < court->history->spaces.count; i++) {
         const struct space_rules *space = &court->history->spaces.at[i];
@@ -199,7 +199,7 @@ static bool identify(struct copy *copy, bool absent) {
 }
 
 static bool may_be_filtered(const struct event *read, const struct key *key) {
-    return key->space->filter && read->result == TIERCE_ABSENT && read->source == TIERCE_SOURCE_L1;
+    return key->space.filter && read->result == TIERCE_ABSENT && read->source == TIERCE_SOURCE_L1;
 }
 
 static bool condemns(const struct court *court, const struct write *write,
@@ -207,7 +207,7 @@ static bool condemns(const struct court *court, const struct write *write,
     const struct event *call = write->call;
     if (copy->outdated_at > write->covers || call->kind == EVENT_FAULT ||
         (call->kind == EVENT_TAG && !has_tag(copy->commit, call->name)) ||
-        (call->kind == EVENT_CLEAR && !is_under(copy->key->space->name, call->name)))
+        (call->kind == EVENT_CLEAR && !is_under(copy->key->space.name, call->name)))
         return false;
     /* A refusal of the key filter has no tags. */
     if (call->kind == EVENT_TAG && may_be_filtered(copy->event, copy->key))
@@ -291,7 +291,7 @@ static struct charge charge_of(const struct court *court, const struct copy *cop
         return (struct charge){"P3", "a healthy node did not learn of a write promptly", call};
     if (was_informed(court, read, write, reached))
         return (struct charge){"P7", "a node gave a value that it knew to be invalidated", call};
-    if (late - court->max_lag > from_ms(copy->key->space->stale_ms) &&
+    if (late - court->max_lag > from_ms(copy->key->space.stale_ms) &&
         !was_in(court, FAULT_CACHE_ONLY, read))
         return (struct charge){"P7", "an unconfirmed value outlasted the stale windows", call};
     return (struct charge){0};
@@ -328,7 +328,7 @@ static bool was_made(const struct court *court, const events *makers, const stru
 }
 
 static void judge_lifetime(struct court *court, const struct event *read, const struct key *key) {
-    const struct space_rules *space = key->space;
+    const struct space_rules *space = &key->space;
     bool absent = read->result == TIERCE_ABSENT;
     int64_t life = from_ms(absent ? space->absent_ttl_ms : space->ttl_ms);
     if (read->stale)
@@ -346,7 +346,7 @@ static bool was_written_before(const writes *list, const struct event *read) {
 
 static void judge_read(struct court *court, const struct event *read) {
     const struct key *key = key_of(court, read);
-    int64_t timeout_ms = key->space->load_timeout_ms;
+    int64_t timeout_ms = key->space.load_timeout_ms;
     if (read->timeout_ms)
         timeout_ms = min_i64(timeout_ms, read->timeout_ms);
     if (!read->lent && read->end - read->begin > from_ms(timeout_ms) + court->overrun &&
@@ -355,7 +355,7 @@ static void judge_read(struct court *court, const struct event *read) {
 
     bool absent = read->result == TIERCE_ABSENT;
     if (read->source == TIERCE_SOURCE_FALLBACK ||
-        (absent ? key->space->loaderless : read->result != TIERCE_OK))
+        (absent ? key->space.loaderless : read->result != TIERCE_OK))
         return;
     court->judgement.answers++;
     court->judgement.answers_after_writes +=
@@ -404,7 +404,7 @@ static bool came_between(const struct court *court, const writes *list, const st
         for (size_t j = 0; !concerns && j < key->commits.count; j++)
             concerns = has_tag(key->commits.at[j], write->call->name);
         if (!concerns || write->covers > end ||
-            (write->call->kind == EVENT_CLEAR && !is_under(key->space->name, write->call->name)))
+            (write->call->kind == EVENT_CLEAR && !is_under(key->space.name, write->call->name)))
             continue;
         int64_t heard = reached_for(court, write, end) + delay;
         heard = max_i64(heard, troubled_until(court, TROUBLE, load->node, write->covers, heard,
@@ -418,7 +418,7 @@ static bool came_between(const struct court *court, const writes *list, const st
 static void judge_overlap(struct court *court, const struct event *first,
                           const struct event *second) {
     const struct key *key = key_of(court, first);
-    int64_t timeout = from_ms(key->space->load_timeout_ms);
+    int64_t timeout = from_ms(key->space.load_timeout_ms);
     int64_t overdue = first->deadline ? first->deadline : first->begin + timeout;
     int64_t started = min_i64(overdue, second->deadline ? second->deadline : NEVER) - timeout -
                       from_ms(court->limits->redis_timeout_ms);
@@ -436,8 +436,9 @@ static void judge_overlap(struct court *court, const struct event *first,
 }
 
 static bool share_permits(const struct court *court, const struct event *a, const struct event *b) {
-    const struct space_rules *one = key_of(court, a)->space, *other = key_of(court, b)->space;
-    return a->node == b->node && (one == other || (one->origin && one->origin == other->origin));
+    const struct space_rules *one = &key_of(court, a)->space, *other = &key_of(court, b)->space;
+    return a->node == b->node &&
+           (one->name == other->name || (one->origin && one->origin == other->origin));
 }
 
 static void judge_loads(struct court *court) {
@@ -458,7 +459,7 @@ static void judge_loads(struct court *court) {
         }
         running.count = kept;
         *PUSH(running) = load;
-        if (!load->free && permits > key_of(court, load)->space->max_loads)
+        if (!load->free && permits > key_of(court, load)->space.max_loads)
             convict(court, "P5", "the origin had more than max_loads calls", load, NULL);
     }
     free(running.at);
@@ -481,10 +482,10 @@ static bool names_a_key(enum event_kind kind) {
 
 static void file_event(struct court *court, const struct event *event) {
     struct key *key = key_of(court, event);
-    for (size_t i = 0; !key->space && i < court->history->spaces.count; i++)
+    for (size_t i = 0; !key->space.name && i < court->history->spaces.count; i++)
         if (is_under(event->name, court->history->spaces.at[i].name))
-            key->space = &court->history->spaces.at[i];
-    if (event->end < event->begin || (names_a_key(event->kind) && !key->space)) {
+            key->space = court->history->spaces.at[i];
+    if (event->end < event->begin || (names_a_key(event->kind) && !key->space.name)) {
         convict(court, "history", "it ends before it begins, or has no space", event, NULL);
         return;
     }

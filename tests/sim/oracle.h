@@ -47,7 +47,7 @@
  *                 from `from=` (default: begin), and hold again from `healed=`, when a node
  *                 that saw them had reconnected (default: never).
  *     clock       the server's clock was stepped, or another took over
- *     overflow    the outbox collapsed into a clear
+ *     overflow    the outbox collapsed into a clear, or repeated its last minute of writes
  *     bypass, cache_only    the mode
  *
  * A killed writer needs no event: a queued write binds other nodes only after a

@@ -87,7 +87,7 @@ static void change(struct node *node, int id) {
 static void run_until_left(struct world *world, int64_t left_ms) {
     struct bytes key = bytes_of("tierce:order:0");
     const struct buffer *bytes = fake_string(machine_fake(primary(world)), key);
-    struct record stored;
+    struct record stored = {0};
     assert_true(bytes &&
                 tierce__record_read(&stored, key, (struct bytes){bytes->data, bytes->size}));
     int64_t at = (stored.end - left_ms) * MILLISECOND + MILLISECOND / 2;

@@ -82,7 +82,7 @@ struct node {
     bool batching;
 
     /* What has been told to the oracle. */
-    bool had_items;
+    bool had_items, had_journal;
     uint64_t gap_generation, collapses;
     int64_t gap_at, informed_as_of, overflow_since, peak_bytes;
 };
