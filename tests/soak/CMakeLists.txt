@@ -1,0 +1,6 @@
+if(TARGET tierce-lab)
+  add_executable(soak-relay relay.c)
+  target_link_libraries(soak-relay PRIVATE tierce-lab tierce-internal)
+  add_executable(soak-node node.c)
+  target_link_libraries(soak-node PRIVATE tierce-sql-static tierce-oracle-lib tierce-lab)
+endif()

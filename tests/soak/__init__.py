@@ -1,0 +1,1 @@
+"""A fleet under steady load and one fault after another, judged by the oracle: ./dev soak."""
