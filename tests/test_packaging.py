@@ -68,9 +68,8 @@ def build_project(folder, containing, *settings, **environment):
     blocks = re.findall(r"```cmake\n(.*?)```", INSTALL_PAGE, re.S)
     block = next(block for block in blocks if containing in block)
     (folder / "main.c").write_text(EXAMPLE)
-    (folder / "CMakeLists.txt").write_text(
-        f"cmake_minimum_required(VERSION 3.21)\nproject(shop C)\nadd_executable(shop main.c)\n{block}"
-    )
+    start = "cmake_minimum_required(VERSION 3.21)\nproject(shop C)\nadd_executable(shop main.c)\n"
+    (folder / "CMakeLists.txt").write_text(start + block)
     run("cmake", "-G", "Ninja", "-S", folder, "-B", folder / "build", *settings, **environment)
     run("cmake", "--build", folder / "build")
     return folder / "build/shop"
@@ -123,7 +122,9 @@ def test_the_example_with_fetch_content_and_only_the_librarys_dependencies(
         run("git", *step, cwd=repository, GIT_CONFIG_GLOBAL=os.devnull)
     known.mkdir()
     for name in LIBRARY_NEEDS:
-        shutil.copy(Path(run("pkg-config", "--variable=pcfiledir", name).strip(), f"{name}.pc"), known)
+        shutil.copy(
+            Path(run("pkg-config", "--variable=pcfiledir", name).strip(), f"{name}.pc"), known
+        )
     project.mkdir()
     settings = [f"-DTIERCE_URL=file://{repository}", "-DCMAKE_COMPILE_WARNING_AS_ERROR=ON"]
     program = build_project(
