@@ -23,7 +23,8 @@ struct traffic {
     tierce_space *space;
     struct mix mix;
     size_t budget, resident_before;
-    atomic_size_t next_key, bytes_read, most_resident, most_counted, faults;
+    tierce_value values[THREADS];
+    atomic_size_t next_key, next_value, bytes_read, most_resident, most_counted, faults;
 };
 
 static const char zeros[MIB];
@@ -58,12 +59,12 @@ static size_t read_key(struct traffic *traffic, size_t key, tierce_value *value)
 /* Every third key is read again, so that the survivors are scattered among the others. */
 static void *read_ten_budgets(void *user) {
     struct traffic *traffic = user;
-    tierce_value value = {0};
+    tierce_value *value = &traffic->values[traffic->next_value++ % THREADS];
     for (size_t turn = 0; traffic->bytes_read < 10 * traffic->budget; turn++) {
         size_t key = traffic->next_key++;
-        traffic->bytes_read += read_key(traffic, key, &value);
+        traffic->bytes_read += read_key(traffic, key, value);
         if (key % 3 == 0)
-            read_key(traffic, key, &value);
+            read_key(traffic, key, value);
         if (turn % 128)
             continue;
         tierce_snapshot stats = TIERCE_INIT(tierce_snapshot);
@@ -71,12 +72,17 @@ static void *read_ten_budgets(void *user) {
         raise_to(&traffic->most_counted, stats.memory_bytes);
         raise_to(&traffic->most_resident, resident_bytes());
     }
-    tierce_value_free(&value);
     return NULL;
 }
 
 static void run(size_t budget, const struct mix *mixes, size_t count) {
-    struct traffic traffic = {.budget = budget, .resident_before = resident_bytes()};
+    struct traffic traffic = {.budget = budget};
+    for (int i = 0; i < THREADS; i++) { /* the callers' buffers are not the cache's memory */
+        char *data = malloc(2 * MIB);
+        assert_non_null(data);
+        traffic.values[i] = (tierce_value){.data = memset(data, 1, 2 * MIB), .capacity = 2 * MIB};
+    }
+    traffic.resident_before = resident_bytes();
     assert_int_equal(tierce_open(&traffic.cache, TIERCE_OPTIONS(.memory_bytes = (int64_t)budget)),
                      TIERCE_OK);
     assert_int_equal(tierce_space_open(&traffic.space, traffic.cache, "rows",
@@ -100,6 +106,8 @@ static void run(size_t budget, const struct mix *mixes, size_t count) {
         assert_in_range(growth, budget / 2, budget / 100 * 115);
     }
     assert_int_equal(tierce_close(traffic.cache), TIERCE_OK);
+    for (int i = 0; i < THREADS; i++)
+        tierce_value_free(&traffic.values[i]);
 }
 
 static void mixed_sizes_stay_inside_the_budget(void **state) {
