@@ -1,4 +1,4 @@
-add_library(tierce-oracle-lib STATIC oracle.c history.c)
+add_library(tierce-oracle-lib STATIC history.c oracle.c oracle_loads.c)
 target_include_directories(tierce-oracle-lib PUBLIC .)
 target_link_libraries(tierce-oracle-lib PUBLIC tierce-static tierce-internal)
 add_executable(tierce-oracle oracle_main.c)

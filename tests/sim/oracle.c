@@ -1,48 +1,15 @@
 #include "oracle.h"
 
-#include <string.h>
-
 #include "base/bytes.h"
-#include "base/clock.h"
-#include "base/list.h"
-#include "history.h"
+#include "court.h"
 
 enum { MOST_REPORTED = 10 };
 
 /* Second deletes wait this long for others, to go in one batch. */
 #define BATCHING (3 * MILLISECOND)
 
-typedef ARRAY(const struct event *) events;
-
-/* A write, or its second delete. */
-struct write {
-    const struct event *call;
-    int64_t covers;  /* the commits that every loader saw by then */
-    int64_t here;    /* from then it holds on its node */
-    int64_t reached; /* by then Redis had it */
-};
-
-typedef ARRAY(struct write) writes;
-
-struct key {
-    struct space_rules space; /* without a name if it has none */
-    events commits, sets, loads;
-    writes writes;
-};
-
-struct court {
-    const struct history *history;
-    const struct limits *limits;
-    int64_t slack, overrun, max_lag;
-    struct key *keys; /* by the number of their name */
-    writes marks;
-    events all[EVENT_KINDS]; /* by their beginning */
-    FILE *report;
-    struct judgement judgement;
-};
-
-static void convict(struct court *court, const char *promise, const char *why,
-                    const struct event *event, const struct event *against) {
+void court_convict(struct court *court, const char *promise, const char *why,
+                   const struct event *event, const struct event *against) {
     if (!court->judgement.violations++)
         court->judgement.first = promise;
     if (!court->report || court->judgement.violations > MOST_REPORTED)
@@ -55,24 +22,10 @@ static void convict(struct court *court, const char *promise, const char *why,
     }
 }
 
-static bool is_under(const char *name, const char *module) {
-    size_t size = strlen(module);
-    return !strncmp(name, module, size) && (!size || !name[size] || name[size] == ':');
-}
-
-static struct key *key_of(const struct court *court, const struct event *event) {
-    return &court->keys[CONTAINER_OF(event->name, struct name, text)->number];
-}
-
 /* ---- Faults ---- */
 
-#define KIND(fault) (1U << (fault))
-#define SPLITS (KIND(FAULT_SPLIT) | KIND(FAULT_LOST))
-#define TROUBLE (SPLITS | KIND(FAULT_REDIS) | KIND(FAULT_PAUSE))
-
-/* When the faults of these kinds that touch the node between two times stop showing, or 0. */
-static int64_t troubled_until(const struct court *court, unsigned kinds, int node, int64_t begin,
-                              int64_t end, int64_t lingering) {
+int64_t court_troubled_until(const struct court *court, unsigned kinds, int node, int64_t begin,
+                             int64_t end, int64_t lingering) {
     int64_t until = 0;
     const events *faults = &court->all[EVENT_FAULT];
     for (size_t i = 0; i < faults->count && faults->at[i]->begin <= max_i64(end, until); i++) {
@@ -86,15 +39,15 @@ static int64_t troubled_until(const struct court *court, unsigned kinds, int nod
 }
 
 static bool was_troubled(const struct court *court, int node, int64_t begin, int64_t end) {
-    return troubled_until(court, TROUBLE, node, begin, end, from_ms(court->limits->recovery_ms));
+    return court_troubled_until(court, TROUBLE, node, begin, end,
+                                from_ms(court->limits->recovery_ms));
 }
 
 static bool was_in(const struct court *court, enum fault_kind kind, const struct event *event) {
-    return troubled_until(court, KIND(kind), event->node, event->begin, event->end, 0);
+    return court_troubled_until(court, KIND(kind), event->node, event->begin, event->end, 0);
 }
 
-/* When the write had reached Redis, as far as something that ended at `time` is concerned. */
-static int64_t reached_for(const struct court *court, const struct write *write, int64_t time) {
+int64_t court_reached_for(const struct court *court, const struct write *write, int64_t time) {
     int64_t reached = write->reached;
     const events *faults = &court->all[EVENT_FAULT];
     for (size_t i = 0; i < faults->count; i++) {
@@ -151,15 +104,15 @@ static void note_write(struct court *court, const struct event *call, writes *li
     /* A `set` gets a second delete only as it becomes an invalidation, some time before it
      * leaves the outbox. That one promises nothing, but it explains a load. */
     int64_t due = (call->kind == EVENT_SET ? first.reached : call->end) + delay + BATCHING;
-    due = max_i64(due, troubled_until(court, KIND(FAULT_PAUSE) | KIND(FAULT_OVERFLOW), call->node,
-                                      due, due, 1));
+    due = max_i64(due, court_troubled_until(court, KIND(FAULT_PAUSE) | KIND(FAULT_OVERFLOW),
+                                            call->node, due, due, 1));
     due = min_i64(due + court->slack, NEVER);
     /* While it is queued its node still reads L2, so it holds there no sooner than in Redis. */
     int64_t reached = holds ? emptied_at(court, call, due) : NEVER;
     *PUSH(*list) = (struct write){call, call->begin + delay, reached, reached};
 }
 
-static bool has_tag(const struct event *commit, const char *tag) {
+bool commit_has_tag(const struct event *commit, const char *tag) {
     struct bytes tags = bytes_of(commit && commit->tags ? commit->tags : "");
     while (tags.size)
         if (bytes_equal(bytes_split(&tags, ','), bytes_of(tag)))
@@ -206,7 +159,7 @@ static bool condemns(const struct court *court, const struct write *write,
                      const struct copy *copy) {
     const struct event *call = write->call;
     if (copy->outdated_at > write->covers || call->kind == EVENT_FAULT ||
-        (call->kind == EVENT_TAG && !has_tag(copy->commit, call->name)) ||
+        (call->kind == EVENT_TAG && !commit_has_tag(copy->commit, call->name)) ||
         (call->kind == EVENT_CLEAR && !is_under(copy->key->space.name, call->name)))
         return false;
     /* A refusal of the key filter has no tags. */
@@ -230,8 +183,8 @@ static bool condemns(const struct court *court, const struct write *write,
             landed_by += from_ms(court->limits->redis_timeout_ms);
         /* Only its deadline, in the server's clock, stops one that is delivered late. */
         if (set->result != TIERCE_OK &&
-            troubled_until(court, KIND(FAULT_CLOCK), 0, set->begin, copy->event->end,
-                           from_ms(court->limits->recovery_ms)))
+            court_troubled_until(court, KIND(FAULT_CLOCK), 0, set->begin, copy->event->end,
+                                 from_ms(court->limits->recovery_ms)))
             landed_by = NEVER;
         if (set->version == copy->version && set->begin <= copy->event->end &&
             (landed_by >= call->begin || write->covers != call->begin))
@@ -247,9 +200,10 @@ static bool deleted(const struct court *court, const struct write *write, int64_
                     int64_t time) {
     const struct event *call = write->call;
     return (call->kind == EVENT_INVALIDATE || call->kind == EVENT_SET) &&
-           !troubled_until(court, KIND(FAULT_OVERFLOW), call->node, call->begin, reached, 0) &&
-           !troubled_until(court, SPLITS, 0, reached, time,
-                           court->max_lag + from_ms(court->limits->recovery_ms));
+           !court_troubled_until(court, KIND(FAULT_OVERFLOW), call->node, call->begin, reached,
+                                 0) &&
+           !court_troubled_until(court, SPLITS, 0, reached, time,
+                                 court->max_lag + from_ms(court->limits->recovery_ms));
 }
 
 static bool was_informed(const struct court *court, const struct event *read,
@@ -273,7 +227,7 @@ static struct charge charge_of(const struct court *court, const struct copy *cop
                                const struct write *write) {
     const struct event *read = copy->event, *call = write->call;
     const struct limits *limits = court->limits;
-    int64_t reached = reached_for(court, write, read->end);
+    int64_t reached = court_reached_for(court, write, read->end);
     int64_t late = read->begin - reached - court->slack;
     if (read->node == call->node && read->begin > write->here)
         return (struct charge){"P1", "a node gave the older value after its own write", call};
@@ -282,7 +236,7 @@ static struct charge charge_of(const struct court *court, const struct copy *cop
     /* It may have joined a GET that was older than the delete. */
     if (read->source == TIERCE_SOURCE_L2 && late > from_ms(limits->redis_timeout_ms) &&
         deleted(court, write, reached, read->end) &&
-        !troubled_until(court, KIND(FAULT_PAUSE), read->node, reached, read->end, 0))
+        !court_troubled_until(court, KIND(FAULT_PAUSE), read->node, reached, read->end, 0))
         return (struct charge){"P2", "Redis had the older value after the write reached it", call};
     if (!read->stale && late > court->max_lag)
         return (struct charge){"P3", "the older value was fresh after max_lag", call};
@@ -320,8 +274,8 @@ static bool was_made(const struct court *court, const events *makers, const stru
         if (maker->version == (read->result == TIERCE_OK ? read->version : 0) &&
             maker->begin <= read->end && (maker->kind == EVENT_SET || maker->result >= 0) &&
             (read->begin - latest <= life + court->slack + MILLISECOND ||
-             troubled_until(court, KIND(FAULT_CLOCK), 0, maker->begin, read->end,
-                            from_ms(court->limits->recovery_ms))))
+             court_troubled_until(court, KIND(FAULT_CLOCK), 0, maker->begin, read->end,
+                                  from_ms(court->limits->recovery_ms))))
             return true;
     }
     return false;
@@ -334,10 +288,10 @@ static void judge_lifetime(struct court *court, const struct event *read, const 
     if (read->stale)
         life += was_in(court, FAULT_CACHE_ONLY, read) ? NEVER : from_ms(space->stale_ms);
     if (read->stale && (absent || !space->stale_ms))
-        convict(court, "P7", "a stale answer where there is no stale window", read, NULL);
+        court_convict(court, "P7", "a stale answer where there is no stale window", read, NULL);
     else if (court->all[EVENT_LOAD].count && !may_be_filtered(read, key) &&
              !was_made(court, &key->loads, read, life) && !was_made(court, &key->sets, read, life))
-        convict(court, "P7", "a value outlived its lifetime", read, NULL);
+        court_convict(court, "P7", "a value outlived its lifetime", read, NULL);
 }
 
 static bool was_written_before(const writes *list, const struct event *read) {
@@ -351,7 +305,7 @@ static void judge_read(struct court *court, const struct event *read) {
         timeout_ms = min_i64(timeout_ms, read->timeout_ms);
     if (!read->lent && read->end - read->begin > from_ms(timeout_ms) + court->overrun &&
         !was_in(court, FAULT_PAUSE, read))
-        convict(court, "P6", "a read outlasted its deadline", read, NULL);
+        court_convict(court, "P6", "a read outlasted its deadline", read, NULL);
 
     bool absent = read->result == TIERCE_ABSENT;
     if (read->source == TIERCE_SOURCE_FALLBACK ||
@@ -362,7 +316,7 @@ static void judge_read(struct court *court, const struct event *read) {
         was_written_before(&key->writes, read) || was_written_before(&court->marks, read);
     struct copy copy = {.event = read, .key = key, .version = NEVER};
     if (!identify(&copy, absent)) {
-        convict(court, "history", "a read gave what its row never was", read, NULL);
+        court_convict(court, "history", "a read gave what its row never was", read, NULL);
         return;
     }
     judge_lifetime(court, read, key);
@@ -371,98 +325,25 @@ static void judge_read(struct court *court, const struct event *read) {
         if (!first_charge(court, &copy).promise)
             return;
     if (charge.promise)
-        convict(court, charge.promise, charge.why, read, charge.write);
+        court_convict(court, charge.promise, charge.why, read, charge.write);
 }
 
 static void judge_stored(struct court *court, const struct event *stored) {
     struct copy copy = {.event = stored, .key = key_of(court, stored), .version = NEVER};
     if (!identify(&copy, !stored->version)) {
-        convict(court, "history", "Redis took what the row never was", stored, NULL);
+        court_convict(court, "history", "Redis took what the row never was", stored, NULL);
         return;
     }
     for (size_t i = 0; i < copy.key->writes.count; i++) {
         const struct write *write = &copy.key->writes.at[i];
-        int64_t reached = reached_for(court, write, stored->end);
+        int64_t reached = court_reached_for(court, write, stored->end);
         if (reached < stored->begin && condemns(court, write, &copy) &&
             deleted(court, write, reached, stored->end)) {
-            convict(court, "P2", "the older value was put back into Redis", stored, write->call);
+            court_convict(court, "P2", "the older value was put back into Redis", stored,
+                          write->call);
             return;
         }
     }
-}
-
-/* ---- Loads: P4 and P5 ---- */
-
-/* True if one of these writes may have taken effect on the node between two times. */
-static bool came_between(const struct court *court, const writes *list, const struct event *load,
-                         int64_t begin, int64_t end) {
-    const struct key *key = key_of(court, load);
-    int64_t delay = court->limits->prompt_ms ? from_ms(court->limits->prompt_ms) : court->max_lag;
-    for (size_t i = 0; i < list->count && list->at[i].call->begin <= end; i++) {
-        const struct write *write = &list->at[i];
-        bool concerns = write->call->kind != EVENT_TAG;
-        for (size_t j = 0; !concerns && j < key->commits.count; j++)
-            concerns = has_tag(key->commits.at[j], write->call->name);
-        if (!concerns || write->covers > end ||
-            (write->call->kind == EVENT_CLEAR && !is_under(key->space.name, write->call->name)))
-            continue;
-        int64_t heard = reached_for(court, write, end) + delay;
-        heard = max_i64(heard, troubled_until(court, TROUBLE, load->node, write->covers, heard,
-                                              from_ms(court->limits->recovery_ms)));
-        if (heard + court->slack >= begin)
-            return true;
-    }
-    return false;
-}
-
-static void judge_overlap(struct court *court, const struct event *first,
-                          const struct event *second) {
-    const struct key *key = key_of(court, first);
-    int64_t timeout = from_ms(key->space.load_timeout_ms);
-    int64_t overdue = first->deadline ? first->deadline : first->begin + timeout;
-    int64_t started = min_i64(overdue, second->deadline ? second->deadline : NEVER) - timeout -
-                      from_ms(court->limits->redis_timeout_ms);
-    if (second->begin + court->slack >= overdue ||
-        troubled_until(court, KIND(FAULT_BYPASS) | SPLITS, 0, started, second->begin, 0))
-        return;
-    /* Across nodes it rests on the lease, which is in Redis and ends by its clock. */
-    for (int i = 0; first->node != second->node && i < 2; i++)
-        if (troubled_until(court, TROUBLE | KIND(FAULT_CLOCK), (i ? first : second)->node, started,
-                           second->begin, from_ms(court->limits->recovery_ms)))
-            return;
-    if (!came_between(court, &key->writes, first, started, second->begin) &&
-        !came_between(court, &court->marks, first, started, second->begin))
-        convict(court, "P4", "a key was loaded twice at once", second, first);
-}
-
-static bool share_permits(const struct court *court, const struct event *a, const struct event *b) {
-    const struct space_rules *one = &key_of(court, a)->space, *other = &key_of(court, b)->space;
-    return a->node == b->node &&
-           (one->name == other->name || (one->origin && one->origin == other->origin));
-}
-
-static void judge_loads(struct court *court) {
-    const events *loads = &court->all[EVENT_LOAD];
-    events running = {0};
-    for (size_t i = 0; i < loads->count; i++) {
-        const struct event *load = loads->at[i];
-        int64_t permits = 1;
-        size_t kept = 0;
-        for (size_t j = 0; j < running.count; j++) {
-            const struct event *other = running.at[j];
-            if (other->end <= load->begin)
-                continue;
-            running.at[kept++] = other;
-            permits += !other->free && share_permits(court, other, load);
-            if (other->name == load->name)
-                judge_overlap(court, other, load);
-        }
-        running.count = kept;
-        *PUSH(running) = load;
-        if (!load->free && permits > key_of(court, load)->space.max_loads)
-            convict(court, "P5", "the origin had more than max_loads calls", load, NULL);
-    }
-    free(running.at);
 }
 
 /* ---- The sitting ---- */
@@ -486,7 +367,7 @@ static void file_event(struct court *court, const struct event *event) {
         if (is_under(event->name, court->history->spaces.at[i].name))
             key->space = court->history->spaces.at[i];
     if (event->end < event->begin || (names_a_key(event->kind) && !key->space.name)) {
-        convict(court, "history", "it ends before it begins, or has no space", event, NULL);
+        court_convict(court, "history", "it ends before it begins, or has no space", event, NULL);
         return;
     }
     *PUSH(court->all[event->kind]) = event;
@@ -504,12 +385,12 @@ static void judge_event(struct court *court, const struct event *event) {
     else if (event->kind == EVENT_STORED)
         judge_stored(court, event);
     else if (event->kind == EVENT_MEMORY && event->bytes > court->limits->memory_bytes)
-        convict(court, "P8", "memory went past its budget", event, NULL);
+        court_convict(court, "P8", "memory went past its budget", event, NULL);
     else if (event->kind >= EVENT_INVALIDATE && event->kind <= EVENT_CLEAR && event->result >= 0 &&
              event->end - event->begin >
                  from_ms(court->limits->redis_timeout_ms) + court->overrun &&
              !was_in(court, FAULT_PAUSE, event))
-        convict(court, "P6", "a write outlasted redis_timeout", event, NULL);
+        court_convict(court, "P6", "a write outlasted redis_timeout", event, NULL);
 }
 
 static void hear(struct court *court, const events *all) {
@@ -527,7 +408,7 @@ static void hear(struct court *court, const events *all) {
     }
     for (size_t i = 0; i < all->count; i++)
         judge_event(court, all->at[i]);
-    judge_loads(court);
+    court_judge_loads(court);
 }
 
 struct judgement oracle_judge(struct history *history, FILE *report) {

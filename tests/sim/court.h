@@ -1,0 +1,67 @@
+/* A history, sorted for judging. oracle.c judges reads and writes, and oracle_loads.c loads. */
+#ifndef TIERCE_COURT_H
+#define TIERCE_COURT_H
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/list.h"
+#include "history.h"
+
+typedef ARRAY(const struct event *) events;
+
+/* A write, or its second delete. */
+struct write {
+    const struct event *call;
+    int64_t covers;  /* the commits that every loader saw by then */
+    int64_t here;    /* from then it holds on its node */
+    int64_t reached; /* by then Redis had it */
+};
+
+typedef ARRAY(struct write) writes;
+
+struct key {
+    struct space_rules space; /* without a name if it has none */
+    events commits, sets, loads;
+    writes writes;
+};
+
+struct court {
+    const struct history *history;
+    const struct limits *limits;
+    int64_t slack, overrun, max_lag;
+    struct key *keys; /* by the number of their name */
+    writes marks;
+    events all[EVENT_KINDS]; /* by their beginning */
+    FILE *report;
+    struct judgement judgement;
+};
+
+#define KIND(fault) (1U << (fault))
+#define SPLITS (KIND(FAULT_SPLIT) | KIND(FAULT_LOST))
+#define TROUBLE (SPLITS | KIND(FAULT_REDIS) | KIND(FAULT_PAUSE))
+
+void court_convict(struct court *court, const char *promise, const char *why,
+                   const struct event *event, const struct event *against);
+
+/* When the faults of these kinds that touch the node between two times stop showing, or 0. */
+int64_t court_troubled_until(const struct court *court, unsigned kinds, int node, int64_t begin,
+                             int64_t end, int64_t lingering);
+
+/* When the write had reached Redis, as far as something that ended at `time` is concerned. */
+int64_t court_reached_for(const struct court *court, const struct write *write, int64_t time);
+
+bool commit_has_tag(const struct event *commit, const char *tag);
+
+void court_judge_loads(struct court *court);
+
+static inline bool is_under(const char *name, const char *module) {
+    size_t size = strlen(module);
+    return !strncmp(name, module, size) && (!size || !name[size] || name[size] == ':');
+}
+
+static inline struct key *key_of(const struct court *court, const struct event *event) {
+    return &court->keys[CONTAINER_OF(event->name, struct name, text)->number];
+}
+
+#endif

@@ -1,0 +1,74 @@
+/* P4 and P5: the loads that were under way together. */
+#include "court.h"
+
+/* True if one of these writes may have taken effect on the node between two times. */
+static bool came_between(const struct court *court, const writes *list, const struct event *load,
+                         int64_t begin, int64_t end) {
+    const struct key *key = key_of(court, load);
+    int64_t delay = court->limits->prompt_ms ? from_ms(court->limits->prompt_ms) : court->max_lag;
+    for (size_t i = 0; i < list->count && list->at[i].call->begin <= end; i++) {
+        const struct write *write = &list->at[i];
+        bool concerns = write->call->kind != EVENT_TAG;
+        for (size_t j = 0; !concerns && j < key->commits.count; j++)
+            concerns = commit_has_tag(key->commits.at[j], write->call->name);
+        if (!concerns || write->covers > end ||
+            (write->call->kind == EVENT_CLEAR && !is_under(key->space.name, write->call->name)))
+            continue;
+        int64_t heard = court_reached_for(court, write, end) + delay;
+        heard = max_i64(heard, court_troubled_until(court, TROUBLE, load->node, write->covers,
+                                                    heard, from_ms(court->limits->recovery_ms)));
+        if (heard + court->slack >= begin)
+            return true;
+    }
+    return false;
+}
+
+static void judge_overlap(struct court *court, const struct event *first,
+                          const struct event *second) {
+    const struct key *key = key_of(court, first);
+    int64_t timeout = from_ms(key->space.load_timeout_ms);
+    int64_t overdue = first->deadline ? first->deadline : first->begin + timeout;
+    int64_t started = min_i64(overdue, second->deadline ? second->deadline : NEVER) - timeout -
+                      from_ms(court->limits->redis_timeout_ms);
+    if (second->begin + court->slack >= overdue ||
+        court_troubled_until(court, KIND(FAULT_BYPASS) | SPLITS, 0, started, second->begin, 0))
+        return;
+    /* Across nodes it rests on the lease, which is in Redis and ends by its clock. */
+    for (int i = 0; first->node != second->node && i < 2; i++)
+        if (court_troubled_until(court, TROUBLE | KIND(FAULT_CLOCK), (i ? first : second)->node,
+                                 started, second->begin, from_ms(court->limits->recovery_ms)))
+            return;
+    if (!came_between(court, &key->writes, first, started, second->begin) &&
+        !came_between(court, &court->marks, first, started, second->begin))
+        court_convict(court, "P4", "a key was loaded twice at once", second, first);
+}
+
+static bool share_permits(const struct court *court, const struct event *a, const struct event *b) {
+    const struct space_rules *one = &key_of(court, a)->space, *other = &key_of(court, b)->space;
+    return a->node == b->node &&
+           (one->name == other->name || (one->origin && one->origin == other->origin));
+}
+
+void court_judge_loads(struct court *court) {
+    const events *loads = &court->all[EVENT_LOAD];
+    events running = {0};
+    for (size_t i = 0; i < loads->count; i++) {
+        const struct event *load = loads->at[i];
+        int64_t permits = 1;
+        size_t kept = 0;
+        for (size_t j = 0; j < running.count; j++) {
+            const struct event *other = running.at[j];
+            if (other->end <= load->begin)
+                continue;
+            running.at[kept++] = other;
+            permits += !other->free && share_permits(court, other, load);
+            if (other->name == load->name)
+                judge_overlap(court, other, load);
+        }
+        running.count = kept;
+        *PUSH(running) = load;
+        if (!load->free && permits > key_of(court, load)->space.max_loads)
+            court_convict(court, "P5", "the origin had more than max_loads calls", load, NULL);
+    }
+    free(running.at);
+}
