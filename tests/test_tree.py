@@ -31,3 +31,12 @@ def test_includes_point_one_way():
             if included not in order[: order.index(folder) + 1]:
                 wrong.append(f"{path} includes {included}/")
     assert not wrong
+
+
+def test_links_in_the_manual_lead_somewhere():
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")]:
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+            if not (page.parent / target).exists():
+                broken.append(f"{page.name}: {target}")
+    assert not broken

@@ -183,7 +183,9 @@ static void settle(struct core *core) {
         const struct shard *shard = shard_at(node);
         if (!shard->stopped && !shard->on_trial && !shard->has_ring && !is_down(shard))
             return;
-        any |= shard->has_ring && !shard->retired;
+        /* A shard that this version adds is no proof: the other nodes do not ask it yet. */
+        any |= shard->has_ring && !shard->retired &&
+               (shard->added < core->ring->version || core->ring->version <= 1);
     }
     if (!any)
         return;
@@ -253,9 +255,12 @@ static int propose(struct call *call) {
     int result = call->added ? draft_addition(core, &draft, call->added)
                              : draft_removal(&draft, call->removed);
     for (size_t i = 0; result == TIERCE_OK && i < draft.count; i++) {
-        const struct shard *shard = find_member(core, draft.members[i].name);
-        if (shard)
-            result = check_up(shard);
+        struct shard *shard = find_member(core, draft.members[i].name);
+        if (shard && (result = check_up(shard)) == TIERCE_OK &&
+            shard->caught_up_at < call->joined_at) {
+            shard_wants_sync(shard); /* it may have been given another ring since its last poll */
+            result = TIERCE_PENDING;
+        }
     }
     if (result == TIERCE_OK && call->added) {
         if (!call->candidate &&
@@ -267,7 +272,7 @@ static int propose(struct call *call) {
         if (!call->candidate->era)
             return TIERCE_PENDING;
     }
-    return result < 0 ? result : adopt(core, tierce__ring_make(&draft));
+    return result != TIERCE_OK ? result : adopt(core, tierce__ring_make(&draft));
 }
 
 static void end_change(struct call *call, int result) {
@@ -320,6 +325,7 @@ void tierce__change_ring(struct call *call, struct core *core, const char *added
         tierce__call_fail(call, TIERCE_EINVAL, "the cache has no Redis");
         return;
     }
+    call->joined_at = core_now(core);
     call->added = added;
     call->removed = removed;
     call->timer.fire = on_change_timeout;

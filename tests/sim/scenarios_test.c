@@ -344,6 +344,54 @@ static void a_cluster_without_replids_gets_its_lost_deletes_again(void **state) 
     end(world);
 }
 
+static void a_new_shard_takes_no_write_before_an_old_one_knows_of_it(void **state) {
+    (void)state;
+    struct plan plan = quiet_plan();
+    plan.shards = 2;
+    plan.latency = 100 * MICROSECOND;
+    struct world *world = begin(&plan);
+    struct node *node = connected(node_start(world));
+    call_change_ring(node, 2, true);
+    while (node->core->ring->count == 2)
+        world_run(world, MICROSECOND);
+    for (int shard = 0; shard < 2; shard++)
+        fault_hinder(
+            world,
+            (struct hindrance){.machine = world->seats[shard][0].primary, .directions = BOTH_WAYS},
+            2 * SECOND);
+    world_run(world, SECOND / 2);
+    for (int id = 0; id < 12; id++) {
+        struct answer answer = {0};
+        call_write(node, (struct write_plan){.kind = EVENT_INVALIDATE,
+                                             .row = row_at(world, 0, id),
+                                             .answer = &answer});
+        assert_int_equal(awaited(world, &answer).result, TIERCE_QUEUED);
+    }
+    world_run(world, 4 * SECOND);
+    assert_int_equal(node_stats(node).redis_up, 3);
+    assert_int_equal(node_stats(node).outbox_items, 0);
+    end(world);
+}
+
+static void a_change_of_the_ring_starts_from_the_ring_as_it_is(void **state) {
+    (void)state;
+    struct plan plan = quiet_plan();
+    plan.shards = 2;
+    struct world *world = begin(&plan);
+    struct node *a = connected(node_start(world)), *b = connected(node_start(world));
+    fault_hinder(world,
+                 (struct hindrance){.node = b, .machine = primary(world), .directions = BOTH_WAYS},
+                 SECOND);
+    call_change_ring(a, 1, false);
+    world_run(world, MILLISECOND);
+    call_change_ring(b, 0, false); /* which would leave the two with no shard in common */
+    world_run(world, 3 * SECOND);
+    EXPECT(a, 0, 1, ORIGIN);
+    change(b, 0);
+    EXPECT(a, 0, 2, ORIGIN);
+    end(world);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_record_with_no_life_left_is_expired_and_never_unlimited),
@@ -356,6 +404,8 @@ int main(void) {
         cmocka_unit_test(a_server_clock_stepped_back_does_not_prolong_a_record),
         cmocka_unit_test(a_deposed_cluster_primary_cannot_hide_its_own_failover),
         cmocka_unit_test(a_cluster_without_replids_gets_its_lost_deletes_again),
+        cmocka_unit_test(a_new_shard_takes_no_write_before_an_old_one_knows_of_it),
+        cmocka_unit_test(a_change_of_the_ring_starts_from_the_ring_as_it_is),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
