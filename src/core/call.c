@@ -14,6 +14,14 @@ bool tierce__call_begin(struct call *call, struct core *core, const tierce_space
     return !call->ended;
 }
 
+static void wake(struct core *core, struct mailbox *mailbox) {
+    if (mailbox->woken)
+        return;
+    mailbox->woken = true;
+    mailbox->next_woken = core->woken;
+    core->woken = mailbox;
+}
+
 void tierce__call_end(struct call *call, int result) {
     struct mailbox *mailbox = call->mailbox;
     tierce__timer_stop(&call->timer);
@@ -24,8 +32,7 @@ void tierce__call_end(struct call *call, int result) {
     mailbox->open--;
     if (mailbox->asleep && (mailbox->eager || !mailbox->open || result == TIERCE_LOAD)) {
         mailbox->asleep = false;
-        mailbox->next_woken = call->core->woken;
-        call->core->woken = mailbox;
+        wake(call->core, mailbox);
     }
 }
 

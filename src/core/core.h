@@ -21,6 +21,14 @@ static inline void core_begin(struct core *core, int64_t now) {
 
 void tierce__core_settle(struct core *core);
 
+/* Takes a mailbox off `woken`, which is not empty. */
+static inline struct mailbox *core_take_woken(struct core *core) {
+    struct mailbox *mailbox = core->woken;
+    core->woken = mailbox->next_woken;
+    mailbox->woken = false;
+    return mailbox;
+}
+
 /* ---- Life. After a failed start, still stop and free it. ---- */
 
 /* `core` is zeroed, and has had core_begin. */

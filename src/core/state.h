@@ -219,6 +219,7 @@ struct mailbox {
     size_t open;
     bool asleep; /* set by the owner; cleared as the mailbox joins `woken` */
     bool eager;  /* wake for each call, not only for the last or for a load */
+    bool woken;  /* it is in that list */
     struct mailbox *next_woken;
     struct spare *borrowed; /* the owner must carry this connection's request */
 };

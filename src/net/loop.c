@@ -74,15 +74,18 @@ void tierce__net_wake(struct net *net) {
     eventfd_write(net->wake_fd, 1);
 }
 
+/* An alarm that is early costs one idle turn, so it is never moved back. */
+void tierce__net_look_by(struct net *net, int64_t time) {
+    if (time >= net->alarm_at)
+        return;
+    net->alarm_at = time;
+    timerfd_settime(net->alarm_fd, TFD_TIMER_ABSTIME,
+                    &(struct itimerspec){.it_value = clock_timespec(time)}, NULL);
+}
+
 bool tierce__net_plan(struct net *net) {
     const struct hub *hub = net->hub;
-    /* An alarm that is early costs one idle turn, so it is never moved back. */
-    int64_t next = timers_next(hub->timers);
-    if (next < net->alarm_at) {
-        net->alarm_at = next;
-        timerfd_settime(net->alarm_fd, TFD_TIMER_ABSTIME,
-                        &(struct itimerspec){.it_value = clock_timespec(next)}, NULL);
-    }
+    tierce__net_look_by(net, timers_next(hub->timers));
     if (net->awake || (list_empty(&hub->changed) && list_empty(&hub->writable)))
         return false;
     net->awake = true;

@@ -39,6 +39,9 @@ void tierce__net_turn(struct net *net, void (*step)(struct net *net));
 bool tierce__net_plan(struct net *net);
 void tierce__net_wake(struct net *net);
 
+/* Inside a step: the loop will take one of its own no later than this. */
+void tierce__net_look_by(struct net *net, int64_t time);
+
 /* Inside a step: takes the output of up to `most` links that nobody else is
  * writing. Pass each to tierce__connection_send after the step. */
 size_t tierce__net_claim(struct net *net, struct connection **claimed, size_t most);

@@ -52,6 +52,9 @@ enum writer { IO_THREAD_WRITES, THIS_THREAD_WRITES };
 void tierce__enter(tierce *cache);
 void tierce__leave(tierce *cache, enum writer writer);
 
+/* Leaves the effects to the next step, which comes within a millisecond. */
+void tierce__leave_for_now(tierce *cache);
+
 /* For the rare waits on other threads: leaves the step, sleeps a moment, and enters again. */
 void tierce__pause(tierce *cache);
 

@@ -42,9 +42,14 @@ static int complete(tierce_load *load, enum outcome outcome, struct bytes data) 
     if (result < 0)
         return result;
     tierce__enter(cache);
-    bool in_batch = load->job && load->job->count > 1; /* whose fills are better merged */
+    /* The rest of a batch follows at once, and one wake-up and one fill serve it all.
+     * `open` counts this load, and the loader itself. */
+    bool more_follow = load->job && load->job->open > 2;
     result = tierce__load_complete(load, outcome, data);
-    tierce__leave(cache, in_batch ? IO_THREAD_WRITES : THIS_THREAD_WRITES);
+    if (more_follow)
+        tierce__leave_for_now(cache);
+    else
+        tierce__leave(cache, THIS_THREAD_WRITES);
     return result;
 }
 

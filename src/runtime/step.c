@@ -28,8 +28,7 @@ static bool next_wake(tierce *cache, struct wake *wake) {
         (struct wake){.semaphore = list_empty(&core->hungry) ? NULL : tierce__feed_worker(cache)};
     if (wake->semaphore || !core->woken)
         return wake->semaphore;
-    struct sleeper *sleeper = CONTAINER_OF(core->woken, struct sleeper, mailbox);
-    core->woken = sleeper->mailbox.next_woken;
+    struct sleeper *sleeper = CONTAINER_OF(core_take_woken(core), struct sleeper, mailbox);
     if (sleeper->mailbox.eager) {
         atomic_fetch_add(&sleeper->wakers, 1);
         wake->queue = sleeper;
@@ -90,6 +89,11 @@ void tierce__leave(tierce *cache, enum writer writer) {
         tierce__net_wake(&cache->net);
     for (size_t i = 0; i < wake_count; i++)
         perform(wakes[i]);
+}
+
+void tierce__leave_for_now(tierce *cache) {
+    tierce__net_look_by(&cache->net, core_now(&cache->core) + MILLISECOND);
+    pthread_mutex_unlock(&cache->lock);
 }
 
 void tierce__pause(tierce *cache) {

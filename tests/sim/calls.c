@@ -120,8 +120,7 @@ void calls_wake(struct node *node) {
             give_back(operation);
     }
     while (core->woken) {
-        struct mailbox *mailbox = core->woken;
-        core->woken = mailbox->next_woken;
+        struct mailbox *mailbox = core_take_woken(core);
         call_resume(CONTAINER_OF(mailbox, struct operation, mailbox));
     }
 }
