@@ -133,6 +133,7 @@ static void take_reply(struct shard *shard, struct server *server, const struct 
     tierce__server_polled(server, shard->sync.sent_at, sync->server_time);
 
     bool asked_current_ring = shard->asked_ring == shard->core->ring_count;
+    bool had_ring = shard->has_ring;
     shard->has_ring = sync->same_ring && asked_current_ring;
     bool caught_up = readable && sync->place.cursor == sync->place.witness;
     if (caught_up && shard->has_ring) {
@@ -141,7 +142,7 @@ static void take_reply(struct shard *shard, struct server *server, const struct 
     }
     tierce__dispatches_appended(shard, sync->appended);
     if (!sync->same_ring && !shard->on_trial)
-        tierce__ring_seen(shard->core, sync->ring);
+        tierce__ring_seen(shard, sync->ring, had_ring);
     if (!caught_up || !asked_current_ring || (!shard->has_ring && !shard->offered_ring))
         shard_wants_sync(shard);
     if (is_news)
@@ -285,7 +286,8 @@ struct shard *tierce__shard_start(struct core *core, const struct url *url) {
 }
 
 void tierce__shard_stop(struct shard *shard) {
-    shard->stopped = shard->retired = true;
+    shard->stopped = true;
+    shard->retired |= !shard->core->closing; /* a member's marks still count as unsent */
     tierce__deployment_stop(&shard->deployment);
     tierce__listeners_stop(shard);
     tierce__dispatches_restart(shard);

@@ -232,9 +232,9 @@ static void examine(struct flight *flight, struct bytes seen) {
     const struct route *route = &flight->route;
     tierce_space *space = flight->space;
     struct record record;
-    bool ours = tierce__record_read(&record, flight->redis_key, seen) &&
-                tierce__record_is_ours(route, space->schema, &record);
-    bool has_value = ours && record.kind != RECORD_LEASE &&
+    bool readable = tierce__record_read(&record, flight->redis_key, seen);
+    bool has_value = readable && tierce__record_is_ours(route, space->schema, &record) &&
+                     record.kind != RECORD_LEASE &&
                      record.value.size <= (size_t)flight->core->options.max_value_bytes &&
                      !tierce__record_is_void(route->shard, space, &record);
     if (has_value) {
@@ -248,7 +248,8 @@ static void examine(struct flight *flight, struct bytes seen) {
             return;
     }
     flight->state = FLIGHT_LEASING;
-    if (ours && tierce__lease_left_ms(route, &record))
+    /* A lease of another era counts too: its holder is still at the origin. */
+    if (readable && record.schema == space->schema && tierce__lease_left_ms(route, &record))
         await_lease(flight);
     else if (may_load(flight))
         take_lease(flight, seen, has_value);

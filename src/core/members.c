@@ -151,23 +151,34 @@ int tierce__members_start(struct core *core, const char *urls) {
     return result < 0 ? result : adopt(core, tierce__ring_make(&draft));
 }
 
-void tierce__ring_seen(struct core *core, struct bytes text) {
+/* Adopts these members under a version that voids every record. */
+static void start_over(struct core *core, const struct ring *members, uint32_t after_version) {
+    struct ring draft = *members;
+    draft.version = draft.floor = after_version + 1;
+    adopt(core, tierce__ring_make(&draft));
+}
+
+void tierce__ring_seen(struct shard *shard, struct bytes text, bool had) {
+    struct core *core = shard->core;
+    const struct ring *ours = core->ring;
     struct bytes rest = text;
     uint64_t version;
-    if (!bytes_to_number(bytes_split(&rest, ' '), &version) || version < core->ring->version ||
-        bytes_equal(text, (struct bytes){core->ring->text.data, core->ring->text.size}))
+    if (!bytes_to_number(bytes_split(&rest, ' '), &version) || version < ours->version) {
+        /* The shard has lost this ring, so others may have written under the one before.
+         * For a server that was alone until now, that one is no ring at all. */
+        if (had && (text.size || (ours->version == 1 && !shard->added)))
+            start_over(core, ours, ours->version);
+        return;
+    }
+    if (bytes_equal(text, (struct bytes){ours->text.data, ours->text.size}))
         return;
     struct ring *ring = tierce__ring_parse(text);
-    if (ring && version > core->ring->version) {
+    if (ring && version > ours->version) {
         adopt(core, ring);
         return;
     }
-    /* Two rings under one version, or a damaged one. Every node picks the same
-     * winner, and what was stored under either is void. */
-    bool theirs = ring && ring->checksum > core->ring->checksum;
-    struct ring draft = theirs ? *ring : *core->ring;
-    draft.version = draft.floor = (uint32_t)version + 1;
-    adopt(core, tierce__ring_make(&draft));
+    /* Two rings under one version, or a damaged one. Every node picks the same winner. */
+    start_over(core, ring && ring->checksum > ours->checksum ? ring : ours, (uint32_t)version);
     tierce__ring_free(ring);
 }
 

@@ -8,8 +8,8 @@
 
 int tierce__members_start(struct core *core, const char *urls);
 
-/* A shard holds this ring, or none, in place of this node's. */
-void tierce__ring_seen(struct core *core, struct bytes text);
+/* The shard holds this ring, or none, in place of this node's, which it `had` at the last poll. */
+void tierce__ring_seen(struct shard *shard, struct bytes text, bool had);
 
 /* Founds, settles and finishes changes, as far as the shards' answers allow. */
 void tierce__members_check(struct core *core);

@@ -392,6 +392,68 @@ static void a_change_of_the_ring_starts_from_the_ring_as_it_is(void **state) {
     end(world);
 }
 
+static void a_ring_that_the_old_shards_lost_voids_what_was_stored_under_it(void **state) {
+    (void)state;
+    struct plan plan = quiet_plan();
+    plan.shards = 2;
+    plan.spaces[0].rows = 12;
+    struct world *world = begin(&plan);
+    struct node *knows = connected(node_start(world)), *lags = connected(node_start(world));
+    fault_hinder(world, (struct hindrance){.node = lags, .directions = BOTH_WAYS}, SECOND / 2);
+    for (int shard = 0; shard < 2; shard++)
+        fault_replace(
+            world, &world->seats[shard][0],
+            (struct succession){.lost = SECOND / 4, .downtime = MILLISECOND, .restart = true});
+    call_change_ring(knows, 2, true);
+    world_run(world, 20 * MILLISECOND);
+    for (int id = 0; id < 12; id++)
+        EXPECT(knows, id, 1, ORIGIN);
+    fault_hinder(world, (struct hindrance){.node = knows, .directions = BOTH_WAYS}, 3 * SECOND);
+    world_run(world, 2 * SECOND);
+    for (int id = 0; id < 12; id++)
+        change(lags, id); /* under the old ring */
+    world_run(world, 3 * SECOND);
+    for (int id = 0; id < 12; id++)
+        EXPECT(lags, id, 2, ORIGIN);
+    end(world);
+}
+
+static void a_new_era_does_not_start_a_second_load(void **state) {
+    (void)state;
+    struct plan plan = quiet_plan();
+    plan.load_time = SECOND;
+    struct world *world = begin(&plan);
+    struct node *a = connected(node_start(world)), *b = connected(node_start(world));
+    struct answer first = {0};
+    call_read(a, row_at(world, 0, 0), (struct read_plan){.answer = &first});
+    world_run(world, 10 * MILLISECOND);
+    b->core->members[0]->place.witness_nonce[0] = '?'; /* so that it starts an era */
+    world_run(world, 300 * MILLISECOND);
+    assert_int_equal(node_stats(b).eras, 1);
+    struct answer second = {0};
+    call_read(b, row_at(world, 0, 0), (struct read_plan){.answer = &second});
+    world_run(world, 10 * MILLISECOND);
+    assert_false(first.ended);
+    assert_int_equal(node_stats(b).origin_loads, 0);
+    assert_int_equal(awaited(world, &second).result, TIERCE_OK);
+    end(world);
+}
+
+static void closing_counts_a_clear_that_never_reached_redis(void **state) {
+    (void)state;
+    struct plan plan = quiet_plan();
+    struct world *world = begin(&plan);
+    struct node *node = connected(node_start(world)), *other = connected(node_start(world));
+    EXPECT(other, 0, 1, ORIGIN);
+    fault_hinder(world, (struct hindrance){.node = node, .directions = BOTH_WAYS}, MINUTE);
+    row_commit(world, row_at(world, 0, 0), false, 0);
+    call_write(node, (struct write_plan){.kind = EVENT_CLEAR, .name = "order"});
+    node_close(node);
+    world_run(world, 7 * SECOND);
+    EXPECT(other, 0, 1, L1); /* which the oracle allows only if closing said so */
+    end(world);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_record_with_no_life_left_is_expired_and_never_unlimited),
@@ -406,6 +468,9 @@ int main(void) {
         cmocka_unit_test(a_cluster_without_replids_gets_its_lost_deletes_again),
         cmocka_unit_test(a_new_shard_takes_no_write_before_an_old_one_knows_of_it),
         cmocka_unit_test(a_change_of_the_ring_starts_from_the_ring_as_it_is),
+        cmocka_unit_test(a_ring_that_the_old_shards_lost_voids_what_was_stored_under_it),
+        cmocka_unit_test(a_new_era_does_not_start_a_second_load),
+        cmocka_unit_test(closing_counts_a_clear_that_never_reached_redis),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
