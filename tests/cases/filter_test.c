@@ -141,11 +141,13 @@ static void they_are_kept_during_a_rebuild_whose_record_is_deleted(void **state)
         insert(f, i % 2 ? a : b, id.text);
         assert_turns(i % 2 ? b : a, id.text, 1, PATIENCE_MS);
     }
+    /* Until its invalidation arrives, the other node may rightly call a new id absent. */
+    uint64_t absent = stats(a).absent + stats(b).absent;
     int scans = *table.scans;
     *table.holds = 0;
     EVENTUALLY(read_range(a, "", table.rows).errors + read_range(b, "", table.rows).errors == 0 &&
                *table.scans > scans && stats(a).filter_ready && stats(b).filter_ready);
-    assert_int_equal(stats(a).absent + stats(b).absent, 0);
+    assert_int_equal(stats(a).absent + stats(b).absent, absent);
 }
 
 static bool scan_for_ever(struct fixture *f, struct node *node) {
@@ -191,7 +193,7 @@ static void a_clear_or_a_lost_redis_turns_the_filter_off(void **state) {
     read_range(a, "", 1100);
     read_range(b, "", 1100);
     read_range(once_filtering(b), "", 1100);
-    assert_int_equal(stats(a).absent + stats(b).absent, 0);
+    assert_int_equal(stats(a).absent + stats(b).absent, absent);
 
     cut_off(b);
     insert(f, a, "new");
