@@ -193,7 +193,7 @@ static void a_clear_or_a_lost_redis_turns_the_filter_off(void **state) {
     read_range(a, "", 1100);
     read_range(b, "", 1100);
     read_range(once_filtering(b), "", 1100);
-    assert_int_equal(stats(a).absent + stats(b).absent, absent);
+    assert_int_equal(stats(a).absent + stats(b).absent, 0);
 
     cut_off(b);
     insert(f, a, "new");
