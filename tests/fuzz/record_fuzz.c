@@ -53,7 +53,8 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size) {
     tierce_value value = {0};
     int result = node_get(node, "1", &value);
     if (result < 0) {
-        REQUIRE(ours && record.lease_token);
+        /* It waited out a lease, which counts in any era. */
+        REQUIRE(readable && record.schema == node->space->schema && record.lease_token);
     } else if (value.source == TIERCE_SOURCE_ORIGIN) {
         REQUIRE(result == TIERCE_OK && !strcmp(value.data, node->row));
     } else if (result == TIERCE_ABSENT) {
