@@ -166,6 +166,7 @@ def test_a_failing_database_comes_before_what_it_causes(shop):
     shop.execute("DROP TABLE orders; DROP TABLE users")
     with traffic(sidecar, [key for n in range(20) for key in (order(n), f"user:{n}")]):
         sidecar.admin.await_finding(".*% of answers are fallbacks")
+        sidecar.admin.await_finding(r"[1-9][\d.]*% of reads fail")
         diagnosis = sidecar.admin.await_finding("The database is failing")
     assert diagnosis["summary"] == diagnosis["database"]
     assert "main" in diagnosis["database"]["detail"]
