@@ -48,6 +48,22 @@ static inline bool bytes_to_number(struct bytes text, uint64_t *number) {
     return text.size > 0 && text.size <= 18;
 }
 
+/* Sets `number` only if the text is one in that range. */
+static inline bool bytes_to_range(struct bytes text, int64_t least, int64_t most, int64_t *number) {
+    uint64_t found;
+    if (!bytes_to_number(text, &found) || (int64_t)found < least || (int64_t)found > most)
+        return false;
+    *number = (int64_t)found;
+    return true;
+}
+
+/* For text from elsewhere that goes into a log or a reply. */
+static inline void make_one_line(char *text) {
+    for (; *text; text++)
+        if ((unsigned char)*text < ' ' || *text == 0x7F)
+            *text = ' ';
+}
+
 static inline uint64_t load_le(const char *from, size_t size) {
     uint64_t number = 0;
     memcpy(&number, from, size);

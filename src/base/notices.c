@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/bytes.h"
+
 enum { MOST_BYTES = 64 * 1024 }; /* a stuck log callback loses lines, not memory */
 
 void tierce__notice(struct notices *notices, tierce_log_level level, const char *format, ...) {
@@ -13,9 +15,7 @@ void tierce__notice(struct notices *notices, tierce_log_level level, const char 
     va_start(arguments, format);
     vsnprintf(line + 1, sizeof line - 1, format, arguments);
     va_end(arguments);
-    for (char *letter = line + 1; *letter; letter++) /* much of it is a server's or loader's text */
-        if ((unsigned char)*letter < ' ')
-            *letter = ' ';
+    make_one_line(line + 1);
     buffer_append(&notices->lines, line, strlen(line + 1) + 2);
     notices->lines.failed = false;
 }

@@ -44,7 +44,7 @@ static void check_queries(struct findings *findings, const struct catalog *catal
     const struct config *config = catalog->config;
     for (size_t i = 0; i < config->space_count; i++) {
         const struct node *node = config->spaces[i].node;
-        const struct route *route = catalog_space(catalog, word_of(node->key));
+        const struct route *route = catalog_space(catalog, bytes_of(node->key));
         if (!route->query) {
             note(findings, FINE, "space", "%s: filled by its clients", node->key);
         } else if (tierce_sql_check(route->query)) {

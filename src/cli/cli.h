@@ -50,7 +50,7 @@ int cli_usage(const struct invocation *invocation, const char *format, ...)
 void cli_print_json(json_t *json);
 
 /* At a terminal, control characters are escaped. */
-void cli_print_bytes(struct word bytes);
+void cli_print_bytes(struct bytes bytes);
 
 /* Draws a bar on standard error if that is a terminal, and wipes it once done == total. */
 void cli_progress(const char *label, size_t done, size_t total);

@@ -43,7 +43,7 @@ void client_close(struct client *client) {
         redisReaderFree(client->reader);
 }
 
-void client_send(struct client *client, const char *const *head, const struct word *rest,
+void client_send(struct client *client, const char *const *head, const struct bytes *rest,
                  size_t count) {
     size_t head_count = 0;
     while (head[head_count])

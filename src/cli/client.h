@@ -21,7 +21,7 @@ int client_open(struct client *client, const struct config *config);
 void client_close(struct client *client);
 
 /* Queues a command: the words of `head`, up to a NULL, and then `rest`. */
-void client_send(struct client *client, const char *const *head, const struct word *rest,
+void client_send(struct client *client, const char *const *head, const struct bytes *rest,
                  size_t count);
 
 /* Sends what is queued and gives the next reply, which lasts until the one after it. NULL, with
@@ -31,8 +31,8 @@ const redisReply *client_read(struct client *client);
 /* The same, but an error reply, or one of another type, also gives NULL. */
 const redisReply *client_expect(struct client *client, int type);
 
-static inline struct word reply_word(const redisReply *reply) {
-    return (struct word){reply->str, reply->len};
+static inline struct bytes reply_word(const redisReply *reply) {
+    return (struct bytes){reply->str, reply->len};
 }
 
 #endif

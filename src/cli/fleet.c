@@ -78,7 +78,7 @@ static void ask(const struct round *round, struct answer *answer) {
         answer->json = parse_reply(reply.data);
     if (!answer->json) {
         snprintf(answer->error, sizeof answer->error, "%s", tierce_error());
-        text_make_line(answer->error, strlen(answer->error));
+        make_one_line(answer->error);
     }
     if (fd >= 0)
         close(fd);

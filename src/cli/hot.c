@@ -8,10 +8,10 @@
 
 enum { USUAL_TOP = 20, MOST_TOP = 250, DEPTH = 4 };
 
-static struct word key_of(const json_t *entry) {
+static struct bytes key_of(const json_t *entry) {
     const json_t *key = json_object_get(entry, "key");
-    return (struct word){json_is_string(key) ? json_string_value(key) : "",
-                         json_string_length(key)};
+    return (struct bytes){json_is_string(key) ? json_string_value(key) : "",
+                          json_string_length(key)};
 }
 
 /* Returns an object of each key's entry, with the sum of its rates. */
@@ -22,7 +22,7 @@ static json_t *add_up(const struct fleet *fleet) {
         const json_t *keys = json_object_get(fleet->answers[i].json, "keys");
         for (size_t j = 0; j < json_array_size(keys); j++) {
             json_t *entry = json_array_get(keys, j);
-            struct word key = key_of(entry);
+            struct bytes key = key_of(entry);
             double sum = number_at(entry, "reads_per_second") +
                          number_at(json_object_getn(sums, key.data, key.size), "reads_per_second");
             failed |= json_object_setn_new(
@@ -64,7 +64,7 @@ static json_t *rank(const struct fleet *fleet, size_t top) {
 }
 
 /* A key stays on its line, in a pipe too. */
-static void print_key(struct word key) {
+static void print_key(struct bytes key) {
     for (size_t i = 0; i < key.size; i++) {
         unsigned char byte = (unsigned char)key.data[i];
         printf(byte < ' ' || byte == 0x7F ? "\\x%02x" : "%c", byte);
@@ -99,7 +99,7 @@ static bool ask(struct fleet *fleet, const struct invocation *invocation, int64_
 int cli_hot(const struct invocation *invocation) {
     const char *text = cli_flag(invocation, "top");
     int64_t top = USUAL_TOP;
-    if (text && (!word_to_number(word_of(text), &top) || top < 1 || top > MOST_TOP))
+    if (text && !bytes_to_range(bytes_of(text), 1, MOST_TOP, &top))
         return cli_usage(invocation, "--top takes a number from 1 to %d", MOST_TOP);
     struct fleet fleet;
     if (!ask(&fleet, invocation, top))

@@ -9,7 +9,7 @@ static double seconds(const json_t *object, const char *key) {
 static void print_text(const char *before, const json_t *text) {
     fputs(before, stdout);
     if (json_is_string(text))
-        cli_print_bytes((struct word){json_string_value(text), json_string_length(text)});
+        cli_print_bytes((struct bytes){json_string_value(text), json_string_length(text)});
 }
 
 static void print_copy(const char *label, const json_t *copy) {

@@ -11,7 +11,7 @@ struct tally {
 };
 
 /* One command for each name, so that each has its own outcome. False if the connection failed. */
-static bool invalidate(struct client *client, const char *kind, const struct word *names,
+static bool invalidate(struct client *client, const char *kind, const struct bytes *names,
                        size_t count, struct tally *tally) {
     for (size_t first = 0; first < count; first += WINDOW) {
         size_t end = count - first < WINDOW ? count : first + WINDOW;
@@ -34,7 +34,7 @@ static bool invalidate(struct client *client, const char *kind, const struct wor
 }
 
 static bool invalidate_operand(struct client *client, const char *operand, struct tally *tally) {
-    struct word key = word_of(operand);
+    struct bytes key = bytes_of(operand);
     if (strcmp(operand, "-") != 0)
         return invalidate(client, "KEY", &key, 1, tally);
     struct lines lines;
@@ -70,7 +70,7 @@ int cli_invalidate(const struct invocation *invocation) {
     struct tally tally = {.errors = json_array()};
     bool whole = !client_open(&client, invocation->config);
     for (size_t i = 0; whole && i < invocation->flag_count; i++) {
-        struct word name = word_of(invocation->flags[i].text);
+        struct bytes name = bytes_of(invocation->flags[i].text);
         whole = invalidate(&client, invocation->flags[i].flag, &name, 1, &tally);
     }
     for (size_t i = 0; whole && i < invocation->operand_count; i++)

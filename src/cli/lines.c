@@ -25,7 +25,7 @@ static int split(struct lines *lines, const char *path) {
         if (strncmp(at, "\xEF\xBB\xBF", 3) == 0)
             at += 3;
         at += strspn(at, " \t");
-        struct word line = {at, strcspn(at, "\r\n")};
+        struct bytes line = {at, strcspn(at, "\r\n")};
         at += line.size;
         while (line.size && is_blank(line.data[line.size - 1]))
             line.size--;
@@ -34,7 +34,7 @@ static int split(struct lines *lines, const char *path) {
         buffer_append(&lines->list, &line, sizeof line);
         if (lines->list.failed)
             return tierce__out_of_memory();
-        lines->items = (const struct word *)lines->list.data;
+        lines->items = (const struct bytes *)lines->list.data;
         if (line.size > MAX_LINE)
             return tierce__fail(TIERCE_ETOOBIG, "%s:%zu: too long; put one on each line", path,
                                 lines_number(lines, lines->count));

@@ -7,7 +7,7 @@
 
 struct lines {
     struct buffer text, list;
-    const struct word *items;
+    const struct bytes *items;
     size_t count;
 };
 

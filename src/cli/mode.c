@@ -10,7 +10,7 @@ static void print(const struct fleet *fleet) {
             continue;
         double left_ms = number_at(answer->json, "mode_left_ms");
         printf("%-*s  ", fleet_width(fleet), answer->address.text);
-        cli_print_bytes(word_of(text_at(answer->json, "mode")));
+        cli_print_bytes(bytes_of(text_at(answer->json, "mode")));
         if (left_ms > 0)
             printf(" for %s", figure_time(left_ms).text);
         putchar('\n');

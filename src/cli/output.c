@@ -33,7 +33,7 @@ void cli_print_json(json_t *json) {
     json_decref(json);
 }
 
-void cli_print_bytes(struct word bytes) {
+void cli_print_bytes(struct bytes bytes) {
     if (!isatty(STDOUT_FILENO)) {
         fwrite(bytes.data, 1, bytes.size, stdout);
         return;

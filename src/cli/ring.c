@@ -44,7 +44,7 @@ static void print_members(const json_t *members, uint32_t version) {
         const char *problem = json_string_value(json_object_get(member, "problem"));
         printf("%6.1f%%  %6lld  ", 100 * share_of(member),
                (long long)json_integer_value(json_object_get(member, "weight")));
-        cli_print_bytes(word_of(json_string_value(json_object_get(member, "name"))));
+        cli_print_bytes(bytes_of(json_string_value(json_object_get(member, "name"))));
         printf("%s%s\n", *problem ? "  DOWN: " : "", problem);
     }
 }

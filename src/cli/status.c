@@ -8,7 +8,7 @@
 #include "server/admin/figures.h"
 
 static void print_text(const json_t *object, const char *key, int width) {
-    struct word text = word_of(text_at(object, key));
+    struct bytes text = bytes_of(text_at(object, key));
     cli_print_bytes(text);
     printf("%*s", (int)max_i64(width - (int64_t)text.size, 0), "");
 }

@@ -20,8 +20,8 @@ struct warming {
 /* A file of something else would otherwise warm nothing, and say that all went well. */
 static int check_ids(const struct warming *warming, const char *path) {
     for (size_t i = 0; i < warming->ids.count; i++) {
-        struct word line = warming->ids.items[i];
-        struct word id = line;
+        struct bytes line = warming->ids.items[i];
+        struct bytes id = line;
         tierce_sql_id room;
         if (!route_normalize(&warming->route, &id, &room))
             return tierce__fail(TIERCE_EINVAL, "%s:%zu: %s is not an id of %s; nothing was warmed",
@@ -32,7 +32,7 @@ static int check_ids(const struct warming *warming, const char *path) {
     return TIERCE_OK;
 }
 
-static int load(struct warming *warming, const struct word *ids, size_t count) {
+static int load(struct warming *warming, const struct bytes *ids, size_t count) {
     const char *const head[] = {"TIERCE.WARM", warming->route.name.data, NULL};
     long long pending = -1;
     int64_t moved_at = 0;
@@ -51,7 +51,7 @@ static int load(struct warming *warming, const struct word *ids, size_t count) {
 }
 
 /* Background loads report nothing, so this looks at what they left. */
-static int verify(struct warming *warming, const struct word *ids, size_t count) {
+static int verify(struct warming *warming, const struct bytes *ids, size_t count) {
     const char *space = warming->route.name.data;
     bool bare = strcmp(space, CATCH_ALL_SPACE) == 0;
     for (size_t i = 0; i < count; i++) {
@@ -114,7 +114,7 @@ int cli_warm(const struct invocation *invocation) {
         return cli_fail(invocation, "%s has no space named %s", invocation->config_path, name);
     if (invocation->operand_count == 1 && isatty(STDIN_FILENO))
         return cli_usage(invocation, "name a file of ids, or send them to standard input");
-    struct warming warming = {.route = {word_of(name), .config = space}};
+    struct warming warming = {.route = {bytes_of(name), .config = space}};
     const char *path = invocation->operand_count > 1 ? invocation->operands[1] : "-";
     int code = client_open(&warming.client, invocation->config) || warm(&warming, path)
                    ? cli_fail(invocation, "%s", tierce_error())

@@ -163,9 +163,7 @@ static int conclude(struct flight *flight, struct job *job, enum outcome outcome
     int result = flight->load.spoiled;
     if (outcome == OUTCOME_FAILED || outcome == OUTCOME_REJECTED) {
         snprintf(why, sizeof why, "%.*s", (int)data.size, data.data);
-        for (char *letter = why; *letter; letter++) /* it may reach a log or a reply line */
-            if ((unsigned char)*letter < ' ')
-                *letter = ' ';
+        make_one_line(why);
         result = TIERCE_ELOAD;
     } else if (result < 0) {
         snprintf(why, sizeof why, "the loader's ttl or tag was refused: %s",

@@ -182,17 +182,12 @@ void tierce__ring_seen(struct shard *shard, struct bytes text, bool had) {
     tierce__ring_free(ring);
 }
 
-static bool is_down(const struct shard *shard) {
-    const struct deployment *deployment = &shard->deployment;
-    return !deployment->searching &&
-           (!deployment->primary || tierce__server_reach(deployment->primary) == REACH_DOWN);
-}
-
 static void settle(struct core *core) {
     bool any = false;
     for (struct list *node = core->shards.next; node != &core->shards; node = node->next) {
         const struct shard *shard = shard_at(node);
-        if (!shard->stopped && !shard->on_trial && !shard->has_ring && !is_down(shard))
+        if (!shard->stopped && !shard->on_trial && !shard->has_ring &&
+            !deployment_is_down(&shard->deployment))
             return;
         /* A shard that this version adds is no proof: the other nodes do not ask it yet. */
         any |= shard->has_ring && !shard->retired &&
@@ -221,7 +216,7 @@ static void settle(struct core *core) {
 /* ---- Changing the ring ---- */
 
 static int check_up(const struct shard *shard) {
-    if (shard->has_ring && !is_down(shard))
+    if (shard->has_ring && !deployment_is_down(&shard->deployment))
         return TIERCE_OK;
     return tierce__fail(TIERCE_EREDIS, "the shard %s is not up: %s", shard->deployment.url.name,
                         tierce__deployment_problem(&shard->deployment));
@@ -278,7 +273,7 @@ static int propose(struct call *call) {
             !(call->candidate = start_member(core, &draft.members[draft.count - 1])))
             return TIERCE_ENOMEM;
         call->candidate->retired = call->candidate->on_trial = true;
-        if (is_down(call->candidate))
+        if (deployment_is_down(&call->candidate->deployment))
             return check_up(call->candidate);
         if (!call->candidate->era)
             return TIERCE_PENDING;

@@ -75,12 +75,6 @@ static void await_redis(struct call *call, bool reachable) {
     list_append(&core->writes, &call->node);
 }
 
-static bool log_is_reachable(const struct shard *shard) {
-    const struct deployment *deployment = &shard->deployment;
-    return deployment->searching ||
-           (deployment->primary && tierce__server_reach(deployment->primary) != REACH_DOWN);
-}
-
 static void write_out(struct call *call, tierce_space *space,
                       const struct invalidation *invalidation, bool reachable) {
     bool queued = tierce__publish(call->core, call,
@@ -99,7 +93,7 @@ static void write_mark(struct call *call, tierce_space *space, enum target targe
     const struct core *core = call->core;
     bool reachable = true;
     for (size_t i = 0; core->ring && i < core->ring->count; i++)
-        reachable &= log_is_reachable(core->members[i]);
+        reachable &= !deployment_is_down(&core->members[i]->deployment);
     write_out(call, space, &(struct invalidation){.target = target, .name = name}, reachable);
 }
 
@@ -107,7 +101,7 @@ static bool key_is_reachable(const struct core *core, struct bytes key) {
     if (!core->ring)
         return false;
     struct route route = tierce__route(core, key);
-    return route.reach != REACH_DOWN && log_is_reachable(route.shard);
+    return route.reach != REACH_DOWN && !deployment_is_down(&route.shard->deployment);
 }
 
 static void write_key(struct call *call, tierce_space *space, struct bytes key, bool reachable) {

@@ -68,4 +68,10 @@ static inline struct server *deployment_server(const struct deployment *deployme
     return deployment->slots ? deployment->slots[slot] : deployment->primary;
 }
 
+/* True if the server with the log is known to be out of reach. */
+static inline bool deployment_is_down(const struct deployment *deployment) {
+    return !deployment->searching &&
+           (!deployment->primary || tierce__server_reach(deployment->primary) == REACH_DOWN);
+}
+
 #endif

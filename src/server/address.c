@@ -40,14 +40,15 @@ int address_parse(struct address *address, const char *text, const char *folder)
     if (strncmp(text, "unix:", 5) == 0)
         return parse_path(address, text + 5, folder);
     const char *colon = strrchr(text, ':');
-    struct word host = colon ? (struct word){text, (size_t)(colon - text)} : word_of("127.0.0.1");
+    struct bytes host =
+        colon ? (struct bytes){text, (size_t)(colon - text)} : bytes_of("127.0.0.1");
     bool bracketed = host.size > 2 && host.data[0] == '[' && host.data[host.size - 1] == ']';
     if (bracketed)
-        host = (struct word){host.data + 1, host.size - 2};
+        host = (struct bytes){host.data + 1, host.size - 2};
     int64_t port;
     /* The text stays out of the message: it may be a URL with a password. */
-    if (!word_to_number(word_of(colon ? colon + 1 : text), &port) || port < 1 || port > 65535 ||
-        !host.size || !word_to_text(host, address->host, sizeof address->host) ||
+    if (!bytes_to_range(bytes_of(colon ? colon + 1 : text), 1, UINT16_MAX, &port) || !host.size ||
+        !word_to_text(host, address->host, sizeof address->host) ||
         strpbrk(address->host, bracketed ? " \t\r\n/@[]" : " \t\r\n/@[]:"))
         return tierce__fail(TIERCE_EINVAL, "expected host:port, [::1]:port or unix:path, with a "
                                            "port from 1 to 65535");

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-static int compare_names(struct word a, struct word b) {
+static int compare_names(struct bytes a, struct bytes b) {
     return a.size != b.size ? (a.size < b.size ? -1 : 1) : memcmp(a.data, b.data, a.size);
 }
 
@@ -12,7 +12,7 @@ static int compare_routes(const void *a, const void *b) {
     return compare_names(((const struct route *)a)->name, ((const struct route *)b)->name);
 }
 
-const struct route *catalog_space(const struct catalog *catalog, struct word name) {
+const struct route *catalog_space(const struct catalog *catalog, struct bytes name) {
     if (!catalog)
         return NULL;
     struct route wanted = {.name = name};
@@ -20,7 +20,7 @@ const struct route *catalog_space(const struct catalog *catalog, struct word nam
 }
 
 const struct route *catalog_find(const struct catalog *catalog, const struct route *likely,
-                                 struct word key, struct word *id) {
+                                 struct bytes key, struct bytes *id) {
     const struct route *route = NULL;
     if (likely && key.size > likely->name.size && key.data[likely->name.size] == ':' &&
         memcmp(key.data, likely->name.data, likely->name.size) == 0)
@@ -28,22 +28,22 @@ const struct route *catalog_find(const struct catalog *catalog, const struct rou
     /* No name is the start of another, so the first match is the only one. */
     for (size_t i = 0; !route && i < key.size && i <= TIERCE_MAX_NAME; i++)
         if (key.data[i] == ':')
-            route = catalog_space(catalog, (struct word){key.data, i});
+            route = catalog_space(catalog, (struct bytes){key.data, i});
     if (!route || route == catalog->catch_all) {
         *id = key;
         return catalog->catch_all;
     }
-    *id = (struct word){key.data + route->name.size + 1, key.size - route->name.size - 1};
+    *id = (struct bytes){key.data + route->name.size + 1, key.size - route->name.size - 1};
     return route;
 }
 
-bool route_normalize(const struct route *route, struct word *id, tierce_sql_id *room) {
+bool route_normalize(const struct route *route, struct bytes *id, tierce_sql_id *room) {
     tierce_sql_id_type type = route->config->sql.id;
     if (!type || !id->size)
         return id->size && id->size <= TIERCE_MAX_ID;
     if (tierce_sql_normalize(type, id->data, id->size, room))
         return false;
-    *id = (struct word){room->data, room->size};
+    *id = (struct bytes){room->data, room->size};
     return true;
 }
 
@@ -131,13 +131,13 @@ int catalog_open(struct catalog **opened, struct backend *backend, const struct 
     int result = TIERCE_OK;
     for (size_t i = 0; i < catalog->count; i++) {
         struct route *route = &catalog->routes[i];
-        route->name = word_of(config->spaces[i].node->key);
+        route->name = bytes_of(config->spaces[i].node->key);
         route->config = &config->spaces[i];
         if (!result)
             result = prepare(route, catalog, backend, old);
     }
     qsort(catalog->routes, catalog->count, sizeof *catalog->routes, compare_routes);
-    catalog->catch_all = catalog_space(catalog, word_of(CATCH_ALL_SPACE));
+    catalog->catch_all = catalog_space(catalog, bytes_of(CATCH_ALL_SPACE));
     if (result || (result = install_all(catalog, backend->cache, old)))
         catalog_free(catalog, old);
     else

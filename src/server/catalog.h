@@ -7,7 +7,7 @@
 #include "server/text.h"
 
 struct route {
-    struct word name; /* followed by a NUL */
+    struct bytes name; /* followed by a NUL */
     const struct config_space *config;
     tierce_space *space;
     tierce_sql_query *query; /* or NULL */
@@ -29,13 +29,13 @@ int catalog_open(struct catalog **catalog, struct backend *backend, const struct
 /* Frees the queries that `kept` does not share. With no `kept`, they are left to the backend. */
 void catalog_free(struct catalog *catalog, const struct catalog *kept);
 
-const struct route *catalog_space(const struct catalog *catalog, struct word name);
+const struct route *catalog_space(const struct catalog *catalog, struct bytes name);
 
 /* NULL if the key is in no space. `*id` gets the rest of the key. `likely` may be NULL. */
 const struct route *catalog_find(const struct catalog *catalog, const struct route *likely,
-                                 struct word key, struct word *id);
+                                 struct bytes key, struct bytes *id);
 
 /* Brings `*id` to its one form, which may be left in `room`. False if no row can have it. */
-bool route_normalize(const struct route *route, struct word *id, tierce_sql_id *room);
+bool route_normalize(const struct route *route, struct bytes *id, tierce_sql_id *room);
 
 #endif

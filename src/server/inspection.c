@@ -8,7 +8,7 @@ static json_t *describe_copy(const tierce_copy_info *copy) {
                      "age_ms", (json_int_t)copy->age_ms, "ttl_ms", (json_int_t)copy->ttl_ms);
 }
 
-json_t *inspection_of(tierce *cache, tierce_space *space, struct word id) {
+json_t *inspection_of(tierce *cache, tierce_space *space, struct bytes id) {
     tierce_key_info info = TIERCE_INIT(tierce_key_info);
     tierce_shard_info shard = TIERCE_INIT(tierce_shard_info);
     if (tierce_inspect(space, id.data, id.size, &info) < 0)

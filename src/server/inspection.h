@@ -6,6 +6,6 @@
 #include "tierce.h"
 
 /* Blocks for up to redis_timeout. NULL on failure, with the cause in tierce_error. */
-json_t *inspection_of(tierce *cache, tierce_space *space, struct word id);
+json_t *inspection_of(tierce *cache, tierce_space *space, struct bytes id);
 
 #endif

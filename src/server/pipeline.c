@@ -302,7 +302,7 @@ struct call *call_begin(struct connection *connection,
 static bool keep_words(struct task *task, bool with_data) {
     size_t data_size = with_data ? task->data.size : 0;
     if (!buffer_reserve(&task->bytes, task->id.size + 1 + data_size)) {
-        task->id = task->data = word_of("");
+        task->id = task->data = bytes_of("");
         call_fail(task->call, "UNAVAILABLE", tierce_result_text(TIERCE_ENOMEM));
         return false;
     }
@@ -310,7 +310,7 @@ static bool keep_words(struct task *task, bool with_data) {
     buffer_byte(&task->bytes, 0);
     buffer_append(&task->bytes, task->data.data, data_size);
     task->id.data = task->bytes.data;
-    task->data = (struct word){task->bytes.data + task->id.size + 1, data_size};
+    task->data = (struct bytes){task->bytes.data + task->id.size + 1, data_size};
     return true;
 }
 
@@ -341,8 +341,8 @@ static void defer(struct task *task, bool fenced) {
         take_place(task, false);
 }
 
-void call_add(struct call *call, const struct action *action, tierce_space *space, struct word id,
-              struct word data, int64_t ms) {
+void call_add(struct call *call, const struct action *action, tierce_space *space, struct bytes id,
+              struct bytes data, int64_t ms) {
     struct connection *connection = call->connection;
     struct task *task = connection->worker->spare_task;
     if (!task && !(task = connection->worker->spare_task = calloc(1, sizeof *task))) {

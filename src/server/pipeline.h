@@ -48,7 +48,7 @@ struct action {
 struct task {
     const struct action *action;
     tierce_space *space;
-    struct word id, data;
+    struct bytes id, data;
     int64_t ms;
 
     struct call *call;
@@ -75,8 +75,8 @@ struct call *call_begin(struct connection *connection,
                         void (*finish)(const struct call *, struct buffer *));
 
 /* The words are copied if they are needed later. `ms` is for the action. */
-void call_add(struct call *call, const struct action *action, tierce_space *space, struct word id,
-              struct word data, int64_t ms);
+void call_add(struct call *call, const struct action *action, tierce_space *space, struct bytes id,
+              struct bytes data, int64_t ms);
 
 /* The first error is the whole reply. The other tasks still run. */
 void call_fail(struct call *call, const char *code, const char *message);

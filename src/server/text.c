@@ -2,19 +2,7 @@
 
 #include <stdlib.h>
 
-bool word_to_number(struct word word, int64_t *number) {
-    if (!word.size || word.size > 18)
-        return false;
-    *number = 0;
-    for (size_t i = 0; i < word.size; i++) {
-        if (word.data[i] < '0' || word.data[i] > '9')
-            return false;
-        *number = *number * 10 + (word.data[i] - '0');
-    }
-    return true;
-}
-
-bool word_to_text(struct word word, char *text, size_t capacity) {
+bool word_to_text(struct bytes word, char *text, size_t capacity) {
     if (word.size >= capacity || memchr(word.data, 0, word.size))
         return false;
     memcpy(text, word.data, word.size);
@@ -22,15 +10,9 @@ bool word_to_text(struct word word, char *text, size_t capacity) {
     return true;
 }
 
-void text_make_line(char *text, size_t size) {
-    for (size_t i = 0; i < size; i++)
-        if ((unsigned char)text[i] < ' ' || text[i] == 0x7F)
-            text[i] = ' ';
-}
-
 void text_format_line(char *line, size_t capacity, const char *format, va_list arguments) {
     vsnprintf(line, capacity, format, arguments);
-    text_make_line(line, strlen(line));
+    make_one_line(line);
 }
 
 json_t *text_to_json(const char *bytes, size_t size) {

@@ -15,7 +15,7 @@ struct token {
     char text[TOKEN_SIZE + 1];
 };
 
-static struct list *bucket_of(struct tokens *tokens, struct word text) {
+static struct list *bucket_of(struct tokens *tokens, struct bytes text) {
     return &tokens->buckets[hash_bytes(text.data, text.size, 0) % TOKEN_BUCKETS];
 }
 
@@ -40,12 +40,12 @@ int tokens_issue(struct tokens *tokens, tierce_space *space, tierce_load *load,
     snprintf(token->text, sizeof token->text, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
     memcpy(text, token->text, TOKEN_SIZE);
     pthread_mutex_lock(&tokens->lock);
-    list_append(bucket_of(tokens, word_of(token->text)), &token->link);
+    list_append(bucket_of(tokens, bytes_of(token->text)), &token->link);
     pthread_mutex_unlock(&tokens->lock);
     return TIERCE_OK;
 }
 
-int tokens_redeem(struct tokens *tokens, struct word text, tierce_space *space, struct word id,
+int tokens_redeem(struct tokens *tokens, struct bytes text, tierce_space *space, struct bytes id,
                   tierce_load **load) {
     int result = TIERCE_OK;
     struct list *bucket = bucket_of(tokens, text);
@@ -53,10 +53,10 @@ int tokens_redeem(struct tokens *tokens, struct word text, tierce_space *space, 
     pthread_mutex_lock(&tokens->lock);
     for (struct list *link = bucket->next; link != bucket; link = link->next) {
         struct token *token = CONTAINER_OF(link, struct token, link);
-        if (!word_equal(text, word_of(token->text)))
+        if (!bytes_equal(text, bytes_of(token->text)))
             continue;
         tierce_id loading = tierce_load_id(token->load);
-        if (token->space == space && word_equal(id, (struct word){loading.data, loading.size})) {
+        if (token->space == space && bytes_equal(id, (struct bytes){loading.data, loading.size})) {
             *load = token->load;
             list_remove(link);
             free(token);

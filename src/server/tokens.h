@@ -23,7 +23,7 @@ int tokens_issue(struct tokens *tokens, tierce_space *space, tierce_load *load,
 
 /* Gives the load to the caller, or NULL if the token is used up. TIERCE_EINVAL: it is another
  * key's. */
-int tokens_redeem(struct tokens *tokens, struct word text, tierce_space *space, struct word id,
+int tokens_redeem(struct tokens *tokens, struct bytes text, tierce_space *space, struct bytes id,
                   tierce_load **load);
 
 /* Fails the loads whose leases end by `time`. */

@@ -19,7 +19,7 @@ struct worker {
     atomic_uint_fast64_t commands; /* only this thread writes it */
 
     char *input; /* WORKER_READ_SIZE bytes */
-    struct word *words;
+    struct bytes *words;
     struct buffer outputs[WORKER_ROUND];
     size_t output_count;
     tierce_value hit;

@@ -4,7 +4,7 @@
 #include "redis/resp.h"
 #include "server/resp/request.h"
 
-static struct word words[REQUEST_MAX_WORDS];
+static struct bytes words[REQUEST_MAX_WORDS];
 
 static void write_array(struct buffer *out, const struct request *request) {
     resp_array(out, request->count);

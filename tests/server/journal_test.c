@@ -43,7 +43,7 @@ static int tear_down(void **state) {
 }
 
 static int add(struct fixture *f, enum record_kind kind, const char *name, const char *data) {
-    return journal_add(&f->journal, &(struct record){kind, name, word_of(data)}, f->cache);
+    return journal_add(&f->journal, &(struct record){kind, name, bytes_of(data)}, f->cache);
 }
 
 /* What a restart finds, as "K space id;" for each record, after "!" if it is damaged. */

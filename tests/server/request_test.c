@@ -15,7 +15,7 @@ enum { LIMIT = 4096 };
 /* Parses a stream that arrives `step` bytes at a time, each time at a new address with nothing
  * after it. Returns "word|word;" for each request, then "!error" or "..." for what is left. */
 static char *transcript(const char *bytes, size_t size, size_t step) {
-    struct request request = {.words = malloc(REQUEST_MAX_WORDS * sizeof(struct word))};
+    struct request request = {.words = malloc(REQUEST_MAX_WORDS * sizeof(struct bytes))};
     struct request_progress progress = {0};
     struct buffer text = {0};
     size_t used = 0;
@@ -97,9 +97,9 @@ static void damaged_streams_read_the_same_however_they_arrive(void **unused) {
     for (int round = 0; round < 1500; round++) {
         struct buffer stream = {0};
         for (int i = 0; i < 3; i++) {
-            struct word words[3];
+            struct bytes words[3];
             for (size_t j = 0; j < COUNT_OF(words); j++)
-                words[j] = (struct word){alphabet, random_next(&seed) % sizeof alphabet};
+                words[j] = (struct bytes){alphabet, random_next(&seed) % sizeof alphabet};
             reply_words(&stream, words, 1 + random_next(&seed) % COUNT_OF(words));
             buffer_text(&stream, random_next(&seed) % 2 ? "GET \"a\\x41\" 'b'\r\n" : "");
         }

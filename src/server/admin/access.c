@@ -31,7 +31,7 @@ static bool names_this_sidecar(const char *header, const struct config_admin *co
     if (!header) /* no browser leaves it out */
         return true;
     bool bracketed = header[0] == '[';
-    struct word name = {header + bracketed, strcspn(header + bracketed, bracketed ? "]" : ":")};
+    struct bytes name = {header + bracketed, strcspn(header + bracketed, bracketed ? "]" : ":")};
     char host[sizeof config->listen.items->host];
     struct in6_addr number;
     if (!name.size || !word_to_text(name, host, sizeof host))
@@ -45,7 +45,7 @@ static bool carries_token(const char *header, const char *token) {
     static const char scheme[] = "Bearer ";
     if (!header || strncasecmp(header, scheme, sizeof scheme - 1) != 0)
         return false;
-    struct word given = word_of(header + sizeof scheme - 1);
+    struct bytes given = bytes_of(header + sizeof scheme - 1);
     return given.size == strlen(token) && CRYPTO_memcmp(given.data, token, given.size) == 0;
 }
 

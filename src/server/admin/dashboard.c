@@ -30,7 +30,7 @@ static const struct {
 bool serve_dashboard(struct evhttp_request *request, const char *path) {
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         if (strcmp(files[i].path, path) == 0) {
-            http_send(request, HTTP_OK, files[i].type, word_of(files[i].text));
+            http_send(request, HTTP_OK, files[i].type, bytes_of(files[i].text));
             return true;
         }
     }

@@ -42,7 +42,7 @@ void http_add_header(struct evhttp_request *request, const char *name, const cha
     evhttp_add_header(evhttp_request_get_output_headers(request), name, value);
 }
 
-void http_send(struct evhttp_request *request, int status, const char *type, struct word body) {
+void http_send(struct evhttp_request *request, int status, const char *type, struct bytes body) {
     static const char *const headers[][2] = {
         {"Content-Security-Policy",
          "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -69,7 +69,7 @@ void http_send(struct evhttp_request *request, int status, const char *type, str
 void http_send_json(struct evhttp_request *request, int status, json_t *json) {
     char *text = json ? json_dumps(json, JSON_COMPACT | JSON_REAL_PRECISION(6)) : NULL;
     http_send(request, text ? status : HTTP_SERVUNAVAIL, "application/json",
-              word_of(text ? text : "{\"error\":\"out of memory\"}"));
+              bytes_of(text ? text : "{\"error\":\"out of memory\"}"));
     free(text);
     json_decref(json);
 }

@@ -22,7 +22,7 @@ bool http_read_query(struct evhttp_request *request, struct evkeyvalq *query);
 json_t *http_read_json(struct evhttp_request *request);
 
 void http_add_header(struct evhttp_request *request, const char *name, const char *value);
-void http_send(struct evhttp_request *request, int status, const char *type, struct word body);
+void http_send(struct evhttp_request *request, int status, const char *type, struct bytes body);
 
 /* Frees the value. NULL stands for a lack of memory. */
 void http_send_json(struct evhttp_request *request, int status, json_t *json);

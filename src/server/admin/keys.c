@@ -52,7 +52,7 @@ void serve_hot_keys(struct site *site, struct evhttp_request *request) {
         return;
     const char *text = evhttp_find_header(&query, "top");
     int64_t top = USUAL_TOP;
-    if (text && (!word_to_number(word_of(text), &top) || top < 1 || top > MOST_TOP))
+    if (text && !bytes_to_range(bytes_of(text), 1, MOST_TOP, &top))
         http_fail(request, HTTP_BADREQUEST, "top takes a number from 1 to %d", MOST_TOP);
     else
         send_hot_keys(site, request, evhttp_find_header(&query, "space"), (size_t)top);
@@ -70,8 +70,8 @@ struct errand {
     char error[ERROR_SIZE];
 };
 
-static int inspect(const struct site *site, struct word key, json_t **found) {
-    struct word id;
+static int inspect(const struct site *site, struct bytes key, json_t **found) {
+    struct bytes id;
     tierce_sql_id room;
     if (site->draining)
         return tierce__fail(HTTP_SERVUNAVAIL, "the sidecar is stopping");
@@ -101,7 +101,7 @@ static void on_errand(struct mail *mail) {
     struct errand *errand = CONTAINER_OF(mail, struct errand, mail);
     const json_t *key = json_object_get(errand->body, "key");
     errand->status =
-        inspect(errand->site, (struct word){json_string_value(key), json_string_length(key)},
+        inspect(errand->site, (struct bytes){json_string_value(key), json_string_length(key)},
                 &errand->found);
     snprintf(errand->error, sizeof errand->error, "%s", tierce_error());
     mailbox_post(&errand->site->mailbox, mail, on_return);

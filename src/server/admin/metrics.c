@@ -41,7 +41,7 @@ void serve_metrics(struct site *site, struct evhttp_request *request) {
         http_send_json(request, HTTP_SERVUNAVAIL, NULL);
     else
         http_send(request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8",
-                  (struct word){text.data, text.size});
+                  (struct bytes){text.data, text.size});
     tierce__buffer_free(&text);
     tierce_value_free(&library);
 }

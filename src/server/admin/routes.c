@@ -5,7 +5,7 @@
 
 static void serve_health(struct site *site, struct evhttp_request *request) {
     (void)site;
-    http_send(request, HTTP_OK, "text/plain", word_of("ok\n"));
+    http_send(request, HTTP_OK, "text/plain", bytes_of("ok\n"));
 }
 
 /* Redis and the origins have no say: a sidecar that is taken out of service for their fault takes
@@ -13,7 +13,7 @@ static void serve_health(struct site *site, struct evhttp_request *request) {
 static void serve_readiness(struct site *site, struct evhttp_request *request) {
     bool ready = !site->draining;
     http_send(request, ready ? HTTP_OK : HTTP_SERVUNAVAIL, "text/plain",
-              word_of(ready ? "ready\n" : "stopping\n"));
+              bytes_of(ready ? "ready\n" : "stopping\n"));
 }
 
 static const struct path {

@@ -136,7 +136,7 @@ void serve_history(struct site *site, struct evhttp_request *request) {
         return;
     const char *after = evhttp_find_header(&query, "after");
     int64_t after_ms = 0;
-    if (after && !word_to_number(word_of(after), &after_ms))
+    if (after && !bytes_to_range(bytes_of(after), 0, INT64_MAX, &after_ms))
         http_fail(request, HTTP_BADREQUEST, "after takes an uptime_ms");
     else
         http_send_json(request, HTTP_OK,

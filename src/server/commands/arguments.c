@@ -1,7 +1,7 @@
 #include "base/error.h"
 #include "server/commands/commands.h"
 
-void key_refuse(struct call *call, enum key_status status, struct word text) {
+void key_refuse(struct call *call, enum key_status status, struct bytes text) {
     char message[ERROR_SIZE];
     bool no_space = status == KEY_IN_NO_SPACE;
     snprintf(message, sizeof message,
@@ -11,9 +11,9 @@ void key_refuse(struct call *call, enum key_status status, struct word text) {
     call_fail(call, no_space ? "NOSPACE" : "ERR", message);
 }
 
-bool lifetime_read(struct word word, int64_t unit_ms, int64_t *ms) {
+bool lifetime_read(struct bytes word, int64_t unit_ms, int64_t *ms) {
     int64_t units;
-    if (!word_to_number(word, &units) || !units)
+    if (!bytes_to_range(word, 1, INT64_MAX, &units))
         return false;
     /* Frameworks write "forever" as many years, and a cache may always forget sooner. */
     *ms = units < TIERCE_MAX_TTL_MS / unit_ms ? units * unit_ms : TIERCE_MAX_TTL_MS;

@@ -14,7 +14,7 @@ void batch_discard(struct connection *connection) {
     connection->batch = NULL;
 }
 
-void batch_add(struct connection *connection, const struct word *words, size_t count) {
+void batch_add(struct connection *connection, const struct bytes *words, size_t count) {
     struct batch *batch = connection->batch;
     if (!batch->spoiled) {
         reply_words(&batch->requests, words, count);
@@ -31,7 +31,7 @@ void batch_add(struct connection *connection, const struct word *words, size_t c
     reply_status(pipeline_output(connection), "QUEUED");
 }
 
-void command_multi(struct connection *connection, const struct word *words, size_t count) {
+void command_multi(struct connection *connection, const struct bytes *words, size_t count) {
     (void)words, (void)count;
     struct buffer *out = pipeline_output(connection);
     if (connection->batch)
@@ -42,7 +42,7 @@ void command_multi(struct connection *connection, const struct word *words, size
         connection->out.failed = true;
 }
 
-void command_discard(struct connection *connection, const struct word *words, size_t count) {
+void command_discard(struct connection *connection, const struct bytes *words, size_t count) {
     (void)words, (void)count;
     if (connection->batch)
         reply_status(pipeline_output(connection), "OK");
@@ -51,7 +51,7 @@ void command_discard(struct connection *connection, const struct word *words, si
     batch_discard(connection);
 }
 
-void command_exec(struct connection *connection, const struct word *words, size_t count) {
+void command_exec(struct connection *connection, const struct bytes *words, size_t count) {
     (void)words, (void)count;
     struct batch *batch = connection->batch;
     struct buffer *out = pipeline_output(connection);

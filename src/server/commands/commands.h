@@ -8,7 +8,7 @@
 /* What clients are told: they choose their handshake and commands by it. */
 #define REDIS_VERSION "7.0.0"
 
-typedef void command_function(struct connection *connection, const struct word *words,
+typedef void command_function(struct connection *connection, const struct bytes *words,
                               size_t count);
 
 /* This one takes the name too. */
@@ -24,18 +24,18 @@ command_function command_hello, command_auth, command_ping, command_echo, comman
     command_select, command_client, command_config, command_subscribe, command_unsubscribe;
 command_function command_info, command_inspect, command_warm;
 
-void batch_add(struct connection *connection, const struct word *words, size_t count);
+void batch_add(struct connection *connection, const struct bytes *words, size_t count);
 void batch_discard(struct connection *connection);
 
 struct key {
     const struct route *route;
-    struct word id; /* in its one form */
+    struct bytes id; /* in its one form */
     tierce_sql_id room;
 };
 
 enum key_status { KEY_VALID, KEY_MALFORMED, KEY_IN_NO_SPACE };
 
-static inline enum key_status key_read(struct key *key, struct worker *worker, struct word text) {
+static inline enum key_status key_read(struct key *key, struct worker *worker, struct bytes text) {
     key->route = catalog_find(worker->catalog, worker->likely_route, text, &key->id);
     if (!key->route)
         return KEY_IN_NO_SPACE;
@@ -44,9 +44,9 @@ static inline enum key_status key_read(struct key *key, struct worker *worker, s
 }
 
 /* Fails the call with the reason why the key is not valid. */
-void key_refuse(struct call *call, enum key_status status, struct word text);
+void key_refuse(struct call *call, enum key_status status, struct bytes text);
 
 /* A positive lifetime, in units of `unit_ms`. */
-bool lifetime_read(struct word word, int64_t unit_ms, int64_t *ms);
+bool lifetime_read(struct bytes word, int64_t unit_ms, int64_t *ms);
 
 #endif

@@ -2,14 +2,14 @@
 #include "server/commands/commands.h"
 
 struct fill {
-    const struct word *value; /* NULL: absent */
+    const struct bytes *value; /* NULL: absent */
     int64_t ttl_ms;
-    struct word tags[TIERCE_MAX_TAGS];
+    struct bytes tags[TIERCE_MAX_TAGS];
     size_t tag_count;
 };
 
 /* Returns what is wrong, or NULL. */
-static const char *read_fill(struct fill *fill, const struct word *words, size_t count) {
+static const char *read_fill(struct fill *fill, const struct bytes *words, size_t count) {
     static const char syntax[] =
         "syntax: TIERCE.FILL key token VALUE value | ABSENT [PX ms] [TAG tag]...";
     size_t at = 1;
@@ -33,7 +33,7 @@ static const char *read_fill(struct fill *fill, const struct word *words, size_t
 }
 
 /* NULL if the token is used up, or if the call has failed. */
-static tierce_load *redeem(struct call *call, struct word text, struct word token) {
+static tierce_load *redeem(struct call *call, struct bytes text, struct bytes token) {
     struct worker *worker = call->connection->worker;
     struct key key;
     enum key_status status = key_read(&key, worker, text);
@@ -58,7 +58,7 @@ static bool complete(struct call *call, tierce_load *load, const struct fill *fi
     return result == TIERCE_OK;
 }
 
-void command_fill(struct connection *connection, const struct word *words, size_t count) {
+void command_fill(struct connection *connection, const struct bytes *words, size_t count) {
     struct call *call = call_begin(connection, NULL);
     if (!call)
         return;
@@ -71,7 +71,7 @@ void command_fill(struct connection *connection, const struct word *words, size_
     call_end(call);
 }
 
-void command_abort(struct connection *connection, const struct word *words, size_t count) {
+void command_abort(struct connection *connection, const struct bytes *words, size_t count) {
     (void)count;
     struct call *call = call_begin(connection, NULL);
     if (!call)

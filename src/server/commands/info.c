@@ -116,7 +116,7 @@ static void write_shards(struct buffer *text, const struct worker *worker) {
     }
 }
 
-void command_info(struct connection *connection, const struct word *words, size_t count) {
+void command_info(struct connection *connection, const struct bytes *words, size_t count) {
     static const struct {
         const char *name, *title;
         void (*write)(struct buffer *text, const struct worker *worker);

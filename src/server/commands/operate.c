@@ -29,7 +29,7 @@ static void on_inspected(struct mail *mail) {
 static void on_errand(struct mail *mail) {
     struct errand *errand = CONTAINER_OF(mail, struct errand, mail);
     json_t *json = inspection_of(errand->worker->server->backend.cache, errand->space,
-                                 (struct word){errand->id.data, errand->id.size});
+                                 (struct bytes){errand->id.data, errand->id.size});
     if (json && !(errand->json = json_dumps(json, JSON_COMPACT)))
         tierce__out_of_memory();
     json_decref(json);
@@ -54,7 +54,7 @@ static void answer_inspect(struct task *task, const tierce_reply *reply, struct 
     reply_bulk(out, reply->value.data, reply->value.size);
 }
 
-void command_inspect(struct connection *connection, const struct word *words, size_t count) {
+void command_inspect(struct connection *connection, const struct bytes *words, size_t count) {
     (void)count;
     static const struct action inspect = {TASK_LOOK, RECORD_NONE, start_inspect, answer_inspect};
     struct call *call = call_begin(connection, NULL);
@@ -63,14 +63,14 @@ void command_inspect(struct connection *connection, const struct word *words, si
     struct key key;
     enum key_status status = key_read(&key, connection->worker, words[0]);
     if (status == KEY_VALID)
-        call_add(call, &inspect, key.route->space, key.id, (struct word){0}, 0);
+        call_add(call, &inspect, key.route->space, key.id, (struct bytes){0}, 0);
     else
         key_refuse(call, status, words[0]);
     call_end(call);
 }
 
 /* Answers with the number of the space's ids that still wait to be read. */
-void command_warm(struct connection *connection, const struct word *words, size_t count) {
+void command_warm(struct connection *connection, const struct bytes *words, size_t count) {
     struct buffer *out = pipeline_output(connection);
     const struct route *route = catalog_space(connection->worker->catalog, words[0]);
     if (!route) {
@@ -80,7 +80,7 @@ void command_warm(struct connection *connection, const struct word *words, size_
     }
     int result = TIERCE_OK;
     for (size_t i = 1; i < count && result >= 0; i++) {
-        struct word id = words[i];
+        struct bytes id = words[i];
         tierce_sql_id room;
         if (route_normalize(route, &id, &room))
             result = tierce_warm(route->space, &(tierce_id){id.data, id.size}, 1);

@@ -85,14 +85,14 @@ static const struct action fetch = {TASK_READ, RECORD_NONE, start_fetch, answer_
 static const struct action peek = {TASK_LOOK, RECORD_NONE, start_peek, answer_marked};
 static const struct action ttl = {TASK_LOOK, RECORD_NONE, start_peek, answer_ttl};
 
-static inline void read_key(struct call *call, const struct action *action, struct word text,
+static inline void read_key(struct call *call, const struct action *action, struct bytes text,
                             int64_t ms) {
     struct key key;
     enum key_status status = key_read(&key, call->connection->worker, text);
     if (status == KEY_VALID) {
         /* A space with a query does its own loading. */
         action = action == &fetch && key.route->query ? &marked_get : action;
-        call_add(call, action, key.route->space, key.id, (struct word){0}, ms);
+        call_add(call, action, key.route->space, key.id, (struct bytes){0}, ms);
     } else if (status == KEY_MALFORMED || word_is(text, "__BOOKSLEEVE_TIEBREAK")) {
         /* The second is part of StackExchange.Redis's handshake. */
         struct task task = {action, .ms = ms, .call = call};
@@ -103,7 +103,7 @@ static inline void read_key(struct call *call, const struct action *action, stru
 }
 
 static inline void read_keys(struct connection *connection, const struct action *action,
-                             const struct word *keys, size_t count, int64_t ms) {
+                             const struct bytes *keys, size_t count, int64_t ms) {
     struct call *call =
         call_begin(connection, action == &exists || action == &ttl ? finish_total : NULL);
     if (!call)
@@ -113,11 +113,11 @@ static inline void read_keys(struct connection *connection, const struct action 
     call_end(call);
 }
 
-void command_get(struct connection *connection, const struct word *words, size_t count) {
+void command_get(struct connection *connection, const struct bytes *words, size_t count) {
     read_keys(connection, &get, words, count, 0);
 }
 
-void command_mget(struct connection *connection, const struct word *words, size_t count) {
+void command_mget(struct connection *connection, const struct bytes *words, size_t count) {
     struct call *call = call_begin(connection, NULL);
     if (!call)
         return;
@@ -127,30 +127,30 @@ void command_mget(struct connection *connection, const struct word *words, size_
     call_end(call);
 }
 
-void command_exists(struct connection *connection, const struct word *words, size_t count) {
+void command_exists(struct connection *connection, const struct bytes *words, size_t count) {
     read_keys(connection, &exists, words, count, 0);
 }
 
-void command_ttl(struct connection *connection, const struct word *words, size_t count) {
+void command_ttl(struct connection *connection, const struct bytes *words, size_t count) {
     read_keys(connection, &ttl, words, count, SECOND / MILLISECOND);
 }
 
-void command_pttl(struct connection *connection, const struct word *words, size_t count) {
+void command_pttl(struct connection *connection, const struct bytes *words, size_t count) {
     read_keys(connection, &ttl, words, count, 1);
 }
 
-void command_marked_get(struct connection *connection, const struct word *words, size_t count) {
+void command_marked_get(struct connection *connection, const struct bytes *words, size_t count) {
     read_keys(connection, &marked_get, words, count, 0);
 }
 
-void command_peek(struct connection *connection, const struct word *words, size_t count) {
+void command_peek(struct connection *connection, const struct bytes *words, size_t count) {
     read_keys(connection, &peek, words, count, 0);
 }
 
-void command_fetch(struct connection *connection, const struct word *words, size_t count) {
+void command_fetch(struct connection *connection, const struct bytes *words, size_t count) {
     int64_t wait_ms = TIERCE_OFF;
-    if (count > 1 &&
-        (count != 3 || !word_is(words[1], "BLOCK") || !word_to_number(words[2], &wait_ms))) {
+    if (count > 1 && (count != 3 || !word_is(words[1], "BLOCK") ||
+                      !bytes_to_range(words[2], 0, INT64_MAX, &wait_ms))) {
         reply_error(pipeline_output(connection), "ERR syntax: TIERCE.FETCH key [BLOCK ms]");
         return;
     }

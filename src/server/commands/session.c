@@ -10,9 +10,9 @@ enum { MAX_CLIENT_NAME = 255 };
 
 /* These two write the error if they fail. */
 
-static bool authenticate(struct connection *connection, struct word user, struct word given) {
+static bool authenticate(struct connection *connection, struct bytes user, struct bytes given) {
     const char *password = connection->worker->server->config->password;
-    if (word_equal(user, word_of("default")) &&
+    if (bytes_equal(user, bytes_of("default")) &&
         (!password ||
          (given.size == strlen(password) && CRYPTO_memcmp(given.data, password, given.size) == 0)))
         return connection->authenticated = true;
@@ -21,7 +21,7 @@ static bool authenticate(struct connection *connection, struct word user, struct
     return false;
 }
 
-static bool set_name(struct connection *connection, struct word name) {
+static bool set_name(struct connection *connection, struct bytes name) {
     bool fit = name.size <= MAX_CLIENT_NAME;
     for (size_t i = 0; fit && i < name.size; i++)
         fit = name.data[i] > ' ' && name.data[i] <= '~';
@@ -55,10 +55,10 @@ static void greet(struct connection *connection) {
     reply_array(out, 0);
 }
 
-void command_hello(struct connection *connection, const struct word *words, size_t count) {
+void command_hello(struct connection *connection, const struct bytes *words, size_t count) {
     struct buffer *out = pipeline_output(connection);
-    const struct word *credentials = NULL;
-    const struct word *name = NULL;
+    const struct bytes *credentials = NULL;
+    const struct bytes *name = NULL;
     if (count && !word_is(words[0], "2") && !word_is(words[0], "3")) {
         reply_error(out, "NOPROTO unsupported protocol version");
         return;
@@ -85,34 +85,35 @@ void command_hello(struct connection *connection, const struct word *words, size
     }
 }
 
-void command_auth(struct connection *connection, const struct word *words, size_t count) {
+void command_auth(struct connection *connection, const struct bytes *words, size_t count) {
     struct buffer *out = pipeline_output(connection);
     if (count == 1 && !connection->worker->server->config->password)
         reply_error(out, "ERR AUTH <password> called without any password configured for the "
                          "default user");
-    else if (authenticate(connection, count == 2 ? words[0] : word_of("default"), words[count - 1]))
+    else if (authenticate(connection, count == 2 ? words[0] : bytes_of("default"),
+                          words[count - 1]))
         reply_status(out, "OK");
 }
 
-void command_ping(struct connection *connection, const struct word *words, size_t count) {
+void command_ping(struct connection *connection, const struct bytes *words, size_t count) {
     if (count)
         command_echo(connection, words, count);
     else
         reply_status(pipeline_output(connection), "PONG");
 }
 
-void command_echo(struct connection *connection, const struct word *words, size_t count) {
+void command_echo(struct connection *connection, const struct bytes *words, size_t count) {
     (void)count;
     reply_bulk(pipeline_output(connection), words[0].data, words[0].size);
 }
 
-void command_quit(struct connection *connection, const struct word *words, size_t count) {
+void command_quit(struct connection *connection, const struct bytes *words, size_t count) {
     (void)words, (void)count;
     reply_status(pipeline_output(connection), "OK");
     connection->phase = PHASE_CLOSING;
 }
 
-void command_select(struct connection *connection, const struct word *words, size_t count) {
+void command_select(struct connection *connection, const struct bytes *words, size_t count) {
     (void)count;
     if (word_is(words[0], "0"))
         reply_status(pipeline_output(connection), "OK");
@@ -121,7 +122,7 @@ void command_select(struct connection *connection, const struct word *words, siz
                     "ERR DB index is out of range; the sidecar has only database 0");
 }
 
-void command_client(struct connection *connection, const struct word *words, size_t count) {
+void command_client(struct connection *connection, const struct bytes *words, size_t count) {
     struct buffer *out = pipeline_output(connection);
     if (word_is(words[0], "ID")) {
         reply_integer(out, connection->id);
@@ -144,7 +145,7 @@ void command_client(struct connection *connection, const struct word *words, siz
     }
 }
 
-void command_config(struct connection *connection, const struct word *words, size_t count) {
+void command_config(struct connection *connection, const struct bytes *words, size_t count) {
     static const char *const settings[][2] = {
         {"appendonly", "no"},         {"databases", "1"}, {"save", ""},
         {"replica-read-only", "yes"}, {"timeout", "0"},   {"slave-read-only", "yes"},
@@ -171,7 +172,7 @@ void command_config(struct connection *connection, const struct word *words, siz
 
 /* StackExchange.Redis subscribes to hear of failovers, of which a sidecar has none. */
 static void confirm_subscription(struct connection *connection, const char *verb,
-                                 const struct word *channel, int64_t total) {
+                                 const struct bytes *channel, int64_t total) {
     struct buffer *out = pipeline_output(connection);
     reply_header(out, connection->resp3 ? '>' : '*', 3);
     reply_text(out, verb);
@@ -179,7 +180,7 @@ static void confirm_subscription(struct connection *connection, const char *verb
     reply_integer(out, total);
 }
 
-void command_subscribe(struct connection *connection, const struct word *words, size_t count) {
+void command_subscribe(struct connection *connection, const struct bytes *words, size_t count) {
     (void)count;
     if (word_is(words[0], "__BOOKSLEEVE_MASTERCHANGED"))
         confirm_subscription(connection, "subscribe", words, 1);
@@ -187,6 +188,6 @@ void command_subscribe(struct connection *connection, const struct word *words, 
         reply_error(pipeline_output(connection), "ERR the sidecar has no Pub/Sub; use Redis");
 }
 
-void command_unsubscribe(struct connection *connection, const struct word *words, size_t count) {
+void command_unsubscribe(struct connection *connection, const struct bytes *words, size_t count) {
     confirm_subscription(connection, "unsubscribe", count ? words : NULL, 0);
 }

@@ -73,14 +73,14 @@ static const struct {
      "the sidecar is one standalone server, whatever Redis stands behind it"},
 };
 
-static const struct command *find_command(struct word name) {
+static const struct command *find_command(struct bytes name) {
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (word_is(name, commands[i].name))
             return &commands[i];
     return NULL;
 }
 
-static void refuse_unknown(struct buffer *out, struct word name) {
+static void refuse_unknown(struct buffer *out, struct bytes name) {
     const char *reason = "Tierce is a read cache of strings, not a Redis proxy; send this to Redis";
     char padded[40];
     int shown = name.size < sizeof padded - 3 ? (int)name.size : (int)sizeof padded - 3;
@@ -91,7 +91,8 @@ static void refuse_unknown(struct buffer *out, struct word name) {
     reply_error(out, "ERR unknown command '%.*s': %s", shown, name.data, reason);
 }
 
-static void refuse(struct connection *connection, const struct command *command, struct word name) {
+static void refuse(struct connection *connection, const struct command *command,
+                   struct bytes name) {
     struct buffer *out = pipeline_output(connection);
     if (!connection->authenticated && !(command && command->flags & BEFORE_AUTH))
         reply_error(out, "NOAUTH Authentication required.");
@@ -104,7 +105,7 @@ static void refuse(struct connection *connection, const struct command *command,
         connection->batch->spoiled = true;
 }
 
-void command_run(struct connection *connection, const struct word *words, size_t count) {
+void command_run(struct connection *connection, const struct bytes *words, size_t count) {
     atomic_uint_fast64_t *counter = &connection->worker->commands;
     atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + 1,
                           memory_order_relaxed);
@@ -147,7 +148,7 @@ static void describe(struct buffer *out, bool resp3, const struct command *comma
         reply_array(out, 0);
 }
 
-static void document(struct buffer *out, bool resp3, const struct word *names, size_t count) {
+static void document(struct buffer *out, bool resp3, const struct bytes *names, size_t count) {
     bool wanted[COUNT_OF(commands)];
     size_t total = 0;
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
@@ -169,7 +170,8 @@ static void document(struct buffer *out, bool resp3, const struct word *names, s
     }
 }
 
-static void command_command(struct connection *connection, const struct word *words, size_t count) {
+static void command_command(struct connection *connection, const struct bytes *words,
+                            size_t count) {
     struct buffer *out = pipeline_output(connection);
     bool info = !count || word_is(words[0], "INFO");
     if (!connection_has_room(connection, 0)) {

@@ -66,24 +66,24 @@ static void finish_progress(const struct call *call, struct buffer *out) {
     reply_text(out, call->queued ? "pending" : "done");
 }
 
-static void invalidate_key(struct call *call, struct word text) {
+static void invalidate_key(struct call *call, struct bytes text) {
     struct key key;
     enum key_status status = key_read(&key, call->connection->worker, text);
     if (status == KEY_VALID)
-        call_add(call, &invalidate, key.route->space, key.id, (struct word){0}, 0);
+        call_add(call, &invalidate, key.route->space, key.id, (struct bytes){0}, 0);
     else if (status == KEY_IN_NO_SPACE || call->finish == finish_progress)
         /* DEL shows a malformed id by its count, but "done" would hide it. */
         key_refuse(call, status, text);
 }
 
-static void invalidate_one_tag(struct call *call, struct word tag) {
-    call_add(call, &invalidate_tag, NULL, tag, (struct word){0}, 0);
+static void invalidate_one_tag(struct call *call, struct bytes tag) {
+    call_add(call, &invalidate_tag, NULL, tag, (struct bytes){0}, 0);
 }
 
-static void invalidate_space(struct call *call, struct word name) {
+static void invalidate_space(struct call *call, struct bytes name) {
     const struct route *route = catalog_space(call->connection->worker->catalog, name);
     if (route) {
-        call_add(call, &clear, route->space, word_of(""), (struct word){0}, 0);
+        call_add(call, &clear, route->space, bytes_of(""), (struct bytes){0}, 0);
         return;
     }
     char message[ERROR_SIZE];
@@ -92,11 +92,11 @@ static void invalidate_space(struct call *call, struct word name) {
     call_fail(call, "NOSPACE", message);
 }
 
-static void invalidate_module(struct call *call, struct word name) {
-    call_add(call, &clear, NULL, name, (struct word){0}, 0);
+static void invalidate_module(struct call *call, struct bytes name) {
+    call_add(call, &clear, NULL, name, (struct bytes){0}, 0);
 }
 
-void command_del(struct connection *connection, const struct word *words, size_t count) {
+void command_del(struct connection *connection, const struct bytes *words, size_t count) {
     struct call *call = call_begin(connection, finish_count);
     if (!call)
         return;
@@ -105,12 +105,12 @@ void command_del(struct connection *connection, const struct word *words, size_t
     call_end(call);
 }
 
-void command_invalidate(struct connection *connection, const struct word *words, size_t count) {
-    void (*each)(struct call *, struct word) = word_is(words[0], "KEY")      ? invalidate_key
-                                               : word_is(words[0], "TAG")    ? invalidate_one_tag
-                                               : word_is(words[0], "SPACE")  ? invalidate_space
-                                               : word_is(words[0], "MODULE") ? invalidate_module
-                                                                             : NULL;
+void command_invalidate(struct connection *connection, const struct bytes *words, size_t count) {
+    void (*each)(struct call *, struct bytes) = word_is(words[0], "KEY")      ? invalidate_key
+                                                : word_is(words[0], "TAG")    ? invalidate_one_tag
+                                                : word_is(words[0], "SPACE")  ? invalidate_space
+                                                : word_is(words[0], "MODULE") ? invalidate_module
+                                                                              : NULL;
     struct call *call = call_begin(connection, finish_progress);
     if (!call)
         return;
@@ -122,7 +122,7 @@ void command_invalidate(struct connection *connection, const struct word *words,
 }
 
 /* `fault` is what is wrong with the command's options, or NULL. */
-static void store(struct call *call, struct word text, struct word value, int64_t ttl_ms,
+static void store(struct call *call, struct bytes text, struct bytes value, int64_t ttl_ms,
                   const char *fault) {
     struct key key;
     enum key_status status = key_read(&key, call->connection->worker, text);
@@ -139,7 +139,7 @@ static void store(struct call *call, struct word text, struct word value, int64_
     }
 }
 
-static void store_one(struct connection *connection, struct word key, struct word value,
+static void store_one(struct connection *connection, struct bytes key, struct bytes value,
                       int64_t ttl_ms, const char *fault) {
     struct call *call = call_begin(connection, finish_ok);
     if (!call)
@@ -148,11 +148,11 @@ static void store_one(struct connection *connection, struct word key, struct wor
     call_end(call);
 }
 
-static const char *lifetime_fault(struct word word, int64_t unit_ms, int64_t *ttl_ms) {
+static const char *lifetime_fault(struct bytes word, int64_t unit_ms, int64_t *ttl_ms) {
     return lifetime_read(word, unit_ms, ttl_ms) ? NULL : "invalid expire time";
 }
 
-void command_set(struct connection *connection, const struct word *words, size_t count) {
+void command_set(struct connection *connection, const struct bytes *words, size_t count) {
     int64_t ttl_ms = 0;
     const char *fault = NULL;
     if (count == 4 && (word_is(words[2], "EX") || word_is(words[2], "PX")))
@@ -163,23 +163,23 @@ void command_set(struct connection *connection, const struct word *words, size_t
     store_one(connection, words[0], words[1], ttl_ms, fault);
 }
 
-static void store_for(struct connection *connection, const struct word *words, int64_t unit_ms) {
+static void store_for(struct connection *connection, const struct bytes *words, int64_t unit_ms) {
     int64_t ttl_ms = 0;
     const char *fault = lifetime_fault(words[1], unit_ms, &ttl_ms);
     store_one(connection, words[0], words[2], ttl_ms, fault);
 }
 
-void command_setex(struct connection *connection, const struct word *words, size_t count) {
+void command_setex(struct connection *connection, const struct bytes *words, size_t count) {
     (void)count;
     store_for(connection, words, 1000);
 }
 
-void command_psetex(struct connection *connection, const struct word *words, size_t count) {
+void command_psetex(struct connection *connection, const struct bytes *words, size_t count) {
     (void)count;
     store_for(connection, words, 1);
 }
 
-void command_mset(struct connection *connection, const struct word *words, size_t count) {
+void command_mset(struct connection *connection, const struct bytes *words, size_t count) {
     struct call *call = call_begin(connection, finish_ok);
     if (!call)
         return;

@@ -46,7 +46,7 @@ static int filled_text(const struct config *config, const struct node *node, con
 
 int setting_secret(const struct config *config, const struct node *node, const char **secret) {
     int result = filled_text(config, node, secret);
-    if (!result && (word_is(word_of(*secret), "NULL") || strcmp(*secret, "~") == 0))
+    if (!result && (word_is(bytes_of(*secret), "NULL") || strcmp(*secret, "~") == 0))
         return setting_fail(config, node, "to have none, leave the line out");
     return result;
 }
@@ -63,7 +63,7 @@ int setting_count(const struct config *config, const struct node *node, int64_t 
                   int64_t *count) {
     const char *text;
     int result = setting_text(config, node, &text);
-    if (result || (word_to_number(word_of(text), count) && *count >= 1 && *count <= most))
+    if (result || bytes_to_range(bytes_of(text), 1, most, count))
         return result;
     return document_fail(&config->document, node->line,
                          "%s: expected a whole number from 1 to %" PRId64, node->key, most);

@@ -41,7 +41,7 @@ void reply_map(struct buffer *out, bool resp3, size_t pairs) {
     reply_header(out, resp3 ? '%' : '*', resp3 ? pairs : 2 * pairs);
 }
 
-void reply_words(struct buffer *out, const struct word *words, size_t count) {
+void reply_words(struct buffer *out, const struct bytes *words, size_t count) {
     reply_array(out, count);
     for (size_t i = 0; i < count; i++)
         reply_bulk(out, words[i].data, words[i].size);

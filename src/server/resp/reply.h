@@ -40,7 +40,7 @@ void reply_array(struct buffer *out, size_t count);
 void reply_map(struct buffer *out, bool resp3, size_t pairs);
 
 /* An array of bulk strings, which is also the form of a request. */
-void reply_words(struct buffer *out, const struct word *words, size_t count);
+void reply_words(struct buffer *out, const struct bytes *words, size_t count);
 
 /* The text begins with the error's code. Whatever it holds, the reply is one line. */
 void reply_error(struct buffer *out, const char *format, ...) __attribute__((format(printf, 2, 3)));

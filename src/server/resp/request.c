@@ -65,7 +65,7 @@ static inline enum request_status parse_array(struct request *request,
         }
         if (memcmp(data + at + length, "\r\n", 2) != 0)
             return refuse(request, "a bulk string is longer than it says");
-        request->words[i] = (struct word){data + at, length};
+        request->words[i] = (struct bytes){data + at, length};
         at += length + 2;
     }
     request->count = count;
@@ -97,7 +97,7 @@ static char unescape(char **at, const char *end) {
 }
 
 /* Quotes work as in redis-cli. Returns the word's end, or NULL if they are unbalanced. */
-static char *read_word(char *at, const char *end, struct word *word) {
+static char *read_word(char *at, const char *end, struct bytes *word) {
     char *out = at;
     char quote = 0;
     word->data = out;
@@ -126,8 +126,8 @@ static bool is_http(const char *line, const char *end) {
     size_t size = (size_t)(end - line);
     size_t version = strlen(" HTTP/1.1");
     return (size > version && memcmp(end - version, " HTTP/", 6) == 0) ||
-           (size >= 5 &&
-            (word_is((struct word){line, 5}, "POST ") || word_is((struct word){line, 5}, "HOST:")));
+           (size >= 5 && (word_is((struct bytes){line, 5}, "POST ") ||
+                          word_is((struct bytes){line, 5}, "HOST:")));
 }
 
 static enum request_status parse_inline(struct request *request, struct request_progress *progress,

@@ -13,7 +13,7 @@ enum request_status {
 };
 
 struct request {
-    struct word *words; /* the caller's, with room for REQUEST_MAX_WORDS; they point into `data` */
+    struct bytes *words; /* the caller's, with room for REQUEST_MAX_WORDS; they point into `data` */
     size_t count;
     size_t size;       /* the bytes that it took */
     const char *error; /* with REQUEST_REFUSED */

@@ -40,7 +40,7 @@ int hot_keys_warm(int folder, const struct catalog *catalog, size_t *count) {
     struct record_reader reader = {.file = &file};
     *count = 0;
     for (struct record record; !result && records_next(&reader, &record);) {
-        const struct route *route = catalog_space(catalog, word_of(record.name));
+        const struct route *route = catalog_space(catalog, bytes_of(record.name));
         tierce_sql_id room;
         if (route && route_normalize(route, &record.data, &room))
             *count +=

@@ -23,7 +23,7 @@ enum record_kind {
 struct record {
     enum record_kind kind;
     const char *name;
-    struct word data;
+    struct bytes data;
 };
 
 struct record_reader {

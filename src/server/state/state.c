@@ -158,7 +158,7 @@ int state_set_mode(struct state *state, tierce_mode mode, int64_t for_ms) {
     struct buffer file = {0};
     records_begin(&file);
     if (mode != TIERCE_MODE_NORMAL)
-        records_add(&file, &(struct record){RECORD_MODE, tierce_mode_name(mode), word_of(end)});
+        records_add(&file, &(struct record){RECORD_MODE, tierce_mode_name(mode), bytes_of(end)});
     int error = file_replace(state->folder, "mode", &file, NULL);
     tierce__buffer_free(&file);
     if (error)
@@ -173,7 +173,7 @@ static int restore_mode(const struct state *state) {
     struct record record;
     int64_t end = 0;
     if (!result && records_next(&(struct record_reader){.file = &file}, &record))
-        word_to_number(record.data, &end);
+        bytes_to_range(record.data, 0, INT64_MAX, &end);
     int64_t left_ms = end - wall_ms();
     for (tierce_mode mode = 0; end && left_ms > 0 && tierce_mode_name(mode); mode++)
         if (strcmp(record.name, tierce_mode_name(mode)) == 0)
@@ -191,7 +191,7 @@ static void on_repeated(const tierce_reply *reply, void *user) {
 static int repeat(const struct state *state, const struct catalog *catalog,
                   const struct record *record, const char **last_cleared) {
     tierce_async async = {state->queue, .callback = on_repeated};
-    const struct route *route = catalog_space(catalog, word_of(record->name));
+    const struct route *route = catalog_space(catalog, bytes_of(record->name));
     if (record->kind == RECORD_TAG)
         return tierce_invalidate_tag_async(state->cache, record->data.data, record->data.size,
                                            &async);
