@@ -26,13 +26,30 @@ include(CheckCCompilerFlag)
 check_c_compiler_flag(-mstringop-strategy=libcall HAS_STRINGOP_STRATEGY)
 target_compile_options(tierce-objects PRIVATE $<$<BOOL:${HAS_STRINGOP_STRATEGY}>:-mstringop-strategy=libcall>)
 
-add_library(tierce SHARED $<TARGET_OBJECTS:tierce-objects>)
-add_library(tierce-static STATIC $<TARGET_OBJECTS:tierce-objects>)
+# A read passes through many small files, and inlining across them saves much of its time. The
+# result is one ordinary object, so programs need neither the same compiler nor a slow link.
+set(objects $<TARGET_OBJECTS:tierce-objects>)
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE MATCHES "Rel" AND NOT TIERCE_SANITIZE)
+  target_compile_options(tierce-objects PRIVATE -flto)
+  separate_arguments(flags NATIVE_COMMAND "${CMAKE_C_FLAGS}")
+  add_custom_command(OUTPUT tierce.o DEPENDS tierce-objects ${objects} COMMAND_EXPAND_LISTS
+    COMMAND ${CMAKE_C_COMPILER} ${flags} -r -fPIC -flto -flto-partition=one
+            -flinker-output=nolto-rel -o tierce.o ${objects})
+  add_custom_target(tierce-merged DEPENDS tierce.o)
+  set(objects ${CMAKE_CURRENT_BINARY_DIR}/tierce.o)
+endif()
+
+add_library(tierce SHARED ${objects})
+add_library(tierce-static STATIC ${objects})
+set_target_properties(tierce tierce-static PROPERTIES LINKER_LANGUAGE C)
 set_target_properties(tierce PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 set_target_properties(tierce-static PROPERTIES OUTPUT_NAME tierce)
 # Threads keep a destructor from the library, so it must outlive dlclose.
 target_link_options(tierce PRIVATE LINKER:-z,nodelete)
 foreach(library tierce tierce-static)
+  if(TARGET tierce-merged)
+    add_dependencies(${library} tierce-merged)
+  endif()
   add_library(tierce::${library} ALIAS ${library})
   target_include_directories(${library} PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -93,7 +93,7 @@ static int64_t stale_window_ms(const tierce_space *space, bool absent) {
                : max_i64(space->options.stale_if_error_ms, space->options.stale_while_refresh_ms);
 }
 
-bool tierce__entry_is_dead(const struct entry *entry, void *core) {
+FLATTEN bool tierce__entry_is_dead(const struct entry *entry, void *core) {
     const tierce_space *space = ((struct core *)core)->spaces[tierce__entry_space(entry)];
     struct copy copy = tierce__entry_copy(entry);
     return tierce__copy_is_void(space, &copy) ||

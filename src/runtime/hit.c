@@ -10,10 +10,6 @@
 #include "core/hit.h"
 #include "runtime/lanes.h"
 
-#define INLINE static inline __attribute__((always_inline))
-#define FLATTEN __attribute__((flatten))
-#define APART __attribute__((noinline))
-
 enum {
     GROUP = 32, /* ids of a batch whose cache misses overlap */
     CHUNK = 16,

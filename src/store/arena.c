@@ -2,6 +2,7 @@
 
 #include <sanitizer/asan_interface.h>
 
+#include "base/compiler.h"
 #include "base/list.h"
 
 enum { FREE = 1, LISTED = 2, FOLLOWS_FREE = 4 };
@@ -161,7 +162,7 @@ void tierce__arena_free(struct arena *arena, uint32_t ref, uint32_t size) {
     *flags_at(arena, end) = FOLLOWS_FREE;
 }
 
-void tierce__arena_trim(struct arena *arena) {
+COLD void tierce__arena_trim(struct arena *arena) {
     size_t top = arena_bytes(arena, arena->top);
     ASAN_UNPOISON_MEMORY_REGION(arena->region.start + top,
                                 arena_bytes(arena, arena->touched) - top);

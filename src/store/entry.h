@@ -10,8 +10,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "base/compiler.h"
 #include "base/hash.h"
-#include "store/compiler.h"
 #include "store/store.h"
 
 #define ENTRY_MOST_HITS 3

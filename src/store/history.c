@@ -1,6 +1,9 @@
 #include "store/history.h"
 
+#include "base/compiler.h"
+
 #define ROWS 4
+#define ROW_BYTES 16
 #define BLOCK_WORDS 8
 #define ENTRIES_PER_BLOCK 8 /* 16 counters each */
 #define MOST_COUNT 15
@@ -20,7 +23,7 @@ size_t tierce__history_size(size_t entries) {
     return blocks_for(entries) * CACHE_LINE + EXITS * ghosts_for(entries) * sizeof(uint16_t);
 }
 
-void tierce__history_resize(struct history *history, size_t entries) {
+COLD void tierce__history_resize(struct history *history, size_t entries) {
     tierce__region_zero(history->region, history->bytes);
     *history = (struct history){.region = history->region,
                                 .entries = entries,
@@ -38,21 +41,24 @@ static uint64_t *block_at(const struct history *history, size_t index) {
 }
 
 struct counter {
-    uint64_t *word;
+    uint8_t *byte;
     unsigned shift;
 };
 
-static struct counter counter_of(const struct history *history, uint64_t hash, size_t row) {
+static uint8_t *block_of(const struct history *history, uint64_t hash) {
+    return (uint8_t *)block_at(history, pick(hash, history->blocks));
+}
+
+static struct counter counter_of(uint8_t *block, uint64_t hash, unsigned row) {
     unsigned column = hash >> row * 5 & 31;
-    return (struct counter){block_at(history, pick(hash, history->blocks)) + row * 2 + column / 16,
-                            column % 16 * 4};
+    return (struct counter){block + row * ROW_BYTES + column / 2, column % 2 * 4};
 }
 
 static unsigned count_in(struct counter counter) {
-    return *counter.word >> counter.shift & MOST_COUNT;
+    return *counter.byte >> counter.shift & MOST_COUNT;
 }
 
-static void fade(struct history *history) {
+APART static void fade(struct history *history) {
     if (history->additions >= history->entries * ADDITIONS_PER_ENTRY) {
         history->additions = 0;
         history->unhalved = history->blocks;
@@ -67,19 +73,24 @@ static void fade(struct history *history) {
 void tierce__history_add(struct history *history, uint64_t hash, unsigned count) {
     if (!history->entries)
         return;
-    for (size_t row = 0; row < ROWS; row++) {
-        struct counter counter = counter_of(history, hash, row);
+    uint8_t *block = block_of(history, hash);
+#pragma GCC unroll 4
+    for (unsigned row = 0; row < ROWS; row++) {
+        struct counter counter = counter_of(block, hash, row);
         unsigned room = MOST_COUNT - count_in(counter);
-        *counter.word += (uint64_t)(count < room ? count : room) << counter.shift;
+        *counter.byte += (uint8_t)((count < room ? count : room) << counter.shift);
     }
     history->additions += count;
-    fade(history);
+    if (UNLIKELY(history->unhalved || history->additions >= history->entries * ADDITIONS_PER_ENTRY))
+        fade(history);
 }
 
 unsigned tierce__history_estimate(const struct history *history, uint64_t hash) {
     unsigned least = MOST_COUNT;
-    for (size_t row = 0; row < ROWS; row++) {
-        unsigned count = count_in(counter_of(history, hash, row));
+    uint8_t *block = block_of(history, hash);
+#pragma GCC unroll 4
+    for (unsigned row = 0; row < ROWS; row++) {
+        unsigned count = count_in(counter_of(block, hash, row));
         least = count < least ? count : least;
     }
     return least;

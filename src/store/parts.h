@@ -11,6 +11,8 @@ struct store {
     struct readers readers;
     struct region mapping;
     size_t fixed_bytes, charged_bytes;
+    size_t overhead, room; /* see store.c */
+    uint32_t arena_limit;
     uint64_t evictions;
     uint64_t random;
 

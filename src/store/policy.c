@@ -32,8 +32,11 @@ static void link_before(struct policy *policy, struct entry *entry, struct entry
         entry->next = entry->prev = ref;
         queue->head = entry;
     }
+    size_t bytes = block_bytes(policy->arena, entry);
     queue->weight.entries++;
-    queue->weight.bytes += block_bytes(policy->arena, entry);
+    queue->weight.bytes += bytes;
+    policy->held.entries++;
+    policy->held.bytes += bytes;
 }
 
 void tierce__policy_add(struct policy *policy, struct entry *entry, enum place place) {
@@ -48,8 +51,11 @@ void tierce__policy_remove(struct policy *policy, struct entry *entry) {
     next->prev = entry->prev;
     if (queue->head == entry)
         queue->head = next == entry ? NULL : next;
+    size_t bytes = block_bytes(policy->arena, entry);
     queue->weight.entries--;
-    queue->weight.bytes -= block_bytes(policy->arena, entry);
+    queue->weight.bytes -= bytes;
+    policy->held.entries--;
+    policy->held.bytes -= bytes;
 }
 
 void tierce__policy_replace(struct policy *policy, struct entry *old, struct entry *entry) {
@@ -65,16 +71,24 @@ static bool exceeds(struct weight held, struct weight coming, struct weight limi
     return held.entries + coming.entries > limit.entries || held.bytes + coming.bytes > limit.bytes;
 }
 
-static struct weight absent_limit(struct weight limit) {
-    size_t entries = limit.entries / ABSENT_DIVISOR;
-    return (struct weight){entries ? entries : 1, limit.bytes / ABSENT_DIVISOR};
+static void size_window(struct policy *policy) {
+    policy->window_limit =
+        (struct weight){(size_t)((double)policy->limit.entries * policy->window_share),
+                        (size_t)((double)policy->limit.bytes * policy->window_share)};
 }
 
-bool tierce__policy_accepts(const struct demand *demand) {
+void tierce__policy_set_limit(struct policy *policy, struct weight limit) {
+    size_t absent_entries = limit.entries / ABSENT_DIVISOR;
+    policy->limit = limit;
+    policy->absent_limit =
+        (struct weight){absent_entries ? absent_entries : 1, limit.bytes / ABSENT_DIVISOR};
+    size_window(policy);
+}
+
+bool tierce__policy_accepts(const struct policy *policy, const struct demand *demand) {
     /* One value may not displace most of the cache. */
-    return demand->coming.bytes <= (demand->place == PLACE_ABSENT
-                                        ? absent_limit(demand->limit).bytes
-                                        : demand->limit.bytes / 3 * 2);
+    return demand->coming.bytes <= (demand->place == PLACE_ABSENT ? policy->absent_limit.bytes
+                                                                  : policy->limit.bytes / 3 * 2);
 }
 
 void tierce__policy_note_miss(struct policy *policy, uint64_t hash) {
@@ -87,6 +101,7 @@ void tierce__policy_note_miss(struct policy *policy, uint64_t hash) {
     double share = policy->window_share + direction * WINDOW_STEP / (double)history->entries;
     share = share > MOST_WINDOW ? MOST_WINDOW : share;
     policy->window_share = share < LEAST_WINDOW ? LEAST_WINDOW : share;
+    size_window(policy);
 }
 
 static uint64_t hash_of(const struct policy *policy, const struct entry *entry) {
@@ -129,16 +144,14 @@ static struct victim leave(struct policy *policy, struct victim victim) {
 
 static bool window_is_over(const struct policy *policy, const struct demand *demand) {
     const struct queue *window = &policy->queues[PLACE_WINDOW];
-    struct weight limit = {(size_t)((double)demand->limit.entries * policy->window_share),
-                           (size_t)((double)demand->limit.bytes * policy->window_share)};
     struct weight coming = demand->place == PLACE_WINDOW ? demand->coming : (struct weight){0};
-    return window->head && exceeds(window->weight, coming, limit);
+    return window->head && exceeds(window->weight, coming, policy->window_limit);
 }
 
 /* The history is made when the cache first fills, since only then is its size in
  * entries known, and again if the sizes of values change that by much. */
 static void fit_history(struct policy *policy) {
-    size_t entries = policy_weight(policy).entries, made_for = policy->history.entries;
+    size_t entries = policy->held.entries, made_for = policy->history.entries;
     if (!made_for || entries > made_for + made_for / 2 + 32 || entries + 32 < made_for / 2)
         tierce__history_resize(&policy->history, entries);
 }
@@ -167,11 +180,11 @@ static struct victim choose(struct policy *policy, struct demand *demand) {
 struct victim tierce__policy_victim(struct policy *policy, struct demand *demand) {
     struct queue *window = &policy->queues[PLACE_WINDOW], *absent = &policy->queues[PLACE_ABSENT];
     struct weight coming = demand->place == PLACE_ABSENT ? demand->coming : (struct weight){0};
-    if (absent->head && exceeds(absent->weight, coming, absent_limit(demand->limit)))
+    if (absent->head && exceeds(absent->weight, coming, policy->absent_limit))
         return victim_of(policy, absent->head);
 
-    struct weight held = policy_weight(policy);
-    if (held.entries && exceeds(held, demand->coming, demand->limit)) {
+    struct weight held = policy->held;
+    if (held.entries && exceeds(held, demand->coming, policy->limit)) {
         if (absent->head &&
             (held.entries == absent->weight.entries || is_dead(policy, absent->head)))
             return victim_of(policy, absent->head);

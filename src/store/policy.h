@@ -24,13 +24,14 @@ struct policy {
     const struct arena *arena;
     struct store_config config;
     struct queue queues[PLACE_RETIRED];
+    struct weight held; /* in all of them */
+    struct weight limit, window_limit, absent_limit;
     struct history history;
     double window_share;
 };
 
 /* A request for room. */
 struct demand {
-    struct weight limit;  /* of all entries together */
     struct weight coming; /* what is about to be added */
     enum place place;     /* and where */
     unsigned passed;      /* entries that the hands have spared so far */
@@ -45,20 +46,14 @@ static inline size_t block_bytes(const struct arena *arena, const struct entry *
     return arena_bytes(arena, arena_granules(arena, entry_size(entry)));
 }
 
-static inline struct weight policy_weight(const struct policy *policy) {
-    struct weight sum = {0};
-    for (int place = 0; place < PLACE_RETIRED; place++) {
-        sum.entries += policy->queues[place].weight.entries;
-        sum.bytes += policy->queues[place].weight.bytes;
-    }
-    return sum;
-}
-
 void tierce__policy_init(struct policy *policy, const struct store_config *config,
                          const struct arena *arena, struct region history);
 
+/* Of all entries together. */
+void tierce__policy_set_limit(struct policy *policy, struct weight limit);
+
 /* Whether an entry of this size may be kept at all. */
-bool tierce__policy_accepts(const struct demand *demand);
+bool tierce__policy_accepts(const struct policy *policy, const struct demand *demand);
 
 /* A row that was not held has been read. */
 void tierce__policy_note_miss(struct policy *policy, uint64_t hash);

@@ -45,7 +45,7 @@ struct reader *tierce__readers_add(struct readers *readers, const struct table_i
 
 /* For a process that entered a sandbox after it opened the cache. A reader that has not
  * seen the change has already stored its pin, which the pause gives time to be seen. */
-static void start_fencing(struct readers *readers) {
+COLD static void start_fencing(struct readers *readers) {
     readers->fenced = true;
     for (struct reader *reader = readers->first; reader; reader = reader->next)
         atomic_store(&reader->fenced, true);

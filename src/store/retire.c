@@ -39,7 +39,7 @@ static bool is_held(const struct store *store, const struct entry *entry, size_t
     return store->lent == entry_value(entry);
 }
 
-void tierce__store_reclaim(struct store *store) {
+FLATTEN APART void tierce__store_reclaim(struct store *store) {
     if (!store->retired)
         return;
     size_t pins = tierce__readers_collect(&store->readers);

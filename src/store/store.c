@@ -103,18 +103,21 @@ static size_t overhead(const struct store *store) {
            store->policy.history.bytes + readers_bytes(&store->readers);
 }
 
-static size_t room(const struct store *store) {
-    return less(budget_of(store), overhead(store));
+COLD static void divide_budget(struct store *store) {
+    const struct arena *arena = &store->arena;
+    store->overhead = overhead(store);
+    store->room = less(budget_of(store), store->overhead);
+    size_t granules = less(store->room, budget_of(store) / DRIFT_DIVISOR) >> arena->map.shift;
+    store->arena_limit = granules ? (uint32_t)granules : 1;
+    size_t bytes = arena_bytes(arena, store->arena_limit - 1);
+    tierce__policy_set_limit(&store->policy, (struct weight){store->policy.config.max_entries,
+                                                             bytes - bytes / HOLES_DIVISOR});
 }
 
-static uint32_t arena_limit(const struct store *store) {
-    size_t bytes = less(room(store), budget_of(store) / DRIFT_DIVISOR);
-    return bytes >> store->arena.map.shift ? (uint32_t)(bytes >> store->arena.map.shift) : 1;
-}
-
-static struct weight capacity(const struct store *store) {
-    size_t bytes = arena_bytes(&store->arena, arena_limit(store) - 1);
-    return (struct weight){store->policy.config.max_entries, bytes - bytes / HOLES_DIVISOR};
+/* After anything that may have resized the table, the history or the charges. */
+static void follow_overhead(struct store *store) {
+    if (store->overhead != overhead(store))
+        divide_budget(store);
 }
 
 static void reclaim_if_due(struct store *store) {
@@ -124,30 +127,27 @@ static void reclaim_if_due(struct store *store) {
 }
 
 static void evict_for(struct store *store, struct demand demand) {
-    for (;;) {
-        demand.limit = capacity(store);
-        struct victim victim = tierce__policy_victim(&store->policy, &demand);
-        if (!victim.entry)
-            break;
+    for (struct victim victim; (victim = tierce__policy_victim(&store->policy, &demand)).entry;) {
         tierce__store_drop(store, victim.entry, victim.hash);
         store->evictions++;
+        follow_overhead(store);
     }
     reclaim_if_due(store);
 }
 
 static void shrink_to_room(struct store *store) {
     struct arena *arena = &store->arena;
-    if (arena_bytes(arena, arena->touched - 1) <= room(store))
+    if (LIKELY(arena_bytes(arena, arena->touched - 1) <= store->room))
         return;
     tierce__store_reclaim(store);
-    tierce__compact_below(store, arena_limit(store));
+    tierce__compact_below(store, store->arena_limit);
     if (arena->top < arena->touched)
         tierce__arena_trim(arena);
+    follow_overhead(store);
 }
 
-static uint32_t allocate(struct store *store, uint32_t size) {
-    uint32_t limit = arena_limit(store);
-    uint32_t ref = tierce__arena_alloc(&store->arena, size, limit);
+COLD static uint32_t allocate_with_effort(struct store *store, uint32_t size) {
+    uint32_t limit = store->arena_limit, ref = 0;
     for (int tries = 0; !ref && size < limit && tries <= COMPACTION_TRIES; tries++) {
         if (tries == 0)
             tierce__store_reclaim(store);
@@ -158,6 +158,20 @@ static uint32_t allocate(struct store *store, uint32_t size) {
     return ref;
 }
 
+/* Makes room for the entry to grow. NULL if it has had to go, or is of the other kind. */
+APART static struct entry *prepare_to_replace(struct store *store, struct entry *old,
+                                              const struct key *key, const struct demand *demand) {
+    if (old->absent != (demand->place == PLACE_ABSENT)) {
+        tierce__store_drop(store, old, key->hash);
+        if (demand->place != PLACE_ABSENT)
+            tierce__policy_note_miss(&store->policy, key->hash);
+        return NULL;
+    }
+    struct weight growth = {0, less(demand->coming.bytes, block_bytes(&store->arena, old))};
+    evict_for(store, (struct demand){.coming = growth, .place = old->place});
+    return tierce__store_find(store, key);
+}
+
 /* Readers go on finding the key's older entry until the new one takes its slot. */
 static bool keep(struct store *store, const struct key *key, const struct copy *copy) {
     if (copy->value_size > least(budget_of(store) / 4 * 3, UINT32_MAX) ||
@@ -165,36 +179,30 @@ static bool keep(struct store *store, const struct key *key, const struct copy *
         return false;
     size_t bytes = entry_size_for(key->id_len, copy->value_size, copy->tag_count, copy->version);
     uint32_t size = arena_granules(&store->arena, bytes);
-    struct demand demand = {.limit = capacity(store),
-                            .coming = {1, arena_bytes(&store->arena, size)},
+    struct demand demand = {.coming = {1, arena_bytes(&store->arena, size)},
                             .place = copy->terms.absent ? PLACE_ABSENT : PLACE_WINDOW};
-    if (!tierce__policy_accepts(&demand))
+    follow_overhead(store);
+    if (!tierce__policy_accepts(&store->policy, &demand))
         return false;
 
     struct entry *old = tierce__store_find(store, key);
-    if (old && old->absent != copy->terms.absent) {
-        tierce__store_drop(store, old, key->hash);
-        old = NULL;
-    }
-    if (old) {
-        struct weight growth = {0, less(demand.coming.bytes, block_bytes(&store->arena, old))};
-        evict_for(store, (struct demand){.coming = growth, .place = old->place});
-        old = tierce__store_find(store, key);
-    } else if (!copy->terms.absent) {
+    if (old)
+        old = prepare_to_replace(store, old, key, &demand);
+    else if (!copy->terms.absent)
         tierce__policy_note_miss(&store->policy, key->hash);
-    }
     if (!old)
         evict_for(store, demand);
     shrink_to_room(store);
-    uint32_t ref = allocate(store, size);
-    if (!ref)
+    uint32_t ref = tierce__arena_alloc(&store->arena, size, store->arena_limit);
+    if (!ref && !(ref = allocate_with_effort(store, size)))
         return false;
     /* Compaction may have moved the older entry. */
     tierce__store_fill(store, ref, old ? tierce__store_find(store, key) : NULL, key, copy);
     return true;
 }
 
-bool tierce__store_put(struct store *store, const struct key *key, const struct copy *copy) {
+FLATTEN APART bool tierce__store_put(struct store *store, const struct key *key,
+                                     const struct copy *copy) {
     store->lent = copy->value;
     bool kept = keep(store, key, copy);
     if (!kept)
@@ -203,7 +211,7 @@ bool tierce__store_put(struct store *store, const struct key *key, const struct 
     return kept;
 }
 
-void tierce__store_remove(struct store *store, const struct key *key) {
+APART void tierce__store_remove(struct store *store, const struct key *key) {
     struct entry *entry = tierce__store_find(store, key);
     if (!entry)
         return;
@@ -211,17 +219,18 @@ void tierce__store_remove(struct store *store, const struct key *key) {
     reclaim_if_due(store);
 }
 
-void tierce__store_charge(struct store *store, ptrdiff_t bytes) {
+APART void tierce__store_charge(struct store *store, ptrdiff_t bytes) {
     store->charged_bytes += (size_t)bytes;
     if (bytes <= 0)
         return;
-    if (policy_weight(&store->policy).bytes > capacity(store).bytes)
+    follow_overhead(store);
+    if (store->policy.held.bytes > store->policy.limit.bytes)
         evict_for(store, (struct demand){0});
     shrink_to_room(store);
 }
 
 struct store_usage tierce__store_usage(const struct store *store) {
-    struct weight live = policy_weight(&store->policy);
+    struct weight live = store->policy.held;
     return (struct store_usage){.entries = live.entries,
                                 .evictions = store->evictions,
                                 .bytes = overhead(store) + live.bytes + store->retired_bytes};

@@ -108,13 +108,13 @@ static void scatter(struct table *table, struct bucket *first) {
     }
 }
 
-static void split(struct table *table) {
+APART static void split(struct table *table) {
     uint32_t added = table->count;
     set_count(table, added + 1);
     scatter(table, &table->index.buckets[added ^ 1U << (31 - __builtin_clz(added))]);
 }
 
-static void merge(struct table *table) {
+APART static void merge(struct table *table) {
     set_count(table, table->count - 1);
     scatter(table, &table->index.buckets[table->count]);
     if (table->count < table->touched - table->touched / 8) {
