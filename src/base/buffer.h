@@ -8,13 +8,15 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/compiler.h"
+
 struct buffer {
     char *data;
     size_t size, capacity;
     bool failed;
 };
 
-bool tierce__buffer_grow(struct buffer *buffer, size_t extra);
+APART bool tierce__buffer_grow(struct buffer *buffer, size_t extra);
 void tierce__buffer_free(struct buffer *buffer);
 
 /* Leaves a NUL after the text, outside `size`. */

@@ -2,11 +2,12 @@
 #ifndef TIERCE_ERROR_H
 #define TIERCE_ERROR_H
 
+#include "base/compiler.h"
 #include "tierce.h"
 
 #define ERROR_SIZE 320
 
-void tierce__explain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+COLD void tierce__explain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Sets this thread's message and gives `result`, where static analysis can see it. */
 #define tierce__fail(result, ...)                                                                  \
@@ -25,6 +26,6 @@ struct quoted {
 };
 
 /* Users' bytes made fit for one line of a message: escaped, and cut if long. */
-struct quoted tierce__quote(const char *bytes, size_t size);
+COLD struct quoted tierce__quote(const char *bytes, size_t size);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/compiler.h"
+
 enum { FIRST_BUCKETS = 64 };
 
 static struct map_node **bucket_of(struct map *map, uint64_t hash) {
@@ -22,7 +24,7 @@ static struct map_node *pop(struct map *map, size_t index) {
     return node;
 }
 
-static void grow(struct map *map) {
+COLD static void grow(struct map *map) {
     size_t size = map->buckets ? (map->mask + 1) * 2 : FIRST_BUCKETS;
     struct map grown = {.mask = size - 1, .count = map->count};
     grown.buckets = calloc(size, sizeof(struct map_node *));

@@ -3,6 +3,7 @@
 #define TIERCE_NOTICES_H
 
 #include "base/buffer.h"
+#include "base/compiler.h"
 #include "tierce.h"
 
 struct notices {
@@ -10,7 +11,7 @@ struct notices {
     bool wanted;
 };
 
-void tierce__notice(struct notices *notices, tierce_log_level level, const char *format, ...)
+COLD void tierce__notice(struct notices *notices, tierce_log_level level, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
 #endif

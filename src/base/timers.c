@@ -2,6 +2,8 @@
 
 #include <stddef.h>
 
+#include "base/compiler.h"
+
 static void place(struct timer **from, struct timer *timer) {
     *from = timer;
     if (timer)
@@ -19,7 +21,7 @@ static struct timer *meld(struct timer *a, struct timer *b) {
     return parent;
 }
 
-static struct timer *meld_siblings(struct timer *next) {
+APART static struct timer *meld_siblings(struct timer *next) {
     struct timer *pairs = NULL;
     while (next) {
         struct timer *a = next;
@@ -41,7 +43,7 @@ static struct timer *meld_siblings(struct timer *next) {
 void tierce__timer_stop(struct timer *timer) {
     if (!timer->from)
         return;
-    struct timer *heir = meld_siblings(timer->child);
+    struct timer *heir = timer->child ? meld_siblings(timer->child) : NULL;
     if (heir)
         place(&heir->sibling, timer->sibling);
     place(timer->from, heir ? heir : timer->sibling);

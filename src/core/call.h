@@ -8,7 +8,7 @@
 bool tierce__call_begin(struct call *call, struct core *core, const tierce_space *space);
 
 void tierce__call_end(struct call *call, int result);
-void tierce__call_fail(struct call *call, int result, const char *format, ...)
+COLD void tierce__call_fail(struct call *call, int result, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
 /* Ends a read with this copy, and counts it. */
@@ -23,6 +23,10 @@ void tierce__call_refuse(struct call *call);
 
 /* False without memory. */
 bool tierce__value_assign(tierce_value *value, struct bytes data);
+
+static inline bool call_brings_loader(const struct call *call) {
+    return call->role == ROLE_LEND || call->role == ROLE_FETCH;
+}
 
 static inline struct call *call_at(struct list *node) {
     return CONTAINER_OF(node, struct call, node);

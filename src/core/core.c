@@ -23,20 +23,28 @@ enum {
     DEFAULT_MODE_MS = 15 * 60 * 1000,
     CHARGE_STEP = 4096,
     LEAST_SHARE = 16 * 1024,
+    USUAL_KEY_SIZE = 64,
+    MOST_POOLED = 4096, /* blocks */
 };
 #define POLL_INTERVAL (250 * MILLISECOND)
 
+static size_t bytes_outside_store(const struct core *core) {
+    return core->flight_bytes + core->item_bytes + core->backlog_bytes + core->other_bytes +
+           core->flight_pool.bytes + core->job_pool.bytes;
+}
+
 /* In steps, so that one flight's coming and going does not disturb the store. */
+static bool is_charged(const struct core *core) {
+    return core->charged - bytes_outside_store(core) < (size_t)2 * CHARGE_STEP;
+}
+
 static void charge_store(struct core *core) {
-    size_t held = core->flight_bytes + core->item_bytes + core->backlog_bytes + core->other_bytes;
-    if (held <= core->charged && held + (size_t)2 * CHARGE_STEP > core->charged)
-        return;
-    size_t charged = (held / CHARGE_STEP + 1) * CHARGE_STEP;
+    size_t charged = (bytes_outside_store(core) / CHARGE_STEP + 1) * CHARGE_STEP;
     tierce__store_charge(core->store, (ptrdiff_t)charged - (ptrdiff_t)core->charged);
     core->charged = charged;
 }
 
-void tierce__core_settle(struct core *core) {
+APART static void do_pending_work(struct core *core) {
     do {
         if (core->stirred) {
             core->stirred = false;
@@ -51,7 +59,12 @@ void tierce__core_settle(struct core *core) {
         if (core->wants_sync)
             tierce__sync_shards(core);
     } while (core->stirred);
-    if (core->store)
+}
+
+void tierce__core_settle(struct core *core) {
+    if (core->stirred || core->warm_bytes || !list_empty(&core->restless) || core->wants_sync)
+        do_pending_work(core);
+    if (UNLIKELY(!is_charged(core)) && core->store)
         charge_store(core);
 }
 
@@ -105,6 +118,11 @@ static void init_lists(struct core *core) {
     core->warm_timer.fire = do_nothing; /* the step's end does the work */
 }
 
+static struct block_pool pool_of(const struct core *core, size_t block_size) {
+    int64_t most_bytes = min_i64((int64_t)(MOST_POOLED * block_size), (int64_t)core->share / 8);
+    return (struct block_pool){.block_size = block_size, .most_bytes = (size_t)most_bytes};
+}
+
 static int take_options(struct core *core, const tierce_options *given) {
     tierce_options *options = &core->options;
     int result = tierce__options_resolve(TIERCE_SCOPE_CACHE, options, given);
@@ -137,6 +155,8 @@ int tierce__core_start(struct core *core, const tierce_options *options, uint64_
     if (result < 0)
         return result;
 
+    core->flight_pool = pool_of(core, sizeof(struct flight) + USUAL_KEY_SIZE);
+    core->job_pool = pool_of(core, sizeof(struct job) + sizeof(tierce_load *));
     size_t memory = (size_t)core->options.memory_bytes;
     size_t slots = TAG_SLOTS;
     while (slots * sizeof(struct mark) > memory / 64)
@@ -222,6 +242,8 @@ void tierce__core_free(struct core *core) {
         explicit_bzero(core->urls, core->url_count * sizeof *core->urls);
     if (core->store)
         tierce__store_free(core->store);
+    pool_free(&core->flight_pool);
+    pool_free(&core->job_pool);
     tierce__ring_free(core->ring);
     tierce__map_free(&core->flights, NULL);
     tierce__map_free(&core->spaces_by_name, NULL);

@@ -94,6 +94,8 @@ enum outcome { OUTCOME_VALUE, OUTCOME_ABSENT, OUTCOME_FAILED, OUTCOME_REJECTED, 
 
 /* `data` is the value or the cause. An abandoned load passes to the next waiter. */
 int tierce__load_complete(tierce_load *load, enum outcome outcome, struct bytes data);
+/* Fails the loads that are not completed. Still report the return. */
+void tierce__job_fail(struct job *job, const char *why);
 void tierce__job_returned(struct job *job, int result);
 
 /* ---- Watching. These add to the snapshot. ---- */

@@ -92,7 +92,7 @@ void tierce__filter_add(struct filter *filter, struct bytes id) {
     }
 }
 
-enum filter_answer tierce__filter_ask(struct filter *filter, struct bytes id) {
+APART enum filter_answer tierce__filter_ask(struct filter *filter, struct bytes id) {
     struct core *core = filter->core;
     if (!tierce__filter_is_ready(filter) || bloom_has(&filter->bloom, bloom_hash(id)))
         return FILTER_PASSES;
@@ -109,7 +109,7 @@ enum filter_answer tierce__filter_ask(struct filter *filter, struct bytes id) {
                : FILTER_REFUSES;
 }
 
-void tierce__filter_found(struct filter *filter, struct bytes id) {
+APART void tierce__filter_found(struct filter *filter, struct bytes id) {
     if (!filter->bloom.bits || bloom_has(&filter->bloom, bloom_hash(id)))
         return;
     tierce__notice(
@@ -133,7 +133,8 @@ size_t tierce__filter_most_bytes(const struct filter *filter) {
 void tierce__filter_start_scan(struct filter *filter) {
     struct core *core = filter->core;
     tierce_space *space = filter->space;
-    struct job *job = calloc(1, sizeof *job + sizeof(tierce_scan));
+    size_t size = sizeof(struct job) + sizeof(tierce_scan);
+    struct job *job = calloc(1, size);
     if (!job) {
         tierce__filter_rest(filter, SECOND);
         return;
@@ -145,7 +146,8 @@ void tierce__filter_start_scan(struct filter *filter) {
                         .user = space->options.user,
                         .started_at = core_now(core),
                         .revision = space->revision,
-                        .open = 1};
+                        .open = 1,
+                        .size = size};
     scan->scanner = space->options.scan;
     scan->job = job;
     scan->error_ppm = space->options.filter_error_ppm;
@@ -164,7 +166,7 @@ void tierce__filter_start_scan(struct filter *filter) {
     tierce__guard_enter_scan(job);
 }
 
-void tierce__filter_scanned(tierce_scan *scan, int result) {
+APART void tierce__filter_scanned(tierce_scan *scan, int result) {
     tierce_space *space = scan->job->space;
     struct filter *filter = space->filter;
     struct core *core = space->core;

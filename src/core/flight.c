@@ -64,7 +64,8 @@ void tierce__forget_key(tierce_space *space, struct bytes id, bool again) {
 }
 
 static size_t size_of(const tierce_space *space, size_t id_len) {
-    return sizeof(struct flight) + space->prefix_size + id_len + 1;
+    size_t size = sizeof(struct flight) + space->prefix_size + id_len + 1;
+    return pool_cost(&space->core->flight_pool, size);
 }
 
 struct flight *tierce__flight_new(tierce_space *space, const struct key *key) {
@@ -72,7 +73,7 @@ struct flight *tierce__flight_new(tierce_space *space, const struct key *key) {
     size_t size = size_of(space, key->id_len);
     if (core->flight_bytes > core->share && core->flight_bytes > LEAST_FLIGHT_BYTES)
         return NULL;
-    struct flight *flight = malloc(size);
+    struct flight *flight = pool_take(&core->flight_pool, size);
     if (!flight)
         return NULL;
     *flight = (struct flight){.core = core,
@@ -92,20 +93,25 @@ struct flight *tierce__flight_new(tierce_space *space, const struct key *key) {
     list_append(&core->live_flights, &flight->live);
     tierce__map_add(&core->flights, &flight->node, key->hash);
     core->flight_bytes += size;
+    tierce__store_expect(core->store, key);
     return flight;
 }
 
-void tierce__flight_free(struct flight *flight) {
-    flight->core->flight_bytes -= size_of(flight->space, flight->key.id_len);
+static void free_flight(struct flight *flight) {
+    struct core *core = flight->core;
+    size_t size = size_of(flight->space, flight->key.id_len);
+    core->flight_bytes -= size;
     list_remove(&flight->live);
-    free(flight->bytes.data);
-    free(flight->load.tags.data);
-    free(flight);
+    if (flight->bytes.data || flight->load.tags.data) {
+        free(flight->bytes.data);
+        free(flight->load.tags.data);
+    }
+    pool_give(&core->flight_pool, flight, size);
 }
 
 void tierce__flight_release(struct flight *flight) {
     if (!--flight->references)
-        tierce__flight_free(flight);
+        free_flight(flight);
 }
 
 void tierce__flight_join(struct flight *flight, struct call *call) {
@@ -163,13 +169,13 @@ void tierce__flight_deliver(struct flight *flight, const struct copy *copy, tier
     }
 }
 
-void tierce__flight_fail(struct flight *flight, int result, const char *why) {
+APART void tierce__flight_fail(struct flight *flight, int result, const char *why) {
     while (!list_empty(&flight->waiters))
         tierce__give_up(call_at(flight->waiters.next), result, why);
     tierce__flight_end(flight);
 }
 
-void tierce__flight_offer_stale(struct flight *flight) {
+APART void tierce__flight_offer_stale(struct flight *flight) {
     struct verdict verdict = tierce__judge(flight->space, &flight->key);
     bool at_once = (verdict.while_refresh && space_has_loader(flight->space)) ||
                    tierce__guard_is_sparing(flight->origin);
@@ -198,7 +204,7 @@ void tierce__flight_dismiss(struct flight *flight, enum loader loader) {
 struct call *tierce__flight_lender(const struct flight *flight, bool nested) {
     for (struct list *node = flight->waiters.next; node != &flight->waiters; node = node->next) {
         struct call *call = call_at(node);
-        bool brings_loader = call->role == ROLE_LEND || call->role == ROLE_FETCH;
+        bool brings_loader = call_brings_loader(call);
         bool has_permit =
             call->role != ROLE_FETCH && call->parent && call->parent->origin == flight->origin;
         if (nested ? has_permit && (brings_loader || space_has_loader(flight->space))

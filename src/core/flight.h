@@ -86,7 +86,6 @@ void tierce__flight_join(struct flight *flight, struct call *call);
 /* Frees its lease and its place, and starts any waiter that is left anew. */
 void tierce__flight_end(struct flight *flight);
 void tierce__flight_release(struct flight *flight);
-void tierce__flight_free(struct flight *flight);
 
 /* Answers the waiters that may have this result; the others stay. */
 void tierce__flight_deliver(struct flight *flight, const struct copy *copy, tierce_source source);

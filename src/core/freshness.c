@@ -47,12 +47,10 @@ static int64_t confirmed_at_ms(const struct shard *shard, const struct terms *te
     return at;
 }
 
-struct verdict tierce__judge(tierce_space *space, const struct key *key) {
+APART static struct verdict judge_entry(tierce_space *space, const struct key *key,
+                                        struct entry *entry) {
     struct core *core = space->core;
-    struct verdict verdict = {.entry = tierce__store_find(core->store, key)};
-    if (!verdict.entry)
-        return verdict;
-    verdict.copy = tierce__entry_copy(verdict.entry);
+    struct verdict verdict = {.entry = entry, .copy = tierce__entry_copy(entry)};
     if (tierce__copy_is_void(space, &verdict.copy)) {
         verdict.standing = COPY_VOID;
         return verdict;
@@ -87,6 +85,11 @@ struct verdict tierce__judge(tierce_space *space, const struct key *key) {
     return verdict;
 }
 
+struct verdict tierce__judge(tierce_space *space, const struct key *key) {
+    struct entry *entry = tierce__store_find(space->core->store, key);
+    return entry ? judge_entry(space, key, entry) : (struct verdict){0};
+}
+
 static int64_t stale_window_ms(const tierce_space *space, bool absent) {
     return absent
                ? 0
@@ -95,6 +98,9 @@ static int64_t stale_window_ms(const tierce_space *space, bool absent) {
 
 FLATTEN bool tierce__entry_is_dead(const struct entry *entry, void *core) {
     const tierce_space *space = ((struct core *)core)->spaces[tierce__entry_space(entry)];
+    if (LIKELY(!entry->tag_count && entry_generation(entry) >= space->cleared.loaded &&
+               core_now(core) < (int64_t)entry->expires_at * MILLISECOND))
+        return false;
     struct copy copy = tierce__entry_copy(entry);
     return tierce__copy_is_void(space, &copy) ||
            (space->core->mode != TIERCE_MODE_CACHE_ONLY &&
@@ -109,7 +115,7 @@ int64_t tierce__keep_ms(const tierce_space *space, int64_t life_ms, bool absent)
 int64_t tierce__draw_life_ms(tierce_space *space, bool absent) {
     int64_t life_ms = absent ? space->options.absent_ttl_ms : space->options.ttl_ms;
     int64_t spread_ms = life_ms * space->options.jitter_percent / 100;
-    return life_ms - (int64_t)(random_next(&space->core->random) % (uint64_t)(spread_ms + 1));
+    return life_ms - ((int64_t)(random_next(&space->core->random) >> 40) * (spread_ms + 1) >> 24);
 }
 
 static int64_t refresh_at(const tierce_space *space, const struct terms *terms) {

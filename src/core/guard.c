@@ -13,6 +13,12 @@ void tierce__guard_stir(tierce_origin *origin) {
         list_append(&origin->core->restless, &origin->restless);
 }
 
+static bool has_waiting(const tierce_origin *origin) {
+    return origin->queued[PRIORITY_NORMAL] | origin->queued[PRIORITY_OPTIONAL] |
+               origin->queued[PRIORITY_BACKGROUND] ||
+           !list_empty(&origin->scans);
+}
+
 static struct flight *queued_at(struct list *node) {
     return CONTAINER_OF(node, struct flight, place);
 }
@@ -151,7 +157,16 @@ static bool refuse_by_state(struct flight *flight) {
     return true;
 }
 
+/* True if there is no reason to refuse a load, or to make it wait. */
+static bool is_calm(const tierce_origin *origin) {
+    return origin->running < (size_t)origin->options.max_loads && !has_waiting(origin) &&
+           !origin->overdue && !origin->failures && !tierce__guard_is_sparing(origin) &&
+           core_now(origin->core) >= origin->load_rate.next_at;
+}
+
 bool tierce__guard_admit(struct flight *flight) {
+    if (is_calm(flight->origin))
+        return true;
     if (flight->origin->overdue && tierce__key_is_overdue(flight->core, &flight->key))
         shed(flight, "its last load is overdue and has not returned");
     else if (is_too_long(flight->origin, flight->priority) && !tierce__flight_lender(flight, true))
@@ -188,7 +203,8 @@ void tierce__guard_leave(struct flight *flight) {
 
 static struct job *new_job(struct flight *first, struct call *lender, size_t capacity) {
     tierce_space *space = first->space;
-    struct job *job = malloc(sizeof *job + capacity * sizeof(tierce_load *));
+    size_t size = sizeof(struct job) + capacity * sizeof(tierce_load *);
+    struct job *job = pool_take(&space->core->job_pool, size);
     if (!job) {
         tierce__flight_fail(first, TIERCE_ENOMEM, "out of memory");
         return NULL;
@@ -199,6 +215,7 @@ static struct job *new_job(struct flight *first, struct call *lender, size_t cap
                         .parent = lender ? lender->parent : NULL,
                         .started_at = core_now(space->core),
                         .revision = space->revision,
+                        .size = size,
                         .fetched = lender && lender->role == ROLE_FETCH};
     job->open = !job->fetched;
     job->origin->stats.origin_calls++;
@@ -211,7 +228,8 @@ static struct job *new_job(struct flight *first, struct call *lender, size_t cap
 }
 
 static void add_load(struct job *job, struct flight *flight) {
-    tierce__guard_leave(flight);
+    if (flight->state == FLIGHT_QUEUED)
+        tierce__guard_leave(flight);
     tierce__flight_start_loading(flight, job);
 }
 
@@ -259,16 +277,32 @@ static void start_nested(struct flight *flight) {
         hand_to_caller(flight, lender, false);
 }
 
-void tierce__guard_enter(struct flight *flight) {
+static void set_deadline(struct flight *flight) {
     if (!flight->load.deadline)
         flight->load.deadline = core_now(flight->core) + flight->origin->timeout;
+}
+
+bool tierce__guard_pass(struct flight *flight, struct call *lender) {
+    tierce_origin *origin = flight->origin;
+    if (!call_brings_loader(lender) || lender->parent || !is_calm(origin))
+        return false;
+    rate_take(&origin->load_rate, core_now(flight->core));
+    set_deadline(flight);
+    hand_to_caller(flight, lender, true);
+    return true;
+}
+
+APART void tierce__guard_enter(struct flight *flight) {
+    if (!list_empty(&flight->waiters) && tierce__guard_pass(flight, call_at(flight->waiters.next)))
+        return;
+    set_deadline(flight);
     flight->state = FLIGHT_QUEUED;
     enqueue(flight);
     note_nested(flight);
     flight_set_timer(flight, flight->load.deadline, on_queue_deadline);
 }
 
-void tierce__guard_promote(struct flight *flight, enum priority priority) {
+APART void tierce__guard_promote(struct flight *flight, enum priority priority) {
     if (priority != flight->priority) {
         tierce__guard_leave(flight);
         flight->priority = priority;
@@ -378,7 +412,8 @@ void tierce__guard_release(struct job *job) {
         histogram_add(&origin->stats.origin_latency, duration);
     if (job->count && !job->overdue)
         note_duration(origin, duration);
-    tierce__guard_stir(origin);
+    if (has_waiting(origin))
+        tierce__guard_stir(origin);
 }
 
 void tierce__guard_init(tierce_origin *origin) {

@@ -10,6 +10,10 @@ void tierce__guard_init(tierce_origin *origin);
 /* Asked before a lease is taken. False if the flight was shed, and has ended. */
 bool tierce__guard_admit(struct flight *flight);
 
+/* Starts the load on this waiter's thread, if it brings a loader and nothing speaks for waiting. */
+bool tierce__guard_pass(struct flight *flight, struct call *lender);
+
+/* Starts the load, or queues it. */
 void tierce__guard_enter(struct flight *flight);
 void tierce__guard_leave(struct flight *flight);
 

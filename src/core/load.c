@@ -1,6 +1,5 @@
 /* A flight from the start of its load to its result. */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "core/call.h"
 #include "core/core.h"
@@ -17,7 +16,7 @@ static void close_job_part(struct job *job) {
         --*(job->revision == space->revision ? &space->jobs : &space->old_jobs);
     for (size_t i = 0; i < job->count; i++)
         tierce__flight_release(job->loads[i]->flight);
-    free(job);
+    pool_give(&space->core->job_pool, job, job->size);
 }
 
 /* The call that lent its thread waits again, like the others. */
@@ -79,7 +78,7 @@ void tierce__flight_start_loading(struct flight *flight, struct job *job) {
         flight_set_timer(flight, load->deadline, on_overdue);
 }
 
-static void fill(struct flight *flight, const struct copy *copy) {
+APART static void fill(struct flight *flight, const struct copy *copy) {
     struct record record = {
         .kind = copy->terms.absent ? RECORD_ABSENT : RECORD_LOADED,
         .version = copy->version,
@@ -156,10 +155,9 @@ static int fail(struct flight *flight, struct job *job, int result, const char *
     return result;
 }
 
-static int conclude(struct flight *flight, struct job *job, enum outcome outcome,
-                    struct bytes data) {
+COLD static int conclude_badly(struct flight *flight, struct job *job, enum outcome outcome,
+                               struct bytes data) {
     char why[ERROR_SIZE];
-    int64_t max_value = flight->core->options.max_value_bytes;
     int result = flight->load.spoiled;
     if (outcome == OUTCOME_FAILED || outcome == OUTCOME_REJECTED) {
         snprintf(why, sizeof why, "%.*s", (int)data.size, data.data);
@@ -168,17 +166,24 @@ static int conclude(struct flight *flight, struct job *job, enum outcome outcome
     } else if (result < 0) {
         snprintf(why, sizeof why, "the loader's ttl or tag was refused: %s",
                  tierce_result_text(result));
-    } else if (data.size > (size_t)max_value) {
-        snprintf(why, sizeof why, "the value has %zu bytes, and max_value is %zu", data.size,
-                 (size_t)max_value);
-        result = TIERCE_ETOOBIG;
     } else {
-        return succeed(flight, outcome == OUTCOME_ABSENT, data);
+        snprintf(why, sizeof why, "the value has %zu bytes, and max_value is %zu", data.size,
+                 (size_t)flight->core->options.max_value_bytes);
+        result = TIERCE_ETOOBIG;
     }
     return tierce__fail(fail(flight, job, result, why, outcome == OUTCOME_FAILED), "%s", why);
 }
 
-int tierce__load_complete(tierce_load *load, enum outcome outcome, struct bytes data) {
+static int conclude(struct flight *flight, struct job *job, enum outcome outcome,
+                    struct bytes data) {
+    bool good = (outcome == OUTCOME_VALUE || outcome == OUTCOME_ABSENT) && !flight->load.spoiled &&
+                data.size <= (size_t)flight->core->options.max_value_bytes;
+    return good ? succeed(flight, outcome == OUTCOME_ABSENT, data)
+                : conclude_badly(flight, job, outcome, data);
+}
+
+FLATTEN APART int tierce__load_complete(tierce_load *load, enum outcome outcome,
+                                        struct bytes data) {
     struct flight *flight = load->flight;
     struct job *job = load->job;
     if (!job)
@@ -193,7 +198,13 @@ int tierce__load_complete(tierce_load *load, enum outcome outcome, struct bytes 
     return result;
 }
 
-void tierce__job_returned(struct job *job, int result) {
+void tierce__job_fail(struct job *job, const char *why) {
+    for (size_t i = 0; i < job->count; i++)
+        if (job->loads[i]->job == job)
+            tierce__load_complete(job->loads[i], OUTCOME_FAILED, bytes_of(why));
+}
+
+FLATTEN APART void tierce__job_returned(struct job *job, int result) {
     struct call *lender = job->lender;
     if (job->scan) {
         tierce__filter_scanned(job->scan, result);
@@ -201,11 +212,8 @@ void tierce__job_returned(struct job *job, int result) {
         take_lender_back(job->loads[0]->flight, job);
         tierce__wait(lender, &(struct verdict){0});
     } else if (result != TIERCE_PENDING) {
-        const char *why = result < 0 ? tierce_result_text(result)
-                                     : "the loader returned without completing its load";
-        for (size_t i = 0; i < job->count; i++)
-            if (job->loads[i]->job == job)
-                tierce__load_complete(job->loads[i], OUTCOME_FAILED, bytes_of(why));
+        tierce__job_fail(job, result < 0 ? tierce_result_text(result)
+                                         : "the loader returned without completing its load");
     }
     close_job_part(job);
 }

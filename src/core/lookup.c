@@ -50,7 +50,7 @@ static void on_spent(struct request *request, const redisReply *reply) {
     tierce__flight_release(flight);
 }
 
-static void spend_lease(struct flight *flight, const char *operation, int64_t lifetime_ms) {
+APART static void spend_lease(struct flight *flight, const char *operation, int64_t lifetime_ms) {
     store_le(flight->check, sizeof flight->token, flight->token);
     flight->token = 0;
     if (submit_change(flight, operation, sizeof flight->token, lifetime_ms, on_spent))
@@ -86,7 +86,7 @@ void tierce__flight_fill(struct flight *flight, struct record *record) {
 /* ---- The way to the origin ---- */
 
 /* Deals with every reason not to load. False if the flight has ended. */
-static bool may_load(struct flight *flight) {
+APART static bool may_load(struct flight *flight) {
     tierce__flight_dismiss(flight, LOADER_NOT_YET);
     if (!flight->wants_load ||
         (!space_has_loader(flight->space) && !tierce__flight_lender(flight, false))) {
@@ -109,7 +109,7 @@ static bool may_load(struct flight *flight) {
     return tierce__guard_admit(flight);
 }
 
-static void load_without_redis(struct flight *flight, bool outage) {
+APART static void load_without_redis(struct flight *flight, bool outage) {
     flight->outage = outage;
     flight->state = FLIGHT_LEASING;
     list_remove(&flight->place);
@@ -148,7 +148,7 @@ static void on_lease(struct request *request, const redisReply *reply) {
 }
 
 /* `seen` is what the GET gave, and `keep` whether its value is still of use. */
-static void take_lease(struct flight *flight, struct bytes seen, bool keep) {
+APART static void take_lease(struct flight *flight, struct bytes seen, bool keep) {
     struct core *core = flight->core;
     struct record lease = tierce__record_now(&flight->route, flight->space->schema);
     flight->load.deadline = core_now(core) + flight->origin->timeout;
@@ -178,7 +178,7 @@ static void on_backoff(struct timer *timer) {
         tierce__flight_look(flight, NULL);
 }
 
-static void await_lease(struct flight *flight) {
+APART static void await_lease(struct flight *flight) {
     tierce__flight_dismiss(flight, LOADER_ELSEWHERE);
     if (space_has_loader(flight->space))
         tierce__flight_offer_stale(flight);
@@ -198,7 +198,7 @@ static void park(struct flight *flight) {
 }
 
 /* A write of this node that has not reached Redis makes the record there untrue. */
-static void avoid_record(struct flight *flight) {
+APART static void avoid_record(struct flight *flight) {
     uint64_t polls = flight->route.shard->syncs + 1;
     if (!flight->blocked_since)
         flight->blocked_since = polls;
@@ -255,7 +255,7 @@ static void examine(struct flight *flight, struct bytes seen) {
         take_lease(flight, seen, has_value);
 }
 
-static void on_read(struct request *request, const redisReply *reply) {
+FLATTEN static void on_read(struct request *request, const redisReply *reply) {
     struct flight *flight = flight_of(request);
     if (flight->state == FLIGHT_READING) {
         struct core *core = flight->core;
@@ -288,7 +288,7 @@ static void send_read(struct flight *flight, struct call *call) {
         load_without_redis(flight, true);
 }
 
-void tierce__flight_look(struct flight *flight, struct call *call) {
+FLATTEN APART void tierce__flight_look(struct flight *flight, struct call *call) {
     struct core *core = flight->core;
     flight->generation = core->generation;
     if (core->ring)

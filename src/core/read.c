@@ -7,7 +7,7 @@
 
 enum { DEEPEST_NESTING = 32 };
 
-bool tierce__answer_stale(struct call *call, const struct verdict *verdict) {
+APART bool tierce__answer_stale(struct call *call, const struct verdict *verdict) {
     if (!verdict->if_error || call->core->mode == TIERCE_MODE_BYPASS)
         return false;
     tierce__entry_touch(verdict->entry);
@@ -23,7 +23,7 @@ static bool answer_from_l1(struct call *call) {
     return true;
 }
 
-void tierce__give_up(struct call *call, int result, const char *why) {
+APART void tierce__give_up(struct call *call, int result, const char *why) {
     const tierce_space *space = call->space;
     if (result != TIERCE_ECLOSED && answer_from_l1(call))
         return;
@@ -38,7 +38,7 @@ void tierce__give_up(struct call *call, int result, const char *why) {
                       tierce__quote(call->key.id, call->key.id_len).text, why);
 }
 
-void tierce__answer_nothing(struct call *call, bool outage) {
+APART void tierce__answer_nothing(struct call *call, bool outage) {
     struct verdict verdict = tierce__judge(call->space, &call->key);
     bool serves = verdict.while_refresh || (outage && verdict.standing != COPY_EXPIRED);
     if (!serves || !tierce__answer_stale(call, &verdict))
@@ -91,7 +91,7 @@ static void refresh(tierce_space *space, const struct key *key, bool outage) {
         reload_behind(space, key, outage, false);
 }
 
-static void answer_fresh(struct call *call, const struct verdict *verdict) {
+APART static void answer_fresh(struct call *call, const struct verdict *verdict) {
     tierce_space *space = call->space;
     const struct terms *terms = &verdict->copy.terms;
     bool due = call->role != ROLE_PEEK && core_now_ms(call->core) >= terms->recheck_at;
@@ -108,8 +108,8 @@ static void answer_fresh(struct call *call, const struct verdict *verdict) {
 
 /* Serves a stale copy if the rules say not to wait. Otherwise `*budgeted` tells
  * whether the reload has been given its share of outage_reloads. */
-static bool answer_without_waiting(struct call *call, const struct verdict *verdict,
-                                   const struct flight *flight, bool *budgeted) {
+APART static bool answer_without_waiting(struct call *call, const struct verdict *verdict,
+                                         const struct flight *flight, bool *budgeted) {
     tierce_space *space = call->space;
     bool can_load = call->role != ROLE_PEEK && (call->role != ROLE_GET || space_has_loader(space));
     bool reloads_behind = (flight && flight->wants_load) || space_has_loader(space);
@@ -125,7 +125,7 @@ static bool answer_without_waiting(struct call *call, const struct verdict *verd
     return !*budgeted && tierce__answer_stale(call, verdict);
 }
 
-static bool refuse_cycle(struct call *call) {
+APART static bool refuse_cycle(struct call *call) {
     size_t depth = 0;
     for (const struct job *job = call->parent; job; job = job->parent, depth++)
         for (size_t i = 0; i < job->count; i++)
@@ -141,7 +141,7 @@ static bool refuse_cycle(struct call *call) {
     return call->ended;
 }
 
-static void join(struct flight *flight, struct call *call, const struct verdict *verdict) {
+APART static void join(struct flight *flight, struct call *call, const struct verdict *verdict) {
     tierce__flight_join(flight, call);
     tierce__wait(call, verdict);
     if (flight->state <= FLIGHT_READING)
@@ -176,11 +176,14 @@ static void start(struct call *call, const struct verdict *verdict, bool budgete
     flight->budgeted = budgeted;
     flight->checks_filter = filtered != FILTER_PASSES;
     tierce__flight_join(flight, call);
+    /* With no Redis and no copy, there is nothing to look at. */
+    if (!call->core->ring && !verdict->entry && tierce__guard_pass(flight, call))
+        return;
     tierce__wait(call, verdict);
     tierce__flight_look(flight, call);
 }
 
-void tierce__read_again(struct call *call) {
+FLATTEN APART void tierce__read_again(struct call *call) {
     struct core *core = call->core;
     tierce_space *space = call->space;
     if (core->closing || space->closed) {

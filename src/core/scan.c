@@ -46,7 +46,7 @@ static int make_filter(tierce_scan *scan) {
     return TIERCE_OK;
 }
 
-int tierce__scan_run(tierce_scan *scan) {
+APART int tierce__scan_run(tierce_scan *scan) {
     if (scan->bloom.size && !(scan->bloom.bits = calloc(1, scan->bloom.size)))
         return TIERCE_ENOMEM;
     int result = scan->scanner(scan, scan->job->user);

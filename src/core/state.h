@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "base/map.h"
+#include "base/pool.h"
 #include "base/rate.h"
 #include "redis/deployment.h"
 #include "redis/record.h"
@@ -210,6 +211,7 @@ struct core {
 
     /* Memory outside the store. */
     size_t share; /* a tenth of the budget */
+    struct block_pool flight_pool, job_pool;
     size_t flight_bytes, item_bytes, backlog_bytes, other_bytes, charged;
 };
 
@@ -298,6 +300,7 @@ struct job {
     size_t open; /* loads not completed, plus one until the loader returns */
     bool on_worker, fetched, overdue, has_permit;
     size_t retried; /* its own loads that are back in the queue */
+    size_t size;    /* of this block */
     size_t count;
     tierce_load *loads[];
 };

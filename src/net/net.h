@@ -35,6 +35,13 @@ void tierce__net_free(struct net *net);
 /* One turn of the loop: the hub's work, then a wait for the next event. */
 void tierce__net_turn(struct net *net, void (*step)(struct net *net));
 
+/* Inside a step: false if the loop has nothing to learn from it. */
+static inline bool net_has_news(const struct net *net) {
+    const struct hub *hub = net->hub;
+    return !list_empty(&hub->writable) || !list_empty(&hub->changed) ||
+           timers_next(hub->timers) < net->alarm_at;
+}
+
 /* Inside a step, at its end. True if tierce__net_wake must follow, after it. */
 bool tierce__net_plan(struct net *net);
 void tierce__net_wake(struct net *net);

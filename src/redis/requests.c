@@ -1,4 +1,5 @@
 /* Requests on records: merging them into commands, and handing out the replies. */
+#include "base/compiler.h"
 #include "base/histogram.h"
 #include "redis/script.h"
 #include "redis/server.h"
@@ -110,7 +111,7 @@ static void on_spare_reply(struct expectation *expectation, const redisReply *re
         finish(request, reply);
 }
 
-struct spare *tierce__server_borrow(struct server *server, struct request *request) {
+APART struct spare *tierce__server_borrow(struct server *server, struct request *request) {
     if (server->reads_open)
         return NULL;
     for (struct spare *spare = server->spares; spare < server->spares + SPARE_LINKS; spare++) {

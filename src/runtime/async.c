@@ -10,7 +10,7 @@
 #include "runtime/hit.h"
 #include "runtime/write_plan.h"
 
-enum { MOST_SPARE_REQUESTS = 1024, KEPT_VALUE_BYTES = 4096, MOST_ROUNDS = 8, LEAST_BATCH = 32 };
+enum { MOST_SPARE_BYTES = 4 << 20, KEPT_VALUE_BYTES = 4096, MOST_ROUNDS = 8, LEAST_BATCH = 32 };
 
 struct tierce_request {
     struct list node; /* among its queue's open or spare ones */
@@ -30,7 +30,7 @@ struct tierce_queue {
     tierce *cache;
     struct list gathered; /* calls that the core has not seen */
     struct list open, spare;
-    size_t open_count, spare_count;
+    size_t open_count, spare_bytes;
     bool polling, signalled, closing;
 };
 
@@ -48,18 +48,22 @@ static void free_request(tierce_request *request) {
     free(request);
 }
 
+static size_t bytes_of_request(const tierce_request *request) {
+    return sizeof *request + request->id.capacity + request->value.capacity;
+}
+
 static void recycle(tierce_request *request) {
     tierce_queue *queue = request->queue;
     list_remove(&request->node);
     queue->open_count--;
-    if (queue->spare_count == MOST_SPARE_REQUESTS) {
+    if (queue->spare_bytes >= MOST_SPARE_BYTES) {
         free_request(request);
         return;
     }
     if (request->value.capacity > KEPT_VALUE_BYTES)
         tierce_value_free(&request->value);
     list_append(queue->spare.next, &request->node);
-    queue->spare_count++;
+    queue->spare_bytes += bytes_of_request(request);
 }
 
 static int check_async(const tierce_async *async, const tierce *cache) {
@@ -73,7 +77,8 @@ static tierce_request *open_request(const tierce_async *async, enum role role) {
     tierce_queue *queue = async->queue;
     struct list *node = list_pop(&queue->spare);
     tierce_request *request = node ? request_at(node) : calloc(1, sizeof *request);
-    queue->spare_count -= node != NULL;
+    if (node)
+        queue->spare_bytes -= bytes_of_request(request);
     if (!request)
         return NULL;
     request->queue = queue;
@@ -96,8 +101,8 @@ static void ask_for_poll(tierce_queue *queue) {
     eventfd_write(queue->sleeper.fd, 1);
 }
 
-static int read_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit,
-                      tierce_async *async, enum role role) {
+FLATTEN APART static int read_async(tierce_space *space, const char *id, size_t id_len,
+                                    tierce_value *hit, tierce_async *async, enum role role) {
     struct key key;
     int result = tierce__hit(space, id, id_len, hit, &key);
     if (result != TIERCE_MISS || (result = check_async(async, cache_of(space))) < 0)
@@ -194,7 +199,7 @@ static void call_back(tierce_request *request) {
     recycle(request);
 }
 
-static void start_gathered(tierce_queue *queue) {
+FLATTEN static void start_gathered(tierce_queue *queue) {
     size_t count = 0;
     for (struct list *node; (node = list_pop(&queue->gathered)); count++) {
         tierce_request *request = request_of(call_at(node));

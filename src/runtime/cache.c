@@ -169,7 +169,7 @@ int tierce_close(tierce *cache) {
     tierce__enter(cache);
     tierce__core_refuse(core);
     drain(cache, core->last_repeat_at);
-    while (atomic_load(&cache->callers))
+    while (atomic_load(&cache->calls_ended) != cache->calls_begun)
         tierce__pause(cache);
     tierce__leave(cache, THIS_THREAD_WRITES);
     tierce__join_workers(cache);

@@ -21,7 +21,8 @@ struct tierce {
     bool has_io_thread, has_log_thread;
     atomic_bool stopping;
     pthread_cond_t has_notices;
-    atomic_size_t callers; /* inside blocking calls */
+    size_t calls_begun; /* blocking ones, which end outside the lock */
+    atomic_size_t calls_ended;
     size_t hot_bytes;
 };
 

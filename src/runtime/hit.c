@@ -207,50 +207,63 @@ struct destination {
     tierce_value *value;
     tierce_viewer viewer;
     void *user;
+    struct key *missing; /* if set, gets a key that is plainly not in L1 */
 };
 
-INLINE bool read_one_class(const tierce_space *space, const char *id, size_t id_len,
-                           struct destination to) {
+enum attempt { ATTEMPT_HIT, ATTEMPT_MISSED, ATTEMPT_GAVE_UP };
+
+INLINE enum attempt read_one_class(const tierce_space *space, const char *id, size_t id_len,
+                                   struct destination to) {
     struct lane *lane = lane_of(space);
     if (UNLIKELY(!lane))
-        return false;
+        return ATTEMPT_GAVE_UP;
     struct key key = key_of(space, id, id_len);
     const struct bucket *home = table_home(index_of(space), key.hash);
     __builtin_prefetch(home);
     struct gate gate = core_gate(space, coarse_now_ms(space));
-    return to.value ? copy_short(space, lane, home, &key, gate, to.value)
-                    : view_short(space, lane, home, &key, gate, to.viewer, to.user);
+    if (LIKELY(to.value ? copy_short(space, lane, home, &key, gate, to.value)
+                        : view_short(space, lane, home, &key, gate, to.viewer, to.user)))
+        return ATTEMPT_HIT;
+    if (!to.missing || bucket_matches(home, table_tag(key.hash)) || bucket_overflow(home) ||
+        sampler_is_due(&lane->sampler, lane_hits(lane), gate.now_ms))
+        return ATTEMPT_GAVE_UP;
+    sampler_note_miss(&lane->sampler);
+    *to.missing = key;
+    return ATTEMPT_MISSED;
 }
 
-INLINE bool read_short(const tierce_space *space, const char *id, size_t id_len,
-                       struct destination to) {
+INLINE enum attempt read_short(const tierce_space *space, const char *id, size_t id_len,
+                               struct destination to) {
     if (UNLIKELY(!space) || UNLIKELY(!id) || UNLIKELY(!to.value && !to.viewer))
-        return false;
+        return ATTEMPT_GAVE_UP;
     /* NOLINTBEGIN(bugprone-branch-clone): each copy is compiled for its lengths. */
     if (LIKELY(id_len > 8 && id_len <= 16))
         return read_one_class(space, id, id_len, to);
     if (id_len >= 4 && id_len <= 8)
         return read_one_class(space, id, id_len, to);
     /* NOLINTEND(bugprone-branch-clone) */
-    return is_id(id, id_len) && read_one_class(space, id, id_len, to);
+    return is_id(id, id_len) ? read_one_class(space, id, id_len, to) : ATTEMPT_GAVE_UP;
 }
 
-FLATTEN int tierce__hit(tierce_space *space, const char *id, size_t id_len, tierce_value *value,
-                        struct key *key) {
-    if (LIKELY(read_short(space, id, id_len, (struct destination){.value = value})))
+FLATTEN APART int tierce__hit(tierce_space *space, const char *id, size_t id_len,
+                              tierce_value *value, struct key *key) {
+    enum attempt attempt =
+        read_short(space, id, id_len, (struct destination){.value = value, .missing = key});
+    if (LIKELY(attempt == ATTEMPT_HIT))
         return TIERCE_OK;
-    return hit_long(space, id, id_len, value, key);
+    return attempt == ATTEMPT_MISSED ? TIERCE_MISS : hit_long(space, id, id_len, value, key);
 }
 
 FLATTEN int tierce_get(tierce_space *space, const char *id, size_t id_len, tierce_value *value) {
-    if (LIKELY(read_short(space, id, id_len, (struct destination){.value = value})))
+    if (LIKELY(read_short(space, id, id_len, (struct destination){.value = value}) == ATTEMPT_HIT))
         return TIERCE_OK;
     return get_long(space, id, id_len, value);
 }
 
 FLATTEN int tierce_view(tierce_space *space, const char *id, size_t id_len, tierce_viewer viewer,
                         void *user) {
-    if (LIKELY(read_short(space, id, id_len, (struct destination){.viewer = viewer, .user = user})))
+    struct destination to = {.viewer = viewer, .user = user};
+    if (LIKELY(read_short(space, id, id_len, to) == ATTEMPT_HIT))
         return TIERCE_OK;
     return view_long(space, id, id_len, viewer, user);
 }

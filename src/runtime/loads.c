@@ -34,7 +34,7 @@ void tierce_load_version(tierce_load *load, uint64_t version) {
     load->version = version;
 }
 
-static int complete(tierce_load *load, enum outcome outcome, struct bytes data) {
+FLATTEN APART static int complete(tierce_load *load, enum outcome outcome, struct bytes data) {
     if (!load)
         return tierce__fail(TIERCE_EINVAL, "the load is NULL");
     tierce *cache = cache_of(load->flight->space);

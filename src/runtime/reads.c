@@ -22,8 +22,8 @@ static void prepare(struct call *call, struct sleeper *sleeper, enum role role, 
     call->parent = tierce__current_job(cache_of(space));
 }
 
-static int read_missed(tierce_space *space, const struct key *key, tierce_value *value,
-                       const struct read_plan *plan) {
+FLATTEN APART static int read_missed(tierce_space *space, const struct key *key,
+                                     tierce_value *value, const struct read_plan *plan) {
     tierce *cache = cache_of(space);
     struct sleeper sleeper;
     struct call call;

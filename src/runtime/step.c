@@ -6,7 +6,7 @@
 #include "runtime/cache.h"
 
 enum { MOST_WAKES = 128, MOST_WRITES = 8 };
-enum { FIRST_PAUSE = 500, LAST_PAUSE = 8000 }; /* nanoseconds */
+enum { LEAST_PAUSE = 500, MOST_PAUSE = 32000, TRYING = 8000 }; /* nanoseconds */
 
 struct wake {
     sem_t *semaphore;
@@ -39,35 +39,41 @@ static bool next_wake(tierce *cache, struct wake *wake) {
     return true;
 }
 
-/* Most steps are far shorter than a sleep and its wake-up. The pauses grow, so
- * that the holder can take its next steps while the core is in its cache. */
-static void lock_contested(pthread_mutex_t *lock) {
-    int64_t began = clock_now();
-    for (int64_t pause = FIRST_PAUSE; pause <= LAST_PAUSE; pause *= 2) {
-        while (clock_now() - began < pause)
+/* Most steps are far shorter than a sleep and its wake-up, so a thread first waits awake.
+ * Moving the core to another processor's cache costs as much as several steps. So threads that
+ * keep meeting at the lock stay away for longer, and each gets a long turn. */
+APART static int64_t lock_contested(pthread_mutex_t *lock, int64_t began) {
+    static _Thread_local struct {
+        int64_t pause, ended_at;
+    } last __attribute__((tls_model("initial-exec")));
+    bool again = began - last.ended_at < 4 * last.pause;
+    last.pause = again ? min_i64(2 * last.pause, MOST_PAUSE) : LEAST_PAUSE;
+    for (int64_t extra = 0; extra < TRYING; extra = 2 * extra + LEAST_PAUSE) {
+        while ((last.ended_at = clock_now()) - began < last.pause + extra)
             continue;
         if (!pthread_mutex_trylock(lock))
-            return;
+            return last.ended_at;
     }
     pthread_mutex_lock(lock);
+    return clock_now();
 }
 
-void tierce__enter(tierce *cache) {
-    int64_t now = clock_now();
-    if (pthread_mutex_trylock(&cache->lock)) {
-        lock_contested(&cache->lock);
-        now = clock_now();
-    }
+static void enter_at(tierce *cache, int64_t now) {
+    if (UNLIKELY(pthread_mutex_trylock(&cache->lock)))
+        now = lock_contested(&cache->lock, clock_now());
     core_begin(&cache->core, now);
 }
 
-void tierce__leave(tierce *cache, enum writer writer) {
+void tierce__enter(tierce *cache) {
+    enter_at(cache, clock_now());
+}
+
+APART static void leave_with_effects(tierce *cache, enum writer writer) {
     struct core *core = &cache->core;
     struct connection *claimed[MOST_WRITES];
     struct wake wakes[MOST_WAKES];
     size_t claimed_count = 0;
     size_t wake_count = 0;
-    tierce__core_settle(core);
     if (writer == THIS_THREAD_WRITES && !list_empty(&core->hub.writable)) {
         claimed_count = tierce__net_claim(&cache->net, claimed, MOST_WRITES);
         tierce__core_settle(core); /* a link may have closed for lack of memory */
@@ -91,6 +97,16 @@ void tierce__leave(tierce *cache, enum writer writer) {
         perform(wakes[i]);
 }
 
+void tierce__leave(tierce *cache, enum writer writer) {
+    struct core *core = &cache->core;
+    tierce__core_settle(core);
+    if (core->woken || !list_empty(&core->hungry) || core->notices.lines.size ||
+        net_has_news(&cache->net))
+        leave_with_effects(cache, writer);
+    else
+        pthread_mutex_unlock(&cache->lock);
+}
+
 void tierce__leave_for_now(tierce *cache) {
     tierce__net_look_by(&cache->net, core_now(&cache->core) + MILLISECOND);
     pthread_mutex_unlock(&cache->lock);
@@ -105,9 +121,8 @@ void tierce__pause(tierce *cache) {
 void tierce__enter_blocking(tierce *cache, struct sleeper *sleeper) {
     sleeper->mailbox = (struct mailbox){0};
     list_init(&sleeper->mailbox.ended);
-    sem_init(&sleeper->semaphore, 0, 0);
     tierce__enter(cache);
-    atomic_fetch_add_explicit(&cache->callers, 1, memory_order_relaxed);
+    cache->calls_begun++;
 }
 
 static struct call *next_to_load(struct mailbox *mailbox) {
@@ -124,39 +139,51 @@ static void load_here(tierce *cache, struct call *call, tierce_loader loader, vo
         job->thread_data = job->parent->thread_data;
     tierce__leave(cache, IO_THREAD_WRITES);
     int result = tierce__run_job(job, own, user);
-    tierce__enter(cache);
+    /* A load that went well has just read the precise clock. */
+    bool done = result >= 0 && result != TIERCE_PENDING;
+    enter_at(cache, clock_read(done ? CLOCK_MONOTONIC_COARSE : CLOCK_MONOTONIC));
     tierce__job_returned(job, result);
 }
 
-void tierce__await(tierce *cache, struct sleeper *sleeper, enum writer writer, tierce_loader loader,
-                   void *user) {
-    struct mailbox *mailbox = &sleeper->mailbox;
-    for (;;) {
-        tierce__core_settle(&cache->core);
-        struct spare *spare = mailbox->borrowed;
-        struct call *loads = spare ? NULL : next_to_load(mailbox);
-        if (spare) {
-            mailbox->borrowed = NULL;
-            tierce__net_carry(&cache->net, &spare->link,
-                              core_now(&cache->core) + cache->core.hub.timeout);
-            tierce__server_give_back(spare);
-            writer = THIS_THREAD_WRITES;
-            continue;
-        }
-        if (loads) {
-            load_here(cache, loads, loader, user);
-            continue;
-        }
-        bool sleeps = mailbox->asleep = mailbox->open;
-        tierce__leave(cache, writer);
-        while (sleeps && sem_wait(&sleeper->semaphore) < 0 && errno == EINTR)
-            continue;
-        if (!sleeps || sleeper->all_ended)
-            break;
-        tierce__enter(cache);
-    }
+APART static void carry(tierce *cache, struct mailbox *mailbox) {
+    struct spare *spare = mailbox->borrowed;
+    mailbox->borrowed = NULL;
+    tierce__net_carry(&cache->net, &spare->link, core_now(&cache->core) + cache->core.hub.timeout);
+    tierce__server_give_back(spare);
+}
+
+APART static void leave_and_sleep(tierce *cache, struct sleeper *sleeper, enum writer writer) {
+    sem_init(&sleeper->semaphore, 0, 0);
+    sleeper->mailbox.asleep = true;
+    tierce__leave(cache, writer);
+    while (sem_wait(&sleeper->semaphore) < 0 && errno == EINTR)
+        continue;
     sem_destroy(&sleeper->semaphore);
-    atomic_fetch_sub_explicit(&cache->callers, 1, memory_order_release);
+}
+
+FLATTEN APART void tierce__await(tierce *cache, struct sleeper *sleeper, enum writer writer,
+                                 tierce_loader loader, void *user) {
+    struct mailbox *mailbox = &sleeper->mailbox;
+    for (struct call *lender;;) {
+        if (mailbox->borrowed) {
+            carry(cache, mailbox);
+            writer = THIS_THREAD_WRITES;
+        } else if ((lender = next_to_load(mailbox))) {
+            load_here(cache, lender, loader, user);
+        } else if (!mailbox->open) {
+            tierce__leave(cache, writer);
+            break;
+        } else {
+            tierce__core_settle(&cache->core);
+            if (!list_empty(&mailbox->ended))
+                continue;
+            leave_and_sleep(cache, sleeper, writer);
+            if (sleeper->all_ended)
+                break;
+            tierce__enter(cache);
+        }
+    }
+    atomic_fetch_add_explicit(&cache->calls_ended, 1, memory_order_release);
 }
 
 int tierce__result_of(const struct call *call) {

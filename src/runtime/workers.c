@@ -1,6 +1,7 @@
 /* The threads that run loaders. Each origin starts them on demand, up to its
  * permits, and reuses the one that rested last, whose connection is warmest. */
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/thread.h"
@@ -23,10 +24,16 @@ struct workers {
     struct worker *all, *idle;
 };
 
-static _Thread_local struct job *current_job;
+static _Thread_local struct job *current_job __attribute__((tls_model("initial-exec")));
 
 struct job *tierce__current_job(const tierce *cache) {
     return current_job && current_job->space->core == &cache->core ? current_job : NULL;
+}
+
+APART static int run_batch(const struct job *job) {
+    tierce_load *loads[MOST_BATCHED]; /* the loader may reorder its own copy */
+    memcpy(loads, job->loads, job->count * sizeof(tierce_load *));
+    return job->load_many(loads, job->count, job->user);
 }
 
 int tierce__run_job(struct job *job, tierce_loader own, void *user) {
@@ -36,9 +43,7 @@ int tierce__run_job(struct job *job, tierce_loader own, void *user) {
     if (job->scan) {
         result = tierce__scan_run(job->scan);
     } else if (job->load_many) {
-        tierce_load *loads[MOST_BATCHED]; /* the loader may reorder its own copy */
-        memcpy(loads, job->loads, job->count * sizeof(tierce_load *));
-        result = job->load_many(loads, job->count, job->user);
+        result = run_batch(job);
     } else {
         const struct key *key = &job->loads[0]->flight->key;
         result =
@@ -94,8 +99,10 @@ static struct worker *hire(tierce_origin *origin) {
         workers->idle = worker->next_idle;
         return worker;
     }
-    if (!workers || !(worker = malloc(sizeof *worker)))
+    if (!workers || !(worker = malloc(sizeof *worker))) {
+        tierce__out_of_memory();
         return NULL;
+    }
     *worker = (struct worker){.next = workers->all,
                               .origin = origin,
                               .thread_open = origin->options.thread_open,
@@ -121,6 +128,9 @@ sem_t *tierce__feed_worker(tierce *cache) {
         }
         const struct workers *workers = origin->workers;
         if (job && !(workers && workers->all)) {
+            char why[ERROR_SIZE];
+            snprintf(why, sizeof why, "there is no worker for the loader: %s", tierce_error());
+            tierce__job_fail(job, why);
             tierce__job_returned(job, TIERCE_ESYSTEM);
             tierce__core_settle(core);
             continue;

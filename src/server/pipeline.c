@@ -1,9 +1,8 @@
 #include "server/pipeline.h"
 
-#include <stdlib.h>
-
 #include "base/hash.h"
 #include "server/resp/reply.h"
+#include "server/spares.h"
 
 static struct call *last_call(const struct connection *connection) {
     return CONTAINER_OF(connection->calls.prev, struct call, link);
@@ -22,26 +21,6 @@ static void weigh(struct call *call) {
 void pipeline_reweigh(struct connection *connection) {
     if (connection->call_count)
         weigh(last_call(connection));
-}
-
-static void free_task(struct task *task) {
-    tierce__buffer_free(&task->bytes);
-    tierce__buffer_free(&task->reply);
-    free(task);
-}
-
-static void free_call(struct call *call) {
-    tierce__buffer_free(&call->error);
-    tierce__buffer_free(&call->body);
-    tierce__buffer_free(&call->after);
-    free(call);
-}
-
-void pipeline_free_spares(struct worker *worker) {
-    if (worker->spare_call)
-        free_call(worker->spare_call);
-    if (worker->spare_task)
-        free_task(worker->spare_task);
 }
 
 static bool has_failed(const struct call *call) {
@@ -77,7 +56,7 @@ void pipeline_collect(struct connection *connection) {
             append_part(out, &call->body, copied, task->offset);
             append_all(out, &task->reply);
             copied = task->offset;
-            free_task(task);
+            spares_give_task(connection->worker, task);
         }
         append_part(out, &call->body, copied, call->body.size);
         if (has_failed(call)) {
@@ -90,7 +69,7 @@ void pipeline_collect(struct connection *connection) {
         list_remove(&call->link);
         connection->call_count--;
         connection->call_bytes -= call->weight;
-        free_call(call);
+        spares_give_call(connection->worker, call);
     }
 }
 
@@ -219,7 +198,7 @@ static void end_task(struct task *task, const tierce_reply *reply, struct list *
     answer(task, reply, &task->reply);
     leave_place(task, due);
     call->task_bytes += task->reply.size - task->bytes.size;
-    tierce__buffer_free(&task->bytes);
+    spares_empty(&task->bytes);
     weigh(call);
     call->connection->open_tasks--;
     if (!--call->open_tasks)
@@ -280,14 +259,11 @@ void task_complete(const tierce_reply *reply, void *task) {
 struct call *call_begin(struct connection *connection,
                         void (*finish)(const struct call *, struct buffer *)) {
     struct worker *worker = connection->worker;
-    struct call *call = worker->spare_call;
-    if (!call) {
-        if (!(call = worker->spare_call = calloc(1, sizeof *call))) {
-            connection->out.failed = true;
-            return NULL;
-        }
-        list_init(&call->tasks);
+    if (!worker->next_call && !(worker->next_call = spares_take_call(worker))) {
+        connection->out.failed = true;
+        return NULL;
     }
+    struct call *call = worker->next_call;
     call->connection = connection;
     call->resp3 = connection->resp3;
     call->queued = false;
@@ -316,7 +292,7 @@ static bool keep_words(struct task *task, bool with_data) {
 
 static void attach(struct task *task) {
     struct call *call = task->call;
-    call->connection->worker->spare_task = NULL;
+    call->connection->worker->next_task = NULL;
     if (call->out != &call->body) {
         append_part(&call->body, call->out, call->start, call->out->size);
         call->out->size = call->start;
@@ -344,8 +320,8 @@ static void defer(struct task *task, bool fenced) {
 void call_add(struct call *call, const struct action *action, tierce_space *space, struct bytes id,
               struct bytes data, int64_t ms) {
     struct connection *connection = call->connection;
-    struct task *task = connection->worker->spare_task;
-    if (!task && !(task = connection->worker->spare_task = calloc(1, sizeof *task))) {
+    struct task *task = connection->worker->next_task;
+    if (!task && !(task = connection->worker->next_task = spares_take_task(connection->worker))) {
         call_fail(call, "UNAVAILABLE", tierce_result_text(TIERCE_ENOMEM));
         return;
     }
@@ -382,7 +358,7 @@ void call_add(struct call *call, const struct action *action, tierce_space *spac
 void call_end(struct call *call) {
     struct connection *connection = call->connection;
     if (call->open_tasks) {
-        connection->worker->spare_call = NULL;
+        connection->worker->next_call = NULL;
         pipeline_reweigh(connection);
         list_append(&connection->calls, &call->link);
         connection->call_count++;

@@ -68,7 +68,6 @@ void pipeline_reweigh(struct connection *connection);
 
 /* Moves the replies that are due to the connection's output. */
 void pipeline_collect(struct connection *connection);
-void pipeline_free_spares(struct worker *worker);
 
 /* NULL without memory, which closes the connection. */
 struct call *call_begin(struct connection *connection,

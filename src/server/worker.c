@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "server/connection.h"
-#include "server/pipeline.h"
+#include "server/spares.h"
 
 enum { STOP_SECONDS = 10, QUIET_SECONDS = 10, ROUND_BYTES = 512 * 1024 };
 
@@ -111,6 +111,8 @@ int worker_open(struct worker *worker, struct server *server) {
     *worker = (struct worker){.server = server};
     list_init(&worker->connections);
     list_init(&worker->ready);
+    list_init(&worker->spare_calls);
+    list_init(&worker->spare_tasks);
     sem_init(&worker->adopted, 0, 0);
     take_generation(worker);
     int result;
@@ -169,7 +171,7 @@ void worker_close(struct worker *worker) {
         event_base_free(worker->base);
     if (worker->queue)
         tierce_queue_close(worker->queue);
-    pipeline_free_spares(worker);
+    spares_free(worker);
     mailbox_close(&worker->mailbox);
     sem_destroy(&worker->adopted);
     tierce_value_free(&worker->hit);

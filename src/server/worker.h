@@ -23,8 +23,10 @@ struct worker {
     struct buffer outputs[WORKER_ROUND];
     size_t output_count;
     tierce_value hit;
-    struct call *spare_call;
-    struct task *spare_task;
+    struct call *next_call; /* for a command that may turn out to need it */
+    struct task *next_task;
+    struct list spare_calls, spare_tasks; /* with their buffers, if those are small */
+    size_t spare_bytes;
 
     struct list connections;
     struct list ready;     /* connections that are due a turn */

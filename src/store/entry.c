@@ -15,29 +15,32 @@ void tierce__entry_init(struct entry *entry, const struct key *key, const struct
     bool coarse_life = life > UINT32_MAX;
     if (coarse_life)
         life = ((life - 1) >> ENTRY_COARSE_LIFE_SHIFT) + 1;
-    struct entry head = {.arena_flags = entry->arena_flags,
-                         .load_ms = terms->load_ms,
-                         .value_size = (uint32_t)copy->value_size,
-                         .recheck_at = terms->recheck_at,
-                         .generation = terms->generation,
-                         .expires_at = (uint64_t)terms->expires_at,
-                         .tag_count = copy->tag_count,
-                         .absent = terms->absent,
-                         .written = terms->written,
-                         .versioned = copy->version != 0,
-                         .coarse_life = coarse_life,
-                         .id_len = key->id_len,
-                         .look_at_high = (uint64_t)terms->look_at >> 32,
-                         .look_at_low = (uint32_t)terms->look_at,
-                         .space = key->space,
-                         .life = (uint32_t)life};
-    memcpy(entry, &head, offsetof(struct entry, bytes));
+    /* Field by field: a copy of a struct built on the stack would wait for those stores. */
+    entry->load_ms = terms->load_ms;
+    entry->value_size = (uint32_t)copy->value_size;
+    atomic_init(&entry->recheck_at, terms->recheck_at);
+    atomic_init(&entry->generation, terms->generation);
+    bool written = terms->written, absent = terms->absent, versioned = copy->version != 0;
+    uint64_t look_at = (uint64_t)terms->look_at, expires_at = (uint64_t)terms->expires_at;
+    uint16_t id_len = key->id_len;
+    entry->tag_count = copy->tag_count;
+    entry->written = written;
+    entry->versioned = versioned;
+    entry->look_at_high = look_at >> 32;
+    entry->expires_at = expires_at;
+    entry->id_len = id_len;
+    entry->absent = absent;
+    entry->coarse_life = coarse_life;
+    entry->space = key->space;
+    entry->life = (uint32_t)life;
+    entry->look_at_low = (uint32_t)look_at;
+    atomic_init(&entry->hits, 0);
     copy_bytes(entry->bytes, key->id, key->id_len);
     copy_bytes(entry->bytes + key->id_len, copy->value, copy->value_size);
     copy_bytes((char *)entry_tag_slots(entry), copy->tag_slots,
                copy->tag_count * sizeof *copy->tag_slots);
     if (copy->version)
-        memcpy((char *)entry + version_offset(&head), &copy->version, sizeof copy->version);
+        memcpy((char *)entry + version_offset(entry), &copy->version, sizeof copy->version);
 }
 
 struct copy tierce__entry_copy(const struct entry *entry) {

@@ -106,6 +106,11 @@ static uint16_t fingerprint(uint64_t hash) {
     return (uint16_t)(hash >> 16) | 1;
 }
 
+void tierce__history_prefetch(const struct history *history, uint64_t hash) {
+    __builtin_prefetch(block_of(history, hash), 1);
+    __builtin_prefetch(ghost_of(history, EXIT_WINDOW, hash), 1);
+}
+
 void tierce__history_note_exit(struct history *history, enum exit exit, uint64_t hash) {
     *ghost_of(history, exit, hash) = fingerprint(hash);
 }

@@ -24,6 +24,7 @@ size_t tierce__history_size(size_t entries);
 /* Forgets everything. */
 void tierce__history_resize(struct history *history, size_t entries);
 
+void tierce__history_prefetch(const struct history *history, uint64_t hash);
 void tierce__history_add(struct history *history, uint64_t hash, unsigned count);
 unsigned tierce__history_estimate(const struct history *history, uint64_t hash);
 

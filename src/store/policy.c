@@ -49,6 +49,8 @@ void tierce__policy_remove(struct policy *policy, struct entry *entry) {
     struct entry *next = entry_at(policy, entry->next);
     entry_at(policy, entry->prev)->next = entry->next;
     next->prev = entry->prev;
+    if (queue->hashed.entry == entry)
+        queue->hashed.entry = NULL;
     if (queue->head == entry)
         queue->head = next == entry ? NULL : next;
     size_t bytes = block_bytes(policy->arena, entry);
@@ -104,12 +106,16 @@ void tierce__policy_note_miss(struct policy *policy, uint64_t hash) {
     size_window(policy);
 }
 
-static uint64_t hash_of(const struct policy *policy, const struct entry *entry) {
-    return entry_hash(entry, policy->config.seed);
-}
-
-static struct victim victim_of(const struct policy *policy, struct entry *entry) {
-    return (struct victim){entry, hash_of(policy, entry)};
+struct victim tierce__policy_head(struct policy *policy, enum place place) {
+    struct queue *queue = &policy->queues[place];
+    struct entry *head = queue->head;
+    if (head && queue->hashed.entry != head) {
+        struct entry *next = entry_at(policy, head->next);
+        __builtin_prefetch(next);
+        __builtin_prefetch(next->bytes);
+        queue->hashed = (struct victim){head, entry_hash(head, policy->config.seed)};
+    }
+    return queue->hashed;
 }
 
 static bool is_dead(const struct policy *policy, const struct entry *entry) {
@@ -121,10 +127,7 @@ static struct victim turn_hand(struct policy *policy, enum place place, struct d
                                bool *dead) {
     struct queue *queue = &policy->queues[place];
     for (;; demand->passed++) {
-        struct entry *next = entry_at(policy, queue->head->next);
-        __builtin_prefetch(next);
-        __builtin_prefetch(next->bytes);
-        struct victim head = victim_of(policy, queue->head);
+        struct victim head = tierce__policy_head(policy, place);
         unsigned hits = entry_hits(head.entry);
         *dead = is_dead(policy, head.entry);
         if (*dead || !hits || demand->passed >= MOST_PASSED)
@@ -132,7 +135,7 @@ static struct victim turn_hand(struct policy *policy, enum place place, struct d
         unsigned spent = place == PLACE_WINDOW ? hits : 1;
         tierce__history_add(&policy->history, head.hash, spent);
         entry_set_hits(head.entry, hits - spent);
-        queue->head = next;
+        queue->head = entry_at(policy, head.entry->next);
     }
 }
 
@@ -181,13 +184,13 @@ struct victim tierce__policy_victim(struct policy *policy, struct demand *demand
     struct queue *window = &policy->queues[PLACE_WINDOW], *absent = &policy->queues[PLACE_ABSENT];
     struct weight coming = demand->place == PLACE_ABSENT ? demand->coming : (struct weight){0};
     if (absent->head && exceeds(absent->weight, coming, policy->absent_limit))
-        return victim_of(policy, absent->head);
+        return tierce__policy_head(policy, PLACE_ABSENT);
 
     struct weight held = policy->held;
     if (held.entries && exceeds(held, demand->coming, policy->limit)) {
         if (absent->head &&
             (held.entries == absent->weight.entries || is_dead(policy, absent->head)))
-            return victim_of(policy, absent->head);
+            return tierce__policy_head(policy, PLACE_ABSENT);
         fit_history(policy);
         return choose(policy, demand);
     }

@@ -14,10 +14,16 @@ struct weight {
     size_t entries, bytes;
 };
 
+struct victim {
+    struct entry *entry;
+    uint64_t hash;
+};
+
 /* A ring: the head's `prev` is the tail. */
 struct queue {
     struct entry *head;
     struct weight weight;
+    struct victim hashed; /* the head, once its hash is known */
 };
 
 struct policy {
@@ -37,11 +43,6 @@ struct demand {
     unsigned passed;      /* entries that the hands have spared so far */
 };
 
-struct victim {
-    struct entry *entry;
-    uint64_t hash;
-};
-
 static inline size_t block_bytes(const struct arena *arena, const struct entry *entry) {
     return arena_bytes(arena, arena_granules(arena, entry_size(entry)));
 }
@@ -57,6 +58,9 @@ bool tierce__policy_accepts(const struct policy *policy, const struct demand *de
 
 /* A row that was not held has been read. */
 void tierce__policy_note_miss(struct policy *policy, uint64_t hash);
+
+/* The entry that the hand of a place will look at next, if it has any. */
+struct victim tierce__policy_head(struct policy *policy, enum place place);
 
 /* The next entry that must go, which the caller removes; none once the demand is met. */
 struct victim tierce__policy_victim(struct policy *policy, struct demand *demand);

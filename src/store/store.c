@@ -201,6 +201,21 @@ static bool keep(struct store *store, const struct key *key, const struct copy *
     return true;
 }
 
+FLATTEN APART void tierce__store_expect(struct store *store, const struct key *key) {
+    struct policy *policy = &store->policy;
+    if (!policy->history.entries) /* the cache has never been full */
+        return;
+    tierce__history_prefetch(&policy->history, key->hash);
+    for (enum place place = PLACE_WINDOW; place <= PLACE_MAIN; place++) {
+        const struct queue *queue = &policy->queues[place];
+        if (queue->hashed.entry == queue->head)
+            continue;
+        uint64_t hash = tierce__policy_head(policy, place).hash;
+        tierce__history_prefetch(&policy->history, hash);
+        __builtin_prefetch(table_home(&store->table.index, hash), 1);
+    }
+}
+
 FLATTEN APART bool tierce__store_put(struct store *store, const struct key *key,
                                      const struct copy *copy) {
     store->lent = copy->value;

@@ -64,6 +64,9 @@ struct key tierce__store_key(const struct store *store, uint16_t space, const ch
 /* For the writer. An entry stays valid until the next put, remove or charge. */
 struct entry *tierce__store_find(struct store *store, const struct key *key);
 
+/* A hint that the key will soon be put: starts to fetch the memory that this will need. */
+void tierce__store_expect(struct store *store, const struct key *key);
+
 /* The key's older entry goes in any case. False if the copy was not kept. */
 bool tierce__store_put(struct store *store, const struct key *key, const struct copy *copy);
 void tierce__store_remove(struct store *store, const struct key *key);

@@ -116,7 +116,7 @@ static void without_a_worker_a_load_fails_at_once_and_callers_may_still_load(voi
     assert_from(get(a, "1"), 1, TIERCE_SOURCE_L2);
     struct answer refused = get(a, "2");
     assert_int_equal(refused.result, TIERCE_ELOAD);
-    assert_contains(refused.error, "the system refused");
+    assert_contains(refused.error, "no worker for the loader: cannot start a thread");
     tierce_value value = {0};
     assert_ok(tierce_get_with(a->space, BYTES("3"), origin_load, f->origin, &value));
     tierce_value_free(&value);
