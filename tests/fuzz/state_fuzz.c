@@ -51,6 +51,19 @@ static void add_line(struct buffer *file, struct bytes line) {
                                        {line.data, line.size % (TIERCE_MAX_ID + 1)}});
 }
 
+/* An id may itself hold a record, which can only cause one more invalidation. */
+static bool has_all_in_order(const struct buffer *file, const struct buffer *wanted) {
+    struct record_reader reader = {.file = file}, wanted_reader = {.file = wanted};
+    for (struct record next, found; records_next(&wanted_reader, &next);) {
+        do {
+            if (!records_next(&reader, &found))
+                return false;
+        } while (found.kind != next.kind || strcmp(found.name, next.name) != 0 ||
+                 !bytes_equal(found.data, next.data));
+    }
+    return true;
+}
+
 static void read_after_damage(struct bytes input) {
     struct buffer file = {0};
     struct buffer others = {0}; /* the records that the change misses */
@@ -73,8 +86,8 @@ static void read_after_damage(struct bytes input) {
     }
     bool damaged;
     salvage(&file, &kept, &damaged);
-    /* An id may itself hold a record, which can only cause one more invalidation. */
-    REQUIRE(kept.size > others.size || bytes_equal(contents(&kept), contents(&others)));
+    REQUIRE(hit_end ? has_all_in_order(&kept, &others)
+                    : bytes_equal(contents(&kept), contents(&others)));
     REQUIRE(hit_end == file.size || damaged == (hit_end != 0));
     tierce__buffer_free(&file);
     tierce__buffer_free(&others);

@@ -72,7 +72,8 @@ bool records_next(struct record_reader *reader, struct record *record) {
             continue;
         }
         reader->damaged |= at != start;
-        reader->at = at + size;
+        /* What is found by searching may be part of an id, and reach over a true record. */
+        reader->at = at + (reader->damaged ? 1 : size);
         *record = (struct record){
             (enum record_kind)fields[0], bytes + FIXED_SIZE, {bytes + size - data_size, data_size}};
         return true;
