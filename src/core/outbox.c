@@ -295,15 +295,18 @@ static void copy_mark(struct item *item, struct intent *intent, struct shard *to
 }
 
 void tierce__outbox_reroute(struct shard *shard, struct shard *const *added, size_t added_count) {
+    /* The clear that a full outbox became is on its shard alone, and must outlive that. */
+    struct shard *const *heirs = shard->retired ? shard->core->members : added;
+    size_t heir_count = shard->retired ? shard->core->ring->count : added_count;
     tierce__dispatches_restart(shard);
     struct list *all = &shard->outbox.by_age;
     for (struct list *node = all->next, *next; node != all; node = next) {
         struct item *item = item_by_age(node);
         next = node->next;
-        for (size_t i = 0; item->target != TARGET_KEY && i < added_count; i++) {
-            copy_mark(item, &item->next, added[i]);
+        for (size_t i = 0; item->target != TARGET_KEY && i < heir_count; i++) {
+            copy_mark(item, &item->next, heirs[i]);
             if (item->dispatch)
-                copy_mark(item, &item->dispatch->intent, added[i]);
+                copy_mark(item, &item->dispatch->intent, heirs[i]);
         }
         /* Until its dispatch is over, the key's new shard must know of it too. */
         struct shard *owner =

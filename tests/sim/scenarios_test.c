@@ -392,6 +392,36 @@ static void a_change_of_the_ring_starts_from_the_ring_as_it_is(void **state) {
     end(world);
 }
 
+static void a_full_outbox_is_not_lost_with_a_shard_that_leaves_the_ring(void **state) {
+    (void)state;
+    struct plan plan = quiet_plan();
+    plan.shards = 2;
+    plan.spaces[0].rows = 12;
+    struct world *world = begin(&plan);
+    struct node *reader = connected(node_start(world)), *writer = connected(node_start(world));
+    writer->core->share = 0; /* so that every outbox is full at once */
+    fault_hinder(world, (struct hindrance){.node = writer, .directions = BOTH_WAYS}, SECOND);
+    call_change_ring(reader, 0, false);
+    world_run(world, SECOND / 2);
+    int leaving[12], count = 0;
+    for (int id = 0; id < 12; id++) {
+        EXPECT(reader, id, 1, ORIGIN);
+        if (shard_of(writer->core, bytes_of(row_at(world, 0, id)->name)) ==
+            writer->core->members[0])
+            leaving[count++] = id;
+    }
+    for (int i = 0; i < count; i++) {
+        struct row *row = row_at(world, 0, leaving[i]);
+        row_commit(world, row, false, 0);
+        call_write(writer, (struct write_plan){.kind = EVENT_INVALIDATE, .row = row});
+    }
+    assert_true(node_stats(writer).outbox_collapses > 0);
+    world_run(world, 3 * SECOND);
+    for (int i = 0; i < count; i++)
+        EXPECT(reader, leaving[i], 2, ORIGIN);
+    end(world);
+}
+
 static void a_ring_that_the_old_shards_lost_voids_what_was_stored_under_it(void **state) {
     (void)state;
     struct plan plan = quiet_plan();
@@ -468,6 +498,7 @@ int main(void) {
         cmocka_unit_test(a_cluster_without_replids_gets_its_lost_deletes_again),
         cmocka_unit_test(a_new_shard_takes_no_write_before_an_old_one_knows_of_it),
         cmocka_unit_test(a_change_of_the_ring_starts_from_the_ring_as_it_is),
+        cmocka_unit_test(a_full_outbox_is_not_lost_with_a_shard_that_leaves_the_ring),
         cmocka_unit_test(a_ring_that_the_old_shards_lost_voids_what_was_stored_under_it),
         cmocka_unit_test(a_new_era_does_not_start_a_second_load),
         cmocka_unit_test(closing_counts_a_clear_that_never_reached_redis),
