@@ -19,6 +19,7 @@
 
 enum {
     LOG_LENGTH = 100000,
+    BUSY_LOADS = 8,
     ABSENT_FILLS_PER_SECOND = 1000,
     DEFAULT_MODE_MS = 15 * 60 * 1000,
     CHARGE_STEP = 4096,
@@ -150,6 +151,7 @@ int tierce__core_start(struct core *core, const tierce_options *options, uint64_
     core->hub.notices = &core->notices;
     core->random = seed;
     core->log_length = LOG_LENGTH;
+    core->busy_loads = BUSY_LOADS;
     rate_set(&core->absent_fills, ABSENT_FILLS_PER_SECOND);
     int result = take_options(core, options);
     if (result < 0)

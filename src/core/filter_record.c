@@ -25,8 +25,9 @@ static void on_written(struct request *request, const redisReply *reply) {
 }
 
 /* Checked by the lease's token, unless the caller has put `check_size` bytes in `check`. */
-static bool change(struct filter *filter, const char *operation, const struct record *record,
-                   size_t check_size, void (*done)(struct request *, const redisReply *)) {
+static bool change(struct filter *filter, enum request_class class, const char *operation,
+                   const struct record *record, size_t check_size,
+                   void (*done)(struct request *, const redisReply *)) {
     struct route route = route_of(filter);
     if (route.reach != REACH_UP || is_asking(filter))
         return false;
@@ -34,7 +35,7 @@ static bool change(struct filter *filter, const char *operation, const struct re
     tierce__record_write(&filter->record, bytes_of(filter->key), record);
     tierce__filter_recharge(filter);
     filter->request = (struct request){.done = done,
-                                       .class = REQUEST_CHANGE,
+                                       .class = class,
                                        .key = bytes_of(filter->key),
                                        .slot = route.slot,
                                        .operation = operation,
@@ -46,7 +47,8 @@ static bool change(struct filter *filter, const char *operation, const struct re
 
 static bool fill(struct filter *filter, const char *operation, const struct record *record) {
     store_le(filter->check, sizeof filter->token, filter->token);
-    return filter->token && change(filter, operation, record, sizeof filter->token, on_written);
+    return filter->token &&
+           change(filter, REQUEST_SPEND, operation, record, sizeof filter->token, on_written);
 }
 
 static struct record lease_record(const struct filter *filter) {
@@ -240,7 +242,7 @@ static void on_read(struct request *request, const redisReply *reply) {
     filter->token = random_next(&filter->core->random) | 1;
     filter->stage = STAGE_LEASING;
     struct record lease = lease_record(filter);
-    if (!change(filter, "lease", &lease, check_size, on_lease))
+    if (!change(filter, REQUEST_CHANGE, "lease", &lease, check_size, on_lease))
         tierce__filter_rest(filter, FILTER_PAUSE);
 }
 

@@ -68,11 +68,15 @@ static size_t size_of(const tierce_space *space, size_t id_len) {
     return pool_cost(&space->core->flight_pool, size);
 }
 
+bool tierce__flights_have_room(const struct core *core, enum priority priority) {
+    size_t most = core->share > LEAST_FLIGHT_BYTES ? core->share : LEAST_FLIGHT_BYTES;
+    /* Background work leaves half to the reads that callers wait for. */
+    return core->flight_bytes <= (priority == PRIORITY_BACKGROUND ? most / 2 : most);
+}
+
 struct flight *tierce__flight_new(tierce_space *space, const struct key *key) {
     struct core *core = space->core;
     size_t size = size_of(space, key->id_len);
-    if (core->flight_bytes > core->share && core->flight_bytes > LEAST_FLIGHT_BYTES)
-        return NULL;
     struct flight *flight = pool_take(&core->flight_pool, size);
     if (!flight)
         return NULL;
@@ -116,7 +120,7 @@ void tierce__flight_release(struct flight *flight) {
 
 void tierce__flight_join(struct flight *flight, struct call *call) {
     struct core *core = flight->core;
-    call->joined_at = core_now(core);
+    call->waiting_since = core_now(core);
     call->generation = core->generation;
     call->joined_unconfirmed = flight->state != FLIGHT_PARKED && flight->route.shard &&
                                !shard_confirmed(flight->route.shard);
@@ -155,7 +159,7 @@ static bool may_have(const struct flight *flight, const struct call *call, bool 
         return false;
     return !call->joined_unconfirmed ||
            (flight->load_began_at &&
-            call->joined_at < flight->load_began_at + flight->core->max_lag);
+            call->waiting_since < flight->load_began_at + flight->core->max_lag);
 }
 
 void tierce__flight_deliver(struct flight *flight, const struct copy *copy, tierce_source source) {

@@ -67,6 +67,7 @@ struct flight {
     int64_t redis_deadline, backoff;
     uint64_t blocked_since; /* the shard's count of polls, plus one */
     uint64_t token;         /* of its lease; 0 without one */
+    uint64_t lost_token; /* of a claim that got no reply: such a lease is not worth waiting for */
     uint64_t era, stamp, schema;
     uint32_t ring_version;
     int64_t load_began_at;
@@ -79,7 +80,9 @@ struct flight {
 struct flight *tierce__flight_find(struct core *core, const struct key *key);
 bool tierce__key_is_overdue(struct core *core, const struct key *key);
 
-/* NULL without memory, or with too many flights. Join it, then call tierce__flight_look. */
+bool tierce__flights_have_room(const struct core *core, enum priority priority);
+
+/* NULL without memory. Join it, then call tierce__flight_look. */
 struct flight *tierce__flight_new(tierce_space *space, const struct key *key);
 void tierce__flight_join(struct flight *flight, struct call *call);
 

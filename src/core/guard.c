@@ -157,11 +157,18 @@ static bool refuse_by_state(struct flight *flight) {
     return true;
 }
 
+static bool is_healthy(const tierce_origin *origin) {
+    return !origin->overdue && !origin->failures && !tierce__guard_is_sparing(origin);
+}
+
+bool tierce__guard_would_admit(const struct flight *flight) {
+    return is_healthy(flight->origin) && !is_too_long(flight->origin, flight->priority);
+}
+
 /* True if there is no reason to refuse a load, or to make it wait. */
 static bool is_calm(const tierce_origin *origin) {
     return origin->running < (size_t)origin->options.max_loads && !has_waiting(origin) &&
-           !origin->overdue && !origin->failures && !tierce__guard_is_sparing(origin) &&
-           core_now(origin->core) >= origin->load_rate.next_at;
+           is_healthy(origin) && core_now(origin->core) >= origin->load_rate.next_at;
 }
 
 bool tierce__guard_admit(struct flight *flight) {

@@ -10,6 +10,9 @@ void tierce__guard_init(tierce_origin *origin);
 /* Asked before a lease is taken. False if the flight was shed, and has ended. */
 bool tierce__guard_admit(struct flight *flight);
 
+/* Changes nothing. False if there is any doubt. */
+bool tierce__guard_would_admit(const struct flight *flight);
+
 /* Starts the load on this waiter's thread, if it brings a loader and nothing speaks for waiting. */
 bool tierce__guard_pass(struct flight *flight, struct call *lender);
 

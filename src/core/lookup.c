@@ -13,6 +13,14 @@
 /* A key that is written without a pause would otherwise wait out redis_timeout. */
 enum { MOST_POLLS_BLOCKED = 3 };
 
+/* While the origin is busy, more claims and fills will soon follow. A short wait for them halves
+ * the work of Redis and of the kernel. */
+#define CLAIM_PATIENCE (250 * MICROSECOND) /* and at most a quarter of a usual load */
+#define FILL_PATIENCE MILLISECOND
+
+/* A space is cold while more than a fifth of its reads find nothing in L2. */
+enum { COLDNESS_OF_A_MISS = 4, COLD_FROM = 16, COLDEST = 64 };
+
 static struct flight *flight_of(struct request *request) {
     return CONTAINER_OF(request, struct flight, request);
 }
@@ -30,14 +38,17 @@ static bool submit(struct flight *flight) {
     return sent;
 }
 
-static bool submit_change(struct flight *flight, const char *operation, size_t check_size,
-                          int64_t lifetime_ms, void (*done)(struct request *, const redisReply *)) {
-    struct request *request = prepare(flight, REQUEST_CHANGE, done);
-    request->operation = operation;
-    request->check = (struct bytes){flight->check, check_size};
+static struct request *prepare_record(struct flight *flight, enum request_class class,
+                                      int64_t lifetime_ms,
+                                      void (*done)(struct request *, const redisReply *)) {
+    struct request *request = prepare(flight, class, done);
     request->record = (struct bytes){flight->bytes.data, flight->bytes.size};
     request->lifetime_ms = lifetime_ms;
-    return submit(flight);
+    return request;
+}
+
+static bool has_company(const struct flight *flight) {
+    return flight->origin->running >= flight->core->busy_loads;
 }
 
 /* ---- Spending the lease. Nobody waits for these. ---- */
@@ -51,9 +62,13 @@ static void on_spent(struct request *request, const redisReply *reply) {
 }
 
 APART static void spend_lease(struct flight *flight, const char *operation, int64_t lifetime_ms) {
+    struct request *request = prepare_record(flight, REQUEST_SPEND, lifetime_ms, on_spent);
     store_le(flight->check, sizeof flight->token, flight->token);
     flight->token = 0;
-    if (submit_change(flight, operation, sizeof flight->token, lifetime_ms, on_spent))
+    request->operation = operation;
+    request->check = (struct bytes){flight->check, sizeof flight->token};
+    request->patience = lifetime_ms && has_company(flight) ? FILL_PATIENCE : 0;
+    if (submit(flight))
         flight->core->other_bytes += flight->bytes.size;
 }
 
@@ -85,11 +100,15 @@ void tierce__flight_fill(struct flight *flight, struct record *record) {
 
 /* ---- The way to the origin ---- */
 
+static bool has_loader(const struct flight *flight) {
+    return flight->wants_load &&
+           (space_has_loader(flight->space) || tierce__flight_lender(flight, false));
+}
+
 /* Deals with every reason not to load. False if the flight has ended. */
 APART static bool may_load(struct flight *flight) {
     tierce__flight_dismiss(flight, LOADER_NOT_YET);
-    if (!flight->wants_load ||
-        (!space_has_loader(flight->space) && !tierce__flight_lender(flight, false))) {
+    if (!has_loader(flight)) {
         while (!list_empty(&flight->waiters))
             tierce__answer_nothing(call_at(flight->waiters.next), flight->outage);
         tierce__flight_end(flight);
@@ -125,10 +144,17 @@ static void on_redis_timeout(struct timer *timer) {
     if (flight->state == FLIGHT_LEASING) {
         tierce__guard_enter(flight);
     } else {
-        flight->request.done = on_spent; /* if it is still out, its reply means nothing now */
+        if (!flight->token) /* if a GET is still out, its reply means nothing now */
+            flight->request.done = on_spent;
         flight->bytes.size = 0;
         load_without_redis(flight, true);
     }
+}
+
+/* A load that began before the lease was granted must not use it. */
+static void give_back_late_lease(struct flight *flight) {
+    if (flight->state == FLIGHT_LOADING || flight->state == FLIGHT_DONE)
+        tierce__flight_unlease(flight);
 }
 
 static void on_lease(struct request *request, const redisReply *reply) {
@@ -137,18 +163,17 @@ static void on_lease(struct request *request, const redisReply *reply) {
     flight->route.server = request->server;
     if (outcome != 1)
         flight->token = 0;
-    /* A load that began before the lease was granted must not use it. */
-    if (flight->state == FLIGHT_LOADING || flight->state == FLIGHT_DONE)
-        tierce__flight_unlease(flight);
-    else if (flight->state == FLIGHT_LEASING && outcome == 0)
+    if (flight->state != FLIGHT_LEASING)
+        give_back_late_lease(flight);
+    else if (outcome == 0)
         tierce__flight_look(flight, NULL);
-    else if (flight->state == FLIGHT_LEASING)
+    else
         tierce__guard_enter(flight);
     tierce__flight_release(flight);
 }
 
-/* `seen` is what the GET gave, and `keep` whether its value is still of use. */
-APART static void take_lease(struct flight *flight, struct bytes seen, bool keep) {
+/* Writes a new lease to the flight's bytes, which stay empty without memory. */
+static struct record draft_lease(struct flight *flight) {
     struct core *core = flight->core;
     struct record lease = tierce__record_now(&flight->route, flight->space->schema);
     flight->load.deadline = core_now(core) + flight->origin->timeout;
@@ -158,10 +183,18 @@ APART static void take_lease(struct flight *flight, struct bytes seen, bool keep
     lease.lease_end = server_latest_ms(flight->route.server) + lease.lease_ms;
     flight->bytes.size = 0;
     tierce__record_write(&flight->bytes, flight->redis_key, &lease);
+    return lease;
+}
+
+/* `seen` is what the GET gave, and `keep` whether its value is still of use. */
+APART static void take_lease(struct flight *flight, struct bytes seen, bool keep) {
+    struct record lease = draft_lease(flight);
     size_t check_size = seen.size < RECORD_PRINT_SIZE ? seen.size : RECORD_PRINT_SIZE;
     memcpy(flight->check, seen.data, check_size);
-    if (flight->bytes.size &&
-        submit_change(flight, keep ? "refresh" : "lease", check_size, lease.lease_ms, on_lease))
+    struct request *request = prepare_record(flight, REQUEST_CHANGE, lease.lease_ms, on_lease);
+    request->operation = keep ? "refresh" : "lease";
+    request->check = (struct bytes){flight->check, check_size};
+    if (flight->bytes.size && submit(flight))
         flight->token = lease.lease_token;
     else
         tierce__guard_enter(flight);
@@ -228,6 +261,13 @@ static bool use_value(struct flight *flight, struct copy *copy) {
     return false;
 }
 
+static void note_coldness(tierce_space *space, bool found) {
+    if (found)
+        space->coldness -= space->coldness > 0;
+    else if (space->coldness < COLDEST)
+        space->coldness += COLDNESS_OF_A_MISS;
+}
+
 static void examine(struct flight *flight, struct bytes seen) {
     const struct route *route = &flight->route;
     tierce_space *space = flight->space;
@@ -237,6 +277,7 @@ static void examine(struct flight *flight, struct bytes seen) {
                      record.kind != RECORD_LEASE &&
                      record.value.size <= (size_t)flight->core->options.max_value_bytes &&
                      !tierce__record_is_void(route->shard, space, &record);
+    note_coldness(space, seen.size);
     if (has_value) {
         uint16_t slots[TIERCE_MAX_TAGS];
         struct copy copy = tierce__record_copy(route, space, &record, slots);
@@ -249,13 +290,14 @@ static void examine(struct flight *flight, struct bytes seen) {
     }
     flight->state = FLIGHT_LEASING;
     /* A lease of another era counts too: its holder is still at the origin. */
-    if (readable && record.schema == space->schema && tierce__lease_left_ms(route, &record))
+    if (readable && record.schema == space->schema && record.lease_token != flight->lost_token &&
+        tierce__lease_left_ms(route, &record))
         await_lease(flight);
     else if (may_load(flight))
         take_lease(flight, seen, has_value);
 }
 
-FLATTEN static void on_read(struct request *request, const redisReply *reply) {
+FLATTEN APART static void on_read(struct request *request, const redisReply *reply) {
     struct flight *flight = flight_of(request);
     if (flight->state == FLIGHT_READING) {
         struct core *core = flight->core;
@@ -276,16 +318,68 @@ FLATTEN static void on_read(struct request *request, const redisReply *reply) {
     tierce__flight_release(flight);
 }
 
+static void on_claim(struct request *request, const redisReply *reply) {
+    struct flight *flight = flight_of(request);
+    bool granted = reply && reply->type == REDIS_REPLY_NIL;
+    if (!reply)
+        flight->lost_token = flight->token;
+    if (granted)
+        flight->route.server = request->server;
+    else
+        flight->token = 0;
+    if (flight->state != FLIGHT_READING) {
+        give_back_late_lease(flight);
+    } else if (granted) {
+        note_coldness(flight->space, false);
+        flight->state = FLIGHT_LEASING;
+        if (may_load(flight))
+            tierce__guard_enter(flight);
+    } else if (reply && reply_failed(reply)) { /* a full Redis, say, still answers a GET */
+        flight->load.deadline = flight->space->coldness = 0;
+        tierce__flight_look(flight, NULL);
+    } else {
+        flight->load.deadline = 0;
+        on_read(request, reply);
+        return;
+    }
+    tierce__flight_release(flight);
+}
+
+/* In a cold space the lease goes with the GET, which saves a round trip and a script. */
+APART static bool prepare_claim(struct flight *flight) {
+    if (flight->lost_token || !has_loader(flight) || !tierce__guard_would_admit(flight))
+        return false;
+    struct record lease = draft_lease(flight);
+    if (!flight->bytes.size)
+        return false;
+    prepare_record(flight, REQUEST_CLAIM, lease.lease_ms, on_claim);
+    if (has_company(flight))
+        flight->request.patience = min_i64(flight->origin->usual_duration / 4, CLAIM_PATIENCE);
+    flight->token = lease.lease_token;
+    return true;
+}
+
+static bool may_borrow(const struct flight *flight, const struct call *call) {
+    /* With many keys under way, their requests had better share the main link's writes. */
+    return call && call->may_borrow && !flight->request.patience &&
+           call->timer.at >= flight->redis_deadline &&
+           (flight->core->flights.count <= SPARE_LINKS ||
+            list_empty(&flight->route.server->link.expected));
+}
+
 static void send_read(struct flight *flight, struct call *call) {
-    struct request *request = prepare(flight, REQUEST_GET, on_read);
+    if (flight->space->coldness < COLD_FROM || !prepare_claim(flight))
+        prepare(flight, REQUEST_GET, on_read);
     flight->state = FLIGHT_READING;
     flight->ring_version = flight->core->ring->version;
     flight_set_timer(flight, flight->redis_deadline, on_redis_timeout);
-    if (call && call->may_borrow && call->timer.at >= flight->redis_deadline &&
-        (call->mailbox->borrowed = tierce__server_borrow(flight->route.server, request)))
+    if (may_borrow(flight, call) &&
+        (call->mailbox->borrowed = tierce__server_borrow(flight->route.server, &flight->request))) {
         flight->references++;
-    else if (!submit(flight))
+    } else if (!submit(flight)) {
+        flight->token = 0;
         load_without_redis(flight, true);
+    }
 }
 
 FLATTEN APART void tierce__flight_look(struct flight *flight, struct call *call) {

@@ -263,7 +263,7 @@ static int propose(struct call *call) {
     for (size_t i = 0; result == TIERCE_OK && i < draft.count; i++) {
         struct shard *shard = find_member(core, draft.members[i].name);
         if (shard && (result = check_up(shard)) == TIERCE_OK &&
-            shard->caught_up_at < call->joined_at) {
+            shard->caught_up_at < call->waiting_since) {
             shard_wants_sync(shard); /* it may have been given another ring since its last poll */
             result = TIERCE_PENDING;
         }
@@ -331,7 +331,7 @@ void tierce__change_ring(struct call *call, struct core *core, const char *added
         tierce__call_fail(call, TIERCE_EINVAL, "the cache has no Redis");
         return;
     }
-    call->joined_at = core_now(core);
+    call->waiting_since = core_now(core);
     call->added = added;
     call->removed = removed;
     call->timer.fire = on_change_timeout;

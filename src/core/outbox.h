@@ -48,7 +48,8 @@ struct dispatch {
     struct intent intent;
     struct request deletion, change;
     unsigned open; /* of those two */
-    bool appending, appended, failed;
+    bool appending, failed;
+    bool appended;  /* matters only without the safeguard delete_first */
     bool overtaken; /* its value must not go into L1 */
     struct buffer record;
     char deadline[DECIMAL_SIZE];

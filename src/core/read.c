@@ -63,13 +63,14 @@ void tierce__wait(struct call *call, const struct verdict *verdict) {
     int64_t soft_timeout = from_ms(call->space->options.soft_timeout_ms);
     int64_t at = call->deadline;
     if (verdict->if_error && soft_timeout)
-        at = min_i64(at, call->joined_at + soft_timeout);
+        at = min_i64(at, call->waiting_since + soft_timeout);
     call->timer.fire = on_timeout;
     timer_set_by(&call->core->timers, &call->timer, at);
 }
 
 static bool reload_behind(tierce_space *space, const struct key *key, bool budgeted, bool warms) {
-    struct flight *flight = tierce__flight_new(space, key);
+    bool has_room = tierce__flights_have_room(space->core, PRIORITY_BACKGROUND);
+    struct flight *flight = has_room ? tierce__flight_new(space, key) : NULL;
     if (!flight)
         return false;
     flight->wants_load = true;
@@ -164,9 +165,9 @@ static void start(struct call *call, const struct verdict *verdict, bool budgete
         tierce__call_refuse(call);
         return;
     }
-    struct flight *flight = tierce__flight_new(space, &call->key);
+    bool full = !tierce__flights_have_room(call->core, PRIORITY_NORMAL);
+    struct flight *flight = full ? NULL : tierce__flight_new(space, &call->key);
     if (!flight) {
-        bool full = call->core->flight_bytes > call->core->share;
         call->space->stats.shed += full;
         tierce__give_up(call, full ? TIERCE_ESHED : TIERCE_ENOMEM,
                         full ? "more keys are being read at once than `memory` allows"

@@ -152,6 +152,7 @@ struct tierce_space {
     struct list queued; /* its flights in the guard's queue */
     struct list warming;
     struct filter *filter;
+    unsigned coldness; /* rises as reads find nothing in L2 */
     uint32_t revision; /* of the options */
     size_t jobs, old_jobs;
     tierce_snapshot stats;
@@ -191,6 +192,7 @@ struct core {
     size_t warm_flights, warm_bytes;
     struct timer warm_timer;
     struct rate absent_fills;
+    size_t busy_loads; /* from this many at an origin, requests to Redis wait for others */
 
     struct ring *ring;   /* NULL without Redis */
     uint64_t ring_count; /* that this node has used */
@@ -250,6 +252,7 @@ struct call {
     enum role role;
     bool ended;
     int result;
+    int64_t waiting_since; /* for its flight, or for the ring */
 
     /* A read. */
     tierce_space *space;
@@ -259,7 +262,7 @@ struct call {
     bool may_borrow;    /* a spare connection */
     bool impatient;     /* TIERCE_BUSY in place of waiting for another's load */
     struct job *job;    /* with TIERCE_LOAD */
-    int64_t deadline, joined_at;
+    int64_t deadline;
     uint64_t generation;
     bool joined_unconfirmed;
 

@@ -83,10 +83,18 @@ void tierce__net_look_by(struct net *net, int64_t time) {
                     &(struct itimerspec){.it_value = clock_timespec(time)}, NULL);
 }
 
+bool tierce__net_writes_soon(const struct net *net) {
+    const struct list *writable = &net->hub->writable;
+    for (const struct list *node = writable->next; node != writable; node = node->next)
+        if (!link_hears_soon(CONTAINER_OF(node, struct link, writable)))
+            return false;
+    return true;
+}
+
 bool tierce__net_plan(struct net *net) {
     const struct hub *hub = net->hub;
     tierce__net_look_by(net, timers_next(hub->timers));
-    if (net->awake || (list_empty(&hub->changed) && list_empty(&hub->writable)))
+    if (net->awake || (list_empty(&hub->changed) && tierce__net_writes_soon(net)))
         return false;
     net->awake = true;
     return true;

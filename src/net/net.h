@@ -42,6 +42,9 @@ static inline bool net_has_news(const struct net *net) {
            timers_next(hub->timers) < net->alarm_at;
 }
 
+/* Inside a step: true if all that waits to be written will go with the next replies. */
+bool tierce__net_writes_soon(const struct net *net);
+
 /* Inside a step, at its end. True if tierce__net_wake must follow, after it. */
 bool tierce__net_plan(struct net *net);
 void tierce__net_wake(struct net *net);

@@ -93,6 +93,7 @@ void tierce__link_open(struct link *link, const struct endpoint *endpoint, bool 
     link->state = LINK_CONNECTING;
     link->session++;
     link->heard_at = link->hub->timers->now;
+    link->round_trip = link->hub->timeout;
     note_change(link);
     watch(link);
 }
@@ -224,15 +225,15 @@ static bool take_string(struct bytes *rest, struct bytes *string) {
     return true;
 }
 
-/* The usual reply, a whole array of records, is handed out where it lies: hiredis would copy
+/* The usual reply, a whole record or array of them, is handed out where it lies: hiredis would copy
  * each record twice and allocate twice. False leaves the bytes for hiredis. */
 static bool deliver_in_place(struct link *link, struct bytes *input) {
     const struct expectation *first = oldest(link);
     struct bytes rest = *input;
     struct bytes strings[MOST_SHARED];
-    size_t count;
+    size_t count = 1;
     if (link->reader_busy || !first || !first->shared || first->after_asking ||
-        !take_header(&rest, '*', &count) || count != first->shared)
+        (*rest.data != '$' && !take_header(&rest, '*', &count)) || count != first->shared)
         return false;
     for (size_t i = 0; i < count; i++)
         if (!take_string(&rest, &strings[i]))
@@ -274,6 +275,9 @@ static void feed_reader(struct link *link, struct bytes *input) {
 void tierce__link_received(struct link *link, const char *bytes, size_t size) {
     uint32_t session = link->session;
     link->heard_at = link->hub->timers->now;
+    if (oldest(link))
+        link->round_trip = min_i64(link->heard_at - oldest(link)->sent_at,
+                                   link->round_trip + link->round_trip / 8 + MICROSECOND);
     for (struct bytes input = {bytes, size}; input.size && link->session == session;)
         if (!deliver_in_place(link, &input))
             feed_reader(link, &input);

@@ -66,6 +66,7 @@ struct link {
     struct timer watchdog;
     int64_t blocks_for; /* how long the server may rightly stay silent */
     int64_t heard_at;
+    int64_t round_trip;    /* the shortest of late */
     unsigned scripts_sent; /* a bit for each script that this connection has loaded */
 };
 
@@ -95,6 +96,13 @@ void tierce__link_take(struct link *link, struct buffer *empty);
 /* True for a server's main link. */
 static inline bool link_merges_requests(const struct link *link) {
     return link->events->before_write;
+}
+
+/* True if replies are on their way from a server that is near. What is written after them is
+ * hardly later, and shares its system calls with whatever else has come by then. */
+static inline bool link_hears_soon(const struct link *link) {
+    return link_merges_requests(link) && !link->out.size && !list_empty(&link->expected) &&
+           link->round_trip < 100 * MICROSECOND;
 }
 
 static inline bool expectation_open(const struct expectation *expectation) {

@@ -1,5 +1,5 @@
 /* An L2 record: one Redis string. Numbers are little-endian, and times are
- * milliseconds of the server's clock. lua/record.lua knows these offsets too.
+ * milliseconds of the server's clock. The scripts in lua/ know these offsets too.
  *
  *   0 "Tc", format, kind     24 checksum (4)       48 version    72 life
  *   4 lease length (4)       28 ring version (4)   56 stamp      80 size of the tags (2)

@@ -4,10 +4,14 @@
 #include "redis/script.h"
 #include "redis/server.h"
 
-enum { MOST_RESENDS = 5 };
+enum { MOST_RESENDS = 5, MOST_PATIENT = 32 };
 
 static struct request *request_at(struct list *node) {
     return CONTAINER_OF(node, struct request, expectation.node);
+}
+
+static bool is_read(const struct request *request) {
+    return request->class >= REQUEST_CLAIM;
 }
 
 static bool resend(struct request *request, const redisReply *error) {
@@ -26,9 +30,9 @@ static void finish(struct request *request, const redisReply *reply) {
     if (reply && reply_failed(reply)) {
         if (resend(request, reply))
             return;
-        if (!reply_is_error(reply, "OOM"))
+        if (!reply_is_error(reply, "OOM") && !reply_is_error(reply, "WRONGTYPE"))
             tierce__server_failed(server, reply->str);
-    } else if (reply && request->class == REQUEST_GET) {
+    } else if (reply && is_read(request)) {
         struct hub *hub = server->link.hub;
         int64_t took = hub->timers->now - request->expectation.sent_at;
         server->stats->redis_reads++;
@@ -42,8 +46,30 @@ static void finish(struct request *request, const redisReply *reply) {
 
 static void on_reply(struct expectation *expectation, const redisReply *reply) {
     struct request *request = request_at(&expectation->node);
-    request->server->reads_open -= request->class == REQUEST_GET;
+    request->server->reads_open -= is_read(request);
     finish(request, reply);
+}
+
+static void ask_to_write(struct server *server) {
+    if (server->link.state == LINK_READY)
+        tierce__link_wants_write(&server->link);
+}
+
+static void on_patience_spent(struct timer *timer) {
+    ask_to_write(CONTAINER_OF(timer, struct request_queue, patience)->server);
+}
+
+/* For a request that is about to join the queue. The first one's patience counts. */
+static bool keeps_waiting(struct request_queue *queue, const struct request *request) {
+    if (request->patience && list_empty(&queue->requests)) {
+        struct timers *timers = queue->server->link.hub->timers;
+        queue->patient = 0;
+        queue->patience.fire = on_patience_spent;
+        tierce__timer_set(timers, &queue->patience, timers->now + request->patience);
+    }
+    if (!request->patience || ++queue->patient == MOST_PATIENT)
+        tierce__timer_stop(&queue->patience);
+    return timer_armed(&queue->patience);
 }
 
 bool tierce__server_submit(struct server *server, struct request *request) {
@@ -51,10 +77,13 @@ bool tierce__server_submit(struct server *server, struct request *request) {
         return false;
     request->server = server;
     request->expectation = (struct expectation){.done = on_reply};
-    server->reads_open += request->class == REQUEST_GET;
-    list_append(&server->queued[request->class], &request->expectation.node);
-    if (server->link.state == LINK_READY)
-        tierce__link_wants_write(&server->link);
+    server->reads_open += is_read(request);
+    struct request_queue *queue = &server->queued[request->class];
+    if (request->class == REQUEST_CHANGE) /* a `set` compares versions with what was loaded */
+        tierce__timer_stop(&server->queued[REQUEST_SPEND].patience);
+    if (!keeps_waiting(queue, request))
+        ask_to_write(server);
+    list_append(&queue->requests, &request->expectation.node);
     return true;
 }
 
@@ -68,46 +97,80 @@ static size_t count_mergeable(struct list *queue) {
     return count;
 }
 
+static void write_name(struct link *link, enum request_class class, size_t count) {
+    if (class == REQUEST_SPEND) {
+        tierce__script_call(link, SCRIPT_SPEND, count, 3 * count);
+    } else if (class == REQUEST_CHANGE) {
+        tierce__script_call(link, SCRIPT_RECORD, count, 4 * count);
+    } else if (class == REQUEST_CLAIM) {
+        buffer_text(&link->out, "*7\r\n$3\r\nSET\r\n");
+    } else {
+        resp_array(&link->out, 1 + count);
+        /* Not GET, which fails on a key of another type. */
+        resp_text(&link->out, class == REQUEST_GET ? "MGET" : "DEL");
+    }
+}
+
+static void write_arguments(struct buffer *out, const struct request *request) {
+    if (request->class == REQUEST_CLAIM) {
+        resp_bytes(out, request->record);
+        resp_text(out, "PX");
+        resp_number(out, (uint64_t)request->lifetime_ms);
+        buffer_text(out, "$2\r\nNX\r\n$3\r\nGET\r\n");
+        return;
+    }
+    if (request->class == REQUEST_CHANGE)
+        resp_text(out, request->operation);
+    resp_bytes(out, request->check);
+    resp_bytes(out, request->record);
+    if (request->class == REQUEST_SPEND && !request->lifetime_ms)
+        resp_text(out, request->operation);
+    else
+        resp_number(out, (uint64_t)request->lifetime_ms);
+}
+
 static void write_command(struct link *link, struct list *queue) {
-    struct buffer *out = &link->out;
     struct request *first = request_at(queue->next);
-    size_t count = count_mergeable(queue);
+    enum request_class class = first->class;
+    size_t count = class == REQUEST_CLAIM ? 1 : count_mergeable(queue);
     first->expectation.shared = (uint16_t)count;
     first->expectation.after_asking = first->asking;
     if (first->asking)
-        buffer_text(out, "*1\r\n$6\r\nASKING\r\n");
-    if (first->class == REQUEST_CHANGE) {
-        tierce__script_call(link, SCRIPT_RECORD, count, 4 * count);
-    } else {
-        resp_array(out, 1 + count);
-        /* Not GET, which fails on a key of another type. */
-        resp_text(out, first->class == REQUEST_GET ? "MGET" : "DEL");
-    }
+        buffer_text(&link->out, "*1\r\n$6\r\nASKING\r\n");
+    write_name(link, class, count);
     struct list *node = queue->next;
     for (size_t i = 0; i < count; i++, node = node->next)
-        resp_bytes(out, request_at(node)->key);
+        resp_bytes(&link->out, request_at(node)->key);
     for (size_t i = 0; i < count; i++) {
         struct request *request = request_at(list_pop(queue));
-        if (request->class == REQUEST_CHANGE) {
-            resp_text(out, request->operation);
-            resp_bytes(out, request->check);
-            resp_bytes(out, request->record);
-            resp_number(out, (uint64_t)request->lifetime_ms);
-        }
+        if (class != REQUEST_GET && class != REQUEST_DELETE)
+            write_arguments(&link->out, request);
         tierce__link_expect(link, &request->expectation);
     }
 }
 
 void tierce__server_flush(struct server *server) {
-    for (size_t class = 0; class < REQUEST_CLASSES; class ++)
-        while (!list_empty(&server->queued[class]))
-            write_command(&server->link, &server->queued[class]);
+    for (struct request_queue *queue = server->queued; queue < server->queued + REQUEST_CLASSES;
+         queue++)
+        while (!list_empty(&queue->requests) && !timer_armed(&queue->patience))
+            write_command(&server->link, &queue->requests);
+}
+
+void tierce__server_fail_queued(struct server *server) {
+    for (struct request_queue *queue = server->queued; queue < server->queued + REQUEST_CLASSES;
+         queue++) {
+        tierce__timer_stop(&queue->patience);
+        for (struct list *node; (node = list_pop(&queue->requests));)
+            on_reply(&request_at(node)->expectation, NULL);
+    }
 }
 
 static void on_spare_reply(struct expectation *expectation, const redisReply *reply) {
     struct request *request = request_at(&expectation->node);
-    /* Nothing watches an idle spare, so it may have been closed long ago. */
-    if (reply || !tierce__server_submit(request->server, request))
+    /* Nothing watches an idle spare, so it may have been closed long ago. A claim is never sent
+     * twice: the first could arrive after an invalidation, and bring the revoked lease back. */
+    if (reply || request->class == REQUEST_CLAIM ||
+        !tierce__server_submit(request->server, request))
         finish(request, reply);
 }
 

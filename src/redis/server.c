@@ -133,11 +133,7 @@ static void on_closed(struct link *link, const char *why) {
     }
     for (size_t i = 0; i < SPARE_LINKS; i++)
         tierce__link_close(&server->spares[i].link, why);
-    for (size_t class = 0; class < REQUEST_CLASSES; class ++)
-        for (struct list *node; (node = list_pop(&server->queued[class]));) {
-            struct expectation *unsent = CONTAINER_OF(node, struct expectation, node);
-            unsent->done(unsent, NULL);
-        }
+    tierce__server_fail_queued(server);
     server->events->changed(server);
 }
 
@@ -187,8 +183,10 @@ void tierce__server_init(struct server *server, struct hub *hub, const struct ur
         server->spares[i].link.leader = &server->link;
         server->spares[i].server = server;
     }
-    for (size_t class = 0; class < REQUEST_CLASSES; class ++)
-        list_init(&server->queued[class]);
+    for (size_t class = 0; class < REQUEST_CLASSES; class ++) {
+        list_init(&server->queued[class].requests);
+        server->queued[class].server = server;
+    }
 }
 
 void tierce__server_point(struct server *server, const struct endpoint *endpoint) {

@@ -9,7 +9,14 @@
 enum { SPARE_LINKS = 2 };
 
 /* In the order in which they are written. */
-enum request_class { REQUEST_DELETE, REQUEST_CHANGE, REQUEST_GET, REQUEST_CLASSES };
+enum request_class {
+    REQUEST_DELETE,
+    REQUEST_SPEND,  /* lua/spend.lua */
+    REQUEST_CHANGE, /* lua/record.lua */
+    REQUEST_CLAIM,  /* a GET that stores `record` if it finds nothing */
+    REQUEST_GET,
+    REQUEST_CLASSES
+};
 
 struct request {
     struct expectation expectation;
@@ -17,10 +24,11 @@ struct request {
     void (*done)(struct request *request, const redisReply *reply);
     struct server *server;
     struct bytes key;
-    /* REQUEST_CHANGE: the arguments of lua/record.lua. */
+    /* The arguments of a script. A claim has the last two. */
     const char *operation;
     struct bytes check, record;
     int64_t lifetime_ms;
+    int64_t patience; /* how long it may wait for others of its class, to be written with them */
     enum request_class class;
     uint16_t slot; /* only requests of one slot merge */
     uint8_t resends;
@@ -44,6 +52,14 @@ struct spare {
     bool borrowed;
 };
 
+/* Requests of one class that are not yet written. */
+struct request_queue {
+    struct list requests;
+    struct server *server;
+    struct timer patience; /* armed while they wait for more */
+    size_t patient;
+};
+
 struct server {
     struct list node; /* in its deployment */
     const struct server_events *events;
@@ -55,7 +71,7 @@ struct server {
 
     struct link link;
     struct spare spares[SPARE_LINKS];
-    struct list queued[REQUEST_CLASSES];
+    struct request_queue queued[REQUEST_CLASSES];
     size_t reads_open; /* on the main link, queued or sent */
     struct expectation info;
     struct timer reconnect;
@@ -83,10 +99,13 @@ bool tierce__server_breaker_open(const struct server *server);
 /* False if there is no connection, and none is being made. */
 bool tierce__server_submit(struct server *server, struct request *request);
 
-/* Writes what is queued, so that the next command comes after it. */
+/* Writes what is queued and not patient, so that the next command comes after it. */
 void tierce__server_flush(struct server *server);
 
-/* Writes a lone GET to a spare connection, for the caller to carry. NULL if none is free. */
+/* For a connection that is lost. */
+void tierce__server_fail_queued(struct server *server);
+
+/* Writes a lone read to a spare connection, for the caller to carry. NULL if none is free. */
 struct spare *tierce__server_borrow(struct server *server, struct request *request);
 void tierce__server_give_back(struct spare *spare);
 

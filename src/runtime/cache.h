@@ -32,7 +32,9 @@ struct sleeper {
     sem_t semaphore;
     int fd;
     atomic_int wakers; /* threads that are about to write to it */
+    /* What it is woken for, so that it need not take the lock to find out. */
     bool all_ended;
+    struct call *lender;
 };
 
 /* The times that this process has been the child of a fork. */
@@ -48,8 +50,9 @@ int tierce__check_space(const tierce_space *space);
 int tierce__check_key(const tierce_space *space, const char *id, size_t id_len);
 
 /* step.c. A step's end performs its effects. Who writes to Redis: the I/O thread,
- * which merges what many callers ask, or this thread, which saves waking it. */
-enum writer { IO_THREAD_WRITES, THIS_THREAD_WRITES };
+ * which merges what many callers ask, or this thread, which saves waking it,
+ * or this thread only if the other is not about to wake anyway. */
+enum writer { IO_THREAD_WRITES, THIS_THREAD_WRITES, EITHER_THREAD_WRITES };
 void tierce__enter(tierce *cache);
 void tierce__leave(tierce *cache, enum writer writer);
 

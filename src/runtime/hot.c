@@ -6,9 +6,16 @@
 /* All spaces share a sixteenth of the budget, and each takes a part of what is left. */
 enum { BUDGET_DIVISOR = 16, LEFT_DIVISOR = 32, USUAL_BYTES = 12 << 10, MOST_BYTES = 40 << 10 };
 
+/* Counts the lanes whose samplers are busy, by the second. */
+struct census {
+    uint32_t second, count, count_before;
+};
+
 struct hot_keys {
     pthread_mutex_t lock;
     struct hot *hot;
+    struct census threads;
+    _Atomic uint32_t busy_threads;
 };
 
 struct hot_keys *tierce__hot_keys_new(tierce *cache) {
@@ -22,7 +29,7 @@ struct hot_keys *tierce__hot_keys_new(tierce *cache) {
         free(hot_keys);
         return NULL;
     }
-    *hot_keys = (struct hot_keys){PTHREAD_MUTEX_INITIALIZER, hot};
+    *hot_keys = (struct hot_keys){.lock = PTHREAD_MUTEX_INITIALIZER, .hot = hot};
     cache->hot_bytes += bytes;
     core->other_bytes += bytes + sizeof *hot_keys;
     return hot_keys;
@@ -36,32 +43,33 @@ void tierce__hot_keys_free(struct hot_keys *hot_keys) {
     free(hot_keys);
 }
 
-/* This thread's lanes whose samplers were busy in this second, or in the one before. */
-static uint32_t busy_lanes(struct lane *lane, int64_t now_ms) {
-    static _Thread_local struct {
-        uint32_t second, count, count_before;
-    } busy __attribute__((tls_model("initial-exec")));
-    uint32_t second = (uint32_t)(now_ms / 1000);
-    if (busy.second != second) {
-        busy.count_before = busy.second + 1 == second ? busy.count : 0;
-        busy.count = 0;
-        busy.second = second;
-    }
-    if (lane->busy_in != second && lane->sampler.samples >= SAMPLER_BUSY) {
-        lane->busy_in = second;
-        busy.count++;
-    }
-    return busy.count > busy.count_before ? busy.count : busy.count_before;
+/* Returns the count of this second, or of the one before if that is higher. */
+static uint32_t census_add(struct census *census, uint32_t second, bool one_more) {
+    if (second > census->second)
+        *census = (struct census){second, 0, census->second + 1 == second ? census->count : 0};
+    census->count += one_more;
+    return census->count > census->count_before ? census->count : census->count_before;
 }
 
-/* A read never waits for the lock. Its weight then goes to the thread's next sample. */
+/* A thread's spaces share one allowance, and so do a space's threads.
+ * A read never waits for the lock. Its weight then goes to the thread's next sample. */
 void tierce__sample(const tierce_space *space, struct lane *lane, const struct key *key,
                     int64_t now_ms) {
+    static _Thread_local struct census spaces __attribute__((tls_model("initial-exec")));
     struct hot_keys *hot_keys = atomic_load(&space->lanes)->hot_keys;
-    lane->owed +=
-        tierce__sampler_take(&lane->sampler, lane_hits(lane), now_ms, busy_lanes(lane, now_ms));
+    uint32_t second = (uint32_t)(now_ms / 1000);
+    bool newly_busy = lane->busy_in != second && lane->sampler.samples >= SAMPLER_BUSY;
+    if (newly_busy)
+        lane->busy_in = second;
+    uint32_t rivals = census_add(&spaces, second, newly_busy);
+    uint32_t threads =
+        hot_keys ? atomic_load_explicit(&hot_keys->busy_threads, memory_order_relaxed) : 0;
+    lane->owed += tierce__sampler_take(&lane->sampler, lane_hits(lane), now_ms,
+                                       rivals > threads ? rivals : threads);
     if (!hot_keys || pthread_mutex_trylock(&hot_keys->lock))
         return;
+    atomic_store_explicit(&hot_keys->busy_threads,
+                          census_add(&hot_keys->threads, second, newly_busy), memory_order_relaxed);
     tierce__hot_count(hot_keys->hot, key, lane->owed, now_ms);
     pthread_mutex_unlock(&hot_keys->lock);
     lane->owed = 0;

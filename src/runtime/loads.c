@@ -49,7 +49,7 @@ FLATTEN APART static int complete(tierce_load *load, enum outcome outcome, struc
     if (more_follow)
         tierce__leave_for_now(cache);
     else
-        tierce__leave(cache, THIS_THREAD_WRITES);
+        tierce__leave(cache, EITHER_THREAD_WRITES);
     return result;
 }
 

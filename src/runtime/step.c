@@ -6,7 +6,7 @@
 #include "runtime/cache.h"
 
 enum { MOST_WAKES = 128, MOST_WRITES = 8 };
-enum { LEAST_PAUSE = 500, MOST_PAUSE = 32000, TRYING = 8000 }; /* nanoseconds */
+enum { LEAST_PAUSE = 500, MOST_PAUSE = 32000, TRYING = 2000 }; /* nanoseconds */
 
 struct wake {
     sem_t *semaphore;
@@ -22,6 +22,13 @@ static void perform(struct wake wake) {
     atomic_fetch_sub(&wake.queue->wakers, 1);
 }
 
+static struct call *next_to_load(struct mailbox *mailbox) {
+    for (struct list *node; (node = list_pop(&mailbox->ended));)
+        if (call_at(node)->result == TIERCE_LOAD && call_at(node)->role != ROLE_FETCH)
+            return call_at(node);
+    return NULL;
+}
+
 static bool next_wake(tierce *cache, struct wake *wake) {
     struct core *core = &cache->core;
     *wake =
@@ -34,6 +41,7 @@ static bool next_wake(tierce *cache, struct wake *wake) {
         wake->queue = sleeper;
     } else {
         sleeper->all_ended = !sleeper->mailbox.open;
+        sleeper->lender = next_to_load(&sleeper->mailbox);
         wake->semaphore = &sleeper->semaphore;
     }
     return true;
@@ -74,7 +82,9 @@ APART static void leave_with_effects(tierce *cache, enum writer writer) {
     struct wake wakes[MOST_WAKES];
     size_t claimed_count = 0;
     size_t wake_count = 0;
-    if (writer == THIS_THREAD_WRITES && !list_empty(&core->hub.writable)) {
+    if (writer == EITHER_THREAD_WRITES && tierce__net_writes_soon(&cache->net))
+        writer = IO_THREAD_WRITES;
+    if (writer != IO_THREAD_WRITES && !list_empty(&core->hub.writable)) {
         claimed_count = tierce__net_claim(&cache->net, claimed, MOST_WRITES);
         tierce__core_settle(core); /* a link may have closed for lack of memory */
     }
@@ -125,19 +135,12 @@ void tierce__enter_blocking(tierce *cache, struct sleeper *sleeper) {
     cache->calls_begun++;
 }
 
-static struct call *next_to_load(struct mailbox *mailbox) {
-    for (struct list *node; (node = list_pop(&mailbox->ended));)
-        if (call_at(node)->result == TIERCE_LOAD && call_at(node)->role != ROLE_FETCH)
-            return call_at(node);
-    return NULL;
-}
-
+/* Begins outside a step, and ends inside one. */
 static void load_here(tierce *cache, struct call *call, tierce_loader loader, void *user) {
     struct job *job = call->job;
     tierce_loader own = call->role == ROLE_LEND ? loader : NULL;
     if (job->parent && job->parent->origin == job->origin)
         job->thread_data = job->parent->thread_data;
-    tierce__leave(cache, IO_THREAD_WRITES);
     int result = tierce__run_job(job, own, user);
     /* A load that went well has just read the precise clock. */
     bool done = result >= 0 && result != TIERCE_PENDING;
@@ -164,24 +167,28 @@ APART static void leave_and_sleep(tierce *cache, struct sleeper *sleeper, enum w
 FLATTEN APART void tierce__await(tierce *cache, struct sleeper *sleeper, enum writer writer,
                                  tierce_loader loader, void *user) {
     struct mailbox *mailbox = &sleeper->mailbox;
-    for (struct call *lender;;) {
+    for (;;) {
         if (mailbox->borrowed) {
             carry(cache, mailbox);
-            writer = THIS_THREAD_WRITES;
-        } else if ((lender = next_to_load(mailbox))) {
-            load_here(cache, lender, loader, user);
-        } else if (!mailbox->open) {
+            writer = EITHER_THREAD_WRITES;
+            continue;
+        }
+        tierce__core_settle(&cache->core);
+        struct call *lender = next_to_load(mailbox);
+        if (lender || !mailbox->open) {
             tierce__leave(cache, writer);
-            break;
+            if (!lender)
+                break;
         } else {
-            tierce__core_settle(&cache->core);
-            if (!list_empty(&mailbox->ended))
-                continue;
             leave_and_sleep(cache, sleeper, writer);
             if (sleeper->all_ended)
                 break;
-            tierce__enter(cache);
+            lender = sleeper->lender;
         }
+        if (lender)
+            load_here(cache, lender, loader, user);
+        else
+            tierce__enter(cache);
     }
     atomic_fetch_add_explicit(&cache->calls_ended, 1, memory_order_release);
 }

@@ -81,7 +81,7 @@ static void *work(void *argument) {
             worker->next_idle = workers->idle;
             workers->idle = worker;
         }
-        tierce__leave(cache, THIS_THREAD_WRITES);
+        tierce__leave(cache, EITHER_THREAD_WRITES);
         if (rests)
             job = await_job(worker);
     }

@@ -24,7 +24,7 @@ static inline bool sampler_is_due(const struct sampler *sampler, uint64_t hits, 
 }
 
 /* Returns the number of reads that this one stands for. `rivals` is the number of samplers
- * that are busy on this thread: they share one allowance. */
+ * that are busy and share one allowance with this one. */
 uint32_t tierce__sampler_take(struct sampler *sampler, uint64_t hits, int64_t now, uint32_t rivals);
 
 /* After each read that does not add to the hits. */

@@ -48,6 +48,8 @@ void healthy_reply(struct node *node, const redisReply *command, struct buffer *
         repeat(reply, (size_t)reply_number(command->element[KEY_COUNT]), ":1\r\n");
     } else if (has_word(command, 0, "MGET")) {
         repeat(reply, command->elements - 1, "$-1\r\n");
+    } else if (has_word(command, 0, "SET")) {
+        buffer_text(reply, "$-1\r\n");
     } else if (has_word(command, 0, "INFO")) {
         resp_text(reply, "master_replid:abc\r\nmaxmemory_policy:volatile-lru\r\n");
     } else if (has_word(command, 0, "TIME")) {

@@ -172,14 +172,20 @@ static bool is_lifetime(const struct turn *turn, struct bytes word, uint64_t *ms
     return false;
 }
 
-/* SET key value PX ms [NX] */
+/* SET key value PX ms [NX [GET]] */
 static void run_set(struct turn *turn) {
     struct fake *fake = turn->fake;
     uint64_t ms;
     if (!is_lifetime(turn, turn->words[4], &ms))
         return;
+    bool gets = turn->count > 6;
+    if (turn->object && gets && turn->object->type != STRING) {
+        buffer_text(turn->out,
+                    "-WRONGTYPE Operation against a key holding the wrong kind of value\r\n");
+        return;
+    }
     if (turn->object && turn->count > 5) {
-        bulk_or_nil(turn->out, NULL);
+        bulk_or_nil(turn->out, gets ? &turn->object->string : NULL);
         return;
     }
     if (turn->object)
@@ -187,7 +193,7 @@ static void run_set(struct turn *turn) {
     struct object *object = create(fake, turn->words[1], STRING);
     assign(&object->string, turn->words[2]);
     object->expires_at_ms = fake->now_us / 1000 + (int64_t)ms;
-    buffer_text(turn->out, "+OK\r\n");
+    buffer_text(turn->out, gets ? "$-1\r\n" : "+OK\r\n");
     if (fake->on_set)
         fake->on_set(fake, turn->words[1], turn->words[2]);
 }

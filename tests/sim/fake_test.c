@@ -111,12 +111,17 @@ static void replay(const struct machine *machine, struct command command, void *
     if (word_is(words[0], "XREAD")) {
         words[3] = bytes_of("COUNT");
         words[4] = bytes_of("1");
+    } else if (word_is(words[0], "SET")) {
+        words[4] = bytes_of("3600000");
     } else if (bytes_start_with(words[0], bytes_of("EVAL"))) {
         struct bytes text = interpreter_text(machine->fake.interpreter, command);
         uint64_t keys;
         bytes_to_number(words[2], &keys);
-        for (size_t i = 1; command.count == 3 + 5 * keys && i <= keys; i++)
-            words[2 + keys + 4 * i] = bytes_of("3600000");
+        /* In the scripts on records, each key's last argument may be a lifetime. */
+        size_t each = (command.count - 3) / keys - 1;
+        for (size_t i = 1; !memchr(words[3].data, '{', words[3].size) && i <= keys; i++)
+            if (words[2 + keys + each * i].data[0] <= '9')
+                words[2 + keys + each * i] = bytes_of("3600000");
         buffer_text(&script, CLOCK_SHIM);
         buffer_append(&script, text.data, text.size);
         buffer_decimal(&time, (uint64_t)machine->fake.now_us);
@@ -160,7 +165,10 @@ static void refusals_are_the_same(void **state) {
         "SET s value PX 3600000 NX",
         "SET k other PX 3600000 NX",
         "SET n value PX 3600000 NX",
-        "MGET k s n",
+        "SET s value PX 3600000 NX GET",
+        "SET k other PX 3600000 NX GET",
+        "SET g value PX 3600000 NX GET",
+        "MGET k s n g",
         "PEXPIRE k 1000000 GT",
         "EVALSHA 0000000000000000000000000000000000000000 0",
         "EVAL return(redis.call('HSET','h','a',2^53)) 0",

@@ -252,6 +252,8 @@ struct node *node_start_with_clock(struct world *world, int64_t offset) {
     free(urls.data);
     if (world->plan.log_length)
         node->core->log_length = world->plan.log_length;
+    if (world->plan.busy_loads)
+        node->core->busy_loads = world->plan.busy_loads;
     node->reader = must(tierce__reader_new(node->core->store));
     check(tierce__origin_open(node->core, &node->shared_origin, "database", &world->plan.origin));
     for (int i = 0; i < world->plan.space_count; i++)

@@ -51,6 +51,7 @@ static struct plan plan_of(uint64_t seed) {
     plan.hides_replid = PICK(0, 0, 0, 1);
     plan.versioned_loads = PICK(0, 1);
     plan.log_length = (uint64_t)PICK(0, 0, 3, 10);
+    plan.busy_loads = (size_t)PICK(0, 1);
     plan.latency = PICK(100, 400, 1000) * MICROSECOND;
     plan.load_time = PICK(2, 20, 150) * MILLISECOND;
     plan.replica_lag = PICK(0, 0, 0, 0, 250) * MILLISECOND;
@@ -367,5 +368,5 @@ bool is_safeguard(const char *name) {
 struct interpreter *interpreter_without(const char *safeguard) {
     bool lease = safeguard && !strcmp(safeguard, "lease");
     take_out(safeguard);
-    return interpreter_new(lease ? "if header:sub(9, 16) ~= check then return 0 end" : NULL);
+    return interpreter_new(lease ? "== ARGV[3 * i - 2]" : NULL);
 }

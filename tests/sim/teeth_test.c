@@ -24,7 +24,7 @@ static void taking_it_out_breaks_a_promise(void **state) {
         assert_true(++seed <= MOST_SEEDS);
         judgement = judge_without(safeguard, seed, lacking);
         if (!strcmp(safeguard, "lease") && !interpreter_has_cut(lacking))
-            fail_msg("the lease check is not in record.lua as seeds.c spells it");
+            fail_msg("the lease check is not in spend.lua as seeds.c spells it");
     }
     print_message("without %s, seed %" PRIu64 " breaks %s\n", safeguard, seed, judgement.first);
     assert_int_equal(judge_without(NULL, seed, whole).violations, 0);

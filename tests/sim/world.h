@@ -28,6 +28,7 @@ struct plan {
     struct space_plan spaces[MOST_SPACES];
     int space_count;
     uint64_t log_length; /* 0: as shipped */
+    size_t busy_loads;   /* the same */
     int64_t latency;     /* the longest, one way */
     int64_t load_time;   /* the usual one */
     int64_t replica_lag; /* the longest */

@@ -8,10 +8,6 @@ local function outcome(reply)
   return type(reply) == 'table' and reply.err and -1 or 1
 end
 
-local function revoke_lease(key)
-  return outcome(redis.pcall('SETRANGE', key, '4', NO_LEASE))
-end
-
 local function has_higher_version(header, record)
   if #header < 56 or header:sub(1, 3) ~= record:sub(1, 3)
     or header:sub(33, 48) ~= record:sub(33, 48) or record:sub(49, 56) == NO_LEASE:sub(1, 8) then
@@ -42,21 +38,14 @@ local function change(key, operation, check, record, lifetime)
     local time = redis.call('TIME')
     if time[1] * 1000 + time[2] / 1000 >= tonumber(check) then return -1 end
     if has_higher_version(header, record) then return 0 end
-  elseif operation == 'again' then -- the second delete
+  else -- 'again', the second delete
     if header:sub(4, 4) == 'W' then
-      if header:sub(5, 24) == NO_LEASE or revoke_lease(key) > 0 then return 1 end
+      if header:sub(5, 24) == NO_LEASE then return 1 end
+      if outcome(redis.pcall('SETRANGE', key, '4', NO_LEASE)) > 0 then return 1 end
     end
     return outcome(redis.pcall('DEL', key))
-  else -- fill, release or drop; check: the lease's token
-    if header:sub(9, 16) ~= check then return 0 end
-    if operation == 'release' and header:sub(4, 4) ~= 'L' then return revoke_lease(key) end
-    if operation ~= 'fill' then return outcome(redis.pcall('DEL', key)) end
   end
-
-  local result = outcome(redis.pcall('SET', key, record, 'PX', lifetime))
-  -- A full Redis must not be left with a lease that nobody will fill.
-  if result < 0 and operation == 'fill' then redis.pcall('DEL', key) end
-  return result
+  return outcome(redis.pcall('SET', key, record, 'PX', lifetime))
 end
 
 local results = {}
