@@ -55,7 +55,7 @@ APART static void do_pending_work(struct core *core) {
         }
         if (core->warm_bytes)
             tierce__warm_more(core);
-        if (!list_empty(&core->restless))
+        if (!list_empty(&core->restless) && !timer_armed(&core->gathering))
             tierce__guard_dispatch(core);
         if (core->wants_sync)
             tierce__sync_shards(core);
@@ -116,7 +116,7 @@ static void init_lists(struct core *core) {
         list_init(lists[i]);
     tierce__repeats_init(&core->repeats, core, NULL);
     core->mode_timer.fire = on_mode_expired;
-    core->warm_timer.fire = do_nothing; /* the step's end does the work */
+    core->warm_timer.fire = core->gathering.fire = do_nothing; /* the step's end does the work */
 }
 
 static struct block_pool pool_of(const struct core *core, size_t block_size) {

@@ -9,6 +9,7 @@
 
 #define FIRST_BACKOFF MILLISECOND
 #define LAST_BACKOFF (25 * MILLISECOND)
+#define LONGEST_GATHERING (20 * MILLISECOND)
 
 /* A key that is written without a pause would otherwise wait out redis_timeout. */
 enum { MOST_POLLS_BLOCKED = 3 };
@@ -318,9 +319,19 @@ FLATTEN APART static void on_read(struct request *request, const redisReply *rep
     tierce__flight_release(flight);
 }
 
+/* Each claim has a reply of its own, and those of a batch may come in several reads. */
+static void gather_batch(const struct flight *flight) {
+    struct core *core = flight->core;
+    if (!tierce__request_has_sibling(&flight->request))
+        tierce__timer_stop(&core->gathering);
+    else if (flight->space->options.load_many)
+        timer_set_by(&core->timers, &core->gathering, core_now(core) + LONGEST_GATHERING);
+}
+
 static void on_claim(struct request *request, const redisReply *reply) {
     struct flight *flight = flight_of(request);
     bool granted = reply && reply->type == REDIS_REPLY_NIL;
+    gather_batch(flight);
     if (!reply)
         flight->lost_token = flight->token;
     if (granted)

@@ -182,6 +182,7 @@ struct core {
     size_t space_count;
     struct map spaces_by_name;
     struct list origins, restless;
+    struct timer gathering; /* while it is armed, queued loads wait for the rest of their batch */
     uint64_t generation;
     tierce_mode mode;
     struct timer mode_timer;

@@ -50,6 +50,15 @@ static void on_reply(struct expectation *expectation, const redisReply *reply) {
     finish(request, reply);
 }
 
+bool tierce__request_has_sibling(const struct request *request) {
+    const struct list *expected = &request->server->link.expected;
+    if (list_empty(expected))
+        return false;
+    const struct expectation *next = CONTAINER_OF(expected->next, struct expectation, node);
+    return next->done == on_reply && next->sent_at == request->expectation.sent_at &&
+           request_at(expected->next)->class == REQUEST_CLAIM;
+}
+
 static void ask_to_write(struct server *server) {
     if (server->link.state == LINK_READY)
         tierce__link_wants_write(&server->link);

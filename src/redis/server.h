@@ -102,6 +102,9 @@ bool tierce__server_submit(struct server *server, struct request *request);
 /* Writes what is queued and not patient, so that the next command comes after it. */
 void tierce__server_flush(struct server *server);
 
+/* In `done`: true if a claim that was written with this request is answered next. */
+bool tierce__request_has_sibling(const struct request *request);
+
 /* For a connection that is lost. */
 void tierce__server_fail_queued(struct server *server);
 

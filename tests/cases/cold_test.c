@@ -33,6 +33,27 @@ static void a_cold_miss_asks_redis_once_and_hits_go_back_to_plain_reads(void **s
     assert_int_equal(lab_redis_info(f->redis, "cmdstat_set:calls="), sets);
 }
 
+static void a_batch_is_one_call_although_its_replies_come_apart(void **state) {
+    struct fixture *f = *state;
+    f->space.load_many = origin_load_many;
+    struct node *a = made_cold(node_open(f), "a");
+    enum { COUNT = 100, ID_SIZE = 1000 }; /* several times what Redis reads at once */
+    static char texts[COUNT][ID_SIZE];
+    tierce_id ids[COUNT];
+    tierce_value values[COUNT] = {0};
+    int results[COUNT], round = 0;
+    /* A machine that stalls between two replies may still split one. */
+    do {
+        for (int i = 0; i < COUNT; i++)
+            ids[i] = (tierce_id){
+                texts[i], (size_t)snprintf(texts[i], ID_SIZE, "missing%0900d", round * COUNT + i)};
+        assert_ok(tierce_get_many(a->space, ids, COUNT, values, results));
+        assert_true(++round < 5);
+    } while (f->origin->largest_batch < COUNT);
+    for (int i = 0; i < COUNT; i++)
+        tierce_value_free(&values[i]);
+}
+
 static void its_lease_makes_other_nodes_wait(void **state) {
     struct fixture *f = *state;
     struct node *a = made_cold(node_open(f), "a"), *b = made_cold(node_open(f), "b");
@@ -111,6 +132,7 @@ int main(int argc, char **argv) {
     (void)argc;
     const struct CMUnitTest cases[] = {
         CASE(a_cold_miss_asks_redis_once_and_hits_go_back_to_plain_reads),
+        CASE(a_batch_is_one_call_although_its_replies_come_apart),
         CASE(its_lease_makes_other_nodes_wait),
         CASE(a_delete_revokes_its_lease),
         CASE(a_peek_takes_no_lease),
