@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "redis/resp.h"
+#include "redis/replies.h"
 #include "support/nodes.h"
 
 #define KEYS 10240 /* few enough that the clients are measured, not Redis's cache misses */

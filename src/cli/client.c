@@ -48,11 +48,11 @@ void client_send(struct client *client, const char *const *head, const struct by
     size_t head_count = 0;
     while (head[head_count])
         head_count++;
-    reply_array(&client->out, head_count + count);
+    resp_array(&client->out, head_count + count);
     for (size_t i = 0; i < head_count; i++)
-        reply_text(&client->out, head[i]);
+        resp_text(&client->out, head[i]);
     for (size_t i = 0; i < count; i++)
-        reply_bulk(&client->out, rest[i].data, rest[i].size);
+        resp_bytes(&client->out, rest[i]);
 }
 
 static const redisReply *give_up(ssize_t outcome) {

@@ -17,6 +17,7 @@
 
 static inline void core_begin(struct core *core, int64_t now) {
     core->timers.now = max_i64(core->timers.now, now);
+    core->now_ms = core->timers.now / MILLISECOND;
 }
 
 void tierce__core_settle(struct core *core);

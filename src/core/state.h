@@ -166,6 +166,7 @@ struct core {
     _Alignas(CACHE_LINE) _Atomic int64_t confirmed_until_ms; /* of every shard */
 
     _Alignas(CACHE_LINE) struct timers timers;
+    int64_t now_ms;
     struct hub hub;
     struct notices notices;
     struct mailbox *woken;
@@ -314,7 +315,7 @@ static inline int64_t core_now(const struct core *core) {
 }
 
 static inline int64_t core_now_ms(const struct core *core) {
-    return core->timers.now / MILLISECOND;
+    return core->now_ms;
 }
 
 static inline struct bytes space_name(const tierce_space *space) {

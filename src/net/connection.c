@@ -344,12 +344,12 @@ void tierce__connection_send(struct connection *connection) {
     pthread_mutex_unlock(&connection->lock);
 }
 
-void tierce__connection_read(struct connection *connection, char *room, size_t size) {
+bool tierce__connection_read(struct connection *connection, char *room, size_t size) {
     struct net *net = connection->net;
     struct bytes bytes = {NULL, size};
     if (receive(connection, room, &bytes) < 0) {
         report_failure(connection);
-        return;
+        return false;
     }
     net->enter(net);
     if (is_current(connection) && connection->wire.size) /* TLS may have something to answer */
@@ -357,6 +357,7 @@ void tierce__connection_read(struct connection *connection, char *room, size_t s
     if (is_current(connection))
         tierce__link_received(connection->link, bytes.data, bytes.size);
     net->leave(net);
+    return bytes.size;
 }
 
 static int await_bytes(struct connection *connection, int64_t deadline, char *room,

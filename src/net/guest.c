@@ -81,20 +81,27 @@ void tierce__guest_note_poll(struct net *net, struct guest *guest, size_t reads)
     net->guest_until = now + PERIOD + LONGEST_PAUSE;
 }
 
+/* False if it has nothing, or is no longer this guest's. */
+static bool read_socket(struct guest *guest, struct connection *connection) {
+    /* Held until the bytes are delivered, so that the loop cannot overtake them. */
+    pthread_mutex_lock(&connection->lock);
+    bool had_bytes =
+        connection->guest == guest && tierce__connection_read(connection, guest->room, ROOM_SIZE);
+    pthread_mutex_unlock(&connection->lock);
+    return had_bytes;
+}
+
 void tierce__guest_read(struct guest *guest) {
+    /* A signal can wait: the descriptor stays readable, and a later poll finds it. */
+    if (guest->sockets == 1 && guest->last_read && read_socket(guest, guest->last_read))
+        return;
     struct epoll_event ready[MOST_READY];
     int count = epoll_wait(guest->fd, ready, MOST_READY, 0);
     for (int i = 0; i < count; i++) {
-        struct connection *connection = ready[i].data.ptr;
-        if (!connection) {
+        if (ready[i].data.ptr)
+            read_socket(guest, guest->last_read = ready[i].data.ptr);
+        else
             eventfd_read(guest->signal_fd, &(eventfd_t){0});
-            continue;
-        }
-        /* Held until the bytes are delivered, so that the loop cannot overtake them. */
-        pthread_mutex_lock(&connection->lock);
-        if (connection->guest == guest)
-            tierce__connection_read(connection, guest->room, ROOM_SIZE);
-        pthread_mutex_unlock(&connection->lock);
     }
 }
 

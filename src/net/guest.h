@@ -15,6 +15,7 @@ struct guest {
     int signal_fd;         /* an eventfd, for the owner's use */
     atomic_size_t sockets; /* borrowed now */
     char *room;            /* to read into */
+    struct connection *last_read;
     int64_t polled_at, counting_since;
     size_t reads;
 };
@@ -27,7 +28,8 @@ void tierce__guest_close(struct net *net, struct guest *guest);
 /* Inside a step, at each poll, with the number of reads that it has just started. */
 void tierce__guest_note_poll(struct net *net, struct guest *guest, size_t reads);
 
-/* Outside a step: resets `signal_fd`, and delivers what the borrowed sockets have. */
+/* Outside a step: delivers what the borrowed sockets have, and sooner or later resets `signal_fd`.
+ */
 void tierce__guest_read(struct guest *guest);
 
 /* On the loop: inside a step, after it has delivered what the connection had. */

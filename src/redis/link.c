@@ -1,6 +1,5 @@
 #include "redis/link.h"
 
-#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -198,9 +197,10 @@ static void deliver(struct link *link, const redisReply *reply) {
 
 /* Takes "<type><number>\r\n" off the front. */
 static bool take_header(struct bytes *rest, char type, size_t *number) {
-    size_t at = 1;
-    for (*number = 0; at < rest->size && at < 10 && isdigit((unsigned char)rest->data[at]); at++)
-        *number = *number * 10 + (size_t)(rest->data[at] - '0');
+    size_t at = 1, end = rest->size < 10 ? rest->size : 10, sum = 0;
+    for (unsigned digit; at < end && (digit = (unsigned)(rest->data[at] - '0')) < 10; at++)
+        sum = sum * 10 + digit;
+    *number = sum;
     if (at == 1 || at + 2 > rest->size || rest->data[0] != type || rest->data[at] != '\r')
         return false;
     *rest = bytes_after(*rest, at + 2);
@@ -227,7 +227,7 @@ static bool take_string(struct bytes *rest, struct bytes *string) {
 
 /* The usual reply, a whole record or array of them, is handed out where it lies: hiredis would copy
  * each record twice and allocate twice. False leaves the bytes for hiredis. */
-static bool deliver_in_place(struct link *link, struct bytes *input) {
+FLATTEN static bool deliver_in_place(struct link *link, struct bytes *input) {
     const struct expectation *first = oldest(link);
     struct bytes rest = *input;
     struct bytes strings[MOST_SHARED];

@@ -6,7 +6,7 @@
 #include "base/list.h"
 #include "base/notices.h"
 #include "base/timers.h"
-#include "redis/resp.h"
+#include "redis/replies.h"
 #include "redis/url.h"
 
 /* What the links of one cache share, and the transport's work. */

@@ -46,6 +46,11 @@ static bool tags_are_whole(struct bytes tags) {
     return true;
 }
 
+static bool is_kind(char kind) {
+    return kind == RECORD_LOADED || kind == RECORD_WRITTEN || kind == RECORD_ABSENT ||
+           kind == RECORD_LEASE;
+}
+
 static bool is_time(int64_t ms) {
     return ms >= 0 && ms < INT64_C(1) << 48;
 }
@@ -53,7 +58,7 @@ static bool is_time(int64_t ms) {
 bool tierce__record_read(struct record *record, struct bytes key, struct bytes bytes) {
     const char *header = bytes.data;
     if (bytes.size < RECORD_HEADER_SIZE || memcmp(header, magic, sizeof magic) != 0 ||
-        !memchr("LVWA", header[3], 4) || load_le(header + 24, 4) != checksum(key, bytes))
+        !is_kind(header[3]) || load_le(header + 24, 4) != checksum(key, bytes))
         return false;
     struct bytes body = bytes_after(bytes, RECORD_HEADER_SIZE);
     size_t tags_size = load_le(header + 80, 2);

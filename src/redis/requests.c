@@ -14,7 +14,7 @@ static bool is_read(const struct request *request) {
     return request->class >= REQUEST_CLAIM;
 }
 
-static bool resend(struct request *request, const redisReply *error) {
+COLD static bool resend(struct request *request, const redisReply *error) {
     struct server *server = request->server;
     if (request->resends++ >= MOST_RESENDS)
         return false;
@@ -44,7 +44,7 @@ static void finish(struct request *request, const redisReply *reply) {
     request->done(request, reply);
 }
 
-static void on_reply(struct expectation *expectation, const redisReply *reply) {
+FLATTEN static void on_reply(struct expectation *expectation, const redisReply *reply) {
     struct request *request = request_at(&expectation->node);
     request->server->reads_open -= is_read(request);
     finish(request, reply);

@@ -36,7 +36,7 @@ static void report(struct server *server, const char *why) {
                    tierce__endpoint_text(&server->endpoint).text, why);
 }
 
-void tierce__server_failed(struct server *server, const char *why) {
+COLD void tierce__server_failed(struct server *server, const char *why) {
     server->stats->redis_failures++;
     if (server->failures < BREAKER_FAILURES && ++server->failures == BREAKER_FAILURES) {
         if (!server->problem[0])

@@ -1,7 +1,7 @@
 /* What a client sends. The requests are the same however the bytes are cut into packets, none
  * exceeds the limit, and each means the same once it is written as an array. */
 #include "fuzz.h"
-#include "redis/resp.h"
+#include "redis/replies.h"
 #include "server/resp/request.h"
 
 static struct bytes words[REQUEST_MAX_WORDS];

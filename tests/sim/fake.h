@@ -5,7 +5,7 @@
 
 #include "base/list.h"
 #include "history.h"
-#include "redis/resp.h"
+#include "redis/replies.h"
 
 struct command {
     const struct bytes *words;

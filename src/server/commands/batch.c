@@ -61,7 +61,7 @@ void command_exec(struct connection *connection, const struct bytes *words, size
     } else if (batch->spoiled) {
         reply_error(out, "EXECABORT Transaction discarded because of previous errors.");
     } else {
-        reply_array(out, batch->count);
+        resp_array(out, batch->count);
         struct request request = {.words = connection->worker->words};
         for (size_t at = 0; at < batch->requests.size; at += request.size) {
             request_parse(&request, &(struct request_progress){0}, batch->requests.data + at,

@@ -145,6 +145,6 @@ void command_info(struct connection *connection, const struct bytes *words, size
     if (text.failed || !connection_has_room(connection, text.size))
         reply_error(out, "UNAVAILABLE there is no room for the reply");
     else
-        reply_bulk(out, text.data, text.size);
+        resp_bytes(out, (struct bytes){text.data, text.size});
     tierce__buffer_free(&text);
 }

@@ -51,7 +51,7 @@ static int start_inspect(struct task *task, tierce_value *hit, tierce_async *asy
 
 static void answer_inspect(struct task *task, const tierce_reply *reply, struct buffer *out) {
     (void)task;
-    reply_bulk(out, reply->value.data, reply->value.size);
+    resp_bytes(out, (struct bytes){reply->value.data, reply->value.size});
 }
 
 void command_inspect(struct connection *connection, const struct bytes *words, size_t count) {

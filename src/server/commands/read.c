@@ -19,7 +19,7 @@ static int start_fetch(struct task *task, tierce_value *hit, tierce_async *async
 
 static void answer_value(struct task *task, const tierce_reply *reply, struct buffer *out) {
     if (reply->result == TIERCE_OK)
-        reply_bulk(out, reply->value.data, reply->value.size);
+        resp_bytes(out, (struct bytes){reply->value.data, reply->value.size});
     else
         reply_nil(out, task->call->resp3);
 }
@@ -44,9 +44,9 @@ static void answer_load(struct task *task, tierce_load *load, struct buffer *out
     } else if (tokens_issue(&connection->worker->server->tokens, task->space, load, token)) {
         call_fail(task->call, "UNAVAILABLE", tierce_error());
     } else {
-        reply_array(out, 3);
-        reply_text(out, "load");
-        reply_bulk(out, token, sizeof token);
+        resp_array(out, 3);
+        resp_text(out, "load");
+        resp_bytes(out, (struct bytes){token, sizeof token});
         reply_integer(out, lease_ms);
     }
 }
@@ -56,20 +56,20 @@ static void answer_marked(struct task *task, const tierce_reply *reply, struct b
     if (reply->result == TIERCE_LOAD) {
         answer_load(task, reply->load, out);
     } else if (reply->result == TIERCE_BUSY) {
-        reply_array(out, 2);
-        reply_text(out, "wait");
+        resp_array(out, 2);
+        resp_text(out, "wait");
         reply_integer(out, RETRY_MS);
     } else if (reply->result == TIERCE_MISS) {
-        reply_array(out, 1);
-        reply_text(out, "miss");
+        resp_array(out, 1);
+        resp_text(out, "miss");
     } else {
-        reply_array(out, 4);
-        reply_text(out, reply->result == TIERCE_ABSENT            ? "absent"
-                        : value->source == TIERCE_SOURCE_FALLBACK ? "fallback"
-                        : value->stale                            ? "stale"
-                                                                  : "hit");
+        resp_array(out, 4);
+        resp_text(out, reply->result == TIERCE_ABSENT            ? "absent"
+                       : value->source == TIERCE_SOURCE_FALLBACK ? "fallback"
+                       : value->stale                            ? "stale"
+                                                                 : "hit");
         answer_value(task, reply, out);
-        reply_text(out, tierce_source_name(value->source));
+        resp_text(out, tierce_source_name(value->source));
         reply_integer(out, value->age_ms);
     }
 }
@@ -121,7 +121,7 @@ void command_mget(struct connection *connection, const struct bytes *words, size
     struct call *call = call_begin(connection, NULL);
     if (!call)
         return;
-    reply_array(call->out, count);
+    resp_array(call->out, count);
     for (size_t i = 0; i < count && !call->error.size; i++)
         read_key(call, &get, words[i], 0);
     call_end(call);

@@ -39,20 +39,20 @@ static bool set_name(struct connection *connection, struct bytes name) {
 static void greet(struct connection *connection) {
     struct buffer *out = pipeline_output(connection);
     reply_map(out, connection->resp3, 7);
-    reply_text(out, "server");
-    reply_text(out, "tierce");
-    reply_text(out, "version");
-    reply_text(out, REDIS_VERSION);
-    reply_text(out, "proto");
+    resp_text(out, "server");
+    resp_text(out, "tierce");
+    resp_text(out, "version");
+    resp_text(out, REDIS_VERSION);
+    resp_text(out, "proto");
     reply_integer(out, connection->resp3 ? 3 : 2);
-    reply_text(out, "id");
+    resp_text(out, "id");
     reply_integer(out, connection->id);
-    reply_text(out, "mode");
-    reply_text(out, "standalone");
-    reply_text(out, "role");
-    reply_text(out, "master");
-    reply_text(out, "modules");
-    reply_array(out, 0);
+    resp_text(out, "mode");
+    resp_text(out, "standalone");
+    resp_text(out, "role");
+    resp_text(out, "master");
+    resp_text(out, "modules");
+    resp_array(out, 0);
 }
 
 void command_hello(struct connection *connection, const struct bytes *words, size_t count) {
@@ -104,7 +104,7 @@ void command_ping(struct connection *connection, const struct bytes *words, size
 
 void command_echo(struct connection *connection, const struct bytes *words, size_t count) {
     (void)count;
-    reply_bulk(pipeline_output(connection), words[0].data, words[0].size);
+    resp_bytes(pipeline_output(connection), words[0]);
 }
 
 void command_quit(struct connection *connection, const struct bytes *words, size_t count) {
@@ -130,12 +130,12 @@ void command_client(struct connection *connection, const struct bytes *words, si
         if (set_name(connection, words[1]))
             reply_status(out, "OK");
     } else if (word_is(words[0], "GETNAME")) {
-        connection->name ? reply_text(out, connection->name) : reply_nil(out, connection->resp3);
+        connection->name ? resp_text(out, connection->name) : reply_nil(out, connection->resp3);
     } else if (word_is(words[0], "INFO")) {
         char line[MAX_CLIENT_NAME + 80];
         snprintf(line, sizeof line, "id=%" PRId64 " name=%s db=0 resp=%d\n", connection->id,
                  connection->name ? connection->name : "", connection->resp3 ? 3 : 2);
-        reply_text(out, line);
+        resp_text(out, line);
     } else if (word_is(words[0], "SETINFO") || word_is(words[0], "NO-EVICT") ||
                word_is(words[0], "NO-TOUCH") || word_is(words[0], "CAPA")) {
         reply_status(out, "OK");
@@ -167,16 +167,16 @@ void command_config(struct connection *connection, const struct bytes *words, si
     reply_map(out, connection->resp3, total);
     for (size_t i = 0; i < COUNT_OF(settings); i++)
         for (size_t j = 0; wanted[i] && j < 2; j++)
-            reply_text(out, settings[i][j]);
+            resp_text(out, settings[i][j]);
 }
 
 /* StackExchange.Redis subscribes to hear of failovers, of which a sidecar has none. */
 static void confirm_subscription(struct connection *connection, const char *verb,
                                  const struct bytes *channel, int64_t total) {
     struct buffer *out = pipeline_output(connection);
-    reply_header(out, connection->resp3 ? '>' : '*', 3);
-    reply_text(out, verb);
-    channel ? reply_bulk(out, channel->data, channel->size) : reply_nil(out, connection->resp3);
+    resp_header(out, connection->resp3 ? '>' : '*', 3);
+    resp_text(out, verb);
+    channel ? resp_bytes(out, *channel) : reply_nil(out, connection->resp3);
     reply_integer(out, total);
 }
 

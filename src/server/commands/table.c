@@ -123,7 +123,7 @@ void command_run(struct connection *connection, const struct bytes *words, size_
 
 static void reply_name(struct buffer *out, const struct command *command) {
     size_t size = strlen(command->name);
-    reply_bulk(out, command->name, size);
+    resp_bytes(out, (struct bytes){command->name, size});
     for (size_t i = out->size - 2 - size; !out->failed && i < out->size - 2; i++)
         out->data[i] |= 0x20;
 }
@@ -134,10 +134,10 @@ static void describe(struct buffer *out, bool resp3, const struct command *comma
         return;
     }
     int64_t arity = (int64_t)command->least + 1;
-    reply_array(out, 10);
+    resp_array(out, 10);
     reply_name(out, command);
     reply_integer(out, command->most == command->least ? arity : -arity);
-    reply_array(out, 1);
+    resp_array(out, 1);
     reply_status(out, command->flags & READS    ? "readonly"
                       : command->flags & WRITES ? "write"
                                                 : "fast");
@@ -145,7 +145,7 @@ static void describe(struct buffer *out, bool resp3, const struct command *comma
     reply_integer(out, command->last_key);
     reply_integer(out, command->key_step);
     for (int i = 0; i < 4; i++) /* ACL categories, tips, key specifications, subcommands */
-        reply_array(out, 0);
+        resp_array(out, 0);
 }
 
 static void document(struct buffer *out, bool resp3, const struct bytes *names, size_t count) {
@@ -166,7 +166,7 @@ static void document(struct buffer *out, bool resp3, const struct bytes *names, 
         const char *fields[] = {"summary", commands[i].summary, "since", TIERCE_VERSION, "group",
                                 "generic"};
         for (size_t j = 0; j < COUNT_OF(fields); j++)
-            reply_text(out, fields[j]);
+            resp_text(out, fields[j]);
     }
 }
 
@@ -177,11 +177,11 @@ static void command_command(struct connection *connection, const struct bytes *w
     if (!connection_has_room(connection, 0)) {
         reply_error(out, "UNAVAILABLE there is no room for the reply");
     } else if (info && count > 1) {
-        reply_array(out, count - 1);
+        resp_array(out, count - 1);
         for (size_t i = 1; i < count; i++)
             describe(out, connection->resp3, find_command(words[i]));
     } else if (info || word_is(words[0], "LIST")) {
-        reply_array(out, COUNT_OF(commands));
+        resp_array(out, COUNT_OF(commands));
         for (size_t i = 0; i < COUNT_OF(commands); i++)
             info ? describe(out, connection->resp3, &commands[i]) : reply_name(out, &commands[i]);
     } else if (word_is(words[0], "COUNT")) {

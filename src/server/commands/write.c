@@ -63,7 +63,7 @@ static void finish_ok(const struct call *call, struct buffer *out) {
 
 static void finish_progress(const struct call *call, struct buffer *out) {
     /* Not a status, which phpredis turns into `true`. */
-    reply_text(out, call->queued ? "pending" : "done");
+    resp_text(out, call->queued ? "pending" : "done");
 }
 
 static void invalidate_key(struct call *call, struct bytes text) {

@@ -3,15 +3,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-void reply_header(struct buffer *out, char type, uint64_t number) {
-    if (buffer_reserve(out, REPLY_HEADER_SIZE))
-        out->size = (size_t)(reply_put_header(out->data + out->size, type, number) - out->data);
-}
-
-void reply_text(struct buffer *out, const char *text) {
-    reply_bulk(out, text, strlen(text));
-}
-
 static void reply_line(struct buffer *out, char type, const char *text) {
     buffer_byte(out, type);
     buffer_text(out, text);
@@ -26,25 +17,21 @@ void reply_integer(struct buffer *out, int64_t number) {
     if (number < 0)
         tierce__buffer_format(out, ":%lld\r\n", (long long)number);
     else
-        reply_header(out, ':', (uint64_t)number);
+        resp_header(out, ':', (uint64_t)number);
 }
 
 void reply_nil(struct buffer *out, bool resp3) {
     buffer_text(out, resp3 ? "_\r\n" : "$-1\r\n");
 }
 
-void reply_array(struct buffer *out, size_t count) {
-    reply_header(out, '*', count);
-}
-
 void reply_map(struct buffer *out, bool resp3, size_t pairs) {
-    reply_header(out, resp3 ? '%' : '*', resp3 ? pairs : 2 * pairs);
+    resp_header(out, resp3 ? '%' : '*', resp3 ? pairs : 2 * pairs);
 }
 
 void reply_words(struct buffer *out, const struct bytes *words, size_t count) {
-    reply_array(out, count);
+    resp_array(out, count);
     for (size_t i = 0; i < count; i++)
-        reply_bulk(out, words[i].data, words[i].size);
+        resp_bytes(out, words[i]);
 }
 
 void reply_error(struct buffer *out, const char *format, ...) {

@@ -1,41 +1,10 @@
-/* Writing commands, and looking at hiredis's replies. */
-#ifndef TIERCE_RESP_H
-#define TIERCE_RESP_H
+/* Looking at hiredis's replies. */
+#ifndef TIERCE_REPLIES_H
+#define TIERCE_REPLIES_H
 
 #include <hiredis/hiredis.h>
 
-#include "base/buffer.h"
-#include "base/bytes.h"
-
-static inline void resp_header(struct buffer *out, char type, size_t count) {
-    char text[DECIMAL_SIZE + 3];
-    char *end = text + sizeof text - 2;
-    end[0] = '\r';
-    end[1] = '\n';
-    char *start = decimal_before(end, count) - 1;
-    *start = type;
-    buffer_append(out, start, (size_t)(end + 2 - start));
-}
-
-static inline void resp_array(struct buffer *out, size_t count) {
-    resp_header(out, '*', count);
-}
-
-static inline void resp_bytes(struct buffer *out, struct bytes bytes) {
-    resp_header(out, '$', bytes.size);
-    buffer_append(out, bytes.data, bytes.size);
-    buffer_append(out, "\r\n", 2);
-}
-
-static inline void resp_text(struct buffer *out, const char *text) {
-    resp_bytes(out, bytes_of(text));
-}
-
-static inline void resp_number(struct buffer *out, uint64_t number) {
-    char digits[DECIMAL_SIZE];
-    const char *start = decimal_before(digits + sizeof digits, number);
-    resp_bytes(out, (struct bytes){start, (size_t)(digits + sizeof digits - start)});
-}
+#include "base/resp.h"
 
 /* Empty unless the reply is a string. */
 static inline struct bytes reply_bytes(const redisReply *reply) {
