@@ -55,7 +55,7 @@ APART static void do_pending_work(struct core *core) {
         }
         if (core->warm_bytes)
             tierce__warm_more(core);
-        if (!list_empty(&core->restless) && !timer_armed(&core->gathering))
+        if (core_has_loads_to_start(core))
             tierce__guard_dispatch(core);
         if (core->wants_sync)
             tierce__sync_shards(core);
@@ -76,7 +76,7 @@ static void enter_mode(struct core *core, tierce_mode mode) {
     core->mode = mode;
     tierce__raise_floors(core);
     for (struct list *node = core->origins.next; node != &core->origins; node = node->next)
-        tierce__guard_stir(CONTAINER_OF(node, tierce_origin, node));
+        origin_stir(CONTAINER_OF(node, tierce_origin, node));
 }
 
 static void on_mode_expired(struct timer *timer) {

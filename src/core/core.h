@@ -22,6 +22,10 @@ static inline void core_begin(struct core *core, int64_t now) {
 
 void tierce__core_settle(struct core *core);
 
+static inline bool core_has_loads_to_start(const struct core *core) {
+    return !list_empty(&core->restless) && !timer_armed(&core->gathering);
+}
+
 /* Takes a mailbox off `woken`, which is not empty. */
 static inline struct mailbox *core_take_woken(struct core *core) {
     struct mailbox *mailbox = core->woken;

@@ -103,7 +103,7 @@ APART enum filter_answer tierce__filter_ask(struct filter *filter, struct bytes 
             return FILTER_PASSES;
     }
     return !tierce__guard_is_busy(filter->space->origin) &&
-                   !tierce__guard_is_sparing(filter->space->origin) &&
+                   !tierce__health_is_sparing(filter->space->origin) &&
                    rate_take(&filter->doubts, core_now(core))
                ? FILTER_DOUBTS
                : FILTER_REFUSES;

@@ -5,6 +5,7 @@
 #include "core/call.h"
 #include "core/filter.h"
 #include "core/guard.h"
+#include "core/lease.h"
 #include "core/marks.h"
 #include "core/teeth.h"
 
@@ -145,7 +146,7 @@ void tierce__flight_end(struct flight *flight) {
     list_remove(&flight->place);
     tierce__timer_stop(&flight->timer);
     tierce__map_remove(&core->flights, &flight->node);
-    tierce__flight_unlease(flight);
+    tierce__lease_release(flight);
     core->warm_flights -= flight->warms;
     flight->space->stats.warm_pending -= flight->warms;
     for (struct list *node; (node = list_pop(&flight->waiters));)
@@ -182,7 +183,7 @@ APART void tierce__flight_fail(struct flight *flight, int result, const char *wh
 APART void tierce__flight_offer_stale(struct flight *flight) {
     struct verdict verdict = tierce__judge(flight->space, &flight->key);
     bool at_once = (verdict.while_refresh && space_has_loader(flight->space)) ||
-                   tierce__guard_is_sparing(flight->origin);
+                   tierce__health_is_sparing(flight->origin);
     for (struct list *node = flight->waiters.next, *next; node != &flight->waiters; node = next) {
         next = node->next;
         struct call *call = call_at(node);

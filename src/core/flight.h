@@ -4,7 +4,7 @@
  *               ^  |
  *             AWAITING
  *
- * flight.c keeps flights and their waiters, lookup.c takes them through L2,
+ * flight.c keeps flights and their waiters, lookup.c and lease.c take them through L2,
  * guard.c through the queue, and load.c through the loader and back. */
 #ifndef TIERCE_FLIGHT_H
 #define TIERCE_FLIGHT_H
@@ -112,9 +112,6 @@ void tierce__forget_key(tierce_space *space, struct bytes id, bool again);
 /* lookup.c. `call` may carry the GET itself. */
 void tierce__flight_look(struct flight *flight, struct call *call);
 void tierce__wake_parked(struct core *core);
-/* Spends the lease: to fill the record, or with NULL to drop it. */
-void tierce__flight_fill(struct flight *flight, struct record *record);
-void tierce__flight_unlease(struct flight *flight);
 
 /* load.c */
 void tierce__flight_start_loading(struct flight *flight, struct job *job);

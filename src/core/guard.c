@@ -5,14 +5,6 @@
 #include "base/histogram.h"
 #include "core/call.h"
 
-#define OVERLOAD_SUSTAINED SECOND
-#define RECOVERY (3 * SECOND)
-
-void tierce__guard_stir(tierce_origin *origin) {
-    if (!list_linked(&origin->restless))
-        list_append(&origin->core->restless, &origin->restless);
-}
-
 static bool has_waiting(const tierce_origin *origin) {
     return origin->queued[PRIORITY_NORMAL] | origin->queued[PRIORITY_OPTIONAL] |
                origin->queued[PRIORITY_BACKGROUND] ||
@@ -23,89 +15,11 @@ static struct flight *queued_at(struct list *node) {
     return CONTAINER_OF(node, struct flight, place);
 }
 
-/* ---- The breaker and the mode ---- */
-
-bool tierce__guard_breaker_open(const tierce_origin *origin) {
-    return origin->options.breaker_failures && origin->failures >= origin->options.breaker_failures;
-}
-
-bool tierce__guard_is_sparing(const tierce_origin *origin) {
-    tierce_mode mode = origin->core->mode;
-    return origin->degraded || mode == TIERCE_MODE_DEGRADED || mode == TIERCE_MODE_CACHE_ONLY;
-}
-
-static void on_recovery(struct timer *timer) {
-    tierce_origin *origin = CONTAINER_OF(timer, tierce_origin, recovery);
-    struct core *core = origin->core;
-    int64_t calm_at = origin->overloaded_at + RECOVERY;
-    if (core_now(core) < calm_at || origin->overdue * 2 > (size_t)origin->options.max_loads) {
-        tierce__timer_set(&core->timers, timer, max_i64(calm_at, core_now(core) + SECOND / 4));
-        return;
-    }
-    origin->degraded = false;
-    tierce__notice(&core->notices, TIERCE_LOG_INFO, "the origin %s is back to normal",
-                   origin->name);
-}
-
-static void note_overload(tierce_origin *origin) {
-    struct core *core = origin->core;
-    int64_t now = core_now(core);
-    if (now - origin->overloaded_at > OVERLOAD_SUSTAINED / 2)
-        origin->overloaded_since = now;
-    origin->overloaded_at = now;
-    if (origin->degraded || now - origin->overloaded_since < OVERLOAD_SUSTAINED)
-        return;
-    origin->degraded = true;
-    tierce__timer_set(&core->timers, &origin->recovery, now + RECOVERY);
-    tierce__notice(&core->notices, TIERCE_LOG_WARNING,
-                   "the origin %s is overloaded: optional spaces stop loading, and stale copies "
-                   "are served at once",
-                   origin->name);
-}
-
-void tierce__guard_note_success(tierce_origin *origin) {
-    if (tierce__guard_breaker_open(origin))
-        tierce__notice(&origin->core->notices, TIERCE_LOG_INFO,
-                       "the breaker of the origin %s is closed", origin->name);
-    origin->failures = 0;
-    origin->last_failed = 0;
-}
-
-void tierce__guard_note_failure(const struct flight *flight, const char *why) {
-    tierce_origin *origin = flight->origin;
-    /* One bad key that is read all the time says nothing of the others. */
-    if (tierce__guard_breaker_open(origin) || origin->last_failed == flight->key.hash)
-        return;
-    origin->last_failed = flight->key.hash;
-    origin->failures++;
-    if (!tierce__guard_breaker_open(origin))
-        return;
-    origin->probe_at = core_now(origin->core) + from_ms(origin->options.breaker_pause_ms);
-    tierce__notice(&origin->core->notices, TIERCE_LOG_ERROR,
-                   "the breaker of the origin %s is open: %s", origin->name, why);
-    tierce__guard_stir(origin);
-}
-
-static void note_duration(tierce_origin *origin, int64_t duration) {
-    origin->usual_duration += (min_i64(duration, origin->timeout) - origin->usual_duration) / 8;
-}
-
-void tierce__guard_note_overdue(struct job *job) {
-    if (job->overdue || !job->has_permit)
-        return;
-    job->overdue = true;
-    job->origin->overdue++;
-    note_duration(job->origin, core_now(job->origin->core) - job->started_at);
-    note_overload(job->origin);
-}
-
 bool tierce__guard_take_outage_reload(tierce_origin *origin) {
     bool allowed = rate_take(&origin->outage_rate, core_now(origin->core));
     origin->stats.outage_reloads += allowed;
     return allowed;
 }
-
-/* ---- The queue ---- */
 
 static void shed(struct flight *flight, const char *why) {
     flight->space->stats.shed++;
@@ -114,7 +28,7 @@ static void shed(struct flight *flight, const char *why) {
 
 static void shed_for_overload(struct flight *flight, const char *why) {
     if (flight->priority != PRIORITY_BACKGROUND)
-        note_overload(flight->origin);
+        tierce__health_note_overload(flight->origin);
     shed(flight, why);
 }
 
@@ -143,9 +57,9 @@ static bool refuse_by_state(struct flight *flight) {
     int64_t now = core_now(flight->core);
     if (flight->core->mode == TIERCE_MODE_CACHE_ONLY) {
         shed(flight, "not loaded in cache-only mode");
-    } else if (flight->space->options.optional && tierce__guard_is_sparing(origin)) {
+    } else if (flight->space->options.optional && tierce__health_is_sparing(origin)) {
         shed(flight, "an optional space is not loaded in degraded mode");
-    } else if (!tierce__guard_breaker_open(origin) || flight->probes) {
+    } else if (!tierce__health_breaker_open(origin) || flight->probes) {
         return false;
     } else if (now < origin->probe_at) {
         shed_for_overload(flight, "the origin's breaker is open");
@@ -158,7 +72,7 @@ static bool refuse_by_state(struct flight *flight) {
 }
 
 static bool is_healthy(const tierce_origin *origin) {
-    return !origin->overdue && !origin->failures && !tierce__guard_is_sparing(origin);
+    return !origin->overdue && !origin->failures && !tierce__health_is_sparing(origin);
 }
 
 bool tierce__guard_would_admit(const struct flight *flight) {
@@ -195,7 +109,7 @@ static void enqueue(struct flight *flight) {
     list_append(&flight->space->queued, &flight->in_space);
     origin->queued[flight->priority]++;
     origin->backlog[flight->priority] += flight->cost;
-    tierce__guard_stir(origin);
+    origin_stir(origin);
 }
 
 void tierce__guard_leave(struct flight *flight) {
@@ -275,7 +189,7 @@ static void note_nested(struct flight *flight) {
     if (list_linked(&flight->nested) || !tierce__flight_lender(flight, true))
         return;
     list_append(&flight->origin->nested, &flight->nested);
-    tierce__guard_stir(flight->origin);
+    origin_stir(flight->origin);
 }
 
 static void start_nested(struct flight *flight) {
@@ -320,7 +234,7 @@ APART void tierce__guard_promote(struct flight *flight, enum priority priority) 
 
 void tierce__guard_enter_scan(struct job *job) {
     list_append(&job->origin->scans, &job->node);
-    tierce__guard_stir(job->origin);
+    origin_stir(job->origin);
 }
 
 static void start(struct flight *first) {
@@ -355,7 +269,7 @@ static void start(struct flight *first) {
 }
 
 static void on_rate(struct timer *timer) {
-    tierce__guard_stir(CONTAINER_OF(timer, tierce_origin, rate_timer));
+    origin_stir(CONTAINER_OF(timer, tierce_origin, rate_timer));
 }
 
 static bool take_turn(tierce_origin *origin, enum priority priority) {
@@ -418,9 +332,9 @@ void tierce__guard_release(struct job *job) {
     if (job->count)
         histogram_add(&origin->stats.origin_latency, duration);
     if (job->count && !job->overdue)
-        note_duration(origin, duration);
+        tierce__health_note_duration(origin, duration);
     if (has_waiting(origin))
-        tierce__guard_stir(origin);
+        origin_stir(origin);
 }
 
 void tierce__guard_init(tierce_origin *origin) {
@@ -430,5 +344,4 @@ void tierce__guard_init(tierce_origin *origin) {
     list_init(&origin->scans);
     list_init(&origin->ready);
     origin->rate_timer.fire = on_rate;
-    origin->recovery.fire = on_recovery;
 }

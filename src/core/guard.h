@@ -1,9 +1,8 @@
-/* The guard of an origin: permits, a rate limit, a queue by priority, a breaker,
- * and the switch to degraded mode. */
+/* The guard of an origin: permits, a rate limit, and a queue by priority. */
 #ifndef TIERCE_GUARD_H
 #define TIERCE_GUARD_H
 
-#include "core/flight.h"
+#include "core/health.h"
 
 void tierce__guard_init(tierce_origin *origin);
 
@@ -26,21 +25,12 @@ void tierce__guard_promote(struct flight *flight, enum priority priority);
 /* Queues a job that has no loads, behind real traffic. */
 void tierce__guard_enter_scan(struct job *job);
 
-void tierce__guard_stir(tierce_origin *origin);
-
 /* Starts what may start, at every origin that has changed. */
 void tierce__guard_dispatch(struct core *core);
 
 bool tierce__guard_take_outage_reload(tierce_origin *origin);
 
-/* True while stale copies are served at once. */
-bool tierce__guard_is_sparing(const tierce_origin *origin);
 bool tierce__guard_is_busy(const tierce_origin *origin);
-bool tierce__guard_breaker_open(const tierce_origin *origin);
-
-void tierce__guard_note_success(tierce_origin *origin);
-void tierce__guard_note_failure(const struct flight *flight, const char *why);
-void tierce__guard_note_overdue(struct job *job);
 
 /* Takes back the job's permit, if it still has one. */
 void tierce__guard_release(struct job *job);

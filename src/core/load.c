@@ -5,6 +5,7 @@
 #include "core/core.h"
 #include "core/filter.h"
 #include "core/guard.h"
+#include "core/lease.h"
 #include "core/marks.h"
 
 static void close_job_part(struct job *job) {
@@ -43,10 +44,10 @@ static void on_overdue(struct timer *timer) {
     const char *why = "the load took longer than load_timeout";
     flight->overdue = true;
     flight->origin->stats.origin_timeouts++;
-    tierce__guard_note_overdue(job);
+    tierce__health_note_overdue(job);
     /* One that spent its time in the queue says nothing of the origin. */
     if (core_now(flight->core) - job->started_at >= flight->origin->timeout / 2)
-        tierce__guard_note_failure(flight, why);
+        tierce__health_note_failure(flight, why);
     while (!list_empty(&flight->waiters))
         tierce__give_up(call_at(flight->waiters.next), TIERCE_ETIMEDOUT, why);
 }
@@ -89,7 +90,7 @@ APART static void fill(struct flight *flight, const struct copy *copy) {
     /* Ids that do not exist are endless, and must not push real rows out of Redis. */
     bool kept = record.life_ms && (!copy->terms.absent ||
                                    rate_take(&flight->core->absent_fills, core_now(flight->core)));
-    tierce__flight_fill(flight, kept ? &record : NULL);
+    tierce__lease_fill(flight, kept ? &record : NULL);
 }
 
 static int succeed(struct flight *flight, bool absent, struct bytes value) {
@@ -114,7 +115,7 @@ static int succeed(struct flight *flight, bool absent, struct bytes value) {
     tierce__set_checks(space, &copy.terms);
     bool overtaken = flight->overtaken || tierce__copy_is_void(space, &copy);
     if (!flight->overdue)
-        tierce__guard_note_success(flight->origin);
+        tierce__health_note_success(flight->origin);
     if (!overtaken && !flight->detached) {
         if (life_ms)
             tierce__store_put(core->store, &flight->key, &copy);
@@ -137,7 +138,7 @@ static bool may_retry(const struct flight *flight, const struct job *job) {
            origin->queued[PRIORITY_NORMAL] + origin->queued[PRIORITY_OPTIONAL] +
                    origin->queued[PRIORITY_BACKGROUND] <=
                job->retried &&
-           !tierce__guard_breaker_open(origin);
+           !tierce__health_breaker_open(origin);
 }
 
 static int fail(struct flight *flight, struct job *job, int result, const char *why,
@@ -150,7 +151,7 @@ static int fail(struct flight *flight, struct job *job, int result, const char *
         return result;
     }
     if (blames_origin && !flight->overdue)
-        tierce__guard_note_failure(flight, why);
+        tierce__health_note_failure(flight, why);
     tierce__flight_fail(flight, result, why);
     return result;
 }

@@ -1,8 +1,8 @@
-/* A flight's dealings with L2: the GET, the lease, and the fenced fill. */
-#include "base/hash.h"
+/* A flight's way through L2: to a value there, or to the lease and the guard. */
 #include "core/call.h"
 #include "core/flight.h"
 #include "core/guard.h"
+#include "core/lease.h"
 #include "core/marks.h"
 #include "core/outbox.h"
 #include "core/teeth.h"
@@ -14,90 +14,8 @@
 /* A key that is written without a pause would otherwise wait out redis_timeout. */
 enum { MOST_POLLS_BLOCKED = 3 };
 
-/* While the origin is busy, more claims and fills will soon follow. A short wait for them halves
- * the work of Redis and of the kernel. */
-#define CLAIM_PATIENCE (250 * MICROSECOND) /* and at most a quarter of a usual load */
-#define FILL_PATIENCE MILLISECOND
-
 /* A space is cold while more than a fifth of its reads find nothing in L2. */
 enum { COLDNESS_OF_A_MISS = 4, COLD_FROM = 16, COLDEST = 64 };
-
-static struct flight *flight_of(struct request *request) {
-    return CONTAINER_OF(request, struct flight, request);
-}
-
-static struct request *prepare(struct flight *flight, enum request_class class,
-                               void (*done)(struct request *, const redisReply *)) {
-    flight->request = (struct request){
-        .done = done, .class = class, .key = flight->redis_key, .slot = flight->route.slot};
-    return &flight->request;
-}
-
-static bool submit(struct flight *flight) {
-    bool sent = tierce__server_submit(flight->route.server, &flight->request);
-    flight->references += sent;
-    return sent;
-}
-
-static struct request *prepare_record(struct flight *flight, enum request_class class,
-                                      int64_t lifetime_ms,
-                                      void (*done)(struct request *, const redisReply *)) {
-    struct request *request = prepare(flight, class, done);
-    request->record = (struct bytes){flight->bytes.data, flight->bytes.size};
-    request->lifetime_ms = lifetime_ms;
-    return request;
-}
-
-static bool has_company(const struct flight *flight) {
-    return flight->origin->running >= flight->core->busy_loads;
-}
-
-/* ---- Spending the lease. Nobody waits for these. ---- */
-
-static void on_spent(struct request *request, const redisReply *reply) {
-    (void)reply;
-    struct flight *flight = flight_of(request);
-    flight->core->other_bytes -= flight->bytes.size;
-    flight->core->stirred |= flight->core->closing;
-    tierce__flight_release(flight);
-}
-
-APART static void spend_lease(struct flight *flight, const char *operation, int64_t lifetime_ms) {
-    struct request *request = prepare_record(flight, REQUEST_SPEND, lifetime_ms, on_spent);
-    store_le(flight->check, sizeof flight->token, flight->token);
-    flight->token = 0;
-    request->operation = operation;
-    request->check = (struct bytes){flight->check, sizeof flight->token};
-    request->patience = lifetime_ms && has_company(flight) ? FILL_PATIENCE : 0;
-    if (submit(flight))
-        flight->core->other_bytes += flight->bytes.size;
-}
-
-void tierce__flight_unlease(struct flight *flight) {
-    if (!flight->token || expectation_open(&flight->request.expectation))
-        return;
-    flight->bytes.size = 0;
-    spend_lease(flight, "release", 0);
-}
-
-void tierce__flight_fill(struct flight *flight, struct record *record) {
-    if (!flight->token || expectation_open(&flight->request.expectation))
-        return;
-    flight->bytes.size = 0;
-    if (record) {
-        record->era = flight->era;
-        record->stamp = flight->stamp;
-        record->schema = flight->schema;
-        record->ring_version = flight->ring_version;
-        record->end = server_earliest_ms(flight->route.server) + record->life_ms;
-        tierce__record_write(&flight->bytes, flight->redis_key, record);
-    }
-    if (!flight->bytes.size)
-        spend_lease(flight, "drop", 0);
-    else
-        spend_lease(flight, "fill",
-                    tierce__keep_ms(flight->space, record->life_ms, record->kind == RECORD_ABSENT));
-}
 
 /* ---- The way to the origin ---- */
 
@@ -137,6 +55,12 @@ APART static void load_without_redis(struct flight *flight, bool outage) {
         tierce__guard_enter(flight);
 }
 
+static void on_late_read(struct request *request, const redisReply *reply) {
+    (void)reply;
+    flight_of(request)->core->stirred |= flight_of(request)->core->closing;
+    tierce__flight_release(flight_of(request));
+}
+
 static void on_redis_timeout(struct timer *timer) {
     struct flight *flight = flight_of_timer(timer);
     if (flight->route.server &&
@@ -146,16 +70,9 @@ static void on_redis_timeout(struct timer *timer) {
         tierce__guard_enter(flight);
     } else {
         if (!flight->token) /* if a GET is still out, its reply means nothing now */
-            flight->request.done = on_spent;
-        flight->bytes.size = 0;
+            flight->request.done = on_late_read;
         load_without_redis(flight, true);
     }
-}
-
-/* A load that began before the lease was granted must not use it. */
-static void give_back_late_lease(struct flight *flight) {
-    if (flight->state == FLIGHT_LOADING || flight->state == FLIGHT_DONE)
-        tierce__flight_unlease(flight);
 }
 
 static void on_lease(struct request *request, const redisReply *reply) {
@@ -165,40 +82,12 @@ static void on_lease(struct request *request, const redisReply *reply) {
     if (outcome != 1)
         flight->token = 0;
     if (flight->state != FLIGHT_LEASING)
-        give_back_late_lease(flight);
+        tierce__lease_came_late(flight);
     else if (outcome == 0)
         tierce__flight_look(flight, NULL);
     else
         tierce__guard_enter(flight);
     tierce__flight_release(flight);
-}
-
-/* Writes a new lease to the flight's bytes, which stay empty without memory. */
-static struct record draft_lease(struct flight *flight) {
-    struct core *core = flight->core;
-    struct record lease = tierce__record_now(&flight->route, flight->space->schema);
-    flight->load.deadline = core_now(core) + flight->origin->timeout;
-    lease.kind = RECORD_LEASE;
-    lease.lease_token = random_next(&core->random) | 1;
-    lease.lease_ms = (flight->origin->timeout + core->hub.timeout) / MILLISECOND + 1;
-    lease.lease_end = server_latest_ms(flight->route.server) + lease.lease_ms;
-    flight->bytes.size = 0;
-    tierce__record_write(&flight->bytes, flight->redis_key, &lease);
-    return lease;
-}
-
-/* `seen` is what the GET gave, and `keep` whether its value is still of use. */
-APART static void take_lease(struct flight *flight, struct bytes seen, bool keep) {
-    struct record lease = draft_lease(flight);
-    size_t check_size = seen.size < RECORD_PRINT_SIZE ? seen.size : RECORD_PRINT_SIZE;
-    memcpy(flight->check, seen.data, check_size);
-    struct request *request = prepare_record(flight, REQUEST_CHANGE, lease.lease_ms, on_lease);
-    request->operation = keep ? "refresh" : "lease";
-    request->check = (struct bytes){flight->check, check_size};
-    if (flight->bytes.size && submit(flight))
-        flight->token = lease.lease_token;
-    else
-        tierce__guard_enter(flight);
 }
 
 /* ---- Reading ---- */
@@ -294,8 +183,8 @@ static void examine(struct flight *flight, struct bytes seen) {
     if (readable && record.schema == space->schema && record.lease_token != flight->lost_token &&
         tierce__lease_left_ms(route, &record))
         await_lease(flight);
-    else if (may_load(flight))
-        take_lease(flight, seen, has_value);
+    else if (may_load(flight) && !tierce__lease_ask(flight, seen, has_value, on_lease))
+        tierce__guard_enter(flight);
 }
 
 FLATTEN APART static void on_read(struct request *request, const redisReply *reply) {
@@ -339,7 +228,7 @@ static void on_claim(struct request *request, const redisReply *reply) {
     else
         flight->token = 0;
     if (flight->state != FLIGHT_READING) {
-        give_back_late_lease(flight);
+        tierce__lease_came_late(flight);
     } else if (granted) {
         note_coldness(flight->space, false);
         flight->state = FLIGHT_LEASING;
@@ -357,17 +246,9 @@ static void on_claim(struct request *request, const redisReply *reply) {
 }
 
 /* In a cold space the lease goes with the GET, which saves a round trip and a script. */
-APART static bool prepare_claim(struct flight *flight) {
-    if (flight->lost_token || !has_loader(flight) || !tierce__guard_would_admit(flight))
-        return false;
-    struct record lease = draft_lease(flight);
-    if (!flight->bytes.size)
-        return false;
-    prepare_record(flight, REQUEST_CLAIM, lease.lease_ms, on_claim);
-    if (has_company(flight))
-        flight->request.patience = min_i64(flight->origin->usual_duration / 4, CLAIM_PATIENCE);
-    flight->token = lease.lease_token;
-    return true;
+static bool prepare_claim(struct flight *flight) {
+    return flight->space->coldness >= COLD_FROM && !flight->lost_token && has_loader(flight) &&
+           tierce__guard_would_admit(flight) && tierce__lease_prepare_claim(flight, on_claim);
 }
 
 static bool may_borrow(const struct flight *flight, const struct call *call) {
@@ -379,15 +260,15 @@ static bool may_borrow(const struct flight *flight, const struct call *call) {
 }
 
 static void send_read(struct flight *flight, struct call *call) {
-    if (flight->space->coldness < COLD_FROM || !prepare_claim(flight))
-        prepare(flight, REQUEST_GET, on_read);
+    if (!prepare_claim(flight))
+        flight_prepare(flight, REQUEST_GET, on_read);
     flight->state = FLIGHT_READING;
     flight->ring_version = flight->core->ring->version;
     flight_set_timer(flight, flight->redis_deadline, on_redis_timeout);
     if (may_borrow(flight, call) &&
         (call->mailbox->borrowed = tierce__server_borrow(flight->route.server, &flight->request))) {
         flight->references++;
-    } else if (!submit(flight)) {
+    } else if (!flight_submit(flight)) {
         flight->token = 0;
         load_without_redis(flight, true);
     }

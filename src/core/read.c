@@ -114,7 +114,7 @@ APART static bool answer_without_waiting(struct call *call, const struct verdict
     tierce_space *space = call->space;
     bool can_load = call->role != ROLE_PEEK && (call->role != ROLE_GET || space_has_loader(space));
     bool reloads_behind = (flight && flight->wants_load) || space_has_loader(space);
-    bool sparing = verdict->standing == COPY_EXPIRED && tierce__guard_is_sparing(space->origin);
+    bool sparing = verdict->standing == COPY_EXPIRED && tierce__health_is_sparing(space->origin);
     if (can_load && reloads_behind && (verdict->while_refresh || sparing)) {
         tierce__answer_stale(call, verdict);
         refresh(space, &call->key, verdict->outage);

@@ -318,6 +318,12 @@ static inline int64_t core_now_ms(const struct core *core) {
     return core->now_ms;
 }
 
+/* Has the guard look at the origin again, at the end of this step. */
+static inline void origin_stir(tierce_origin *origin) {
+    if (!list_linked(&origin->restless))
+        list_append(&origin->core->restless, &origin->restless);
+}
+
 static inline struct bytes space_name(const tierce_space *space) {
     return (struct bytes){space->name, space->name_size};
 }

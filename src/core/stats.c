@@ -36,7 +36,7 @@ void tierce__stats_of_origin(const tierce_origin *origin, tierce_snapshot *snaps
     for (size_t i = 0; i < PRIORITIES; i++)
         snapshot->loads_queued += origin->queued[i];
     snapshot->max_loads += (uint64_t)origin->options.max_loads;
-    snapshot->origin_breaker_open += tierce__guard_breaker_open(origin);
+    snapshot->origin_breaker_open += tierce__health_breaker_open(origin);
     snapshot->degraded += origin->degraded;
 }
 

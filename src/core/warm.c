@@ -72,8 +72,8 @@ static size_t window_of(const tierce_space *space) {
 
 static bool must_wait(const tierce_space *space) {
     const tierce_origin *origin = space->origin;
-    return tierce__guard_is_busy(origin) || tierce__guard_is_sparing(origin) ||
-           (tierce__guard_breaker_open(origin) && core_now(space->core) < origin->probe_at) ||
+    return tierce__guard_is_busy(origin) || tierce__health_is_sparing(origin) ||
+           (tierce__health_breaker_open(origin) && core_now(space->core) < origin->probe_at) ||
            space->core->mode == TIERCE_MODE_BYPASS;
 }
 

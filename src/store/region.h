@@ -14,10 +14,6 @@ struct region {
     size_t size;
 };
 
-static inline size_t round_up(size_t size, size_t power_of_two) {
-    return (size + power_of_two - 1) & ~(power_of_two - 1);
-}
-
 /* Gives each region, whose size is set, a zeroed part of one new mapping. */
 bool tierce__regions_map(struct region *mapping, struct region *regions, size_t count);
 void tierce__regions_unmap(struct region mapping);

@@ -136,7 +136,7 @@ void node_leave(struct node *node) {
     do {
         tierce__core_settle(core);
         calls_wake(node);
-    } while (core->woken || core->stirred || core->wants_sync || !list_empty(&core->restless));
+    } while (core->woken || core->stirred || core->wants_sync || core_has_loads_to_start(core));
     node->depth--;
     feed_workers(node);
     network_serve(node, !node->batching && !list_empty(&core->hub.writable) && chance(world, 70));

@@ -1,0 +1,114 @@
+#include "core/lease.h"
+
+#include "base/hash.h"
+
+/* While the origin is busy, more claims and fills will soon follow. A short wait for them halves
+ * the work of Redis and of the kernel. */
+#define CLAIM_PATIENCE (250 * MICROSECOND) /* and at most a quarter of a usual load */
+#define FILL_PATIENCE MILLISECOND
+
+static bool has_company(const struct flight *flight) {
+    return flight->origin->running >= flight->core->busy_loads;
+}
+
+static struct request *prepare_record(struct flight *flight, enum request_class class,
+                                      int64_t lifetime_ms, request_done *done) {
+    struct request *request = flight_prepare(flight, class, done);
+    request->record = (struct bytes){flight->bytes.data, flight->bytes.size};
+    request->lifetime_ms = lifetime_ms;
+    return request;
+}
+
+/* ---- Asking ---- */
+
+/* Writes a new lease to the flight's bytes, which stay empty without memory. */
+static struct record draft_lease(struct flight *flight) {
+    struct core *core = flight->core;
+    struct record lease = tierce__record_now(&flight->route, flight->space->schema);
+    flight->load.deadline = core_now(core) + flight->origin->timeout;
+    lease.kind = RECORD_LEASE;
+    lease.lease_token = random_next(&core->random) | 1;
+    lease.lease_ms = (flight->origin->timeout + core->hub.timeout) / MILLISECOND + 1;
+    lease.lease_end = server_latest_ms(flight->route.server) + lease.lease_ms;
+    flight->bytes.size = 0;
+    tierce__record_write(&flight->bytes, flight->redis_key, &lease);
+    return lease;
+}
+
+APART bool tierce__lease_ask(struct flight *flight, struct bytes seen, bool keep,
+                             request_done *done) {
+    struct record lease = draft_lease(flight);
+    size_t check_size = seen.size < RECORD_PRINT_SIZE ? seen.size : RECORD_PRINT_SIZE;
+    memcpy(flight->check, seen.data, check_size);
+    struct request *request = prepare_record(flight, REQUEST_CHANGE, lease.lease_ms, done);
+    request->operation = keep ? "refresh" : "lease";
+    request->check = (struct bytes){flight->check, check_size};
+    if (!flight->bytes.size || !flight_submit(flight))
+        return false;
+    flight->token = lease.lease_token;
+    return true;
+}
+
+APART bool tierce__lease_prepare_claim(struct flight *flight, request_done *done) {
+    struct record lease = draft_lease(flight);
+    if (!flight->bytes.size)
+        return false;
+    struct request *request = prepare_record(flight, REQUEST_CLAIM, lease.lease_ms, done);
+    if (has_company(flight))
+        request->patience = min_i64(flight->origin->usual_duration / 4, CLAIM_PATIENCE);
+    flight->token = lease.lease_token;
+    return true;
+}
+
+/* A load that began before the lease was granted must not use it. */
+void tierce__lease_came_late(struct flight *flight) {
+    if (flight->state == FLIGHT_LOADING || flight->state == FLIGHT_DONE)
+        tierce__lease_release(flight);
+}
+
+/* ---- Spending ---- */
+
+static void on_spent(struct request *request, const redisReply *reply) {
+    (void)reply;
+    struct flight *flight = flight_of(request);
+    flight->core->other_bytes -= flight->bytes.size;
+    flight->core->stirred |= flight->core->closing;
+    tierce__flight_release(flight);
+}
+
+APART static void spend_lease(struct flight *flight, const char *operation, int64_t lifetime_ms) {
+    struct request *request = prepare_record(flight, REQUEST_SPEND, lifetime_ms, on_spent);
+    store_le(flight->check, sizeof flight->token, flight->token);
+    flight->token = 0;
+    request->operation = operation;
+    request->check = (struct bytes){flight->check, sizeof flight->token};
+    request->patience = lifetime_ms && has_company(flight) ? FILL_PATIENCE : 0;
+    if (flight_submit(flight))
+        flight->core->other_bytes += flight->bytes.size;
+}
+
+void tierce__lease_release(struct flight *flight) {
+    if (!flight->token || expectation_open(&flight->request.expectation))
+        return;
+    flight->bytes.size = 0;
+    spend_lease(flight, "release", 0);
+}
+
+void tierce__lease_fill(struct flight *flight, struct record *record) {
+    if (!flight->token || expectation_open(&flight->request.expectation))
+        return;
+    flight->bytes.size = 0;
+    if (record) {
+        record->era = flight->era;
+        record->stamp = flight->stamp;
+        record->schema = flight->schema;
+        record->ring_version = flight->ring_version;
+        record->end = server_earliest_ms(flight->route.server) + record->life_ms;
+        tierce__record_write(&flight->bytes, flight->redis_key, record);
+    }
+    if (!flight->bytes.size)
+        spend_lease(flight, "drop", 0);
+    else
+        spend_lease(flight, "fill",
+                    tierce__keep_ms(flight->space, record->life_ms, record->kind == RECORD_ABSENT));
+}
