@@ -95,14 +95,15 @@ static int read_arguments(struct invocation *invocation, const struct command *c
         options[3 + i] = (struct option){command->flags[i].name, command->flags[i].value != NULL,
                                          NULL, FIRST_FLAG + i};
     /* The leading dash keeps operands in place, and the colon leaves the messages to us. */
-    for (int option; (option = getopt_long(argc, argv, "-:c:h", options, NULL)) != -1;) {
+    for (int option, word = 1; (option = getopt_long(argc, argv, "-:c:h", options, NULL)) != -1;
+         word = optind) {
         if (option == 'h') {
             print_help(command);
             return EXIT_DONE;
         }
         if (option == '?' || option == ':')
             return cli_usage(invocation, option == '?' ? "unknown option %s" : "%s needs a value",
-                             argv[optind - 1]);
+                             argv[word]);
         if (option == 'c')
             invocation->config_path = optarg;
         else if (option == 'j')
