@@ -19,15 +19,6 @@ struct round {
     atomic_size_t next, done;
 };
 
-const char *text_at(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
-double number_at(const json_t *object, const char *key) {
-    return json_number_value(json_object_get(object, key));
-}
-
 /* HTTP/1.0, so that the reply is all that comes before the connection's end. */
 static int send_request(int fd, const struct round *round, const struct address *address) {
     const char *body = round->body ? round->body : "";

@@ -31,8 +31,4 @@ int fleet_width(const struct fleet *fleet);
 /* Names the sidecars that failed, frees the answers and returns the exit code. */
 int fleet_finish(struct fleet *fleet);
 
-/* For reading answers: "" and 0 if the member is missing. */
-const char *text_at(const json_t *object, const char *key);
-double number_at(const json_t *object, const char *key);
-
 #endif

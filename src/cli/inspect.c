@@ -3,7 +3,7 @@
 #include "cli/client.h"
 
 static double seconds(const json_t *object, const char *key) {
-    return json_number_value(json_object_get(object, key)) / 1000;
+    return number_at(object, key) / 1000;
 }
 
 static void print_text(const char *before, const json_t *text) {
@@ -13,16 +13,15 @@ static void print_text(const char *before, const json_t *text) {
 }
 
 static void print_copy(const char *label, const json_t *copy) {
+    print_text(label, json_object_get(copy, "state"));
     if (!json_is_true(json_object_get(copy, "held"))) {
-        print_text(label, json_object_get(copy, "state"));
         putchar('\n');
         return;
     }
-    print_text(label, json_object_get(copy, "state"));
     if (json_is_true(json_object_get(copy, "absent")))
         printf(", no such row");
     else
-        printf(", %lld bytes", (long long)json_integer_value(json_object_get(copy, "size")));
+        printf(", %.0f bytes", number_at(copy, "size"));
     printf(", %.1f s old, %.1f s left\n", seconds(copy, "age_ms"), seconds(copy, "ttl_ms"));
 }
 

@@ -19,10 +19,6 @@ static json_t *list_members(tierce *cache, uint32_t *version) {
     return members;
 }
 
-static double share_of(const json_t *member) {
-    return json_number_value(json_object_get(member, "share"));
-}
-
 /* Consistent hashing moves only the keys of the members that came or went. */
 static double share_missing_from(const json_t *members, const json_t *others) {
     double share = 0;
@@ -32,7 +28,7 @@ static double share_missing_from(const json_t *members, const json_t *others) {
         for (size_t j = 0; j < json_array_size(others); j++)
             found |= json_equal(json_object_get(member, "name"),
                                 json_object_get(json_array_get(others, j), "name"));
-        share += found ? 0 : share_of(member);
+        share += found ? 0 : number_at(member, "share");
     }
     return share;
 }
@@ -41,10 +37,9 @@ static void print_members(const json_t *members, uint32_t version) {
     printf("ring version %u\n  share  weight  shard\n", version);
     for (size_t i = 0; i < json_array_size(members); i++) {
         const json_t *member = json_array_get(members, i);
-        const char *problem = json_string_value(json_object_get(member, "problem"));
-        printf("%6.1f%%  %6lld  ", 100 * share_of(member),
-               (long long)json_integer_value(json_object_get(member, "weight")));
-        cli_print_bytes(bytes_of(json_string_value(json_object_get(member, "name"))));
+        const char *problem = text_at(member, "problem");
+        printf("%6.1f%%  %6.0f  ", 100 * number_at(member, "share"), number_at(member, "weight"));
+        cli_print_bytes(bytes_of(text_at(member, "name")));
         printf("%s%s\n", *problem ? "  DOWN: " : "", problem);
     }
 }
