@@ -14,7 +14,7 @@
 /* Part of every schema: raise it when the same row would give other bytes. */
 enum { FORMAT_VERSION = 1 };
 
-enum { CHECK_LIMIT_MS = 5000 };
+enum { CHECK_LIMIT_MS = 5000, LARGEST_OPTIONS = 65536 };
 
 static int find_word(const char *text, const char *const *words, int count) {
     for (int i = 0; text && i < count; i++)
@@ -46,7 +46,7 @@ int tierce_sql_parse_result(const char *text, tierce_sql_result *result) {
 /* Copies an option struct that may come from an older or newer header. */
 static int copy_options(void *copy, size_t size, const void *given, const char *type) {
     size_t given_size = *(const size_t *)given;
-    if (given_size < sizeof given_size)
+    if (given_size < sizeof given_size || given_size > LARGEST_OPTIONS)
         return tierce__sql_fail(TIERCE_EINVAL, "the size of %s is not set; use TIERCE_INIT", type);
     for (size_t i = size; i < given_size; i++)
         if (((const char *)given)[i])

@@ -1,4 +1,4 @@
-/* The parts that need no database: ids, placeholders, cells and JSON. */
+/* The parts that need no database: ids, placeholders, cells, JSON and options. */
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -196,6 +196,22 @@ static void every_byte_is_escaped_at_every_offset(void **state) {
     }
 }
 
+static void options_whose_size_was_never_set_are_refused(void **state) {
+    (void)state;
+    tierce_sql *db;
+    assert_int_equal(tierce_sql_open(&db, "sqlite:none.db", NULL), TIERCE_OK);
+    static const size_t sizes[] = {0, SIZE_MAX};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        tierce_sql_query *query;
+        tierce_sql_options options = {
+            .size = sizes[i], .id = TIERCE_SQL_INT, .query = "SELECT :id"};
+        assert_int_equal(tierce_sql_query_open(&query, db, &options), TIERCE_EINVAL);
+        assert_string_equal(tierce_error(),
+                            "the size of tierce_sql_options is not set; use TIERCE_INIT");
+    }
+    tierce_sql_close(db);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ids_come_to_one_form),
@@ -204,6 +220,7 @@ int main(void) {
         cmocka_unit_test(timestamps_come_to_utc),
         cmocka_unit_test(documents_are_embedded_only_if_valid),
         cmocka_unit_test(every_byte_is_escaped_at_every_offset),
+        cmocka_unit_test(options_whose_size_was_never_set_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
