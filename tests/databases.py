@@ -1,7 +1,7 @@
 """Real databases in temporary folders, as pytest fixtures.
 
-Import the fixtures that a test file needs. `database` runs a test on all three, and needs
-`sqlite`, `postgres` and `mariadb` imported beside it. Each server starts once in a run.
+Import the fixtures that a test file needs. `database`, `server` and `mysql_family` run a test on
+several databases, whose fixtures must be imported beside them. Each server starts once in a run.
 """
 
 import atexit
@@ -14,12 +14,11 @@ import signal
 import sqlite3
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
-from servers import free_port
+from servers import conda_program, free_port, wait_until
 
 PASSWORD = "s3cret:p@ss/word"
 
@@ -55,28 +54,40 @@ class Server:
         self.url = f"{self.scheme}://shop:{quote(PASSWORD, safe='')}@127.0.0.1:{self.port}/shop"
         self.process = None
         self.as_owner = {"cwd": self.folder}
-        if os.geteuid() == 0:  # neither server runs as root
+        if os.geteuid() == 0:  # no server runs as root
             nobody = pwd.getpwnam("nobody")
             os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
             self.as_owner |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         atexit.register(self.remove)
         self.create()
 
-    def start(self):
+    def start(self, *settings):
         log = self.folder / "log"
         with log.open("a") as output:
             self.process = subprocess.Popen(
-                self.command(), stdout=output, stderr=output, **self.as_owner
+                [*self.command(), *settings], stdout=output, stderr=output, **self.as_owner
             )
-        deadline = time.monotonic() + 120
-        while True:
-            try:
-                self.administer("SELECT 1")
-                return
-            except RuntimeError:
-                if self.process.poll() is not None or time.monotonic() > deadline:
-                    pytest.fail(f"{self.kind} did not start: {log.read_text()}")
-                time.sleep(0.05)
+        wait_until(lambda: self.process.poll() is not None or self.answers(), timeout=120)
+        assert self.process.poll() is None, f"{self.kind} did not start: {log.read_text()}"
+
+    def answers(self):
+        try:
+            return self.administer("SELECT 1")
+        except RuntimeError:
+            return False
+
+    @contextlib.contextmanager
+    def requiring_tls(self, cert, key):
+        """Restarts with this certificate, and refuses logins in clear meanwhile."""
+        copies = [shutil.copy(path, self.folder) for path in (cert, key)]
+        for path in copies:
+            os.chown(path, self.folder.stat().st_uid, -1)
+        self.stop()
+        try:
+            self.start(*self.tls_settings(*copies))
+            yield
+        finally:
+            self.stop()
 
     def stop(self):
         if self.process:
@@ -121,13 +132,22 @@ class Postgres(Server):
             *(f"--{setting}" for setting in settings.split()),
         ]
 
+    def tls_settings(self, cert, key):
+        rules = self.folder / "tls_hba.conf"
+        rules.write_text("local all all trust\nhostssl all all all scram-sha-256\n")
+        return [
+            "--ssl=on",
+            f"--ssl_cert_file={cert}",
+            f"--ssl_key_file={key}",
+            f"--hba_file={rules}",
+        ]
+
     def administer(self, script, database="postgres"):
         address = ["-h", self.folder, "-p", str(self.port), "-U", "shop", "-d", database]
         return run([self.programs / "psql", "-XAtq", "-vON_ERROR_STOP=1", *address], input=script)
 
 
-class Mariadb(Server):
-    kind = "mariadb"
+class MysqlFamily(Server):
     scheme = "mysql"
     stop_signal = signal.SIGTERM
     empty_database = "DROP DATABASE IF EXISTS shop; CREATE DATABASE shop CHARACTER SET utf8mb4"
@@ -136,26 +156,53 @@ class Mariadb(Server):
         self.socket = self.folder / "socket"
         self.settings = [
             *("--no-defaults", f"--datadir={self.data}", f"--tmpdir={self.folder}"),
-            *("--innodb-log-file-size=8M", "--innodb-buffer-pool-size=32M"),
-            *("--innodb-flush-log-at-trx-commit=0", "--skip-name-resolve"),
+            *("--innodb-buffer-pool-size=32M", "--innodb-flush-log-at-trx-commit=0"),
+            "--skip-name-resolve",
         ]
-        flags = ["--auth-root-authentication-method=normal", "--skip-test-db"]
-        run(["mariadb-install-db", *self.settings, *flags], **self.as_owner)
+        self.install()
         self.start()
-        self.administer(f"GRANT ALL ON shop.* TO shop@'127.0.0.1' IDENTIFIED BY '{PASSWORD}'")
+        self.administer(f"""CREATE USER shop@'127.0.0.1' IDENTIFIED BY '{PASSWORD}';
+                            GRANT ALL ON shop.* TO shop@'127.0.0.1'""")
 
     def command(self):
         # Not UTC and no autocommit, so that tests see what a session sets for itself.
         return [
-            *("/usr/sbin/mariadbd", *self.settings, f"--socket={self.socket}"),
+            *(self.program, *self.settings, f"--socket={self.socket}"),
             *("--bind-address=127.0.0.1", f"--port={self.port}"),
             *("--default-time-zone=+09:00", "--autocommit=0"),
         ]
+
+    def tls_settings(self, cert, key):
+        return [f"--ssl-cert={cert}", f"--ssl-key={key}", "--require-secure-transport=ON"]
 
     def administer(self, script, database="mysql"):
         flags = ["--no-defaults", "-NB", "-uroot", "--default-character-set=utf8mb4"]
         flags += [f"--socket={self.socket}", "--init-command=SET autocommit = 1"]
         return run(["mariadb", *flags, database], input=script)
+
+
+class Mariadb(MysqlFamily):
+    kind = "mariadb"
+    program = "/usr/sbin/mariadbd"
+
+    def install(self):
+        self.settings += ["--innodb-log-file-size=8M"]
+        flags = ["--auth-root-authentication-method=normal", "--skip-test-db"]
+        run(["mariadb-install-db", *self.settings, *flags], **self.as_owner)
+
+
+class Mysql(MysqlFamily):
+    """Oracle's MySQL."""
+
+    kind = "mysql"
+
+    def install(self):
+        self.program = conda_program("mysql-server", "mysqld")
+        # It may run as root, and another user may not reach the folder that it is installed in.
+        self.as_owner = {"cwd": self.folder}
+        self.settings += [f"--user={pwd.getpwuid(os.geteuid()).pw_name}"]
+        self.settings += ["--innodb-redo-log-capacity=8M", "--skip-log-bin", "--mysqlx=OFF"]
+        run([self.program, *self.settings, "--initialize-insecure"], **self.as_owner)
 
 
 @functools.cache
@@ -178,6 +225,24 @@ def mariadb():
     return shared(Mariadb).emptied()
 
 
-@pytest.fixture(params=["sqlite", "postgres", "mariadb"])
+@pytest.fixture
+def mysql():
+    return shared(Mysql).emptied()
+
+
+MYSQL = pytest.param("mysql", marks=pytest.mark.extended)
+
+
+@pytest.fixture(params=["sqlite", "postgres", "mariadb", MYSQL])
 def database(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["postgres", "mariadb", MYSQL])
+def server(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["mariadb", MYSQL])
+def mysql_family(request):
     return request.getfixturevalue(request.param)

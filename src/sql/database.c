@@ -70,7 +70,7 @@ int tierce_sql_open(tierce_sql **db, const char *url, const char *folder) {
     list_init(&opened->queries);
     struct address *address = &opened->pool.address;
     int result = driver->locate(address, url, folder);
-    if (result == TIERCE_OK && (!address->target || address->name.failed))
+    if (result == TIERCE_OK && (address->target.failed || address->name.failed))
         result = sql_out_of_memory();
     if (result == TIERCE_OK)
         *db = opened;

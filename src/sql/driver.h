@@ -3,7 +3,7 @@
 #ifndef TIERCE_SQL_DRIVER_H
 #define TIERCE_SQL_DRIVER_H
 
-#include "base/buffer.h"
+#include "sql/address.h"
 #include "sql/cell.h"
 #include "sql/rewrite.h"
 #include "tierce.h"
@@ -43,12 +43,6 @@ struct session {
     void *handle;     /* the driver's */
     int64_t limit_ms; /* on each statement, for the life of the session */
     int64_t deadline; /* of the present work */
-};
-
-/* Where a database is. */
-struct address {
-    char *target; /* what the driver connects to, credentials included */
-    struct buffer name;
 };
 
 struct driver {

@@ -115,7 +115,7 @@ static struct connection *open_connection(struct pool *pool, const struct job *j
     pthread_mutex_lock(&pool->lock);
     pool->connections++;
     pthread_mutex_unlock(&pool->lock);
-    if (pool->driver->connect(&connection->session, pool->address.target) == SQL_DONE)
+    if (pool->driver->connect(&connection->session, pool->address.target.data) == SQL_DONE)
         return connection;
     tierce__sql_fail(TIERCE_ELOAD, "cannot connect to %s: %s", pool->address.name.data,
                      tierce_error());
@@ -194,7 +194,7 @@ void tierce__sql_pool_init(struct pool *pool, const struct driver *driver) {
 void tierce__sql_pool_free(struct pool *pool) {
     while (!list_empty(&pool->idle))
         trim(pool, 0);
-    free(pool->address.target);
+    tierce__buffer_free(&pool->address.target);
     tierce__buffer_free(&pool->address.name);
     pthread_mutex_destroy(&pool->lock);
 }

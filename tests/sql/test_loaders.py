@@ -1,4 +1,4 @@
-"""One suite for the three databases, through the shared libraries and a real cache."""
+"""One suite for every database, through the shared libraries and a real cache."""
 
 # ruff: noqa: F401, F811 (imported fixtures)
 import base64
@@ -7,11 +7,11 @@ import json
 import os
 import signal
 import socket
-import subprocess
 
 import pytest
-from databases import PASSWORD, database, mariadb, postgres, run, sqlite
+from databases import database, mariadb, mysql, mysql_family, postgres, run, server, sqlite
 from servers import BUILD, ROOT, wait_until
+from sql_probe import Failure, Probe, space
 
 UUID = "0f8fad5b-d9cb-469f-a165-70867728950e"
 ORDERS = """
@@ -21,74 +21,8 @@ ORDERS = """
 SEVEN = '{"id":7,"customer_id":1,"status":"paid"}'
 
 
-class Failure(Exception):
-    pass
-
-
-class Probe:
-    """A value is text, absent is None, and an error is a Failure."""
-
-    def __init__(self, url, tags=(), **options):
-        options = {"load_timeout": "30s", "retries": "off", "second_delete": "off"} | options
-        arguments = [f"{name}={text}" for name, text in options.items()]
-        self.process = subprocess.Popen(
-            [BUILD / "sql-probe", url, *arguments, *(f"tag={tag}" for tag in tags)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-
-    def reply(self):
-        result, data = self.process.stdout.readline().split(" ")
-        text = bytes.fromhex(data).decode(errors="surrogateescape")
-        return {"OK": text, "ABSENT": None}.get(result, Failure(text))
-
-    def send(self, command, *arguments):
-        words = (str(argument).encode(errors="surrogateescape").hex() for argument in arguments)
-        print(command, *words, file=self.process.stdin, flush=True)
-
-    def result(self):
-        reply = self.reply()
-        if isinstance(reply, Failure):
-            raise reply
-        return reply
-
-    def __call__(self, command, *arguments):
-        self.send(command, *arguments)
-        return self.result()
-
-    def get(self, key):
-        return self("get", key)
-
-    def many(self, keys):
-        self.send("many", *keys)
-        return [self.reply() for _ in keys]
-
-    def metric(self, name):
-        return int(self("metric", name))
-
-    def close(self):
-        self.process.communicate(timeout=60)
-        assert self.process.returncode == 0
-
-
-@pytest.fixture
-def space():
-    with contextlib.ExitStack() as stack:
-
-        def open_space(url, select=None, column="id", **options):
-            if select:
-                options.setdefault("query", f"{select} WHERE {column} = :id")
-                options.setdefault("batch_query", f"{select} WHERE {column} IN (:ids)")
-            probe = stack.enter_context(contextlib.closing(Probe(url, **options)))
-            probe.result()
-            return probe
-
-        yield open_space
-
-
-def pick(database, sqlite, postgres, mariadb):
-    return {"sqlite": sqlite, "postgres": postgres, "mariadb": mariadb}[database.kind]
+def pick(database, sqlite, postgres, mysql):
+    return {"sqlite": sqlite, "postgres": postgres}.get(database.kind, mysql)
 
 
 def read_both_ways(probe, keys):
@@ -122,14 +56,29 @@ def test_a_row_is_the_same_json_everywhere(database, space):
         INSERT INTO things (id) VALUES (2);
     """)
     full, empty = read_both_ways(space(database.url, "SELECT * FROM things", max_loads=1), [1, 2])
+    extra = '{"b":[1.50,null],"a":"é"}'
+    if database.kind == "mysql":  # it stores a parsed form
+        extra = '{"a":"é","b":[1.5,null]}'
     assert full == (
         '{"id":1,"big":-9223372036854775808,"total":"12.50","whole":"3.000",'
         '"ratio":0.30000000000000004,"rough":0.1,"paid":true,'
         '"note":"Zoë \\"🙂\\" \\\\\\t\\n\\u0001","code":"ab","paid_at":"2024-02-29T12:04:05.12Z",'
         '"made_at":"2024-01-02T03:04:05Z","due":"2024-03-01","opens":"09:30:00.5",'
-        '"picture":"AP8Q/g==","extra":{"b":[1.50,null],"a":"é"}}'
+        '"picture":"AP8Q/g==","extra":' + extra + "}"
     )
     assert json.loads(empty) == dict.fromkeys(json.loads(full)) | {"id": 2}
+
+
+def test_the_types_of_mysql_alone(mysql_family, space):
+    mysql_family.execute("""
+        CREATE TABLE t (id int(5) ZEROFILL, big bigint unsigned, bits bit(9), made year,
+                        size enum('s', 'm'), flags set('a', 'b'), span time(6), code binary(3));
+        INSERT INTO t VALUES (7, 18446744073709551615, 257, 2024, 'm', 'a,b', '-838:59:58.5', 'a');
+    """)
+    assert read_both_ways(space(mysql_family.url, "SELECT * FROM t", max_loads=1), [7]) == [
+        '{"id":7,"big":18446744073709551615,"bits":257,"made":2024,"size":"m","flags":"a,b",'
+        '"span":"-838:59:58.5","code":"YQAA"}'
+    ]
 
 
 def test_values_of_every_size_arrive_whole(database, space):
@@ -181,8 +130,8 @@ def test_a_text_row_has_one_key(database, space):
 
 
 def test_a_uuid_row_has_one_key(database, space):
-    database.execute(f"""CREATE TABLE carts (id {pick(database, "text", "uuid", "uuid")});
-                         INSERT INTO carts VALUES ('{UUID}');""")
+    column = {"sqlite": "text", "mysql": "char(36)"}.get(database.kind, "uuid")
+    database.execute(f"CREATE TABLE carts (id {column}); INSERT INTO carts VALUES ('{UUID}');")
     carts = space(database.url, "SELECT id FROM carts", id="uuid", max_loads=1)
     cart = f'{{"id":"{UUID}"}}'
     assert [carts.get(key) for key in (UUID.upper(), UUID.replace("-", ""))] == [cart] * 2
@@ -240,6 +189,32 @@ def test_one_bad_id_spares_its_batch_and_the_breaker(database, space):
     assert debts.metric("origin_breaker_open") == 0
 
 
+def test_an_id_outside_its_column_s_character_set_fails_alone(mysql_family, space):
+    mysql_family.execute("""CREATE TABLE words (id varchar(9) CHARACTER SET latin1);
+                            INSERT INTO words VALUES ('é');""")
+    words = space(mysql_family.url, "SELECT id FROM words", id="text", max_loads=1)
+    *absent, bad, found = words.many([*range(50), "🙂", "é"])
+    assert (absent, found) == ([None] * 50, '{"id":"é"}')
+    assert isinstance(bad, Failure) and "collation" in str(bad)
+    for number in range(20):
+        with pytest.raises(Failure, match="collation"):
+            words.get(f"🙂{number}")
+    assert words.metric("origin_breaker_open") == 0
+
+
+def test_a_high_error_number_is_not_taken_for_a_lost_connection(mysql_family, space):
+    mysql_family.execute("""DELIMITER //
+        CREATE FUNCTION checked(n bigint) RETURNS bigint DETERMINISTIC BEGIN
+            IF n = 30 THEN SIGNAL SQLSTATE '22000' SET MYSQL_ERRNO = 6001; END IF;
+            RETURN n;
+        END //""")
+    rows = ", ".join(f"({n})" for n in range(31))
+    mysql_family.execute(f"CREATE TABLE t (id integer PRIMARY KEY); INSERT INTO t VALUES {rows}")
+    numbers = space(mysql_family.url, "SELECT id, checked(id) FROM t", result="value", max_loads=1)
+    *good, bad = numbers.many(range(31))
+    assert good == [str(n) for n in range(30)] and isinstance(bad, Failure)
+
+
 def test_tags_come_from_the_row(database, space):
     database.execute(ORDERS)
     tags = ["customer:{customer_id}", "order:{:id}"]
@@ -265,8 +240,9 @@ def test_a_row_that_cannot_be_tagged_or_written_is_an_error(sqlite, space):
 
 def test_connections_are_read_only(database, space):
     database.execute(ORDERS)
+    returning = "" if database.kind == "mysql" else " RETURNING id"
     with pytest.raises(Failure, match="(?i)read.?only"):
-        space(database.url, query="DELETE FROM orders WHERE id = :id RETURNING id").get(7)
+        space(database.url, query=f"DELETE FROM orders WHERE id = :id{returning}").get(7)
     assert space(database.url, "SELECT * FROM orders").get(7) == SEVEN
 
 
@@ -316,9 +292,19 @@ def test_a_server_frozen_in_a_session_holds_no_worker(mariadb, space):
         mariadb.process.send_signal(signal.SIGCONT)
 
 
-@pytest.mark.parametrize("kind", ["postgres", "mariadb"])
-def test_loads_go_on_after_a_restart(kind, request, space):
-    server = request.getfixturevalue(kind)
+def test_a_connection_closed_for_idleness_costs_no_load(mysql_family, space):
+    mysql_family.execute(ORDERS + "SET GLOBAL wait_timeout = 1")
+    try:
+        orders = space(mysql_family.url, "SELECT * FROM orders")
+        wait_until(lambda: orders.many([7]) == [SEVEN])
+    finally:
+        mysql_family.execute("SET GLOBAL wait_timeout = DEFAULT")
+    count = "SELECT count(*) FROM information_schema.processlist WHERE user = 'shop'"
+    wait_until(lambda: mysql_family.execute(count) == "0\n")
+    assert orders.get(8) == '{"id":8,"customer_id":2,"status":"sent"}'
+
+
+def test_loads_go_on_after_a_restart(server, space):
     server.execute(ORDERS)
     unnoticed, noticed = (space(server.url, "SELECT * FROM orders") for _ in range(2))
     assert unnoticed.get(8) and noticed.get(8)
@@ -359,7 +345,7 @@ def test_a_changed_query_reloads_and_old_statements_are_freed(database, space):
     if database.kind == "postgres":
         numbers("replace_query", "SELECT count(*) + :id AS v FROM pg_prepared_statements")
         assert numbers.get(0) == '{"v":128}'
-    if database.kind == "mariadb":
+    if database.kind in ("mariadb", "mysql"):
         assert database.execute("SHOW STATUS LIKE 'Prepared_stmt_count'").split()[1] == "128"
 
 
@@ -420,43 +406,6 @@ def test_check_names_what_is_wrong(database, space):
 def test_wrong_options_are_refused_without_a_database(options, error, space):
     with pytest.raises(Failure, match=error):
         space("sqlite:none.db", **options)
-
-
-@pytest.mark.parametrize(
-    "url",
-    [
-        "oracle://shop:hunter2@127.0.0.1/shop",
-        "postgres://shop:a@hunter2@127.0.0.1/shop",
-        "postgres://shop:a/hunter2@127.0.0.1/shop",
-        "postgres://shop:hunter2%zz@127.0.0.1/shop",
-        "postgres://shop:hunter2/shop",
-        "postgres://shop:hunter2@127.0.0.1/shop?colour=red",
-        "mysql://shop:1/hunter2@127.0.0.1/shop",
-        "mysql://shop:hunter2 @127.0.0.1/shop",
-        "mysql://shop:hunter2/shop",
-        "mysql://shop@127.0.0.1/shop?password=hunter2",
-        "sqlite:",
-    ],
-)
-def test_a_wrong_url_is_refused_without_its_password(url, space):
-    with pytest.raises(Failure, match="URL") as failure:
-        space(url, query="SELECT :id")
-    assert "hunter2" not in str(failure.value)
-
-
-@pytest.mark.parametrize("kind", ["postgres", "mariadb"])
-def test_a_refused_login_does_not_show_the_password(kind, request, space):
-    url = request.getfixturevalue(kind).url.replace("word", "wrong")
-    with pytest.raises(Failure, match="authentication failed|Access denied") as failure:
-        space(url, query="SELECT :id")("check")
-    assert PASSWORD[:6] not in str(failure.value)
-
-
-def test_mysql_by_socket_and_never_in_clear_when_tls_is_asked_for(mariadb, space):
-    local = space(f"mysql://root@/shop?socket={mariadb.socket}", query="SELECT :id + 1 AS v")
-    assert local.get(1) == '{"v":2}'
-    with pytest.raises(Failure, match="SSL|TLS"):
-        space(f"{mariadb.url}?tls=true", query="SELECT :id")("check")
 
 
 def test_the_library_exports_only_public_names():

@@ -6,6 +6,7 @@
 #include <mysqld_error.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "sql/driver.h"
@@ -27,6 +28,9 @@ enum {
 };
 
 enum { DEFAULT_PORT = 3306, BINARY_CHARSET = 63 };
+
+/* Errors of Oracle's MySQL, which the connector's headers lack. */
+enum { ORACLE_IMPOSSIBLE_CONVERSION = 3988, ORACLE_IDLE_TOO_LONG = 4031 };
 
 /* ---- URLs ---- */
 
@@ -93,14 +97,18 @@ static int parse_login(struct login *login, const char *url) {
 }
 
 static int locate(struct address *address, const char *url, const char *folder) {
-    (void)folder;
     struct login login = {0};
     int result = parse_login(&login, url);
     if (result == TIERCE_OK) {
         tierce__buffer_format(&address->name, "mysql://%s:%u/%s", login.parts[HOST], login.port,
                               login.parts[DATABASE]);
-        address->target = strdup(url);
+        tierce__buffer_format(&address->target, "%s", url);
+        result =
+            tierce__sql_anchor_parameter(&address->target, "socket", folder, login.parts[SOCKET]);
     }
+    if (result == TIERCE_OK)
+        result =
+            tierce__sql_anchor_parameter(&address->target, "tls_ca", folder, login.parts[TLS_CA]);
     free_login(&login);
     return result;
 }
@@ -144,6 +152,10 @@ static enum outcome connect_server(struct session *session, const char *url) {
     enum outcome outcome = SQL_DONE;
     if (!mysql || parse_login(&login, url) != TIERCE_OK) {
         outcome = tierce__sql_no_memory();
+    } else if (login.parts[TLS_CA] && access(login.parts[TLS_CA], R_OK)) {
+        /* The connector's message would not say which file. */
+        tierce__sql_fail(TIERCE_ELOAD, "cannot read tls_ca %s: %m", login.parts[TLS_CA]);
+        outcome = SQL_ABANDONED;
     } else if (!log_in(mysql, &login, session->limit_ms) || !set_up(mysql, session->limit_ms)) {
         tierce__sql_fail(TIERCE_ELOAD, "%s", mysql_error(mysql));
         outcome = SQL_ABANDONED;
@@ -178,21 +190,29 @@ struct prepared {
     struct landing *landings;
 };
 
+static bool needs_new_connection(unsigned number, const char *state) {
+    bool from_connector = (number >= CR_MIN_ERROR && number <= CR_MAX_ERROR) ||
+                          (number >= CER_MIN_ERROR && number <= CER_MAX_ERROR);
+    return from_connector || strncmp(state, "08", 2) == 0 || number == ER_CONNECTION_KILLED ||
+           number == ER_NEED_REPREPARE || number == ORACLE_IDLE_TOO_LONG;
+}
+
+/* The numbers are those of an id that its column's character set cannot hold. */
+static bool is_about_data(unsigned number, const char *state) {
+    return strncmp(state, "21", 2) == 0 || strncmp(state, "22", 2) == 0 ||
+           number == ER_CANT_AGGREGATE_2COLLATIONS || number == ER_CANT_AGGREGATE_3COLLATIONS ||
+           number == ER_CANT_AGGREGATE_NCOLLATIONS || number == ORACLE_IMPOSSIBLE_CONVERSION;
+}
+
 /* An error that arrives among the rows is left on the connection. */
 static enum outcome failure(MYSQL_STMT *handle) {
     MYSQL *mysql = mysql_stmt_errno(handle) ? NULL : handle->mysql;
     tierce__sql_fail(TIERCE_ELOAD, "%s", mysql ? mysql_error(mysql) : mysql_stmt_error(handle));
     unsigned number = mysql ? mysql_errno(mysql) : mysql_stmt_errno(handle);
     const char *state = mysql ? mysql_sqlstate(mysql) : mysql_stmt_sqlstate(handle);
-    if ((number >= CR_MIN_ERROR && number <= CR_MAX_ERROR) || number >= CER_MIN_ERROR ||
-        strncmp(state, "08", 2) == 0 || number == ER_CONNECTION_KILLED ||
-        number == ER_NEED_REPREPARE)
+    if (needs_new_connection(number, state))
         return SQL_STALE;
-    /* An id that its column's character set cannot hold is a "mix of collations". */
-    bool data = strncmp(state, "21", 2) == 0 || strncmp(state, "22", 2) == 0 ||
-                number == ER_CANT_AGGREGATE_2COLLATIONS ||
-                number == ER_CANT_AGGREGATE_3COLLATIONS || number == ER_CANT_AGGREGATE_NCOLLATIONS;
-    return data ? SQL_BAD_DATA : SQL_FAILED;
+    return is_about_data(number, state) ? SQL_BAD_DATA : SQL_FAILED;
 }
 
 /* MariaDB's JSON is text with a mark. */

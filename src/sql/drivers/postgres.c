@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/list.h"
 #include "sql/driver.h"
 #include "sql/fail.h"
 #include "sql/text.h"
@@ -42,8 +43,20 @@ static const char *setting(const PQconninfoOption *options, const char *keyword)
     return "";
 }
 
+static int anchor_files(struct buffer *url, const PQconninfoOption *options, const char *folder) {
+    static const char *const files[] = {"sslrootcert", "sslcert",   "sslkey",
+                                        "sslcrl",      "sslcrldir", "passfile"};
+    int result = TIERCE_OK;
+    for (size_t i = 0; i < COUNT_OF(files) && result == TIERCE_OK; i++) {
+        const char *path = setting(options, files[i]);
+        /* To libpq, sslrootcert=system and sslkey=ENGINE:KEY name no file. */
+        if (strcmp(path, "system") != 0 && !strchr(path, ':'))
+            result = tierce__sql_anchor_parameter(url, files[i], folder, path);
+    }
+    return result;
+}
+
 static int locate(struct address *address, const char *url, const char *folder) {
-    (void)folder;
     /* libpq's own message would quote the URL. */
     PQconninfoOption *options = PQconninfoParse(url, NULL);
     if (!options)
@@ -51,13 +64,13 @@ static int locate(struct address *address, const char *url, const char *folder) 
                                 "the postgres:// URL is malformed or has an unknown parameter; "
                                 "special characters must be percent-encoded");
     const char *port = setting(options, "port");
-    int result = TIERCE_OK;
+    tierce__buffer_format(&address->target, "%s", url);
+    int result = anchor_files(&address->target, options, folder);
     if (port[strspn(port, "0123456789,")])
         result = tierce__sql_fail(TIERCE_EINVAL, "the postgres:// URL's port is not a number");
     tierce__buffer_format(&address->name, "postgres://%s%s%s/%s", setting(options, "host"),
                           *port ? ":" : "", port, setting(options, "dbname"));
     PQconninfoFree(options);
-    address->target = strdup(url);
     return result;
 }
 

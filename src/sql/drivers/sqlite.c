@@ -20,23 +20,10 @@ static int locate(struct address *address, const char *url, const char *folder) 
         path += 2;
     if (!*path || strcmp(path, ":memory:") == 0)
         return tierce__sql_fail(TIERCE_EINVAL, "a sqlite: URL needs a file, as in sqlite:shop.db");
-    /* Made absolute now, because connections open later. */
-    struct buffer full = {0};
-    if (*path != '/' && !(folder && *folder == '/')) {
-        char *current = getcwd(NULL, 0);
-        if (!current)
-            return tierce__sql_fail(TIERCE_ESYSTEM, "cannot find the current folder: %m");
-        tierce__buffer_format(&full, "%s/", current);
-        free(current);
-    }
-    if (*path != '/' && folder && *folder)
-        tierce__buffer_format(&full, "%s/", folder);
-    tierce__buffer_format(&full, "%s", path);
-    address->target = full.data;
-    if (full.failed)
-        return sql_out_of_memory();
-    tierce__buffer_format(&address->name, "sqlite:%s", full.data);
-    return TIERCE_OK;
+    int result = tierce__sql_absolute_path(&address->target, folder, path);
+    if (result == TIERCE_OK)
+        tierce__buffer_format(&address->name, "sqlite:%s", address->target.data);
+    return result;
 }
 
 static enum outcome failure(const struct session *session, enum outcome outcome) {

@@ -1,0 +1,107 @@
+"""Reaching a database: URLs, passwords and TLS."""
+
+# ruff: noqa: F401, F811 (imported fixtures)
+import json
+from urllib.parse import quote
+
+import pytest
+from databases import PASSWORD, mariadb, mysql, mysql_family, postgres, server
+from servers import tierce
+from shop import make_certificate
+from sql_probe import Failure, space
+
+
+@pytest.fixture
+def log_in(space):
+    def read_a_row(url):
+        assert space(url, query="SELECT :id + 1 AS v").get(1) == '{"v":2}'
+
+    return read_a_row
+
+
+def verified(server, authority, host="localhost"):
+    parameter = "sslmode=verify-full&sslrootcert" if server.kind == "postgres" else "tls_ca"
+    return f"{server.url.replace('127.0.0.1', host)}?{parameter}={quote(str(authority))}"
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "oracle://shop:hunter2@127.0.0.1/shop",
+        "postgres://shop:a@hunter2@127.0.0.1/shop",
+        "postgres://shop:a/hunter2@127.0.0.1/shop",
+        "postgres://shop:hunter2%zz@127.0.0.1/shop",
+        "postgres://shop:hunter2/shop",
+        "postgres://shop:hunter2@127.0.0.1/shop?colour=red",
+        "mysql://shop:1/hunter2@127.0.0.1/shop",
+        "mysql://shop:hunter2 @127.0.0.1/shop",
+        "mysql://shop:hunter2/shop",
+        "mysql://shop@127.0.0.1/shop?password=hunter2",
+        "sqlite:",
+    ],
+)
+def test_a_wrong_url_is_refused_without_its_password(url, space):
+    with pytest.raises(Failure, match="URL") as failure:
+        space(url, query="SELECT :id")
+    assert "hunter2" not in str(failure.value)
+
+
+def test_a_refused_login_does_not_show_the_password(server, log_in):
+    with pytest.raises(Failure, match="authentication failed|Access denied") as failure:
+        log_in(server.url.replace("word", "wrong"))
+    assert PASSWORD[:6] not in str(failure.value)
+
+
+def check(url, folder):
+    """What tierce check says of a config in `folder`, when it runs in another."""
+    config = {
+        "origins": {"main": {"url": url}},
+        "spaces": {"row": {"id": "int", "query": "SELECT :id + 1 AS v"}},
+    }
+    (folder / "tierce.yaml").write_text(json.dumps(config))
+    return tierce("check", "-c", f"{folder.name}/tierce.yaml", cwd=folder.parent).stdout
+
+
+def test_mysql_by_socket(mysql_family, log_in):
+    log_in(f"mysql://root@/shop?socket={mysql_family.socket}")
+    relative = f"mysql://root@/shop?socket={mysql_family.socket.name}&"
+    assert "its queries fit" in check(relative, mysql_family.folder)
+
+
+@pytest.mark.extended
+def test_caching_sha2_password_with_the_server_s_cache_cold_and_warm(mysql, log_in):
+    plugin = "SELECT plugin FROM mysql.user WHERE user = 'shop'"
+    assert mysql.execute(plugin) == "caching_sha2_password\n"
+    mysql.execute("FLUSH PRIVILEGES")  # empties the cache, so the first login needs RSA
+    log_in(mysql.url)
+    log_in(mysql.url)
+
+
+def test_a_server_without_tls_is_refused_when_tls_is_asked_for(mariadb, postgres, log_in):
+    for url in (f"{mariadb.url}?tls=true", f"{postgres.url}?sslmode=require"):
+        with pytest.raises(Failure, match="server does not support"):
+            log_in(url)
+
+
+def test_an_unreadable_tls_ca_is_named(mariadb, log_in, tmp_path):
+    with pytest.raises(Failure, match=f"tls_ca {tmp_path}/none.crt: No such file"):
+        log_in(verified(mariadb, tmp_path / "none.crt"))
+
+
+def test_tls_verifies_the_authority_and_the_host(server, log_in, tmp_path):
+    folder = tmp_path / "a & b%"
+    folder.mkdir()
+    own, other = make_certificate(folder, "own"), make_certificate(folder, "other")
+    in_clear = "?sslmode=disable" if server.kind == "postgres" else ""
+    with server.requiring_tls(**own):
+        log_in(verified(server, own["cert"]))
+        with pytest.raises(Failure, match="no encryption|insecure transport|Access denied"):
+            log_in(server.url + in_clear)
+        with pytest.raises(Failure, match="certificate"):
+            log_in(verified(server, other["cert"]))
+        with pytest.raises(Failure, match="certificate"):
+            log_in(verified(server, own["cert"], host="127.0.0.1"))
+        if server.kind != "postgres":
+            with pytest.raises(Failure, match="certificate"):  # the system does not trust it
+                log_in(f"{server.url.replace('127.0.0.1', 'localhost')}?tls=true")
+        assert "its queries fit" in check(verified(server, "own.crt"), folder)
