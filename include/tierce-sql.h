@@ -40,7 +40,8 @@ int tierce_sql_normalize(tierce_sql_id_type type, const char *id, size_t id_len,
 /* ---- Databases ---- */
 
 /* sqlite:PATH, postgres://... or mysql://... Checks the URL, and connects only
- * when a load needs to. A relative PATH starts at `folder`; NULL is the current one. */
+ * when a load needs to. A relative PATH, or file in a parameter, starts at `folder`;
+ * NULL is the current one. */
 int tierce_sql_open(tierce_sql **db, const char *url, const char *folder);
 
 /* After tierce_close. Also frees the queries that are still open. */

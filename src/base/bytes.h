@@ -24,6 +24,11 @@ static inline bool bytes_equal(struct bytes a, struct bytes b) {
     return a.size == b.size && bytes_start_with(a, b);
 }
 
+/* An order for sorting and searching: the shorter first. */
+static inline int bytes_compare(struct bytes a, struct bytes b) {
+    return a.size != b.size ? (a.size < b.size ? -1 : 1) : memcmp(a.data, b.data, a.size);
+}
+
 static inline struct bytes bytes_after(struct bytes all, size_t skipped) {
     return (struct bytes){all.data + skipped, all.size - skipped};
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "base/sized.h"
 #include "core/call.h"
 #include "core/core.h"
 #include "core/flight.h"
@@ -143,7 +144,7 @@ struct setting *tierce__setting_new(const tierce_space *space, struct bytes valu
                                     const tierce_set_options *given, int *result) {
     tierce_set_options options;
     size_t max_value = (size_t)space->core->options.max_value_bytes;
-    *result = tierce__sized_copy(&options, sizeof options, given, "tierce_set_options");
+    *result = sized_copy(&options, sizeof options, given, "tierce_set_options");
     if (*result == TIERCE_OK && options.ttl_ms)
         *result = tierce__check_ttl(options.ttl_ms);
     if (*result == TIERCE_OK && value.size > max_value)

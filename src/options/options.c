@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/list.h"
+#include "base/sized.h"
 #include "options/table.h"
 
 static const struct suffix {
@@ -135,22 +136,6 @@ int tierce_option_set(tierce_scope scope, void *options, const char *name, const
     return tierce__fail(TIERCE_EINVAL, "unknown option %s", tierce__quote(name, strlen(name)).text);
 }
 
-int tierce__sized_copy(void *to, size_t size, const void *from, const char *type) {
-    memset(to, 0, size);
-    if (from) {
-        size_t given = *(const size_t *)from;
-        if (given < sizeof given || given > 65536)
-            return tierce__fail(TIERCE_EINVAL, "%s.size is not set: start from TIERCE_INIT", type);
-        for (size_t i = size; i < given; i++)
-            if (((const char *)from)[i])
-                return tierce__fail(TIERCE_EINVAL, "%s sets an option newer than this library",
-                                    type);
-        memcpy(to, from, given < size ? given : size);
-    }
-    *(size_t *)to = size;
-    return TIERCE_OK;
-}
-
 static int resolve_row(const struct option_row *row, void *options) {
     if (row->unit == UNIT_TEXT) {
         const char **text = field_of(options, row);
@@ -175,7 +160,7 @@ int tierce__options_resolve(tierce_scope scope, void *resolved, const void *give
         [TIERCE_SCOPE_ORIGIN] = {sizeof(tierce_origin_options), "tierce_origin_options"},
         [TIERCE_SCOPE_SPACE] = {sizeof(tierce_space_options), "tierce_space_options"},
     };
-    int result = tierce__sized_copy(resolved, types[scope].size, given, types[scope].name);
+    int result = sized_copy(resolved, types[scope].size, given, types[scope].name);
     const struct option_row *row;
     for (size_t i = 0; result == TIERCE_OK && (row = tierce__option_row(i)); i++)
         if (row->info.scope == scope)

@@ -5,9 +5,6 @@
 #include "base/bytes.h"
 #include "tierce.h"
 
-/* Copies a struct that begins with its size, from a caller built against any version. */
-int tierce__sized_copy(void *to, size_t size, const void *from, const char *type);
-
 /* Afterwards every number is its real value, and 0 where it is off. */
 int tierce__options_resolve(tierce_scope scope, void *resolved, const void *given);
 

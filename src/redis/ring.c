@@ -88,11 +88,8 @@ struct ring *tierce__ring_parse(struct bytes text) {
 }
 
 static int compare_names(const void *a, const void *b) {
-    struct bytes left = ((const struct ring_member *)a)->name;
-    struct bytes right = ((const struct ring_member *)b)->name;
-    if (left.size != right.size)
-        return left.size < right.size ? -1 : 1;
-    return memcmp(left.data, right.data, left.size);
+    return bytes_compare(((const struct ring_member *)a)->name,
+                         ((const struct ring_member *)b)->name);
 }
 
 struct ring *tierce__ring_make(const struct ring *draft) {

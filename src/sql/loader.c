@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/bytes.h"
 #include "base/clock.h"
 #include "sql/fail.h"
 #include "sql/json.h"
@@ -28,7 +29,7 @@ struct batch {
 };
 
 static int compare_ids(tierce_id a, tierce_id b) {
-    return a.size != b.size ? (a.size < b.size ? -1 : 1) : memcmp(a.data, b.data, a.size);
+    return bytes_compare((struct bytes){a.data, a.size}, (struct bytes){b.data, b.size});
 }
 
 static int compare_answers(const void *a, const void *b) {

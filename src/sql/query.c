@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/sized.h"
 #include "sql/fail.h"
 #include "sql/layout.h"
 #include "sql/loader.h"
@@ -14,7 +15,7 @@
 /* Part of every schema: raise it when the same row would give other bytes. */
 enum { FORMAT_VERSION = 1 };
 
-enum { CHECK_LIMIT_MS = 5000, LARGEST_OPTIONS = 65536 };
+enum { CHECK_LIMIT_MS = 5000 };
 
 static int find_word(const char *text, const char *const *words, int count) {
     for (int i = 0; text && i < count; i++)
@@ -40,20 +41,6 @@ int tierce_sql_parse_result(const char *text, tierce_sql_result *result) {
         return tierce__sql_fail(TIERCE_EINVAL, "result: %s is not row, rows or value",
                                 sql_quote(text ? text : "").text);
     *result = (tierce_sql_result)index;
-    return TIERCE_OK;
-}
-
-/* Copies an option struct that may come from an older or newer header. */
-static int copy_options(void *copy, size_t size, const void *given, const char *type) {
-    size_t given_size = *(const size_t *)given;
-    if (given_size < sizeof given_size || given_size > LARGEST_OPTIONS)
-        return tierce__sql_fail(TIERCE_EINVAL, "the size of %s is not set; use TIERCE_INIT", type);
-    for (size_t i = size; i < given_size; i++)
-        if (((const char *)given)[i])
-            return tierce__sql_fail(TIERCE_EINVAL, "%s sets an option that this version lacks",
-                                    type);
-    memcpy(copy, given, given_size < size ? given_size : size);
-    *(size_t *)copy = size;
     return TIERCE_OK;
 }
 
@@ -145,7 +132,7 @@ int tierce_sql_query_open(tierce_sql_query **query, tierce_sql *db,
     if (!query || !db || !options)
         return tierce__sql_fail(TIERCE_EINVAL, "a query needs a database and options");
     tierce_sql_options copy = {0};
-    int result = copy_options(&copy, sizeof copy, options, "tierce_sql_options");
+    int result = sized_copy(&copy, sizeof copy, options, "tierce_sql_options");
     if (!copy.id_column)
         copy.id_column = "id";
     if (result == TIERCE_OK)
@@ -196,7 +183,7 @@ int tierce_sql_space_open(tierce_space **space, tierce *cache, const char *name,
     if (space)
         *space = NULL;
     tierce_space_options filled = TIERCE_INIT(tierce_space_options);
-    if (options && copy_options(&filled, sizeof filled, options, "tierce_space_options"))
+    if (options && sized_copy(&filled, sizeof filled, options, "tierce_space_options"))
         return TIERCE_EINVAL;
     tierce_sql_query *opened;
     int result = tierce_sql_query_open(&opened, db, query);

@@ -207,7 +207,7 @@ static void options_whose_size_was_never_set_are_refused(void **state) {
             .size = sizes[i], .id = TIERCE_SQL_INT, .query = "SELECT :id"};
         assert_int_equal(tierce_sql_query_open(&query, db, &options), TIERCE_EINVAL);
         assert_string_equal(tierce_error(),
-                            "the size of tierce_sql_options is not set; use TIERCE_INIT");
+                            "tierce_sql_options.size is not set: start from TIERCE_INIT");
     }
     tierce_sql_close(db);
 }
