@@ -6,7 +6,6 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +15,7 @@
 
 #include "base/error.h"
 #include "base/list.h"
+#include "base/thread.h"
 #include "tierce.h"
 
 #define MAX_LINKS 2048
@@ -249,16 +249,6 @@ static void *run(void *argument) {
     return NULL;
 }
 
-static bool start_thread(struct lab_relay *relay) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&relay->thread, NULL, run, relay);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    errno = failure;
-    return !failure;
-}
-
 static void relay_free(struct lab_relay *relay) {
     for (size_t i = 0; i < relay->link_count; i++)
         link_free(relay->links[i]);
@@ -279,8 +269,12 @@ struct lab_relay *lab_relay_open(int server_port) {
     relay->server_port = server_port;
     relay->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (relay->wake < 0 || !lab_port_reserve(&relay->port) ||
-        listen(relay->port.socket, SOMAXCONN) || !start_thread(relay)) {
+        listen(relay->port.socket, SOMAXCONN)) {
         tierce__fail(TIERCE_ESYSTEM, "cannot start a relay: %m");
+        relay_free(relay);
+        return NULL;
+    }
+    if (tierce__thread_start(&relay->thread, "tierce-relay", run, relay)) {
         relay_free(relay);
         return NULL;
     }

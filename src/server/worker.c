@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/thread.h"
 #include "server/connection.h"
 #include "server/spares.h"
 
@@ -139,10 +140,9 @@ int worker_open(struct worker *worker, struct server *server) {
 }
 
 int worker_start(struct worker *worker) {
-    int error = pthread_create(&worker->thread, NULL, run, worker);
-    if (error)
-        return tierce__fail(TIERCE_ESYSTEM, "cannot start a thread: %s", strerror(error));
-    pthread_setname_np(worker->thread, "tierce-serve");
+    int result = tierce__thread_start(&worker->thread, "tierce-serve", run, worker);
+    if (result)
+        return result;
     worker->started = true;
     worker->server->workers_running++;
     return TIERCE_OK;

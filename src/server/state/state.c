@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/thread.h"
 #include "server/file.h"
 #include "server/state/hot_keys.h"
 #include "server/state/journal.h"
@@ -241,12 +242,9 @@ int state_start(struct state *state, tierce *cache, const struct catalog *catalo
         log_line(state->log, TIERCE_LOG_WARNING, "state_dir: %s", tierce_error());
     else if (warmed)
         log_line(state->log, TIERCE_LOG_INFO, "warming %zu hot keys", warmed);
-    int error = pthread_create(&state->thread, NULL, run, state);
-    if (error)
-        return tierce__fail(TIERCE_ESYSTEM, "cannot start a thread: %s", strerror(error));
-    pthread_setname_np(state->thread, "tierce-state");
-    state->running = true;
-    return TIERCE_OK;
+    result = tierce__thread_start(&state->thread, "tierce-state", run, state);
+    state->running = result == TIERCE_OK;
+    return result;
 }
 
 static void on_stop(struct mail *mail) {
