@@ -6,7 +6,7 @@ import signal
 import socket
 
 import pytest
-from servers import free_port, tierce, wait_until
+from servers import PATIENCE, free_port, tierce, wait_until
 from shop import SPACES, order, status
 
 EMPTY_JOURNAL = b"TIERCE\1\0"
@@ -243,3 +243,33 @@ def test_the_journal_stays_bounded_and_loses_nothing(shop, redis_server, outage)
     outage.start()
     wait_until(lambda: journal(outage).read_bytes() == EMPTY_JOURNAL)
     assert statuses_in_redis(shop, redis_server)[0] == "paid"
+
+
+@pytest.mark.parametrize("abstract", [False, True])
+def test_systemd_is_told_once_the_port_is_open(shop, start_sidecar, tmp_path, abstract):
+    path = str(tmp_path / "notify")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind("\0" * abstract + path)
+        manager.settimeout(PATIENCE)
+        variables = {"NOTIFY_SOCKET": "@" * abstract + path}
+        sidecar = start_sidecar(shop.config(), env=variables)
+        assert manager.recv(100) == b"READY=1"
+
+        second = tierce("serve", "-c", sidecar.config_path, env=sidecar.env)
+        assert second.returncode == 1
+        manager.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            manager.recv(100)
+
+
+@pytest.mark.parametrize(
+    ("path", "warning"),
+    [
+        ("missing", "cannot write to NOTIFY_SOCKET: No such file or directory"),
+        ("x" * 109, "NOTIFY_SOCKET is too long for a socket's path"),
+    ],
+)
+def test_a_bad_notify_socket_is_only_a_warning(shop, start_sidecar, path, warning):
+    sidecar = start_sidecar(shop.config(), env={"NOTIFY_SOCKET": path})
+    wait_until(lambda: f"warning: {warning}" in sidecar.log)
+    assert sidecar.client()("PING") == "PONG"

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "server/admin/admin.h"
 #include "server/listeners.h"
+#include "server/notify.h"
 #include "server/reload.h"
 #include "server/worker.h"
 
@@ -138,6 +139,8 @@ static void announce(const struct server *server) {
                  listen->items[i].text);
     log_line(server->log, TIERCE_LOG_INFO, "Tierce %s is ready for connections on %s",
              TIERCE_VERSION, addresses);
+    if (notify_ready())
+        log_line(server->log, TIERCE_LOG_WARNING, "%s", tierce_error());
 }
 
 /* TIERCE_QUEUED if Redis lacks invalidations. */
@@ -180,7 +183,7 @@ static int finish(struct process *process) {
     return result;
 }
 
-/* Threads inherit this mask, which leaves the signals to the main thread's loop. */
+/* Holds the signals back while the main thread's loop is not there to take them. */
 static void mask_signals(int how) {
     sigset_t signals;
     sigemptyset(&signals);
