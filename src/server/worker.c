@@ -25,6 +25,13 @@ void worker_complain(struct worker *worker, const char *format, ...) {
     log_line(worker->server->log, TIERCE_LOG_WARNING, "%s", message);
 }
 
+uint64_t workers_commands(const struct server *server) {
+    uint64_t commands = 0;
+    for (size_t i = 0; i < server->worker_count; i++)
+        commands += server->workers[i].commands;
+    return commands;
+}
+
 static void on_replies(int fd, short what, void *argument) {
     (void)fd, (void)what;
     ((struct worker *)argument)->must_poll = true;

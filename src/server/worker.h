@@ -59,4 +59,7 @@ void worker_close(struct worker *worker);
 void worker_complain(struct worker *worker, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* The commands that all of them have run. Any thread may ask. */
+uint64_t workers_commands(const struct server *server);
+
 #endif

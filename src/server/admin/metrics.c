@@ -7,16 +7,13 @@
 #include "server/worker.h"
 
 static void write_own(struct buffer *text, struct server *server) {
-    uint64_t commands = 0;
-    for (size_t i = 0; i < server->worker_count; i++)
-        commands += server->workers[i].commands;
     const struct {
         const char *name, *type, *help;
         int64_t value;
     } rows[] = {
         {"uptime_seconds", "gauge", "The time since the sidecar started.",
          (clock_now() - server->started_at) / SECOND},
-        {"commands_total", "counter", "Commands from clients.", (int64_t)commands},
+        {"commands_total", "counter", "Commands from clients.", (int64_t)workers_commands(server)},
         {"connections", "gauge", "Clients connected now.", server->connections},
         {"max_connections", "gauge", "The limit on clients.", server->max_connections},
         {"connections_refused_total", "counter", "Clients turned away at that limit.",

@@ -17,9 +17,6 @@ static void write_server(struct buffer *text, const struct worker *worker) {
 
 static void write_clients(struct buffer *text, const struct worker *worker) {
     struct server *server = worker->server;
-    uint64_t commands = 0;
-    for (size_t i = 0; i < server->worker_count; i++)
-        commands += server->workers[i].commands;
     tierce__buffer_format(text,
                           "connected_clients:%" PRId64 "\r\nmaxclients:%" PRId64 "\r\n"
                           "total_connections_received:%" PRId64 "\r\n"
@@ -28,7 +25,7 @@ static void write_clients(struct buffer *text, const struct worker *worker) {
                           (int64_t)server->connections, server->max_connections,
                           (int64_t)server->connections_accepted,
                           (int64_t)server->connections_refused,
-                          (int64_t)server->connections_dropped, commands);
+                          (int64_t)server->connections_dropped, workers_commands(server));
 }
 
 static void write_persistence(struct buffer *text, const struct worker *worker) {
