@@ -1,13 +1,17 @@
 """/metrics, and the alerts, the Grafana dashboard and the runbook that rest on it."""
 
+import http.client
 import json
 import re
 import subprocess
+from contextlib import closing
+from functools import partial
+from urllib.parse import urlencode
 
 import pytest
 import yaml
-from admin import start
-from servers import ROOT, wait_until
+from admin import Admin, start
+from servers import PATIENCE, ROOT, Server, free_port, wait_until
 from shop import SPACES, order
 
 RULES = ROOT / "deploy/prometheus"
@@ -16,6 +20,8 @@ ALERTS = [
     for rule in yaml.safe_load((RULES / "alerts.yml").read_text())["groups"][0]["rules"]
     if "alert" in rule
 ]
+DASHBOARD = json.loads((ROOT / "deploy/grafana/tierce.json").read_text())
+TARGETS = [target for panel in DASHBOARD["panels"] for target in panel["targets"]]
 
 
 def promtool(*arguments, text=None):
@@ -23,11 +29,6 @@ def promtool(*arguments, text=None):
         ["promtool", *arguments], input=text, capture_output=True, text=True, cwd=RULES
     )
     assert done.returncode == 0, done.stdout + done.stderr
-
-
-def grafana_queries():
-    dashboard = json.loads((ROOT / "deploy/grafana/tierce.json").read_text())
-    return [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
 
 
 def test_promtool_accepts_the_metrics_whatever_the_names(shop, redis_server):
@@ -125,7 +126,8 @@ def count_gets(redis, monitor, space):
     redis("ECHO", "so far")
     keys = 0
     while "so far" not in (line := monitor.read()):
-        if re.search(r'(?<!lua)\] "M?GET"', line, re.I):
+        # In a cold space, SET ... NX GET reads the key and takes its lease at once.
+        if re.search(r'(?<!lua)\] ("M?GET"|"SET" .* "NX" "GET"$)', line, re.I):
             keys += line.count(f'"tierce:{space}:')
     return keys
 
@@ -164,7 +166,7 @@ def test_each_alert_has_its_entry_in_the_runbook():
 
 def test_alerts_and_grafana_ask_only_for_series_that_exist(shop, redis_server):
     text = start(shop, redis_server).admin.request("/metrics").text
-    queries = "\n".join([(RULES / "alerts.yml").read_text(), *grafana_queries()])
+    queries = "\n".join([(RULES / "alerts.yml").read_text(), *(t["expr"] for t in TARGETS)])
     for name in set(re.findall(r"(?<![:\w])tierce_\w+", queries)):
         assert re.search(rf"^{name}[{{ ]", text, re.M), name
     for bound in re.findall(r'le="[\d.]+"', queries):
@@ -173,8 +175,88 @@ def test_alerts_and_grafana_ask_only_for_series_that_exist(shop, redis_server):
 
 def test_grafana_queries_are_promql(tmp_path):
     rules = [
-        {"record": f"panel:{index}", "expr": query.replace("$__rate_interval", "1m")}
-        for index, query in enumerate(grafana_queries())
+        {"record": f"panel:{index}", "expr": target["expr"].replace("$__rate_interval", "1m")}
+        for index, target in enumerate(TARGETS)
     ]
     (tmp_path / "panels.yml").write_text(json.dumps({"groups": [{"name": "a", "rules": rules}]}))
     promtool("check", "rules", tmp_path / "panels.yml")
+
+
+class Prometheus(Server):
+    """Scrapes the sidecars with the manual's config, but more often."""
+
+    READY = "Server is ready to receive web requests"
+
+    def __init__(self, folder, sidecars, token):
+        page = (ROOT / "docs/monitoring.md").read_text()
+        config = yaml.safe_load(re.search(r"```yaml\n(rule_files.*?)```", page, re.S)[1])
+        config["global"] = {"evaluation_interval": "1s"}
+        config["rule_files"] = [str(RULES / name) for name in config["rule_files"]]
+        (job,) = config["scrape_configs"]
+        job["scrape_interval"] = "1s"
+        job["authorization"]["credentials_file"] = "token"
+        job["static_configs"][0]["targets"] = [sidecar.admin.address for sidecar in sidecars]
+        (folder / "token").write_text(token)
+        (folder / "prometheus.yml").write_text(json.dumps(config))
+        port = free_port()
+        files = ["--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+        super().__init__(
+            folder, ["prometheus", *files, f"--web.listen-address=127.0.0.1:{port}"], port
+        )
+
+    def query(self, expression):
+        """The labels of each series that has a number."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+        with closing(connection):
+            connection.request("GET", "/api/v1/query?" + urlencode({"query": expression}))
+            reply = json.load(connection.getresponse())
+        assert reply["status"] == "success", (expression, reply)
+        return [row["metric"] for row in reply["data"]["result"] if row["value"][1] != "NaN"]
+
+
+def panel_queries(instance, space):
+    """Each query as Grafana sends it, and the labels that its legend names."""
+    for target in TARGETS:
+        query = target["expr"].replace("$instance", instance).replace("$space", space)
+        yield (
+            query.replace("$__rate_interval", "1m"),
+            re.findall(r"{{(\w+)}}", target["legendFormat"]),
+        )
+
+
+def alert_queries():
+    """Each condition, made to give a series also where it is false, and the summary's labels."""
+    for alert in ALERTS:
+        labels = re.findall(r"\$labels\.(\w+)", alert["annotations"]["summary"])
+        for condition in re.split(r"\sor\s", alert["expr"]):
+            yield re.sub(r" (>|==) ", r" \1 bool ", condition), labels
+
+
+@pytest.mark.extended
+def test_every_panel_and_alert_finds_its_series_in_prometheus(shop, redis_server, tmp_path):
+    sidecars = [start(shop, redis_server, Admin(token="secret")) for _ in range(2)]
+    one, two = (sidecar.client() for sidecar in sidecars)
+    queries = [
+        *panel_queries(".*", ".*"),
+        *panel_queries(sidecars[0].admin.address, "order:detail"),
+        *alert_queries(),
+    ]
+    for variable in DASHBOARD["templating"]["list"][1:]:
+        metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", variable["query"]).groups()
+        queries.append((metric, [label]))
+
+    with Prometheus(tmp_path, sidecars, "secret") as prometheus:
+
+        def answered(query, labels):
+            for writer, reader in ((one, two), (two, one)):
+                assert writer("DEL", order(1)) == 1
+                assert reader("GET", order(1))
+            rows = prometheus.query(query)
+            return rows and all(label in row for row in rows for label in labels)
+
+        for query, labels in queries:
+            wait_until(partial(answered, query, labels))
+
+        sidecars[0].admin.ask("mode", {"mode": "bypass"})
+        (alert,) = wait_until(lambda: prometheus.query('ALERTS{alertname="TierceModeSet"}'))
+        assert alert["instance"] == sidecars[0].admin.address
