@@ -131,7 +131,8 @@ def test_exactly_the_functions_of_the_header_are_exported(prefix, libraries):
 def test_the_static_library_takes_no_name_outside_its_prefix(libraries):
     names = defined_names(libraries / "libtierce.a")
     assert "tierce_get" in names
-    assert {name for name in names if not name.startswith("tierce_")} == set()
+    # GCC adds some with dots for its debug information, which no program can spell.
+    assert {name for name in names if name.isidentifier() and name[:7] != "tierce_"} == set()
 
 
 def test_the_library_links_no_database_driver_or_parser(libraries):

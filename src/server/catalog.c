@@ -4,12 +4,8 @@
 
 #include "base/error.h"
 
-static int compare_names(struct bytes a, struct bytes b) {
-    return a.size != b.size ? (a.size < b.size ? -1 : 1) : memcmp(a.data, b.data, a.size);
-}
-
 static int compare_routes(const void *a, const void *b) {
-    return compare_names(((const struct route *)a)->name, ((const struct route *)b)->name);
+    return bytes_compare(((const struct route *)a)->name, ((const struct route *)b)->name);
 }
 
 const struct route *catalog_space(const struct catalog *catalog, struct bytes name) {
