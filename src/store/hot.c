@@ -10,7 +10,8 @@
 #include "base/hash.h"
 
 #define STAGE_MS 1000
-/* More samples than its allowance in a stage double a sampler's interval. It aims at half. */
+/* A sampler aims at half its allowance in a stage. The sooner that is spent, the more its
+ * interval grows. */
 #define MOST_ALLOWANCE 16384
 #define SHARED_ALLOWANCE 32768
 
@@ -30,8 +31,10 @@ uint32_t tierce__sampler_take(struct sampler *sampler, uint64_t hits, int64_t no
     if (stage_is_over || ++sampler->samples >= allowance) {
         uint64_t stage_reads = (uint64_t)sampler->samples * sampler->interval;
         uint64_t stages = 1 + (uint64_t)(now - sampler->stage_ends + STAGE_MS / 2) / STAGE_MS;
+        int64_t took = STAGE_MS - (sampler->stage_ends - now);
+        uint32_t growth = took < STAGE_MS / 4 ? 8 : took < STAGE_MS / 2 ? 4 : 2;
         sampler->interval = stage_is_over ? (uint32_t)(1 + 2 * stage_reads / allowance / stages)
-                                          : sampler->interval * 2;
+                                          : sampler->interval * growth;
         sampler->samples = 0;
         sampler->stage_ends = now + STAGE_MS;
     }
