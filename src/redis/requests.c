@@ -4,7 +4,7 @@
 #include "redis/script.h"
 #include "redis/server.h"
 
-enum { MOST_RESENDS = 5, MOST_PATIENT = 32 };
+enum { MOST_RESENDS = 5, MOST_PATIENT = 64 };
 
 static struct request *request_at(struct list *node) {
     return CONTAINER_OF(node, struct request, expectation.node);
