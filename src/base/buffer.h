@@ -30,8 +30,8 @@ void tierce__buffer_consume(struct buffer *buffer, size_t size);
 void tierce__buffer_reset(struct buffer *buffer);
 
 static inline bool buffer_reserve(struct buffer *buffer, size_t extra) {
-    return !buffer->failed &&
-           (buffer->capacity - buffer->size >= extra || tierce__buffer_grow(buffer, extra));
+    return !buffer->failed && ((buffer->data && buffer->capacity - buffer->size >= extra) ||
+                               tierce__buffer_grow(buffer, extra));
 }
 
 static inline void buffer_append(struct buffer *buffer, const void *bytes, size_t size) {
