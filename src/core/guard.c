@@ -6,8 +6,7 @@
 #include "core/call.h"
 
 static bool has_waiting(const tierce_origin *origin) {
-    return origin->queued[PRIORITY_NORMAL] | origin->queued[PRIORITY_OPTIONAL] |
-               origin->queued[PRIORITY_BACKGROUND] ||
+    return tierce__guard_is_busy(origin) || origin->queued[PRIORITY_BACKGROUND] ||
            !list_empty(&origin->scans);
 }
 
