@@ -124,6 +124,11 @@ static void take_reply(struct shard *shard, struct server *server, const struct 
         cross_gap(shard, sync);
     else
         readable = apply_entries(shard, sync);
+    if (!shard->first_head_at || server->history != shard->history ||
+        strcmp(sync->place.era, shard->place.era) != 0) {
+        shard->first_head = sync->place.witness;
+        shard->first_head_at = shard->sync.sent_at;
+    }
     shard->place = sync->place;
     if (!readable)
         shard->place.era[0] = '\0'; /* which makes the next poll a gap */

@@ -157,11 +157,22 @@ struct record tierce__record_now(const struct route *route, uint64_t schema) {
                            .stamp = route->shard->place.cursor};
 }
 
+/* In a Cluster a record can outlive the log entry that its stamp names, with nobody left to say
+ * so, and new marks would then pass for older ones. It shows by a stamp from after its birth. */
+static bool has_lost_stamp(const struct route *route, const struct record *record) {
+    const struct shard *shard = route->shard;
+    return shard->deployment.slots && record->kind != RECORD_LEASE &&
+           record->stamp > shard->first_head &&
+           record->end - record->life_ms <
+               (shard->first_head_at + route->server->least_offset) / MILLISECOND;
+}
+
 bool tierce__record_is_ours(const struct route *route, uint64_t schema,
                             const struct record *record) {
     const struct core *core = route->shard->core;
     return (record->era == era_of(route) || !KEEPS(era)) && record->schema == schema &&
-           record->ring_version >= core->ring->floor && record->ring_version >= route->shard->added;
+           record->ring_version >= core->ring->floor &&
+           record->ring_version >= route->shard->added && !has_lost_stamp(route, record);
 }
 
 int64_t tierce__lease_left_ms(const struct route *route, const struct record *record) {

@@ -75,6 +75,8 @@ struct shard {
     uint32_t session;
     uint64_t history;
     int64_t caught_up_at; /* on that connection */
+    uint64_t first_head;  /* of this log on its present server, as this node first saw it */
+    int64_t first_head_at;
     int64_t confirmed_at;
 
     /* Copies of a generation before these were held across a gap, or into a new era. */

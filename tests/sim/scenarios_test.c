@@ -344,6 +344,30 @@ static void a_cluster_without_replids_gets_its_lost_deletes_again(void **state) 
     end(world);
 }
 
+static void a_clear_voids_records_whose_stamps_a_cluster_lost_unseen(void **state) {
+    (void)state;
+    struct plan plan = quiet_plan();
+    plan.topology = TOPOLOGY_CLUSTER;
+    struct world *world = begin(&plan);
+    struct node *witness = connected(node_start(world));
+    struct seat *apart;
+    int id = row_apart_from_the_log(world, &apart);
+    fault_replace(world, seat_of(world, "{log}"),
+                  (struct succession){.lost = SECOND / 4, .downtime = MILLISECOND});
+    for (int i = 0; i < 5; i++)
+        change(witness, id);
+    EXPECT(witness, id, 6, ORIGIN);
+    fault_pause(witness, 5 * SECOND);
+    world_run(world, 3 * SECOND);
+    struct node *newcomer = node_start(world);
+    world_run(world, SECOND);
+    row_commit(world, row_at(world, 0, id), false, 0);
+    tell(newcomer, (struct write_plan){.kind = EVENT_CLEAR, .name = "order"});
+    EXPECT(newcomer, id, 7, ORIGIN);
+    world_run(world, 3 * SECOND);
+    end(world);
+}
+
 static void a_new_shard_takes_no_write_before_an_old_one_knows_of_it(void **state) {
     (void)state;
     struct plan plan = quiet_plan();
@@ -496,6 +520,7 @@ int main(void) {
         cmocka_unit_test(a_server_clock_stepped_back_does_not_prolong_a_record),
         cmocka_unit_test(a_deposed_cluster_primary_cannot_hide_its_own_failover),
         cmocka_unit_test(a_cluster_without_replids_gets_its_lost_deletes_again),
+        cmocka_unit_test(a_clear_voids_records_whose_stamps_a_cluster_lost_unseen),
         cmocka_unit_test(a_new_shard_takes_no_write_before_an_old_one_knows_of_it),
         cmocka_unit_test(a_change_of_the_ring_starts_from_the_ring_as_it_is),
         cmocka_unit_test(a_full_outbox_is_not_lost_with_a_shard_that_leaves_the_ring),
