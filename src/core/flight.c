@@ -71,8 +71,11 @@ static size_t size_of(const tierce_space *space, size_t id_len) {
 
 bool tierce__flights_have_room(const struct core *core, enum priority priority) {
     size_t most = core->share > LEAST_FLIGHT_BYTES ? core->share : LEAST_FLIGHT_BYTES;
-    /* Background work leaves half to the reads that callers wait for. */
-    return core->flight_bytes <= (priority == PRIORITY_BACKGROUND ? most / 2 : most);
+    /* Background work leaves half to the reads that callers wait for. Flights that are done go
+     * in a moment, and have as much room again. */
+    size_t open_bytes = core->flight_bytes - core->done_flight_bytes;
+    return open_bytes <= (priority == PRIORITY_BACKGROUND ? most / 2 : most) &&
+           core->flight_bytes <= 2 * most;
 }
 
 struct flight *tierce__flight_new(tierce_space *space, const struct key *key) {
@@ -106,6 +109,7 @@ static void free_flight(struct flight *flight) {
     struct core *core = flight->core;
     size_t size = size_of(flight->space, flight->key.id_len);
     core->flight_bytes -= size;
+    core->done_flight_bytes -= size;
     list_remove(&flight->live);
     if (flight->bytes.data || flight->load.tags.data) {
         free(flight->bytes.data);
@@ -143,6 +147,7 @@ void tierce__flight_end(struct flight *flight) {
     if (flight->state == FLIGHT_QUEUED)
         tierce__guard_leave(flight);
     flight->state = FLIGHT_DONE;
+    core->done_flight_bytes += size_of(flight->space, flight->key.id_len);
     list_remove(&flight->place);
     tierce__timer_stop(&flight->timer);
     tierce__map_remove(&core->flights, &flight->node);

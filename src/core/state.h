@@ -218,6 +218,7 @@ struct core {
     /* Memory outside the store. */
     size_t share; /* a tenth of the budget */
     struct block_pool flight_pool, job_pool;
+    size_t done_flight_bytes; /* of `flight_bytes`: those that a fill or a job still holds */
     size_t flight_bytes, item_bytes, backlog_bytes, other_bytes, charged;
 };
 
