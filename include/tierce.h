@@ -165,11 +165,16 @@ typedef struct tierce_space_options {
     tierce_scanner scan;       /* turns the key filter on */
     int64_t filter_error_ppm;  /* 10,000 in a million: 1% */
     int64_t filter_rebuild_ms; /* 1 h */
+
+    /* Gives a hash that names the data which the loaders read, such as one database. Nodes share
+     * records only if theirs are equal. 0: not known until a load calls tierce_load_dataset.
+     * It runs inside tierce_space_update, and inside tierce_space_open if there is Redis. */
+    uint64_t (*dataset)(void *user);
 } tierce_space_options;
 
 typedef struct tierce_set_options {
     size_t size;
-    int64_t ttl_ms;   /* exact; 0: the space's, with jitter */
+    int64_t ttl_ms;   /* exact, and never served stale past it; 0: the space's, with jitter */
     uint64_t version; /* a value of a higher version is not replaced; 0: none */
     const char *const *tags;
     size_t tag_count;
@@ -294,6 +299,14 @@ void *tierce_load_thread_data(const tierce_load *load); /* NULL unless on a work
 int tierce_load_ttl(tierce_load *load, int64_t ttl_ms);
 int tierce_load_tag(tierce_load *load, const char *tag, size_t tag_len);
 void tierce_load_version(tierce_load *load, uint64_t version);
+
+/* For a value whose tags cannot all be named: every tag that begins with `prefix` voids it. So do
+ * the others that agree with it up to its first colon, and all tags if it has none. */
+int tierce_load_tag_prefix(tierce_load *load, const char *prefix, size_t prefix_len);
+
+/* Says which data this load read. If the space had another, it drops its copies and changes over.
+ */
+void tierce_load_dataset(tierce_load *load, uint64_t dataset);
 
 /* Exactly one of these four completes a load, which must not be used afterwards.
  * The first two return TIERCE_OK, TIERCE_OVERTAKEN or an error. */

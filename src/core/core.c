@@ -165,8 +165,8 @@ int tierce__core_start(struct core *core, const tierce_options *options, uint64_
         slots /= 2;
     core->store_seed = random_next(&core->random);
     core->tag_mask = slots - 1;
-    core->tag_marks = calloc(slots, sizeof(struct mark));
-    core->other_bytes = slots * sizeof(struct mark);
+    core->tag_marks = calloc(tag_mark_count(core), sizeof(struct mark));
+    core->other_bytes = tag_mark_count(core) * sizeof(struct mark);
     core->store =
         tierce__store_new(&(struct store_config){.memory_bytes = memory,
                                                  .max_entries = (size_t)core->options.max_entries,

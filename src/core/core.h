@@ -53,11 +53,13 @@ void tierce__core_free(struct core *core);
 
 int tierce__origin_open(struct core *core, tierce_origin **origin, const char *name,
                         const tierce_origin_options *options);
+/* `dataset` is what the option of that name gave, or 0. */
 int tierce__space_open(struct core *core, tierce_space **space, const char *name,
-                       const tierce_space_options *options);
+                       const tierce_space_options *options, uint64_t dataset);
 
 /* After these two, the old callbacks are in use until `space->old_jobs` is 0. */
-int tierce__space_update(tierce_space *space, const tierce_space_options *options);
+int tierce__space_update(tierce_space *space, const tierce_space_options *options,
+                         uint64_t dataset);
 void tierce__space_close(tierce_space *space);
 
 /* ---- Calls. Each ends in its mailbox, maybe at once. Arguments are already checked. ---- */

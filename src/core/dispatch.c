@@ -83,10 +83,11 @@ static bool prepare_set(struct dispatch *dispatch, const struct route *route) {
     record.kind = RECORD_WRITTEN;
     record.version = setting->version;
     record.life_ms = setting->ttl_ms;
+    record.exact_life = setting->exact_life;
     record.end = server_earliest_ms(route->server) + record.life_ms;
     record.tags = (struct bytes){setting->tags.data, setting->tags.size};
     record.value = (struct bytes){setting->value, setting->size};
-    uint16_t slots[TIERCE_MAX_TAGS];
+    uint16_t slots[MOST_TAG_MARKS];
     struct copy copy = tierce__record_copy(route, space, &record, slots);
     copy.terms.generation = setting->generation;
     if (core_now(core) >= setting->deadline || tierce__copy_is_void(space, &copy))
@@ -100,7 +101,7 @@ static bool prepare_set(struct dispatch *dispatch, const struct route *route) {
     dispatch->change.operation = "set";
     dispatch->change.check = (struct bytes){deadline, (size_t)(end - deadline)};
     dispatch->change.record = (struct bytes){dispatch->record.data, dispatch->record.size};
-    dispatch->change.lifetime_ms = tierce__keep_ms(space, record.life_ms, false);
+    dispatch->change.lifetime_ms = tierce__keep_ms(space, &record);
     return !dispatch->record.failed;
 }
 
@@ -180,7 +181,7 @@ static void keep_value(struct dispatch *dispatch) {
     tierce_space *space = item->space;
     struct route route = {.shard = item->shard, .server = dispatch->change.server};
     struct record record;
-    uint16_t slots[TIERCE_MAX_TAGS];
+    uint16_t slots[MOST_TAG_MARKS];
     if (dispatch->overtaken || !intent_is_empty(&item->next) ||
         !tierce__record_read(&record, dispatch->key, dispatch->change.record))
         return;

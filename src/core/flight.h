@@ -27,7 +27,8 @@ struct tierce_load {
     struct job *job;
     int64_t deadline;
     int64_t ttl_ms;
-    uint64_t version;
+    uint64_t version, dataset;
+    uint64_t families; /* of tags */
     struct buffer tags;
     int spoiled; /* the result of a refused TTL or tag */
 };

@@ -73,7 +73,8 @@ APART static struct verdict judge_entry(tierce_space *space, const struct key *k
             verdict.standing = COPY_UNCHECKED;
         }
     }
-    if (terms->absent || verdict.standing == COPY_FRESH)
+    verdict.expired = now >= terms->expires_at;
+    if (terms->absent || verdict.standing == COPY_FRESH || (verdict.expired && terms->exact_life))
         return verdict;
     int64_t if_error_ms = space->options.stale_if_error_ms;
     int64_t while_refresh_ms = space->options.stale_while_refresh_ms;
@@ -90,10 +91,8 @@ struct verdict tierce__judge(tierce_space *space, const struct key *key) {
     return entry ? judge_entry(space, key, entry) : (struct verdict){0};
 }
 
-static int64_t stale_window_ms(const tierce_space *space, bool absent) {
-    return absent
-               ? 0
-               : max_i64(space->options.stale_if_error_ms, space->options.stale_while_refresh_ms);
+static int64_t stale_window_ms(const tierce_space *space) {
+    return max_i64(space->options.stale_if_error_ms, space->options.stale_while_refresh_ms);
 }
 
 FLATTEN bool tierce__entry_is_dead(const struct entry *entry, void *core) {
@@ -102,14 +101,17 @@ FLATTEN bool tierce__entry_is_dead(const struct entry *entry, void *core) {
                core_now(core) < (int64_t)entry->expires_at * MILLISECOND))
         return false;
     struct copy copy = tierce__entry_copy(entry);
+    int64_t window_ms = copy.terms.absent || copy.terms.exact_life    ? 0
+                        : space->core->mode == TIERCE_MODE_CACHE_ONLY ? TIERCE_FOREVER
+                                                                      : stale_window_ms(space);
     return tierce__copy_is_void(space, &copy) ||
-           (space->core->mode != TIERCE_MODE_CACHE_ONLY &&
-            core_now_ms(core) - copy.terms.expires_at >= stale_window_ms(space, copy.terms.absent));
+           core_now_ms(core) - copy.terms.expires_at >= window_ms;
 }
 
-int64_t tierce__keep_ms(const tierce_space *space, int64_t life_ms, bool absent) {
-    int64_t window_ms = stale_window_ms(space, absent);
-    return life_ms + (window_ms == TIERCE_FOREVER ? DAY_MS : window_ms);
+int64_t tierce__keep_ms(const tierce_space *space, const struct record *record) {
+    int64_t window_ms =
+        record->kind == RECORD_ABSENT || record->exact_life ? 0 : stale_window_ms(space);
+    return record->life_ms + (window_ms == TIERCE_FOREVER ? DAY_MS : window_ms);
 }
 
 int64_t tierce__draw_life_ms(tierce_space *space, bool absent) {
@@ -192,18 +194,19 @@ int64_t tierce__life_left_ms(const struct route *route, const struct record *rec
 }
 
 struct copy tierce__record_copy(const struct route *route, const tierce_space *space,
-                                const struct record *record, uint16_t slots[TIERCE_MAX_TAGS]) {
+                                const struct record *record, uint16_t slots[MOST_TAG_MARKS]) {
     int64_t left_ms = tierce__life_left_ms(route, record);
     struct copy copy = {
         .terms = {.expires_at = max_i64(core_now_ms(space->core) + left_ms, 0),
                   .life_ms = record->life_ms,
                   .load_ms = TERMS_NOT_LOADED_HERE,
                   .absent = record->kind == RECORD_ABSENT,
-                  .written = record->kind == RECORD_WRITTEN},
+                  .written = record->kind == RECORD_WRITTEN,
+                  .exact_life = record->exact_life},
         .value = record->value.data,
         .value_size = record->value.size,
         .tag_slots = slots,
-        .tag_count = tag_slots(slots, record->tags),
+        .tag_count = tierce__tag_slots(space->core, slots, record->tags, record->families),
         .version = record->version,
     };
     tierce__set_checks(space, &copy.terms);

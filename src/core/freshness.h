@@ -2,7 +2,7 @@
 #ifndef TIERCE_FRESHNESS_H
 #define TIERCE_FRESHNESS_H
 
-#include "core/state.h"
+#include "core/marks.h"
 
 enum standing {
     COPY_NONE,
@@ -17,6 +17,7 @@ struct verdict {
     enum standing standing;
     struct entry *entry;
     struct copy copy;
+    bool expired;       /* whatever else its standing says */
     bool if_error;      /* may be served stale when there is nothing better */
     bool while_refresh; /* may be served stale at once */
     bool outage;        /* its shard is away */
@@ -37,8 +38,8 @@ bool tierce__wants_refresh(const tierce_space *space, const struct terms *terms)
 /* A new value's lifetime, with jitter. */
 int64_t tierce__draw_life_ms(tierce_space *space, bool absent);
 
-/* How long Redis keeps a record with that much life. */
-int64_t tierce__keep_ms(const tierce_space *space, int64_t life_ms, bool absent);
+/* How long Redis keeps a record. */
+int64_t tierce__keep_ms(const tierce_space *space, const struct record *record);
 
 /* Where one key lives in L2. */
 struct route {
@@ -66,7 +67,7 @@ int64_t tierce__life_left_ms(const struct route *route, const struct record *rec
 
 /* A record as a copy for L1, whose tags are in `slots`. */
 struct copy tierce__record_copy(const struct route *route, const tierce_space *space,
-                                const struct record *record, uint16_t slots[TIERCE_MAX_TAGS]);
+                                const struct record *record, uint16_t slots[MOST_TAG_MARKS]);
 
 static inline bool shard_confirmed(const struct shard *shard) {
     return shard->confirmed_at &&

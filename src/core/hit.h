@@ -26,8 +26,7 @@ static inline bool core_is_fresh(const tierce_space *space, const struct entry *
     if (UNLIKELY(gate.now_ms >= entry_recheck_at(entry) || generation < gate.floor))
         return false;
     for (size_t i = entry->tag_count; UNLIKELY(i); i--) {
-        const struct core *core = space->core;
-        const struct mark *mark = &core->tag_marks[entry_tag_slots(entry)[i - 1] & core->tag_mask];
+        const struct mark *mark = &space->core->tag_marks[entry_tag_slots(entry)[i - 1]];
         if (generation < atomic_load_explicit(&mark->loaded, memory_order_acquire))
             return false;
     }

@@ -109,6 +109,5 @@ void tierce__lease_fill(struct flight *flight, struct record *record) {
     if (!flight->bytes.size)
         spend_lease(flight, "drop", 0);
     else
-        spend_lease(flight, "fill",
-                    tierce__keep_ms(flight->space, record->life_ms, record->kind == RECORD_ABSENT));
+        spend_lease(flight, "fill", tierce__keep_ms(flight->space, record));
 }

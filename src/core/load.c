@@ -7,6 +7,7 @@
 #include "core/guard.h"
 #include "core/lease.h"
 #include "core/marks.h"
+#include "core/spaces.h"
 
 static void close_job_part(struct job *job) {
     if (--job->open)
@@ -84,6 +85,7 @@ APART static void fill(struct flight *flight, const struct copy *copy) {
         .kind = copy->terms.absent ? RECORD_ABSENT : RECORD_LOADED,
         .version = copy->version,
         .life_ms = copy->terms.life_ms,
+        .families = flight->load.families,
         .tags = {flight->load.tags.data, flight->load.tags.size},
         .value = {copy->value, copy->value_size},
     };
@@ -99,7 +101,7 @@ static int succeed(struct flight *flight, bool absent, struct bytes value) {
     const tierce_load *load = &flight->load;
     int64_t life_ms = load->ttl_ms ? load->ttl_ms : tierce__draw_life_ms(space, absent);
     int64_t took_ms = core_now_ms(core) - flight->load_began_at / MILLISECOND;
-    uint16_t slots[TIERCE_MAX_TAGS];
+    uint16_t slots[MOST_TAG_MARKS];
     struct copy copy = {
         .terms = {.generation = flight->generation,
                   .expires_at = core_now_ms(core) + life_ms,
@@ -109,7 +111,8 @@ static int succeed(struct flight *flight, bool absent, struct bytes value) {
         .value = value.data,
         .value_size = value.size,
         .tag_slots = slots,
-        .tag_count = tag_slots(slots, (struct bytes){load->tags.data, load->tags.size}),
+        .tag_count = tierce__tag_slots(
+            core, slots, (struct bytes){load->tags.data, load->tags.size}, load->families),
         .version = load->version,
     };
     tierce__set_checks(space, &copy.terms);
@@ -179,6 +182,11 @@ static int conclude(struct flight *flight, struct job *job, enum outcome outcome
                     struct bytes data) {
     bool good = (outcome == OUTCOME_VALUE || outcome == OUTCOME_ABSENT) && !flight->load.spoiled &&
                 data.size <= (size_t)flight->core->options.max_value_bytes;
+    /* A loader of the space's earlier options may have read another database. */
+    if (good && flight->load.dataset && job->revision == flight->space->revision) {
+        tierce__space_learn_dataset(flight->space, flight->load.dataset);
+        flight->schema = flight->space->schema;
+    }
     return good ? succeed(flight, outcome == OUTCOME_ABSENT, data)
                 : conclude_badly(flight, job, outcome, data);
 }

@@ -169,9 +169,9 @@ static void examine(struct flight *flight, struct bytes seen) {
                      !tierce__record_is_void(route->shard, space, &record);
     note_coldness(space, seen.size);
     if (has_value) {
-        uint16_t slots[TIERCE_MAX_TAGS];
+        uint16_t slots[MOST_TAG_MARKS];
         struct copy copy = tierce__record_copy(route, space, &record, slots);
-        if (tierce__outbox_blocks_tags(route->shard, &copy)) {
+        if (tierce__outbox_blocks_tags(route->shard, &record)) {
             avoid_record(flight);
             return;
         }

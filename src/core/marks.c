@@ -24,11 +24,28 @@ static bool voids(const struct mark *mark, bool written, uint64_t older) {
            (written ? mark->written : atomic_load_explicit(&mark->loaded, memory_order_relaxed));
 }
 
-/* A small cache has fewer slots than the log names, so more of them collide. */
-static struct mark *tag_mark(const struct core *core, struct mark *marks, struct bytes name) {
-    uint64_t slot;
-    bytes_to_number(name, &slot);
-    return &marks[slot & core->tag_mask];
+size_t tierce__tag_slots(const struct core *core, uint16_t slots[MOST_TAG_MARKS], struct bytes tags,
+                         uint64_t families) {
+    size_t count = 0;
+    /* A small cache has fewer slots than the log names, so more of them collide. */
+    while (tags.size)
+        slots[count++] = tierce__tag_slot(tags_next(&tags)) & core->tag_mask;
+    if (families == ALL_FAMILIES)
+        slots[count++] = (uint16_t)(tag_mark_count(core) - 1);
+    else
+        for (; families; families &= families - 1)
+            slots[count++] = (uint16_t)(core->tag_mask + 1 + (size_t)__builtin_ctzll(families));
+    return count;
+}
+
+static void raise_tag_marks(const struct core *core, struct mark *marks,
+                            const struct invalidation *tag, uint64_t to) {
+    struct tag_reach reach = tierce__tag_reach(tag->name);
+    if (reach.has_slot)
+        raise_mark(&marks[reach.slot & core->tag_mask], tag->again, to);
+    for (uint64_t rest = reach.families; rest; rest &= rest - 1)
+        raise_mark(&marks[core->tag_mask + 1 + (size_t)__builtin_ctzll(rest)], tag->again, to);
+    raise_mark(&marks[tag_mark_count(core) - 1], tag->again, to);
 }
 
 void tierce__raise_floor(tierce_space *space) {
@@ -50,7 +67,7 @@ void tierce__raise_floors(struct core *core) {
 void tierce__mark_here(struct core *core, const struct invalidation *mark) {
     uint64_t generation = ++core->generation;
     if (mark->target == TARGET_TAG) {
-        raise_mark(tag_mark(core, core->tag_marks, mark->name), mark->again, generation);
+        raise_tag_marks(core, core->tag_marks, mark, generation);
         return;
     }
     for (size_t i = 0; i < core->space_count; i++) {
@@ -81,20 +98,19 @@ static struct mark *make_module_mark(struct shard *shard, struct bytes name) {
     return &module->mark;
 }
 
-static struct mark *make_tag_mark(struct shard *shard, struct bytes name) {
-    struct core *core = shard->core;
-    if (!shard->tag_marks) {
-        if (!(shard->tag_marks = calloc(core->tag_mask + 1, sizeof(struct mark))))
-            return NULL;
-        core->other_bytes += (core->tag_mask + 1) * sizeof(struct mark);
-    }
-    return tag_mark(core, shard->tag_marks, name);
+static struct mark *make_tag_marks(struct shard *shard) {
+    size_t count = tag_mark_count(shard->core);
+    if (!shard->tag_marks && (shard->tag_marks = calloc(count, sizeof(struct mark))))
+        shard->core->other_bytes += count * sizeof(struct mark);
+    return shard->tag_marks;
 }
 
 void tierce__mark_shard(struct shard *shard, const struct invalidation *mark, uint64_t position) {
-    struct mark *kept = mark->target == TARGET_TAG ? make_tag_mark(shard, mark->name)
-                                                   : make_module_mark(shard, mark->name);
-    if (kept)
+    bool is_tag = mark->target == TARGET_TAG;
+    struct mark *kept = is_tag ? make_tag_marks(shard) : make_module_mark(shard, mark->name);
+    if (kept && is_tag)
+        raise_tag_marks(shard->core, kept, mark, position);
+    else if (kept)
         raise_mark(kept, mark->again, position);
     else if (position > shard->void_before)
         shard->void_before = position;
@@ -108,7 +124,7 @@ static void drop_module(struct map_node *node) {
 
 void tierce__forget_marks(struct shard *shard) {
     if (shard->tag_marks)
-        shard->core->other_bytes -= (shard->core->tag_mask + 1) * sizeof(struct mark);
+        shard->core->other_bytes -= tag_mark_count(shard->core) * sizeof(struct mark);
     free(shard->tag_marks);
     shard->tag_marks = NULL;
     shard->void_before = 0;
@@ -119,8 +135,7 @@ bool tierce__copy_is_void(const tierce_space *space, const struct copy *copy) {
     const struct core *core = space->core;
     const struct terms *terms = &copy->terms;
     for (size_t i = 0; i < copy->tag_count; i++)
-        if (voids(&core->tag_marks[copy->tag_slots[i] & core->tag_mask], terms->written,
-                  terms->generation))
+        if (voids(&core->tag_marks[copy->tag_slots[i]], terms->written, terms->generation))
             return true;
     return voids(&space->cleared, terms->written, terms->generation);
 }
@@ -130,9 +145,12 @@ bool tierce__record_is_void(const struct shard *shard, const tierce_space *space
     bool written = record->kind == RECORD_WRITTEN;
     if (!KEEPS(stamp))
         return false;
-    for (struct bytes tags = record->tags; shard->tag_marks && tags.size;)
-        if (voids(&shard->tag_marks[tierce__tag_slot(tags_next(&tags)) & shard->core->tag_mask],
-                  written, record->stamp))
+    uint16_t slots[MOST_TAG_MARKS];
+    size_t count = shard->tag_marks
+                       ? tierce__tag_slots(shard->core, slots, record->tags, record->families)
+                       : 0;
+    for (size_t i = 0; i < count; i++)
+        if (voids(&shard->tag_marks[slots[i]], written, record->stamp))
             return true;
     struct bytes name = space_name(space);
     for (bool more = shard->module_marks.count; more; more = module_above(&name)) {

@@ -34,18 +34,15 @@ static inline bool module_above(struct bytes *name) {
     return true;
 }
 
-/* Fills `slots` from a record's tags, and returns how many there are. */
-static inline size_t tag_slots(uint16_t slots[TIERCE_MAX_TAGS], struct bytes tags) {
-    size_t count = 0;
-    while (tags.size)
-        slots[count++] = tierce__tag_slot(tags_next(&tags));
-    return count;
+/* A table of tag marks has one for each slot, then one for each family, then one for all tags. */
+static inline size_t tag_mark_count(const struct core *core) {
+    return core->tag_mask + 1 + TAG_FAMILIES + 1;
 }
 
-/* A tag's name in the log. */
-static inline struct bytes slot_name(char digits[DECIMAL_SIZE], uint16_t slot) {
-    const char *start = decimal_before(digits + DECIMAL_SIZE, slot);
-    return (struct bytes){start, (size_t)(digits + DECIMAL_SIZE - start)};
-}
+enum { MOST_TAG_MARKS = TIERCE_MAX_TAGS + TAG_FAMILIES }; /* that can void one value */
+
+/* Fills `slots` with the places of those marks in such a table, and returns how many there are. */
+size_t tierce__tag_slots(const struct core *core, uint16_t slots[MOST_TAG_MARKS], struct bytes tags,
+                         uint64_t families);
 
 #endif

@@ -90,7 +90,8 @@ static void enter(struct shard *shard, struct item *item) {
     item->shard = shard;
     tierce__map_add(&outbox->items, &item->node, hash_of(shard, item->target, item_name(item)));
     list_append(&outbox->by_age, &item->by_age);
-    outbox->marks += item->target != TARGET_KEY;
+    outbox->modules += item->target == TARGET_MODULE;
+    outbox->tags += item->target == TARGET_TAG;
     outbox->bytes += size_of(item->name_size);
     shard->core->item_bytes += size_of(item->name_size);
 }
@@ -101,7 +102,8 @@ static void drop(struct item *item) {
     tierce__map_remove(&outbox->items, &item->node);
     list_remove(&item->by_age);
     list_remove(&item->place);
-    outbox->marks -= item->target != TARGET_KEY;
+    outbox->modules -= item->target == TARGET_MODULE;
+    outbox->tags -= item->target == TARGET_TAG;
     outbox->bytes -= size_of(item->name_size);
     core->item_bytes -= size_of(item->name_size);
     core->stirred = true;
@@ -192,7 +194,7 @@ static struct item *collapse(struct shard *shard, tierce_space *space) {
 
 static struct item *find_collapsed(const struct shard *shard, const tierce_space *space) {
     struct item *clear =
-        shard->outbox.marks ? tierce__outbox_find(shard, TARGET_MODULE, module_of(space)) : NULL;
+        shard->outbox.modules ? tierce__outbox_find(shard, TARGET_MODULE, module_of(space)) : NULL;
     return clear && clear->stands_for_keys && !intent_is_empty(&clear->next) ? clear : NULL;
 }
 
@@ -331,18 +333,18 @@ static bool blocks(const struct shard *shard, enum target target, struct bytes n
 bool tierce__outbox_blocks(const struct shard *shard, const tierce_space *space,
                            struct bytes name) {
     struct bytes module = space_name(space);
-    for (bool more = shard->outbox.marks; more; more = module_above(&module))
+    for (bool more = shard->outbox.modules; more; more = module_above(&module))
         if (blocks(shard, TARGET_MODULE, module))
             return true;
     return blocks(shard, TARGET_KEY, name);
 }
 
-bool tierce__outbox_blocks_tags(const struct shard *shard, const struct copy *copy) {
-    char digits[DECIMAL_SIZE];
-    for (size_t i = 0; shard->outbox.marks && i < copy->tag_count; i++)
-        if (blocks(shard, TARGET_TAG, slot_name(digits, copy->tag_slots[i])))
+bool tierce__outbox_blocks_tags(const struct shard *shard, const struct record *record) {
+    struct tag_name name;
+    for (struct bytes tags = record->tags; shard->outbox.tags && tags.size;)
+        if (blocks(shard, TARGET_TAG, tierce__tag_name(&name, tags_next(&tags))))
             return true;
-    return false;
+    return shard->outbox.tags && record->families;
 }
 
 static const struct intent *oldest_intent(const struct item *item) {

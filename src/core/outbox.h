@@ -14,6 +14,7 @@ struct setting {
     struct item *item;
     int64_t ttl_ms, deadline;
     uint64_t version, generation;
+    bool exact_life;
     struct buffer tags;
     size_t size;
     char value[];
@@ -80,7 +81,7 @@ void tierce__setting_free(struct core *core, struct setting *setting);
 
 /* True if reads must not trust L2 for this key, or for a record with these tags. */
 bool tierce__outbox_blocks(const struct shard *shard, const tierce_space *space, struct bytes name);
-bool tierce__outbox_blocks_tags(const struct shard *shard, const struct copy *copy);
+bool tierce__outbox_blocks_tags(const struct shard *shard, const struct record *record);
 
 /* True while a write of this number or a lower one is in it. */
 bool tierce__outbox_holds(const struct shard *shard, uint64_t number);

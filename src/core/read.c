@@ -7,8 +7,14 @@
 
 enum { DEEPEST_NESTING = 32 };
 
+static bool can_load(const struct call *call) {
+    return call->role != ROLE_PEEK && (call->role != ROLE_GET || space_has_loader(call->space));
+}
+
+/* An expired copy stands in for a load. To a call that cannot load, the key has simply expired. */
 APART bool tierce__answer_stale(struct call *call, const struct verdict *verdict) {
-    if (!verdict->if_error || call->core->mode == TIERCE_MODE_BYPASS)
+    if (!verdict->if_error || call->core->mode == TIERCE_MODE_BYPASS ||
+        (verdict->expired && !verdict->while_refresh && !can_load(call)))
         return false;
     tierce__entry_touch(verdict->entry);
     tierce__call_answer(call, &verdict->copy, TIERCE_SOURCE_L1, true);
@@ -40,7 +46,7 @@ APART void tierce__give_up(struct call *call, int result, const char *why) {
 
 APART void tierce__answer_nothing(struct call *call, bool outage) {
     struct verdict verdict = tierce__judge(call->space, &call->key);
-    bool serves = verdict.while_refresh || (outage && verdict.standing != COPY_EXPIRED);
+    bool serves = verdict.while_refresh || outage;
     if (!serves || !tierce__answer_stale(call, &verdict))
         tierce__call_miss(call, call->role == ROLE_PEEK ? TIERCE_MISS : TIERCE_ABSENT);
 }
@@ -112,15 +118,14 @@ APART static void answer_fresh(struct call *call, const struct verdict *verdict)
 APART static bool answer_without_waiting(struct call *call, const struct verdict *verdict,
                                          const struct flight *flight, bool *budgeted) {
     tierce_space *space = call->space;
-    bool can_load = call->role != ROLE_PEEK && (call->role != ROLE_GET || space_has_loader(space));
     bool reloads_behind = (flight && flight->wants_load) || space_has_loader(space);
     bool sparing = verdict->standing == COPY_EXPIRED && tierce__health_is_sparing(space->origin);
-    if (can_load && reloads_behind && (verdict->while_refresh || sparing)) {
+    if (can_load(call) && reloads_behind && (verdict->while_refresh || sparing)) {
         tierce__answer_stale(call, verdict);
         refresh(space, &call->key, verdict->outage);
         return true;
     }
-    if (!can_load || !(verdict->outage || (flight && flight->budgeted)))
+    if (!can_load(call) || !(verdict->outage || (flight && flight->budgeted)))
         return false;
     *budgeted = !flight && tierce__guard_take_outage_reload(space->origin);
     return !*budgeted && tierce__answer_stale(call, verdict);

@@ -85,18 +85,29 @@ bool tierce__repeats_pending(const struct core *core, int64_t due_by) {
     return any_due_by(&core->repeats, due_by);
 }
 
-/* First it waits until the last second delete is in the outbox, then for the outbox. */
+static bool outboxes_hold(const struct core *core, uint64_t number) {
+    for (const struct list *node = core->shards.next; node != &core->shards; node = node->next)
+        if (tierce__outbox_holds(CONTAINER_OF(node, struct shard, node), number))
+            return true;
+    return false;
+}
+
+/* It waits for the writes, since a `set` among them may yet become an invalidation. Then it waits
+ * until the last second delete is in the outbox, and then for that. */
 static bool is_flushed(struct call *call) {
     const struct core *core = call->core;
+    if (call->deadline == NEVER) {
+        if (outboxes_hold(core, call->barrier - 1))
+            return false;
+        call->deadline = core->last_repeat_at;
+        call->barrier = 0;
+    }
     if (!call->barrier) {
         if (core_now(core) < call->deadline || tierce__repeats_pending(core, call->deadline))
             return false;
         call->barrier = core->write_count + 1;
     }
-    for (const struct list *node = core->shards.next; node != &core->shards; node = node->next)
-        if (tierce__outbox_holds(CONTAINER_OF(node, struct shard, node), call->barrier - 1))
-            return false;
-    return true;
+    return !outboxes_hold(core, call->barrier - 1);
 }
 
 void tierce__check_flushes(struct core *core) {
@@ -114,7 +125,8 @@ static void on_flush_timeout(struct timer *timer) {
 void tierce__flush(struct call *call, struct core *core, int64_t timeout) {
     if (!tierce__call_begin(call, core, NULL))
         return;
-    call->deadline = core->last_repeat_at;
+    call->deadline = NEVER;
+    call->barrier = core->write_count + 1;
     call->timer.fire = on_flush_timeout;
     tierce__timer_set(&core->timers, &call->timer, core_now(core) + timeout);
     list_append(&core->flushes, &call->node);

@@ -111,7 +111,31 @@ static void find_longest_second_delete(struct core *core) {
             max_i64(core->longest_second_delete_ms, core->spaces[i]->options.second_delete_ms);
 }
 
-static int configure(tierce_space *space, const tierce_space_options *given) {
+static uint64_t schema_of(const tierce_space *space) {
+    if (!space->dataset && !space->options.dataset)
+        return space->own_schema;
+    /* While the dataset is not known, no other node's record may match. */
+    char bytes[sizeof space->dataset];
+    store_le(bytes, sizeof bytes, space->dataset ? space->dataset : space->seed);
+    return hash_bytes(bytes, sizeof bytes, space->own_schema);
+}
+
+void tierce__space_learn_dataset(tierce_space *space, uint64_t dataset) {
+    if (dataset == space->dataset)
+        return;
+    if (space->dataset) {
+        tierce__notice(&space->core->notices, TIERCE_LOG_WARNING,
+                       "the space %s now loads from another dataset, and drops its copies",
+                       space->name);
+        void_copies(space);
+        tierce__raise_floor(space);
+        tierce__filter_lose(space);
+    }
+    space->dataset = dataset;
+    space->schema = schema_of(space);
+}
+
+static int configure(tierce_space *space, const tierce_space_options *given, uint64_t dataset) {
     tierce_space_options options;
     int result = tierce__options_resolve(TIERCE_SCOPE_SPACE, &options, given);
     if (result == TIERCE_OK && options.scan && !options.load && !options.load_many)
@@ -124,14 +148,15 @@ static int configure(tierce_space *space, const tierce_space_options *given) {
         return result;
     }
     const char *schema = options.schema ? options.schema : "";
-    uint64_t hash =
+    space->own_schema =
         hash_bytes(schema, strlen(schema), hash_bytes(space->prefix, space->prefix_size, 0));
-    if (hash != space->schema || space->closed)
-        void_copies(space);
     retire_options(space);
     options.schema = NULL;
     space->options = options;
-    space->schema = hash;
+    space->dataset = dataset;
+    if (schema_of(space) != space->schema || space->closed)
+        void_copies(space);
+    space->schema = schema_of(space);
     space->origin = options.origin;
     space->closed = false;
     tierce__raise_floor(space);
@@ -139,10 +164,11 @@ static int configure(tierce_space *space, const tierce_space_options *given) {
     return TIERCE_OK;
 }
 
-int tierce__space_update(tierce_space *space, const tierce_space_options *options) {
+int tierce__space_update(tierce_space *space, const tierce_space_options *options,
+                         uint64_t dataset) {
     if (space->closed)
         return tierce__fail(TIERCE_ECLOSED, "the space %s is closed", space->name);
-    int result = configure(space, options);
+    int result = configure(space, options, dataset);
     find_longest_second_delete(space->core);
     return result;
 }
@@ -169,7 +195,7 @@ static tierce_space *new_space(struct core *core, const char *name) {
 }
 
 int tierce__space_open(struct core *core, tierce_space **opened, const char *name,
-                       const tierce_space_options *options) {
+                       const tierce_space_options *options, uint64_t dataset) {
     int result = tierce__check_name("space name", name);
     if (result < 0)
         return result;
@@ -192,7 +218,7 @@ int tierce__space_open(struct core *core, tierce_space **opened, const char *nam
         return tierce__fail(TIERCE_ETOOBIG, "a cache has at most %d spaces", TIERCE_MAX_SPACES);
     if (!space && !(space = new_space(core, name)))
         return tierce__out_of_memory();
-    if ((result = configure(space, options)) < 0)
+    if ((result = configure(space, options, dataset)) < 0)
         return result;
     core->longest_second_delete_ms =
         max_i64(core->longest_second_delete_ms, space->options.second_delete_ms);

@@ -49,7 +49,8 @@ struct outbox {
     struct list delayed; /* items to try again */
     struct list sent;    /* dispatches */
     struct timer retry;
-    size_t marks, settings_sent, bytes;
+    size_t modules, tags; /* of the items */
+    size_t settings_sent, bytes;
 };
 
 struct shard {
@@ -147,7 +148,8 @@ struct tierce_space {
     size_t name_size, prefix_size;
     bool closed;
     tierce_space_options options;
-    uint64_t schema;
+    uint64_t own_schema, dataset; /* the hash of the option, and 0 or what the loaders read */
+    uint64_t schema;              /* of its records, made of those two */
     tierce_origin *origin, *own_origin;
     struct mark cleared;
     struct repeats repeats;

@@ -121,9 +121,9 @@ void tierce__invalidate(struct call *call, tierce_space *space, struct bytes id)
 }
 
 void tierce__invalidate_tag(struct call *call, struct core *core, struct bytes tag) {
-    char digits[DECIMAL_SIZE];
+    struct tag_name name;
     if (tierce__call_begin(call, core, NULL))
-        write_mark(call, NULL, TARGET_TAG, slot_name(digits, tierce__tag_slot(tag)));
+        write_mark(call, NULL, TARGET_TAG, tierce__tag_name(&name, tag));
 }
 
 void tierce__clear(struct call *call, tierce_space *space) {
@@ -162,8 +162,11 @@ struct setting *tierce__setting_new(const tierce_space *space, struct bytes valu
         free(tags.data);
         return NULL;
     }
-    *setting = (struct setting){
-        .ttl_ms = options.ttl_ms, .version = options.version, .tags = tags, .size = value.size};
+    *setting = (struct setting){.ttl_ms = options.ttl_ms,
+                                .exact_life = options.ttl_ms != 0,
+                                .version = options.version,
+                                .tags = tags,
+                                .size = value.size};
     if (value.size)
         memcpy(setting->value, value.data, value.size);
     return setting;
@@ -179,16 +182,18 @@ static int set_in_l1(tierce_space *space, struct bytes id, const struct setting 
     struct verdict held = tierce__judge(space, &key);
     if (held.entry && held.standing != COPY_VOID && is_lower(setting->version, held.copy.version))
         return TIERCE_OVERTAKEN;
-    uint16_t slots[TIERCE_MAX_TAGS];
+    uint16_t slots[MOST_TAG_MARKS];
     struct copy copy = {
         .terms = {.generation = core->generation,
                   .expires_at = core_now_ms(core) + setting->ttl_ms,
                   .life_ms = setting->ttl_ms,
-                  .written = true},
+                  .written = true,
+                  .exact_life = setting->exact_life},
         .value = setting->value,
         .value_size = setting->size,
         .tag_slots = slots,
-        .tag_count = tag_slots(slots, (struct bytes){setting->tags.data, setting->tags.size}),
+        .tag_count = tierce__tag_slots(core, slots,
+                                       (struct bytes){setting->tags.data, setting->tags.size}, 0),
         .version = setting->version,
     };
     tierce__set_checks(space, &copy.terms);

@@ -1,24 +1,30 @@
 #include "redis/record.h"
 
-#include "base/error.h"
 #include "base/hash.h"
-#include "options/options.h"
+#include "tierce.h"
 
-static const char magic[3] = {'T', 'c', 1};
+static const char magic[2] = {'T', 'c'};
+
+/* A node that knows no families must take a record with them for a miss. */
+enum { FORMAT_PLAIN = 1, FORMAT_WITH_FAMILIES = 2 };
 
 static uint32_t checksum(struct bytes key, struct bytes bytes) {
-    uint64_t seed = hash_bytes(key.data, key.size, 0) + (unsigned char)bytes.data[3];
+    uint64_t seed = hash_bytes(key.data, key.size, 0) + (unsigned char)bytes.data[3] +
+                    (bytes.data[2] == FORMAT_WITH_FAMILIES ? 256 : 0);
     struct bytes covered = bytes_after(bytes, RECORD_PRINT_SIZE);
     /* XXH3 is slower with a seed on long input, so the seed is added afterwards. */
     return (uint32_t)(hash_bytes(covered.data, covered.size, 0) + seed);
 }
 
 void tierce__record_write(struct buffer *out, struct bytes key, const struct record *record) {
-    size_t size = RECORD_HEADER_SIZE + record->tags.size + record->value.size;
+    size_t families_size = record->families ? sizeof record->families : 0;
+    size_t tags_size = record->tags.size + (record->kind == RECORD_WRITTEN && !record->exact_life);
+    size_t size = RECORD_HEADER_SIZE + families_size + tags_size + record->value.size;
     if (!buffer_reserve(out, size))
         return;
     char *header = out->data + out->size;
     memcpy(header, magic, sizeof magic);
+    header[2] = families_size ? FORMAT_WITH_FAMILIES : FORMAT_PLAIN;
     header[3] = (char)record->kind;
     store_le(header + 4, 4, (uint64_t)record->lease_ms);
     store_le(header + 8, 8, record->lease_token);
@@ -30,8 +36,12 @@ void tierce__record_write(struct buffer *out, struct bytes key, const struct rec
     store_le(header + 56, 8, record->stamp);
     store_le(header + 64, 8, (uint64_t)record->end);
     store_le(header + 72, 8, (uint64_t)record->life_ms);
-    store_le(header + 80, 2, record->tags.size);
-    out->size += RECORD_HEADER_SIZE;
+    store_le(header + 80, 2, tags_size);
+    if (families_size)
+        store_le(header + RECORD_HEADER_SIZE, families_size, record->families);
+    out->size += RECORD_HEADER_SIZE + families_size;
+    if (tags_size > record->tags.size)
+        buffer_byte(out, 0);
     buffer_append(out, record->tags.data, record->tags.size);
     buffer_append(out, record->value.data, record->value.size);
     store_le(header + 24, 4, checksum(key, (struct bytes){header, size}));
@@ -58,12 +68,17 @@ static bool is_time(int64_t ms) {
 bool tierce__record_read(struct record *record, struct bytes key, struct bytes bytes) {
     const char *header = bytes.data;
     if (bytes.size < RECORD_HEADER_SIZE || memcmp(header, magic, sizeof magic) != 0 ||
-        !is_kind(header[3]) || load_le(header + 24, 4) != checksum(key, bytes))
+        (header[2] != FORMAT_PLAIN && header[2] != FORMAT_WITH_FAMILIES) || !is_kind(header[3]) ||
+        load_le(header + 24, 4) != checksum(key, bytes))
         return false;
     struct bytes body = bytes_after(bytes, RECORD_HEADER_SIZE);
     size_t tags_size = load_le(header + 80, 2);
-    if (tags_size > body.size)
+    size_t families_size = header[2] == FORMAT_WITH_FAMILIES ? sizeof record->families : 0;
+    if (families_size + tags_size > body.size)
         return false;
+    uint64_t families = families_size ? load_le(body.data, sizeof families) : 0;
+    body = bytes_after(body, families_size);
+    bool has_empty_tag = tags_size && !body.data[0];
     *record = (struct record){
         .kind = (enum record_kind)header[3],
         .lease_ms = (int64_t)load_le(header + 4, 4),
@@ -76,30 +91,11 @@ bool tierce__record_read(struct record *record, struct bytes key, struct bytes b
         .stamp = load_le(header + 56, 8),
         .end = (int64_t)load_le(header + 64, 8),
         .life_ms = (int64_t)load_le(header + 72, 8),
-        .tags = {body.data, tags_size},
+        .exact_life = header[3] == RECORD_WRITTEN && !has_empty_tag,
+        .families = families,
+        .tags = bytes_after((struct bytes){body.data, tags_size}, has_empty_tag),
         .value = bytes_after(body, tags_size),
     };
     return is_time(record->lease_end) && is_time(record->end) && record->life_ms >= 0 &&
            record->life_ms <= TIERCE_MAX_TTL_MS && tags_are_whole(record->tags);
-}
-
-int tierce__tags_add(struct buffer *tags, struct bytes tag) {
-    int result = tierce__check_tag(tag);
-    if (result < 0)
-        return result;
-    size_t count = 0;
-    for (struct bytes rest = {tags->data, tags->size}; rest.size; count++)
-        if (bytes_equal(tags_next(&rest), tag))
-            return TIERCE_OK;
-    if (count == TIERCE_MAX_TAGS)
-        return tierce__fail(TIERCE_ETOOBIG, "a value may have at most %d tags", TIERCE_MAX_TAGS);
-    if (!buffer_reserve(tags, tag.size + 1))
-        return tierce__out_of_memory();
-    buffer_byte(tags, (char)tag.size);
-    buffer_append(tags, tag.data, tag.size);
-    return TIERCE_OK;
-}
-
-uint16_t tierce__tag_slot(struct bytes tag) {
-    return hash_bytes(tag.data, tag.size, 0) % TAG_SLOTS;
 }

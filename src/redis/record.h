@@ -7,17 +7,16 @@
  *  16 lease end              40 schema
  *
  * The checksum covers the key, the kind and everything from 28 on, so that a
- * lease can come and go in place. Each tag follows one byte with its length. */
+ * lease can come and go in place. Each tag follows one byte with its length. An empty first tag
+ * says that `set` was given no lifetime. Format 2 has 8 bytes of tag families before the tags. */
 #ifndef TIERCE_RECORD_H
 #define TIERCE_RECORD_H
 
-#include "base/buffer.h"
-#include "base/bytes.h"
+#include "redis/tags.h"
 
 enum {
     RECORD_HEADER_SIZE = 82,
     RECORD_PRINT_SIZE = 28, /* the start, which differs between any two states of a record */
-    TAG_SLOTS = 16384,
 };
 
 enum record_kind {
@@ -34,6 +33,8 @@ struct record {
     int64_t lease_ms, lease_end;
     uint64_t era, schema, version, stamp;
     int64_t end, life_ms;
+    bool exact_life;   /* its writer gave the lifetime, so it is never served past its end */
+    uint64_t families; /* a bit for each family, of which any tag voids it */
     struct bytes tags, value;
 };
 
@@ -41,17 +42,5 @@ void tierce__record_write(struct buffer *out, struct bytes key, const struct rec
 
 /* False if the bytes are foreign or damaged. The record points into them. */
 bool tierce__record_read(struct record *record, struct bytes key, struct bytes bytes);
-
-/* Adds a tag to a record's list of them, unless it is there. */
-int tierce__tags_add(struct buffer *tags, struct bytes tag);
-
-/* Takes the next tag off a list that is not empty. */
-static inline struct bytes tags_next(struct bytes *tags) {
-    struct bytes tag = {tags->data + 1, (unsigned char)tags->data[0]};
-    *tags = bytes_after(*tags, tag.size + 1);
-    return tag;
-}
-
-uint16_t tierce__tag_slot(struct bytes tag);
 
 #endif

@@ -61,6 +61,25 @@ bool tierce__mark_from_field(struct invalidation *mark, struct bytes field) {
     return mark->target != TARGET_KEY;
 }
 
+static void write_mark_field(struct buffer *out, char kind, struct bytes name) {
+    resp_header(out, '$', 1 + name.size);
+    buffer_byte(out, kind);
+    buffer_append(out, name.data, name.size);
+    buffer_text(out, "\r\n");
+}
+
+/* A tag gets a field for its slot and one for its family, so that the state has no field for each
+ * pair of them. */
+static void write_mark_fields(struct buffer *out, const struct invalidation *mark) {
+    struct bytes name = mark->name;
+    if (mark->target == TARGET_TAG) {
+        size_t slot_size = bytes_split(&(struct bytes){name.data, name.size}, ':').size;
+        write_mark_field(out, kind_of(mark), (struct bytes){name.data, slot_size + 1});
+        name = bytes_after(name, slot_size);
+    }
+    write_mark_field(out, kind_of(mark), name);
+}
+
 void tierce__sync_write(struct link *link, const struct sync_request *request) {
     struct bytes batch = request->batch;
     tierce__batch_open(&batch);
@@ -68,7 +87,7 @@ void tierce__sync_write(struct link *link, const struct sync_request *request) {
     size_t marks = 0;
     struct invalidation each;
     for (struct bytes rest = batch; tierce__batch_next(&rest, &each); count++)
-        marks += each.target != TARGET_KEY;
+        marks += each.target == TARGET_TAG ? 2 : each.target == TARGET_MODULE;
 
     struct buffer *out = &link->out;
     struct bytes ring = request->ring;
@@ -89,14 +108,9 @@ void tierce__sync_write(struct link *link, const struct sync_request *request) {
     resp_bytes(out, request->offer_ring ? request->ring : bytes_of(""));
     resp_number(out, count);
     resp_bytes(out, request->batch);
-    while (marks && tierce__batch_next(&batch, &each)) {
-        if (each.target == TARGET_KEY)
-            continue;
-        resp_header(out, '$', 1 + each.name.size);
-        buffer_byte(out, kind_of(&each));
-        buffer_append(out, each.name.data, each.name.size);
-        buffer_text(out, "\r\n");
-    }
+    while (marks && tierce__batch_next(&batch, &each))
+        if (each.target != TARGET_KEY)
+            write_mark_fields(out, &each);
 }
 
 static bool read_nonce(char *to, const redisReply *reply) {

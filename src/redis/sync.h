@@ -12,7 +12,7 @@ enum { NONCE_SIZE = 32 };
 enum target {
     TARGET_KEY = 'k',    /* named space:id */
     TARGET_MODULE = 'm', /* a space and those under it; every space if the name is empty */
-    TARGET_TAG = 't',    /* named by its slot, in decimal */
+    TARGET_TAG = 't',    /* named as in tags.h */
 };
 
 struct invalidation {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
+#include "base/sized.h"
 #include "base/thread.h"
 #include "net/tls.h"
 #include "options/options.h"
@@ -195,14 +196,23 @@ int tierce_origin_open(tierce_origin **origin, tierce *cache, const char *name,
     return result;
 }
 
+/* Outside a step, since it may ask a database. Bad options are left for the core to refuse. */
+static uint64_t ask_for_dataset(const tierce_space_options *given) {
+    tierce_space_options options;
+    bool readable =
+        sized_copy(&options, sizeof options, given, "tierce_space_options") == TIERCE_OK;
+    return readable && options.dataset ? options.dataset(options.user) : 0;
+}
+
 int tierce_space_open(tierce_space **space, tierce *cache, const char *name,
                       const tierce_space_options *options) {
     int result = tierce__check_cache(cache);
     if (result < 0 || !space)
         return result < 0 ? result : tierce__fail(TIERCE_EINVAL, "the place for the space is NULL");
     *space = NULL;
+    uint64_t dataset = cache->core.options.redis ? ask_for_dataset(options) : 0;
     tierce__enter(cache);
-    result = tierce__space_open(&cache->core, space, name, options);
+    result = tierce__space_open(&cache->core, space, name, options, dataset);
     tierce__leave(cache, IO_THREAD_WRITES);
     return result;
 }
@@ -214,11 +224,12 @@ static int change_space(tierce_space *space, bool closes, const tierce_space_opt
     tierce *cache = cache_of(space);
     if (tierce__current_job(cache))
         return tierce__fail(TIERCE_EINVAL, "a loader cannot update or close a space");
+    uint64_t dataset = ask_for_dataset(options);
     tierce__enter(cache);
     if (closes)
         tierce__space_close(space);
     else
-        result = tierce__space_update(space, options);
+        result = tierce__space_update(space, options, dataset);
     while (result == TIERCE_OK && space->old_jobs)
         tierce__pause(cache);
     tierce__leave(cache, IO_THREAD_WRITES);

@@ -30,6 +30,17 @@ int tierce_load_tag(tierce_load *load, const char *tag, size_t tag_len) {
     return spoil_on_error(load, tierce__tags_add(&load->tags, (struct bytes){tag, tag_len}));
 }
 
+int tierce_load_tag_prefix(tierce_load *load, const char *prefix, size_t prefix_len) {
+    if (prefix_len && !prefix)
+        return spoil_on_error(load, tierce__fail(TIERCE_EINVAL, "the prefix of a tag is NULL"));
+    load->families |= tierce__prefix_families((struct bytes){prefix, prefix_len});
+    return TIERCE_OK;
+}
+
+void tierce_load_dataset(tierce_load *load, uint64_t dataset) {
+    load->dataset = dataset;
+}
+
 void tierce_load_version(tierce_load *load, uint64_t version) {
     load->version = version;
 }

@@ -22,8 +22,10 @@ void tierce__entry_init(struct entry *entry, const struct key *key, const struct
     atomic_init(&entry->generation, terms->generation);
     bool written = terms->written, absent = terms->absent, versioned = copy->version != 0;
     uint64_t look_at = (uint64_t)terms->look_at, expires_at = (uint64_t)terms->expires_at;
+    bool exact_life = terms->exact_life;
     uint16_t id_len = key->id_len;
     entry->tag_count = copy->tag_count;
+    entry->exact_life = exact_life;
     entry->written = written;
     entry->versioned = versioned;
     entry->look_at_high = look_at >> 32;
@@ -53,7 +55,8 @@ struct copy tierce__entry_copy(const struct entry *entry) {
                   .life_ms = entry_life_ms(entry),
                   .load_ms = entry->load_ms,
                   .absent = entry->absent,
-                  .written = entry->written},
+                  .written = entry->written,
+                  .exact_life = entry->exact_life},
         .value = entry_value(entry),
         .value_size = entry->value_size,
         .tag_slots = entry_tag_slots(entry),

@@ -26,7 +26,8 @@ struct entry {
     uint32_t value_size;
     _Atomic int64_t recheck_at;
     _Atomic uint64_t generation;
-    uint64_t tag_count : 8, written : 1, versioned : 1, look_at_high : 12, expires_at : 42;
+    uint64_t tag_count : 7, exact_life : 1, written : 1, versioned : 1, look_at_high : 12,
+        expires_at : 42;
     union {
         struct {
             uint16_t id_len : 14, absent : 1, coarse_life : 1;

@@ -30,6 +30,7 @@ struct terms {
     uint16_t load_ms; /* how long before its birth this node began to load it */
     bool absent;      /* "no such row": these share a tenth of the budget */
     bool written;     /* by `set` */
+    bool exact_life;  /* never served past expires_at */
 };
 
 struct copy {
@@ -37,7 +38,7 @@ struct copy {
     const char *value;
     size_t value_size;
     const uint16_t *tag_slots;
-    size_t tag_count; /* at most TIERCE_MAX_TAGS */
+    size_t tag_count; /* below 128 */
     uint64_t version; /* 0: none */
 };
 

@@ -97,6 +97,8 @@ static int complete(struct fake_origin *origin, tierce_load *load, int version) 
         return tierce_load_fail(load, "the database is broken");
     if (tag)
         tierce_load_tag(load, tag, strlen(tag));
+    if (origin->tag_prefix)
+        tierce_load_tag_prefix(load, origin->tag_prefix, strlen(origin->tag_prefix));
     if (version == 0)
         return tierce_load_absent(load);
     if (begins(id, "empty"))

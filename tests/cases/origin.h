@@ -23,7 +23,7 @@ struct fake_origin {
     atomic_int holds, failures; /* as in a row, for any id */
     atomic_int delay_ms;
     atomic_int value_size; /* values are padded to this */
-    const char *_Atomic tag;
+    const char *_Atomic tag, *_Atomic tag_prefix;
 
     atomic_int loads, calls, largest_batch;
     atomic_int running, peak; /* calls */

@@ -169,6 +169,50 @@ static void namespaces_on_one_redis_do_not_touch(void **state) {
     assert_from(get(a, "1"), 1, TIERCE_SOURCE_L1);
 }
 
+static void a_tag_prefix_is_voided_by_each_tag_that_has_it_and_spared_by_other_kinds(void **state) {
+    struct fixture *f = *state;
+    f->space.second_delete_ms = TIERCE_OFF;
+    struct node *a = node_open(f), *b = node_open(f);
+    f->origin->tag_prefix = "customer:";
+    cache_in_both_levels(a, "1");
+    f->origin->tag_prefix = "c";
+    cache_in_both_levels(a, "2");
+    commit(f, "1", 2);
+    commit(f, "2", 2);
+
+    assert_ok(tierce_invalidate_tag(b->cache, BYTES("c4")));
+    assert_turns(a, "2", 2, PATIENCE_MS);
+    assert_from(get(a, "1"), 1, TIERCE_SOURCE_L1);
+    assert_from(get(node_open(f), "1"), 1, TIERCE_SOURCE_L2);
+
+    assert_ok(tierce_invalidate_tag(b->cache, BYTES("customer:4")));
+    assert_from(get(node_open(f), "1"), 2, TIERCE_SOURCE_ORIGIN);
+    assert_turns(a, "1", 2, PATIENCE_MS);
+}
+
+static void a_lifetime_that_the_writer_gave_is_never_exceeded(void **state) {
+    struct fixture *f = *state;
+    f->cache.max_lag_ms = 100;
+    f->space.ttl_ms = 500;
+    struct node *a = node_open_relayed(f), *b = node_open(f);
+    f->space.load = NULL;
+    f->space.load_many = NULL;
+    tierce_space *codes = space_open(f, a, "code");
+    f->origin->failures = ALWAYS;
+    assert_ok(tierce_set(codes, BYTES("1"), BYTES("1=v1"), TIERCE_SET_OPTIONS(.ttl_ms = 500)));
+    assert_ok(tierce_set(codes, BYTES("2"), BYTES("2=v1"), NULL));
+    assert_ok(tierce_set(a->space, BYTES("1"), BYTES("1=v1"), TIERCE_SET_OPTIONS(.ttl_ms = 500)));
+    assert_ok(tierce_set(a->space, BYTES("2"), BYTES("2=v1"), NULL));
+    cut_off(a);
+    EVENTUALLY(!inspect(a, "1").l1.ttl_ms && !inspect(a, "2").l1.ttl_ms);
+    assert_fresh(get_in(codes, "1"), 0);
+    assert_fresh(get_in(codes, "2"), 0);
+    for (struct node *node = a; node <= b; node++) {
+        assert_result(get(node, "1").result, TIERCE_ELOAD);
+        assert_stale(get(node, "2"), 1); /* the space's own lifetime may cover for a failed load */
+    }
+}
+
 int main(int argc, char **argv) {
     (void)argc;
     const struct CMUnitTest cases[] = {
@@ -180,6 +224,8 @@ int main(int argc, char **argv) {
         CASE(the_second_delete_spares_a_later_set),
         CASE(flush_and_close_see_out_second_deletes),
         CASE(a_tag_voids_its_values_in_every_space_and_no_others),
+        CASE(a_tag_prefix_is_voided_by_each_tag_that_has_it_and_spared_by_other_kinds),
+        CASE(a_lifetime_that_the_writer_gave_is_never_exceeded),
         CASE(clearing_a_module_voids_the_spaces_under_it_open_here_or_not),
         CASE(a_clear_walks_no_keys_and_caching_resumes_after_it),
         CASE(namespaces_on_one_redis_do_not_touch),

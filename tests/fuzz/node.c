@@ -139,7 +139,7 @@ struct node *node_start(const char *url, bool filtered) {
         TIERCE_SPACE_OPTIONS(.load = load_row, .scan = filtered ? scan_ids : NULL, .user = node,
                              .load_timeout_ms = DEADLINE / MILLISECOND);
     REQUIRE(tierce__core_start(&node->core, options, 1) == TIERCE_OK);
-    REQUIRE(tierce__space_open(&node->core, &node->space, "order", space_options) == TIERCE_OK);
+    REQUIRE(tierce__space_open(&node->core, &node->space, "order", space_options, 0) == TIERCE_OK);
     return node;
 }
 

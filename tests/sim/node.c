@@ -208,14 +208,14 @@ static tierce_space_options options_of(const struct node *node, int index) {
 static void open_space(struct node *node, int index) {
     tierce_space_options options = options_of(node, index);
     check(tierce__space_open(node->core, &node->spaces[index], node->world->plan.spaces[index].name,
-                             &options));
+                             &options, 0));
 }
 
 void node_update_space(struct node *node, int index) {
     tierce_space_options options = options_of(node, index);
     TRACE(node->world, "node %d updates %s", node->number, node->spaces[index]->name);
     node_enter(node);
-    check(tierce__space_update(node->spaces[index], &options));
+    check(tierce__space_update(node->spaces[index], &options, 0));
     node_leave(node);
 }
 

@@ -9,7 +9,7 @@ local function outcome(reply)
 end
 
 local function has_higher_version(header, record)
-  if #header < 56 or header:sub(1, 3) ~= record:sub(1, 3)
+  if #header < 56 or header:sub(1, 2) ~= record:sub(1, 2)
     or header:sub(33, 48) ~= record:sub(33, 48) or record:sub(49, 56) == NO_LEASE:sub(1, 8) then
     return false
   end
