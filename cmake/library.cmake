@@ -20,7 +20,8 @@ target_link_libraries(tierce-internal INTERFACE PkgConfig::TIERCE_DEPS Threads::
 
 add_library(tierce-objects OBJECT ${TIERCE_PURE_SOURCES} ${TIERCE_SYSTEM_SOURCES})
 target_link_libraries(tierce-objects PRIVATE tierce-internal)
-target_compile_options(tierce-objects PRIVATE -fno-semantic-interposition -fno-plt)
+# A C++ exception may pass from a callback to the caller, and the library cleans up on its way.
+target_compile_options(tierce-objects PRIVATE -fexceptions -fno-semantic-interposition -fno-plt)
 # GCC clears structs with `rep stos`, whose start-up alone is a twentieth of an L2 read.
 include(CheckCCompilerFlag)
 check_c_compiler_flag(-mstringop-strategy=libcall HAS_STRINGOP_STRATEGY)
@@ -33,7 +34,7 @@ if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE MATCHES "Rel" AND NOT
   target_compile_options(tierce-objects PRIVATE -flto)
   separate_arguments(flags NATIVE_COMMAND "${CMAKE_C_FLAGS}")
   add_custom_command(OUTPUT tierce.o DEPENDS tierce-objects ${objects} COMMAND_EXPAND_LISTS
-    COMMAND ${CMAKE_C_COMPILER} ${flags} -r -fPIC -flto -flto-partition=one
+    COMMAND ${CMAKE_C_COMPILER} ${flags} -r -fPIC -fexceptions -flto -flto-partition=one
             -flinker-output=nolto-rel -o tierce.o ${objects})
   add_custom_target(tierce-merged DEPENDS tierce.o)
   set(objects ${CMAKE_CURRENT_BINARY_DIR}/tierce.o)

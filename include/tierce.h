@@ -212,7 +212,8 @@ int tierce_open(tierce **cache, const tierce_options *options);
 
 /* Fails waiting calls, sees out second deletes, joins running loaders and frees
  * everything. TIERCE_QUEUED: invalidations never reached Redis, and
- * tierce_error says how many. Close queues and complete fetched loads first. */
+ * tierce_error says how many. Close queues first. A load that is still open
+ * must be completed all the same, which returns TIERCE_ECLOSED. */
 int tierce_close(tierce *cache);
 
 /* A guard for spaces that share a database. It lives as long as the cache. */
@@ -238,7 +239,8 @@ typedef enum {
     TIERCE_SOURCE_FALLBACK
 } tierce_source;
 
-/* Start from {0}, reuse it for any number of reads, and free it at the end. */
+/* Start from {0}, reuse it for any number of reads, and free it at the end.
+ * The id of a read may lie in it. */
 typedef struct tierce_value {
     char *data; /* followed by a NUL, except in a view */
     size_t size;
@@ -330,7 +332,8 @@ int tierce_clear(tierce_space *space);
 /* The space of this name and every space under it, open here or not. */
 int tierce_clear_module(tierce *cache, const char *module);
 
-/* TIERCE_QUEUED: the key is invalidated, and the value may not have been kept.
+/* TIERCE_QUEUED: the key is invalidated, and the value may not have been kept;
+ * tierce_error says why, also inside a callback.
  * TIERCE_OVERTAKEN: the cache holds a higher version. */
 int tierce_set(tierce_space *space, const char *id, size_t id_len, const void *data, size_t size,
                const tierce_set_options *options);
@@ -359,7 +362,8 @@ typedef struct tierce_async {
     tierce_request *request; /* out: for tierce_cancel, until the callback runs */
 } tierce_async;
 
-/* One for each event loop. Closing runs open callbacks with TIERCE_ECANCELED. */
+/* One for each event loop. Closing runs open callbacks with TIERCE_ECANCELED,
+ * and may be done in a callback. */
 int tierce_queue_open(tierce_queue **queue, tierce *cache);
 void tierce_queue_close(tierce_queue *queue);
 

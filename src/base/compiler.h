@@ -11,6 +11,10 @@
 #define APART __attribute__((noinline))
 #define COLD __attribute__((cold, noinline))
 
+/* Runs `function` on the variable at the end of its scope, also when a C++ exception from a
+ * user's callback passes through. */
+#define AT_EXIT(function) __attribute__((cleanup(function)))
+
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define SANITIZED 1
 #elif defined(__has_feature)

@@ -214,26 +214,33 @@ size_t tierce__core_stop(struct core *core) {
     return core->ring ? unsent : 0;
 }
 
-/* Loads that were fetched or put off and never completed, and jobs that no worker took. */
-static void abandon_loads(struct core *core) {
+size_t tierce__core_abandon_loads(struct core *core) {
     for (struct list *node = core->origins.next; node != &core->origins; node = node->next) {
         tierce_origin *origin = CONTAINER_OF(node, tierce_origin, node);
         list_splice(&origin->ready, &origin->scans);
         for (struct list *job; (job = list_pop(&origin->ready));)
             tierce__job_returned(CONTAINER_OF(job, struct job, node), TIERCE_ECLOSED);
     }
-    for (struct list *node = core->live_flights.next; node != &core->live_flights;) {
-        tierce_load *load = &CONTAINER_OF(node, struct flight, live)->load;
-        node = node->next;
-        if (!load->job)
+    size_t count = 0;
+    for (struct list *node = core->live_flights.next; node != &core->live_flights;
+         node = node->next) {
+        struct flight *flight = CONTAINER_OF(node, struct flight, live);
+        if (!flight->load.job)
             continue;
-        tierce__load_complete(load, OUTCOME_ABANDONED, bytes_of(""));
-        node = core->live_flights.next; /* that may have freed its whole batch */
+        flight->references++;
+        count++;
+        tierce__load_complete(&flight->load, OUTCOME_ABANDONED, bytes_of(""));
     }
+    return count;
+}
+
+void tierce__core_free_loads(struct core *core) {
+    while (!list_empty(&core->live_flights))
+        tierce__flight_release(CONTAINER_OF(core->live_flights.next, struct flight, live));
+    pool_free(&core->flight_pool);
 }
 
 void tierce__core_free(struct core *core) {
-    abandon_loads(core);
     for (size_t i = 0; i < core->space_count; i++)
         tierce__space_free(core->spaces[i]);
     for (struct list *node; (node = list_pop(&core->shards));)
@@ -244,7 +251,6 @@ void tierce__core_free(struct core *core) {
         explicit_bzero(core->urls, core->url_count * sizeof *core->urls);
     if (core->store)
         tierce__store_free(core->store);
-    pool_free(&core->flight_pool);
     pool_free(&core->job_pool);
     tierce__ring_free(core->ring);
     tierce__map_free(&core->flights, NULL);

@@ -45,11 +45,15 @@ void tierce__core_refuse(struct core *core);
 /* True once nothing is left to send. */
 bool tierce__core_drained(const struct core *core);
 
+/* Once no loader is running: gives up the loads that were fetched or put off, and are not
+ * completed. Returns how many there are. Their owners may look at them until core_free_loads. */
+size_t tierce__core_abandon_loads(struct core *core);
+
 /* Closes every link, and returns how many invalidations never reached Redis. */
 size_t tierce__core_stop(struct core *core);
 
-/* No loader may be running. */
 void tierce__core_free(struct core *core);
+void tierce__core_free_loads(struct core *core);
 
 int tierce__origin_open(struct core *core, tierce_origin **origin, const char *name,
                         const tierce_origin_options *options);

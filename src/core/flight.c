@@ -64,9 +64,8 @@ void tierce__forget_key(tierce_space *space, struct bytes id, bool again) {
         tierce__filter_add(space->filter, id);
 }
 
-static size_t size_of(const tierce_space *space, size_t id_len) {
-    size_t size = sizeof(struct flight) + space->prefix_size + id_len + 1;
-    return pool_cost(&space->core->flight_pool, size);
+static size_t size_for(const struct core *core, size_t redis_key_size) {
+    return pool_cost(&core->flight_pool, sizeof(struct flight) + redis_key_size + 1);
 }
 
 bool tierce__flights_have_room(const struct core *core, enum priority priority) {
@@ -80,7 +79,7 @@ bool tierce__flights_have_room(const struct core *core, enum priority priority) 
 
 struct flight *tierce__flight_new(tierce_space *space, const struct key *key) {
     struct core *core = space->core;
-    size_t size = size_of(space, key->id_len);
+    size_t size = size_for(core, space->prefix_size + key->id_len);
     struct flight *flight = pool_take(&core->flight_pool, size);
     if (!flight)
         return NULL;
@@ -107,7 +106,7 @@ struct flight *tierce__flight_new(tierce_space *space, const struct key *key) {
 
 static void free_flight(struct flight *flight) {
     struct core *core = flight->core;
-    size_t size = size_of(flight->space, flight->key.id_len);
+    size_t size = size_for(core, flight->redis_key.size);
     core->flight_bytes -= size;
     core->done_flight_bytes -= size;
     list_remove(&flight->live);
@@ -147,7 +146,7 @@ void tierce__flight_end(struct flight *flight) {
     if (flight->state == FLIGHT_QUEUED)
         tierce__guard_leave(flight);
     flight->state = FLIGHT_DONE;
-    core->done_flight_bytes += size_of(flight->space, flight->key.id_len);
+    core->done_flight_bytes += size_for(core, flight->redis_key.size);
     list_remove(&flight->place);
     tierce__timer_stop(&flight->timer);
     tierce__map_remove(&core->flights, &flight->node);

@@ -50,7 +50,8 @@ static int64_t confirmed_at_ms(const struct shard *shard, const struct terms *te
 APART static struct verdict judge_entry(tierce_space *space, const struct key *key,
                                         struct entry *entry) {
     struct core *core = space->core;
-    struct verdict verdict = {.entry = entry, .copy = tierce__entry_copy(entry)};
+    struct verdict verdict = {.entry = entry, .copy = tierce__entry_copy(entry), .key = *key};
+    verdict.key.id = entry->bytes;
     if (tierce__copy_is_void(space, &verdict.copy)) {
         verdict.standing = COPY_VOID;
         return verdict;

@@ -17,6 +17,8 @@ struct verdict {
     enum standing standing;
     struct entry *entry;
     struct copy copy;
+    struct key
+        key; /* with the entry's own id: the caller's may lie in the value that it reads into */
     bool expired;       /* whatever else its standing says */
     bool if_error;      /* may be served stale when there is nothing better */
     bool while_refresh; /* may be served stale at once */

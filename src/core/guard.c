@@ -36,8 +36,8 @@ static bool is_too_long(const tierce_origin *origin, enum priority priority) {
     double calls = 0;
     for (size_t i = 0; i <= priority; i++)
         calls += origin->backlog[i];
-    size_t permits = (size_t)origin->options.max_loads - origin->overdue;
-    if (!permits)
+    int64_t permits = origin->options.max_loads - (int64_t)origin->overdue;
+    if (permits <= 0) /* max_loads may have been lowered */
         return true;
     if (calls + (double)origin->running < (double)origin->options.max_loads)
         return false;

@@ -110,7 +110,7 @@ APART static void answer_fresh(struct call *call, const struct verdict *verdict)
     tierce__entry_touch(verdict->entry);
     tierce__call_answer(call, &verdict->copy, TIERCE_SOURCE_L1, false);
     if (refreshes)
-        refresh(space, &call->key, verdict->outage);
+        refresh(space, &verdict->key, verdict->outage);
 }
 
 /* Serves a stale copy if the rules say not to wait. Otherwise `*budgeted` tells
@@ -122,7 +122,7 @@ APART static bool answer_without_waiting(struct call *call, const struct verdict
     bool sparing = verdict->standing == COPY_EXPIRED && tierce__health_is_sparing(space->origin);
     if (can_load(call) && reloads_behind && (verdict->while_refresh || sparing)) {
         tierce__answer_stale(call, verdict);
-        refresh(space, &call->key, verdict->outage);
+        refresh(space, &verdict->key, verdict->outage);
         return true;
     }
     if (!can_load(call) || !(verdict->outage || (flight && flight->budgeted)))

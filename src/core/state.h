@@ -284,13 +284,14 @@ struct call {
     const char *added, *removed;
     struct shard *candidate;
 
-    char error[ERROR_SIZE]; /* last, and set only with a negative result */
+    char error[ERROR_SIZE]; /* last; why it failed, or why a `set` was not stored */
 };
 
 static inline void call_init(struct call *call, struct mailbox *mailbox, enum role role) {
     memset(call, 0, offsetof(struct call, error));
     call->mailbox = mailbox;
     call->role = role;
+    call->error[0] = '\0';
 }
 
 /* One permit of an origin: one call of a loader or scanner. */

@@ -29,9 +29,11 @@ struct tierce_queue {
     struct guest guest;
     tierce *cache;
     struct list gathered; /* calls that the core has not seen */
+    struct list due;      /* calls whose callbacks run next */
     struct list open, spare;
     size_t open_count, spare_bytes;
-    bool polling, signalled, closing;
+    unsigned polls; /* under way: a callback that closes the queue starts a second */
+    bool signalled, closing, closed;
 };
 
 static tierce_request *request_at(struct list *node) {
@@ -88,6 +90,8 @@ static tierce_request *open_request(const tierce_async *async, enum role role) {
     request->started = request->cancelled = false;
     request->value =
         (tierce_value){.data = request->value.data, .capacity = request->value.capacity};
+    if (request->value.data)
+        request->value.data[0] = '\0';
     call_init(&request->call, &queue->sleeper.mailbox, role);
     list_append(&queue->open, &request->node);
     queue->open_count++;
@@ -95,7 +99,7 @@ static tierce_request *open_request(const tierce_async *async, enum role role) {
 }
 
 static void ask_for_poll(tierce_queue *queue) {
-    if (queue->polling || queue->signalled)
+    if (queue->polls || queue->signalled)
         return;
     queue->signalled = true;
     eventfd_write(queue->sleeper.fd, 1);
@@ -180,11 +184,16 @@ void tierce_cancel(tierce_request *request) {
     tierce__leave(request->queue->cache, IO_THREAD_WRITES);
 }
 
-static void call_back(tierce_request *request) {
+static void recycle_after_callback(tierce_request *const *request) {
+    recycle(*request);
+}
+
+static void call_back(tierce_request *ended) {
+    AT_EXIT(recycle_after_callback) tierce_request *const request = ended;
     struct call *call = &request->call;
     tierce_reply reply = {.result = call->result,
                           .error = call->result < 0 ? call->error : NULL,
-                          .value = request->value,
+                          .value = call->role == ROLE_WRITE ? (tierce_value){0} : request->value,
                           .load = call->result == TIERCE_LOAD ? call->job->loads[0] : NULL};
     if (request->cancelled && reply.load) {
         tierce__enter(request->queue->cache);
@@ -195,8 +204,9 @@ static void call_back(tierce_request *request) {
         reply = (tierce_reply){.result = TIERCE_ECANCELED,
                                .error = tierce_result_text(TIERCE_ECANCELED)};
     request->cancelled = true; /* too late for that */
+    if (reply.result == TIERCE_QUEUED)
+        tierce__result_of(call);
     request->callback(&reply, request->user);
-    recycle(request);
 }
 
 FLATTEN static void start_gathered(tierce_queue *queue) {
@@ -214,10 +224,10 @@ FLATTEN static void start_gathered(tierce_queue *queue) {
 
 /* Callbacks often start the next reads. Sending those in two halves lets Redis work on one
  * while this thread handles the other; in one batch they would take turns. */
-static void take_ended(tierce_queue *queue, struct list *ended) {
+static void take_ended(tierce_queue *queue) {
     int64_t most = max_i64((int64_t)(queue->open_count + 1) / 2, LEAST_BATCH);
     for (struct list *node; most-- && (node = list_pop(&queue->sleeper.mailbox.ended));)
-        list_append(ended, node);
+        list_append(&queue->due, node);
 }
 
 static void read_descriptors(tierce_queue *queue) {
@@ -231,20 +241,35 @@ static void read_descriptors(tierce_queue *queue) {
     tierce__guest_read(&queue->guest);
 }
 
-int tierce_poll(tierce_queue *queue) {
-    int result = tierce__check_cache(queue ? queue->cache : NULL);
-    if (result < 0 || queue->polling)
-        return result < 0
-                   ? result
-                   : tierce__fail(TIERCE_EINVAL, "tierce_poll was called from its own callback");
+static void free_queue(tierce_queue *queue) {
+    for (struct list *node; (node = list_pop(&queue->spare));)
+        free_request(request_at(node));
+    free(queue);
+}
+
+struct poll {
+    tierce_queue *queue;
+    bool more; /* is left for the next one */
+};
+
+static void end_poll(const struct poll *poll) {
+    tierce_queue *queue = poll->queue;
+    if (--queue->polls)
+        return;
+    if (queue->closed)
+        free_queue(queue);
+    else if (poll->more)
+        ask_for_poll(queue);
+}
+
+/* After a callback has closed the queue, the cache may be gone too. */
+static int run_poll(tierce_queue *queue) {
+    AT_EXIT(end_poll) struct poll poll = {queue, true};
     struct mailbox *mailbox = &queue->sleeper.mailbox;
-    queue->polling = true;
+    queue->polls++;
     queue->signalled = false;
     int count = 0;
-    bool more = true;
-    for (int round = 0; more && round <= MOST_ROUNDS; round++) {
-        struct list ended;
-        list_init(&ended);
+    for (int round = 0; poll.more && round <= MOST_ROUNDS && !queue->closed; round++) {
         /* A batch for several servers is several writes, so it waits for replies that are here. */
         bool gathers = queue->guest.sockets > 1 && round < MOST_ROUNDS;
         if (round == 0 || gathers)
@@ -254,18 +279,22 @@ int tierce_poll(tierce_queue *queue) {
         if (!gathers || list_empty(&mailbox->ended))
             start_gathered(queue);
         tierce__core_settle(&queue->cache->core);
-        more = !list_empty(&mailbox->ended);
-        mailbox->asleep = !more;
+        poll.more = !list_empty(&mailbox->ended) || !list_empty(&queue->due);
+        mailbox->asleep = !poll.more;
         if (round < MOST_ROUNDS) /* or the caller's loop would never get its turn */
-            take_ended(queue, &ended);
+            take_ended(queue);
         tierce__leave(queue->cache, THIS_THREAD_WRITES);
-        for (struct list *node; (node = list_pop(&ended)); count++)
+        for (struct list *node; (node = list_pop(&queue->due)); count++)
             call_back(request_of(call_at(node)));
     }
-    queue->polling = false;
-    if (more)
-        ask_for_poll(queue);
     return count;
+}
+
+int tierce_poll(tierce_queue *queue) {
+    int result = tierce__check_cache(queue ? queue->cache : NULL);
+    if (result == TIERCE_OK && queue->polls)
+        result = tierce__fail(TIERCE_EINVAL, "tierce_poll was called from its own callback");
+    return result < 0 ? result : run_poll(queue);
 }
 
 int tierce_queue_open(tierce_queue **opened, tierce *cache) {
@@ -285,6 +314,7 @@ int tierce_queue_open(tierce_queue **opened, tierce *cache) {
     queue->sleeper.mailbox.eager = queue->sleeper.mailbox.asleep = true;
     list_init(&queue->sleeper.mailbox.ended);
     list_init(&queue->gathered);
+    list_init(&queue->due);
     list_init(&queue->open);
     list_init(&queue->spare);
     return TIERCE_OK;
@@ -295,19 +325,22 @@ int tierce_queue_fd(const tierce_queue *queue) {
 }
 
 void tierce_queue_close(tierce_queue *queue) {
-    if (!queue || tierce__check_cache(queue->cache) < 0)
+    if (!queue || queue->closed || tierce__check_cache(queue->cache) < 0)
         return;
+    /* The last poll to end frees the queue, and any callback from here on may close it too. */
+    AT_EXIT(end_poll) struct poll poll = {queue, false};
+    poll.queue->polls++;
     queue->closing = true;
     for (struct list *node = queue->open.next; node != &queue->open; node = node->next)
         tierce_cancel(request_at(node));
-    while (tierce_poll(queue) > 0)
+    while (run_poll(queue) > 0)
         continue;
+    if (queue->closed)
+        return;
     while (atomic_load(&queue->sleeper.wakers))
         sched_yield();
-    for (struct list *node; (node = list_pop(&queue->spare));)
-        free_request(request_at(node));
     tierce__enter(queue->cache);
     tierce__guest_close(&queue->cache->net, &queue->guest);
     tierce__leave(queue->cache, IO_THREAD_WRITES);
-    free(queue);
+    queue->closed = true;
 }

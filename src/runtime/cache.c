@@ -112,6 +112,17 @@ static int start(tierce *cache, const tierce_options *given) {
     return result;
 }
 
+void tierce__let_go(tierce *cache) {
+    bool last = --cache->holders == 0;
+    pthread_mutex_unlock(&cache->lock);
+    if (!last)
+        return;
+    tierce__core_free_loads(&cache->core);
+    pthread_cond_destroy(&cache->has_notices);
+    pthread_mutex_destroy(&cache->lock);
+    free(cache);
+}
+
 /* Returns how many invalidations never reached Redis. */
 static size_t destroy(tierce *cache) {
     pthread_mutex_lock(&cache->lock);
@@ -125,13 +136,12 @@ static size_t destroy(tierce *cache) {
     }
     if (cache->has_log_thread)
         pthread_join(cache->log_thread, NULL);
+    pthread_mutex_lock(&cache->lock);
     size_t unsent = tierce__core_stop(&cache->core);
     tierce__net_free(&cache->net);
     tierce__hits_free(cache);
     tierce__core_free(&cache->core);
-    pthread_cond_destroy(&cache->has_notices);
-    pthread_mutex_destroy(&cache->lock);
-    free(cache);
+    tierce__let_go(cache);
     return unsent;
 }
 
@@ -146,10 +156,12 @@ int tierce_open(tierce **opened, const tierce_options *options) {
     pthread_mutex_init(&cache->lock, NULL);
     pthread_cond_init(&cache->has_notices, NULL);
     int result = start(cache, options);
-    if (result < 0)
+    if (result < 0) {
+        cache->holders = 1;
         destroy(cache);
-    else
+    } else {
         *opened = cache;
+    }
     return result;
 }
 
@@ -160,21 +172,27 @@ static void drain(tierce *cache, int64_t from) {
         tierce__pause(cache);
 }
 
+static void await_calls(tierce *cache) {
+    while (atomic_load(&cache->calls_ended) != cache->calls_begun)
+        tierce__pause(cache);
+}
+
 int tierce_close(tierce *cache) {
     int result = cache ? tierce__check_cache(cache) : TIERCE_OK;
     if (!cache || result < 0) /* a child must not touch its parent's sockets or locks */
         return result;
-    if (tierce__current_job(cache))
+    if (tierce__current_job(&cache->core))
         return tierce__fail(TIERCE_EINVAL, "a loader cannot close its own cache");
     struct core *core = &cache->core;
     tierce__enter(cache);
     tierce__core_refuse(core);
     drain(cache, core->last_repeat_at);
-    while (atomic_load(&cache->calls_ended) != cache->calls_begun)
-        tierce__pause(cache);
+    await_calls(cache);
     tierce__leave(cache, THIS_THREAD_WRITES);
     tierce__join_workers(cache);
     tierce__enter(cache);
+    cache->holders = 1 + tierce__core_abandon_loads(core);
+    await_calls(cache);
     if (!core->item_bytes)
         drain(cache, 0); /* what the last loaders fill */
     tierce__leave(cache, THIS_THREAD_WRITES);
@@ -222,7 +240,7 @@ static int change_space(tierce_space *space, bool closes, const tierce_space_opt
     if (result < 0)
         return result;
     tierce *cache = cache_of(space);
-    if (tierce__current_job(cache))
+    if (tierce__current_job(&cache->core))
         return tierce__fail(TIERCE_EINVAL, "a loader cannot update or close a space");
     uint64_t dataset = ask_for_dataset(options);
     tierce__enter(cache);

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <semaphore.h>
+#include <stdlib.h>
 
 #include "core/core.h"
 #include "net/net.h"
@@ -24,6 +25,8 @@ struct tierce {
     size_t calls_begun; /* blocking ones, which end outside the lock */
     atomic_size_t calls_ended;
     size_t hot_bytes;
+    /* Once it is closed: the loads that are still to be completed, and tierce_close itself. */
+    size_t holders;
 };
 
 /* How a mailbox's owner is woken: by its semaphore, or its queue's descriptor. */
@@ -35,6 +38,8 @@ struct sleeper {
     /* What it is woken for, so that it need not take the lock to find out. */
     bool all_ended;
     struct call *lender;
+    struct call *calls; /* of a blocking function */
+    size_t call_count;
 };
 
 /* The times that this process has been the child of a fork. */
@@ -43,6 +48,14 @@ extern unsigned tierce__forks;
 static inline tierce *cache_of(const tierce_space *space) {
     return CONTAINER_OF(space->core, tierce, core);
 }
+
+/* For AT_EXIT, on a pointer of any type. */
+static inline void free_block(void *variable) {
+    free(*(void **)variable);
+}
+
+/* With the lock, which it releases. The last holder frees what is left of a closed cache. */
+void tierce__let_go(tierce *cache);
 
 /* TIERCE_OK, or an error if the cache is NULL or was inherited. */
 int tierce__check_cache(const tierce *cache);
@@ -62,8 +75,9 @@ void tierce__leave_for_now(tierce *cache);
 /* For the rare waits on other threads: leaves the step, sleeps a moment, and enters again. */
 void tierce__pause(tierce *cache);
 
-/* Begins a step in which to make blocking calls on the sleeper's mailbox. */
-void tierce__enter_blocking(tierce *cache, struct sleeper *sleeper);
+/* Begins a step in which to make these blocking calls on the sleeper's mailbox. */
+void tierce__enter_blocking(tierce *cache, struct sleeper *sleeper, struct call *calls,
+                            size_t count);
 
 /* Ends that step, and returns once they have all ended. `loader` is for a call that lends. */
 void tierce__await(tierce *cache, struct sleeper *sleeper, enum writer writer, tierce_loader loader,
@@ -73,7 +87,7 @@ void tierce__await(tierce *cache, struct sleeper *sleeper, enum writer writer, t
 int tierce__result_of(const struct call *call);
 
 /* workers.c */
-struct job *tierce__current_job(const tierce *cache);
+struct job *tierce__current_job(const struct core *core);
 /* Outside a step. `own`, if set, replaces the loader of the job. */
 int tierce__run_job(struct job *job, tierce_loader own, void *user);
 /* Inside a step: gives ready jobs to workers, and returns the semaphore to post, or NULL at the

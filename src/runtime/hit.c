@@ -105,22 +105,24 @@ APART static int get_long(tierce_space *space, const char *id, size_t id_len, ti
     return result == TIERCE_MISS ? tierce__get_missed(space, &key, value) : result;
 }
 
+static void unpin(struct reader **reader) {
+    if (*reader)
+        tierce__reader_unpin(*reader);
+}
+
 APART static int view_long(tierce_space *space, const char *id, size_t id_len, tierce_viewer viewer,
                            void *user) {
     if (!viewer)
         return tierce__fail(TIERCE_EINVAL, "the viewer is NULL");
     struct key key;
-    tierce_value value = {0};
-    struct reader *reader = NULL;
-    int result = pin(space, id, id_len, &key, &value, &reader);
+    tierce_value lent = {0};
+    AT_EXIT(tierce_value_free) tierce_value loaded = {0};
+    AT_EXIT(unpin) struct reader *reader = NULL;
+    int result = pin(space, id, id_len, &key, &lent, &reader);
     if (result == TIERCE_MISS)
-        result = tierce__get_missed(space, &key, &value);
+        result = tierce__get_missed(space, &key, &loaded);
     if (result == TIERCE_OK)
-        viewer(&value, user);
-    if (reader)
-        tierce__reader_unpin(reader);
-    else
-        tierce_value_free(&value);
+        viewer(reader ? &lent : &loaded, user);
     return result;
 }
 
@@ -181,13 +183,24 @@ INLINE bool copy_short(const tierce_space *space, struct lane *lane, const struc
     return true;
 }
 
+struct view {
+    struct reader *reader;
+    unsigned depth;
+};
+
+INLINE void end_view(const struct view *view) {
+    view->reader->depth = view->depth;
+    reader_clear(view->reader, view->depth);
+}
+
 INLINE bool view_short(const tierce_space *space, struct lane *lane, const struct bucket *home,
                        const struct key *key, struct gate gate, tierce_viewer viewer, void *user) {
     struct reader *reader = lane->reader;
     unsigned depth = reader->depth;
     if (UNLIKELY(depth == READER_DEPTH))
         return false;
-    const struct entry *entry = find_fresh(space, lane, depth, home, key, gate);
+    AT_EXIT(end_view) const struct view view = {reader, depth};
+    const struct entry *entry = find_fresh(space, lane, view.depth, home, key, gate);
     if (LIKELY(entry)) {
         tierce_value lent;
         lent.data = (char *)entry->bytes + key->id_len;
@@ -196,9 +209,7 @@ INLINE bool view_short(const tierce_space *space, struct lane *lane, const struc
         count_hit(lane, entry);
         reader->depth = depth + 1;
         viewer(&lent, user);
-        reader->depth = depth;
     }
-    reader_clear(reader, depth);
     return entry;
 }
 
@@ -301,10 +312,8 @@ FLATTEN static bool hit_group(tierce_space *space, struct lane *lane, const tier
     return all_hit;
 }
 
-int tierce_get_many(tierce_space *space, const tierce_id *ids, size_t count, tierce_value *values,
+static int get_many(tierce_space *space, const tierce_id *ids, size_t count, tierce_value *values,
                     int *results) {
-    if (count && (!ids || !values || !results))
-        return tierce__fail(TIERCE_EINVAL, "the ids, the values or the results are NULL");
     bool all_hit = true;
     for (size_t at = 0, taken; at < count; at += taken) {
         struct lane *lane = space ? lane_of(space) : NULL;
@@ -313,4 +322,49 @@ int tierce_get_many(tierce_space *space, const tierce_id *ids, size_t count, tie
                         : hit_long_in_batch(space, ids[at], values + at, results + at);
     }
     return all_hit ? TIERCE_OK : tierce__get_many_missed(space, ids, count, values, results);
+}
+
+/* False only if none does. */
+static bool may_lie_in_values(const tierce_id *ids, const tierce_value *values, size_t count) {
+    uintptr_t lowest = UINTPTR_MAX, highest = 0;
+    for (size_t i = 0; i < count; i++) {
+        uintptr_t id = (uintptr_t)ids[i].data;
+        lowest = id < lowest ? id : lowest;
+        highest = id > highest ? id : highest;
+    }
+    for (size_t i = 0; i < count; i++)
+        if ((uintptr_t)values[i].data <= highest &&
+            (uintptr_t)values[i].data + values[i].capacity > lowest)
+            return true;
+    return false;
+}
+
+APART static int get_many_by_copies(tierce_space *space, const tierce_id *ids, size_t count,
+                                    tierce_value *values, int *results) {
+    size_t size = count * sizeof *ids;
+    for (size_t i = 0; i < count; i++)
+        size += is_id(ids[i].data, ids[i].size) ? ids[i].size : 0;
+    AT_EXIT(free_block) tierce_id *copies = malloc(size);
+    for (size_t i = 0; !copies && i < count; i++)
+        results[i] = TIERCE_ENOMEM;
+    if (!copies)
+        return tierce__out_of_memory();
+    char *text = (char *)(copies + count);
+    for (size_t i = 0; i < count; i++) {
+        copies[i] = ids[i];
+        if (is_id(ids[i].data, ids[i].size)) {
+            copies[i].data = text;
+            text = mempcpy(text, ids[i].data, ids[i].size);
+        }
+    }
+    return get_many(space, copies, count, values, results);
+}
+
+int tierce_get_many(tierce_space *space, const tierce_id *ids, size_t count, tierce_value *values,
+                    int *results) {
+    if (count && (!ids || !values || !results))
+        return tierce__fail(TIERCE_EINVAL, "the ids, the values or the results are NULL");
+    return may_lie_in_values(ids, values, count)
+               ? get_many_by_copies(space, ids, count, values, results)
+               : get_many(space, ids, count, values, results);
 }

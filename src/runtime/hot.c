@@ -83,12 +83,12 @@ int tierce_hot_keys(tierce_space *space, size_t most, tierce_hot_visitor visit, 
     if (!lanes || !lanes->hot_keys)
         return TIERCE_OK;
     pthread_mutex_lock(&lanes->hot_keys->lock);
+    AT_EXIT(free_block)
     struct hot_key *keys = tierce__hot_list(lanes->hot_keys->hot, &most, clock_now() / MILLISECOND);
     pthread_mutex_unlock(&lanes->hot_keys->lock);
     if (!keys)
         return tierce__out_of_memory();
     for (size_t i = 0; i < most; i++)
         visit((tierce_id){keys[i].id, keys[i].id_len}, keys[i].reads_per_second, user);
-    free(keys);
     return TIERCE_OK;
 }

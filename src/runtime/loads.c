@@ -12,7 +12,8 @@ int64_t tierce_load_time_left_ms(const tierce_load *load) {
 }
 
 void *tierce_load_thread_data(const tierce_load *load) {
-    return load->job->thread_data;
+    const struct job *job = tierce__current_job(load->flight->core);
+    return job ? job->thread_data : NULL;
 }
 
 static int spoil_on_error(tierce_load *load, int result) {
@@ -48,11 +49,18 @@ void tierce_load_version(tierce_load *load, uint64_t version) {
 FLATTEN APART static int complete(tierce_load *load, enum outcome outcome, struct bytes data) {
     if (!load)
         return tierce__fail(TIERCE_EINVAL, "the load is NULL");
-    tierce *cache = cache_of(load->flight->space);
+    tierce *cache = CONTAINER_OF(load->flight->core, tierce, core);
     int result = tierce__check_cache(cache);
     if (result < 0)
         return result;
     tierce__enter(cache);
+    if (UNLIKELY(cache->holders)) {
+        tierce__let_go(cache);
+        return tierce__fail(TIERCE_ECLOSED, "the cache was closed before the load was completed");
+    }
+    /* Closing waits for loaders anyway, and must now wait for this thread too. */
+    bool outside_loader = !tierce__current_job(&cache->core);
+    cache->calls_begun += outside_loader;
     /* The rest of a batch follows at once, and one wake-up and one fill serve it all.
      * `open` counts this load, and the loader itself. */
     bool more_follow = load->job && load->job->open > 2;
@@ -61,6 +69,8 @@ FLATTEN APART static int complete(tierce_load *load, enum outcome outcome, struc
         tierce__leave_for_now(cache);
     else
         tierce__leave(cache, EITHER_THREAD_WRITES);
+    if (outside_loader)
+        atomic_fetch_add_explicit(&cache->calls_ended, 1, memory_order_release);
     return result;
 }
 

@@ -19,7 +19,7 @@ static void prepare(struct call *call, struct sleeper *sleeper, enum role role, 
     call->space = space;
     call->key = *key;
     call->value = value;
-    call->parent = tierce__current_job(cache_of(space));
+    call->parent = tierce__current_job(space->core);
 }
 
 FLATTEN APART static int read_missed(tierce_space *space, const struct key *key,
@@ -30,7 +30,7 @@ FLATTEN APART static int read_missed(tierce_space *space, const struct key *key,
     prepare(&call, &sleeper, plan->role, space, key, value);
     call.may_borrow = true;
     call.impatient = plan->role == ROLE_FETCH && plan->timeout_ms == TIERCE_OFF;
-    tierce__enter_blocking(cache, &sleeper);
+    tierce__enter_blocking(cache, &sleeper, &call, 1);
     tierce__read(&call, from_ms(max_i64(plan->timeout_ms, 0)));
     tierce__await(cache, &sleeper, IO_THREAD_WRITES, plan->loader, plan->user);
     if (plan->load && call.result == TIERCE_LOAD)
@@ -103,7 +103,7 @@ static void read_window(struct batch *batch, struct call *calls, size_t window) 
         struct key key = space_key(space, (struct bytes){id.data, id.size});
         prepare(&calls[count++], &sleeper, ROLE_GET, space, &key, &batch->values[batch->next]);
     }
-    tierce__enter_blocking(cache, &sleeper);
+    tierce__enter_blocking(cache, &sleeper, calls, count);
     int64_t now = core_now(&cache->core);
     if (!batch->deadline)
         batch->deadline = now + space->origin->timeout;
@@ -128,10 +128,9 @@ int tierce__get_many_missed(tierce_space *space, const tierce_id *ids, size_t co
     size_t window =
         missed ? (size_t)min_i64(max_i64((int64_t)space->core->share / 8192, 128), (int64_t)missed)
                : 0;
-    struct call *calls = missed ? malloc(window * sizeof *calls) : NULL;
+    AT_EXIT(free_block) struct call *calls = missed ? malloc(window * sizeof *calls) : NULL;
     for (; calls && missed; missed -= missed < window ? missed : window)
         read_window(&batch, calls, window);
-    free(calls);
     for (size_t i = 0; missed && i < count; i++)
         if (results[i] == TIERCE_MISS)
             results[i] = TIERCE_ENOMEM;

@@ -128,20 +128,55 @@ void tierce__pause(tierce *cache) {
     tierce__enter(cache);
 }
 
-void tierce__enter_blocking(tierce *cache, struct sleeper *sleeper) {
+void tierce__enter_blocking(tierce *cache, struct sleeper *sleeper, struct call *calls,
+                            size_t count) {
+    sleeper->calls = calls;
+    sleeper->call_count = count;
     sleeper->mailbox = (struct mailbox){0};
     list_init(&sleeper->mailbox.ended);
     tierce__enter(cache);
     cache->calls_begun++;
 }
 
+/* An exception is taking the calls' stack frame away. Their loads go on without them, except the
+ * one whose loader threw. */
+COLD static void unwind(struct call *lender, struct job *thrown) {
+    tierce *cache = CONTAINER_OF(lender->core, tierce, core);
+    struct sleeper *sleeper = CONTAINER_OF(lender->mailbox, struct sleeper, mailbox);
+    tierce__enter(cache);
+    for (size_t i = 0; i < sleeper->call_count; i++)
+        tierce__cancel(&sleeper->calls[i]);
+    thrown->lender = NULL;
+    for (struct call *other; (other = next_to_load(&sleeper->mailbox));) {
+        other->job->lender = NULL;
+        tierce__load_complete(other->job->loads[0], OUTCOME_ABANDONED, bytes_of(""));
+        tierce__job_returned(other->job, TIERCE_OK);
+    }
+    tierce__job_fail(thrown, "the loader threw an exception");
+    tierce__job_returned(thrown, TIERCE_ELOAD);
+    tierce__leave(cache, IO_THREAD_WRITES);
+    atomic_fetch_add_explicit(&cache->calls_ended, 1, memory_order_release);
+}
+
+struct lending {
+    struct call *call; /* NULL once the loader has returned */
+    struct job *job;
+};
+
+static void unwind_unless_returned(const struct lending *lending) {
+    if (UNLIKELY(lending->call))
+        unwind(lending->call, lending->job);
+}
+
 /* Begins outside a step, and ends inside one. */
 static void load_here(tierce *cache, struct call *call, tierce_loader loader, void *user) {
     struct job *job = call->job;
+    AT_EXIT(unwind_unless_returned) struct lending lending = {call, job};
     tierce_loader own = call->role == ROLE_LEND ? loader : NULL;
     if (job->parent && job->parent->origin == job->origin)
         job->thread_data = job->parent->thread_data;
     int result = tierce__run_job(job, own, user);
+    lending.call = NULL;
     /* A load that went well has just read the precise clock. */
     bool done = result >= 0 && result != TIERCE_PENDING;
     enter_at(cache, clock_read(done ? CLOCK_MONOTONIC_COARSE : CLOCK_MONOTONIC));
@@ -194,5 +229,6 @@ FLATTEN APART void tierce__await(tierce *cache, struct sleeper *sleeper, enum wr
 }
 
 int tierce__result_of(const struct call *call) {
-    return call->result < 0 ? tierce__fail(call->result, "%s", call->error) : call->result;
+    bool explained = call->result < 0 || (call->result == TIERCE_QUEUED && call->error[0]);
+    return explained ? tierce__fail(call->result, "%s", call->error) : call->result;
 }

@@ -111,7 +111,7 @@ int tierce_inspect(tierce_space *space, const char *id, size_t id_len, tierce_ke
     call_init(&call, &sleeper.mailbox, ROLE_WRITE);
     call.space = space;
     call.key = space_key(space, (struct bytes){id, id_len});
-    tierce__enter_blocking(cache_of(space), &sleeper);
+    tierce__enter_blocking(cache_of(space), &sleeper, &call, 1);
     tierce__inspect(&call, &whole);
     tierce__await(cache_of(space), &sleeper, THIS_THREAD_WRITES, NULL, NULL);
     give(info, &whole, sizeof whole);

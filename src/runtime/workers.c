@@ -26,8 +26,8 @@ struct workers {
 
 static _Thread_local struct job *current_job __attribute__((tls_model("initial-exec")));
 
-struct job *tierce__current_job(const tierce *cache) {
-    return current_job && current_job->space->core == &cache->core ? current_job : NULL;
+struct job *tierce__current_job(const struct core *core) {
+    return current_job && current_job->space->core == core ? current_job : NULL;
 }
 
 APART static int run_batch(const struct job *job) {
@@ -36,21 +36,19 @@ APART static int run_batch(const struct job *job) {
     return job->load_many(loads, job->count, job->user);
 }
 
+static void return_to(struct job *const *outer) {
+    current_job = *outer;
+}
+
 int tierce__run_job(struct job *job, tierce_loader own, void *user) {
-    struct job *outer = current_job;
+    AT_EXIT(return_to) __attribute__((unused)) struct job *const outer = current_job;
     current_job = job;
-    int result;
-    if (job->scan) {
-        result = tierce__scan_run(job->scan);
-    } else if (job->load_many) {
-        result = run_batch(job);
-    } else {
-        const struct key *key = &job->loads[0]->flight->key;
-        result =
-            (own ? own : job->load)(job->loads[0], key->id, key->id_len, own ? user : job->user);
-    }
-    current_job = outer;
-    return result;
+    if (job->scan)
+        return tierce__scan_run(job->scan);
+    if (job->load_many)
+        return run_batch(job);
+    const struct key *key = &job->loads[0]->flight->key;
+    return (own ? own : job->load)(job->loads[0], key->id, key->id_len, own ? user : job->user);
 }
 
 static struct job *take_ready(tierce_origin *origin) {

@@ -62,7 +62,7 @@ static int write_blocking(struct write_plan *plan) {
     struct sleeper sleeper;
     struct call call;
     call_init(&call, &sleeper.mailbox, ROLE_WRITE);
-    tierce__enter_blocking(plan->cache, &sleeper);
+    tierce__enter_blocking(plan->cache, &sleeper, &call, 1);
     tierce__write_start(plan, &call);
     tierce__await(plan->cache, &sleeper, THIS_THREAD_WRITES, NULL, NULL);
     return tierce__result_of(&call);
@@ -146,7 +146,7 @@ static int change_ring(tierce *cache, const char *added, const char *removed) {
     struct sleeper sleeper;
     struct call call;
     call_init(&call, &sleeper.mailbox, ROLE_WRITE);
-    tierce__enter_blocking(cache, &sleeper);
+    tierce__enter_blocking(cache, &sleeper, &call, 1);
     tierce__change_ring(&call, &cache->core, added, removed);
     tierce__await(cache, &sleeper, THIS_THREAD_WRITES, NULL, NULL);
     return tierce__result_of(&call);

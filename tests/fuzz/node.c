@@ -145,7 +145,9 @@ struct node *node_start(const char *url, bool filtered) {
 
 void node_stop(struct node *node) {
     tierce__core_refuse(&node->core);
+    tierce__core_abandon_loads(&node->core);
     tierce__core_stop(&node->core);
     tierce__core_free(&node->core);
+    tierce__core_free_loads(&node->core);
     free(node);
 }

@@ -271,8 +271,10 @@ static size_t destroy(struct node *node) {
     tierce__core_refuse(core);
     works_abandon(node);
     calls_abandon(node);
+    tierce__core_abandon_loads(core);
     size_t unsent = tierce__core_stop(core);
     tierce__core_free(core);
+    tierce__core_free_loads(core);
     if (core->flight_bytes || core->item_bytes || core->backlog_bytes)
         complain(node->world, "node %d leaks flights, items or second deletes", node->number);
     free(core);
