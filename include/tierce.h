@@ -327,6 +327,8 @@ void *tierce_scan_thread_data(const tierce_scan *scan);
  * TIERCE_OK: Redis has it. TIERCE_QUEUED: it holds on this node, and is retried. */
 
 int tierce_invalidate(tierce_space *space, const char *id, size_t id_len);
+/* A whole key, <space>:<id>, whose space need not be open here. */
+int tierce_invalidate_key(tierce *cache, const char *key, size_t key_len);
 int tierce_invalidate_tag(tierce *cache, const char *tag, size_t tag_len);
 int tierce_clear(tierce_space *space);
 /* The space of this name and every space under it, open here or not. */
@@ -385,6 +387,8 @@ int tierce_fetch_async(tierce_space *space, const char *id, size_t id_len, tierc
                        tierce_async *async);
 int tierce_invalidate_async(tierce_space *space, const char *id, size_t id_len,
                             tierce_async *async);
+int tierce_invalidate_key_async(tierce *cache, const char *key, size_t key_len,
+                                tierce_async *async);
 int tierce_invalidate_tag_async(tierce *cache, const char *tag, size_t tag_len,
                                 tierce_async *async);
 int tierce_clear_async(tierce_space *space, tierce_async *async);

@@ -72,6 +72,7 @@ void tierce__space_close(tierce_space *space);
 void tierce__read(struct call *call, int64_t timeout);
 
 void tierce__invalidate(struct call *call, tierce_space *space, struct bytes id);
+void tierce__invalidate_key(struct call *call, struct core *core, struct bytes name);
 void tierce__invalidate_tag(struct call *call, struct core *core, struct bytes tag);
 void tierce__clear(struct call *call, tierce_space *space);
 void tierce__clear_module(struct call *call, struct core *core, struct bytes module);

@@ -1,4 +1,5 @@
 /* Sending the outbox: each item's record is changed first, and then the log is told. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "core/backlog.h"
@@ -51,6 +52,14 @@ static void on_deletion(struct request *request, const redisReply *reply) {
     note_reply(CONTAINER_OF(request, struct dispatch, deletion), reply_failed(reply));
 }
 
+static void explain_refusal(struct call *call, const redisReply *refusal) {
+    struct bytes why = {refusal->str, refusal->len};
+    snprintf(call->error, sizeof call->error, "%s: %.*s",
+             memmem(why.data, why.size, "OOM", 3) ? "Redis is full" : "Redis refused it",
+             (int)why.size, why.data);
+    make_one_line(call->error);
+}
+
 static void on_change(struct request *request, const redisReply *reply) {
     struct dispatch *dispatch = CONTAINER_OF(request, struct dispatch, change);
     struct setting *setting = dispatch->intent.setting;
@@ -62,6 +71,8 @@ static void on_change(struct request *request, const redisReply *reply) {
         if (setting->call)
             setting->call->result = TIERCE_OVERTAKEN;
     }
+    if (setting && setting->call && outcome < 0 && reply && reply->str)
+        explain_refusal(setting->call, reply);
     note_reply(dispatch, outcome < 0);
 }
 
@@ -113,11 +124,11 @@ static void change_record(struct dispatch *dispatch, const struct route *route) 
     if (intent->setting && !prepare_set(dispatch, route))
         tierce__intent_unset(dispatch->item, intent);
     route->shard->outbox.settings_sent += intent->setting != NULL;
-    /* A `set` that its version stops must not take a second delete with it. */
-    if (intent->first || (intent->again && intent->setting && intent->setting->version))
-        submit(dispatch, route, &dispatch->deletion);
-    if (intent->setting || !intent->first)
-        submit(dispatch, route, &dispatch->change);
+    /* One step, so that no reader finds the key empty between an invalidation and its `set`. */
+    if (intent->setting && (intent->first || intent->again))
+        dispatch->change.operation = "replace";
+    submit(dispatch, route,
+           intent->first && !intent->setting ? &dispatch->deletion : &dispatch->change);
 }
 
 static void send_item(struct item *item) {
@@ -129,10 +140,7 @@ static void send_item(struct item *item) {
         return;
     }
     *dispatch = (struct dispatch){.item = item, .intent = item->next};
-    dispatch->key = (struct bytes){dispatch->text, core->namespace_size + item->name_size};
-    memcpy(dispatch->text, core->key_namespace, core->namespace_size - 1);
-    dispatch->text[core->namespace_size - 1] = ':';
-    memcpy(dispatch->text + core->namespace_size, item->name, item->name_size);
+    dispatch->key = key_of_name(dispatch->text, core, item_name(item));
     struct route route = {.shard = shard,
                           .slot = deployment_slot(&shard->deployment, dispatch->key)};
     route.server = deployment_server(&shard->deployment, route.slot);
@@ -162,8 +170,8 @@ void tierce__dispatch_all(struct shard *shard, struct buffer *batch) {
         bytes += item->name_size;
         send_item(item);
     }
-    /* One connection keeps the order by itself. In a Cluster the append waits. */
-    bool in_order = !shard->deployment.slots || !KEEPS(delete_first);
+    /* One connection keeps the order by itself. Across shards the append waits. */
+    bool in_order = !deployment_is_sharded(&shard->deployment) || !KEEPS(delete_first);
     for (struct list *node = outbox->sent.next; node != &outbox->sent; node = node->next) {
         struct dispatch *dispatch = dispatch_at(node);
         if (dispatch->failed || (dispatch->open && !in_order))
@@ -229,6 +237,18 @@ void tierce__dispatches_appended(struct shard *shard, uint64_t position) {
             finish(dispatch, position);
         close_dispatch(dispatch);
     }
+}
+
+void tierce__dispatches_append_again(struct shard *shard) {
+    struct list *sent = &shard->outbox.sent;
+    for (struct list *node = sent->next, *next; node != sent; node = next) {
+        struct dispatch *dispatch = dispatch_at(node);
+        next = node->next;
+        dispatch->appending = false;
+        if (dispatch->failed && !dispatch->open)
+            close_dispatch(dispatch);
+    }
+    shard_wants_sync(shard);
 }
 
 void tierce__dispatches_restart(struct shard *shard) {

@@ -99,7 +99,7 @@ APART enum filter_answer tierce__filter_ask(struct filter *filter, struct bytes 
     if (core->item_bytes) { /* a filter from elsewhere knows nothing of this node's outbox */
         char text[KEY_SIZE];
         struct bytes name = key_name(core, redis_key(text, filter->space, id));
-        if (tierce__outbox_blocks(shard_of(core, name), filter->space, name))
+        if (tierce__outbox_unsent(shard_of(core, name), filter->space, name).oldest)
             return FILTER_PASSES;
     }
     return !tierce__guard_is_busy(filter->space->origin) &&

@@ -35,7 +35,7 @@ void tierce__publish_confirmation(struct core *core) {
 
 static void confirm(struct shard *shard) {
     int64_t at = min_i64(shard->caught_up_at, shard->deployment.vouched_at);
-    if (at <= shard->confirmed_at)
+    if (at <= shard->confirmed_at || !shard->core->ring_complete)
         return;
     shard->confirmed_at = at;
     tierce__publish_confirmation(shard->core);
@@ -117,6 +117,26 @@ static void cross_gap(struct shard *shard, const struct sync_reply *sync) {
                            : "has a log that no longer reaches back to this node");
 }
 
+static void note_doubt(struct shard *shard, const struct sync_reply *sync) {
+    struct core *core = shard->core;
+    if (sync->doubted && !shard->doubted)
+        tierce__notice(&core->notices, TIERCE_LOG_WARNING, "%s: " DOUBT,
+                       shard->deployment.url.name);
+    shard->doubted = sync->doubted;
+    if (sync->doubted)
+        return;
+    shard->testimony =
+        (struct testimony){shard->asked_identity, sync->server_time + core->max_lag / MICROSECOND};
+    shard->testified_at = shard->sync.sent_at;
+}
+
+/* For a node that has stopped following its server. If it noticed late, it may have missed writes.
+ */
+static void check_testimony(struct shard *shard) {
+    if (core_now(shard->core) - shard->testified_at >= shard->core->max_lag)
+        shard->testimony = (struct testimony){0};
+}
+
 static void take_reply(struct shard *shard, struct server *server, const struct sync_reply *sync) {
     bool is_news = !on_same_connection(shard) || tierce__server_breaker_open(server);
     bool readable = true;
@@ -141,7 +161,10 @@ static void take_reply(struct shard *shard, struct server *server, const struct 
     bool had_ring = shard->has_ring;
     shard->has_ring = sync->same_ring && asked_current_ring;
     bool caught_up = readable && sync->place.cursor == sync->place.witness;
-    if (caught_up && shard->has_ring) {
+    note_doubt(shard, sync);
+    if (shard->has_ring && sync->ring_complete && !shard->retired)
+        tierce__ring_completed(shard->core);
+    if (caught_up && shard->has_ring && !shard->doubted) {
         shard->caught_up_at = shard->sync.sent_at;
         confirm(shard);
     }
@@ -166,13 +189,12 @@ static void on_sync(struct expectation *expectation, const redisReply *reply) {
     core->wants_sync |= shard->wants_sync;
     if (server == shard->deployment.primary && tierce__sync_read(&sync, reply)) {
         take_reply(shard, server, &sync);
+    } else if (reply_is_error(reply, "NOSCRIPT")) {
+        server->link.scripts_sent = 0;
+        tierce__dispatches_append_again(shard);
     } else {
         tierce__dispatches_appended(shard, 0);
-        if (reply_is_error(reply, "NOSCRIPT")) {
-            server->link.scripts_sent = 0;
-            tierce__outbox_retry(shard);
-            shard_wants_sync(shard);
-        } else if (reply && reply_failed(reply)) {
+        if (reply && reply_failed(reply)) {
             tierce__server_refused(server, reply);
         } else if (reply && server == shard->deployment.primary) {
             tierce__link_close(&server->link, "the reply to the poll cannot be read");
@@ -202,17 +224,32 @@ static void send_sync(struct shard *shard, struct server *server) {
     struct log_place place = shard->place;
     if (!KEEPS(witness))
         place.witness = 0;
+    if (connected && !shard->doubted)
+        check_testimony(shard);
+    struct bytes ring = {core->ring->text.data, core->ring->version ? core->ring->text.size : 0};
     struct sync_request request = {
         .keys = &core->log_keys,
         .place = &place,
         .same_history = connected || (server->history && server->history == shard->history),
         .nonce = random_next(&core->random),
         .log_length = core->log_length,
-        .ring = {core->ring->text.data, core->ring->version ? core->ring->text.size : 0},
-        .offer_ring = !shard->has_ring && !shard->on_trial,
+        .server = server->identity,
+        .testimony = shard->testimony,
+        .trusted_here =
+            connected && !shard->doubted && shard->deployment.url.topology == TOPOLOGY_SINGLE,
+        .patience_us = core->max_lag / MICROSECOND,
+        .records_outlive = shard->deployment.slots,
+        .ring = ring,
+        .ring_complete = core->ring_complete,
+        .offered = !shard->has_ring && !shard->on_trial ? ring : bytes_of(""),
         .batch = {core->batch.data, core->batch.size},
     };
+    if (!KEEPS(doubt))
+        request.server = (struct identity){0};
+    if (shard->proposal)
+        request.offered = (struct bytes){shard->proposal->text.data, shard->proposal->text.size};
     shard->asked_server = server;
+    shard->asked_identity = server->identity;
     shard->asked_ring = core->ring_count;
     shard->offered_ring = !shard->has_ring;
     tierce__server_flush(server);
@@ -226,7 +263,9 @@ void tierce__sync_shards(struct core *core) {
     for (struct list *node = core->shards.next; node != &core->shards; node = node->next) {
         struct shard *shard = shard_at(node);
         struct server *server = shard->deployment.primary;
-        if (shard->wants_sync && server && server->greeted && !expectation_open(&shard->sync))
+        /* In a Cluster, the map that gives the server's epoch may come a moment later. */
+        if (shard->wants_sync && server && server->greeted && !expectation_open(&shard->sync) &&
+            (server->history || !shard->deployment.slots))
             send_sync(shard, server);
     }
 }
@@ -240,6 +279,9 @@ static void on_changed(struct deployment *deployment) {
     const struct server *primary = deployment->primary;
     shard->core->stirred = true;
     if (!on_same_connection(shard)) {
+        if (shard->server)
+            check_testimony(shard);
+        shard->server = NULL;
         shard->caught_up_at = 0;
         tierce__dispatches_restart(shard); /* a delete may have been lost with the server */
         tierce__listeners_stop(shard);
@@ -283,7 +325,7 @@ struct shard *tierce__shard_start(struct core *core, const struct url *url) {
     list_append(&core->shards, &shard->node);
     tierce__outbox_init(shard);
     tierce__listeners_init(shard);
-    if (tierce__deployment_start(&shard->deployment, &core->hub, &events, core->log_keys.entries,
+    if (tierce__deployment_start(&shard->deployment, &core->hub, &events, &core->log_keys,
                                  &shard->stats) == TIERCE_OK)
         return shard;
     tierce__shard_stop(shard);
@@ -303,5 +345,6 @@ void tierce__shard_stop(struct shard *shard) {
 
 void tierce__shard_free(struct shard *shard) {
     tierce__deployment_free(&shard->deployment);
+    tierce__ring_free(shard->proposal);
     free(shard);
 }

@@ -5,6 +5,10 @@
 
 #include "core/state.h"
 
+#define DOUBT                                                                                      \
+    "it was restarted or replaced, and its records are not used unless a node vouches for them "   \
+    "within max_lag"
+
 /* NULL with an error set. */
 struct shard *tierce__shard_start(struct core *core, const struct url *url);
 void tierce__shard_stop(struct shard *shard);

@@ -12,7 +12,9 @@ enum reach tierce__shard_reach(const struct shard *shard, const struct server *s
     const struct deployment *deployment = &shard->deployment;
     if (deployment->searching)
         return REACH_SOON;
-    enum reach reach = server ? tierce__server_reach(server) : REACH_DOWN;
+    enum reach reach = server && !shard->doubted && !core->ring_stalled
+                           ? tierce__server_reach(server)
+                           : REACH_DOWN;
     if (reach == REACH_DOWN || (core->ring_settled && shard_confirmed(shard)))
         return reach;
     bool vouched = deployment->vouched_at ? core_now(core) < deployment->vouched_at + core->max_lag
@@ -153,6 +155,13 @@ static uint64_t era_of(const struct route *route) {
     return route->shard->era + (route->shard->deployment.slots ? route->server->history : 0);
 }
 
+/* Records of the first format version belong to their primary's master_replid. */
+static bool has_era(const struct route *route, const struct record *record) {
+    uint64_t replication_id = route->shard->deployment.slots ? route->server->replication_id : 0;
+    return record->era == era_of(route) ||
+           (replication_id && record->era == route->shard->era + replication_id);
+}
+
 struct record tierce__record_now(const struct route *route, uint64_t schema) {
     return (struct record){.ring_version = route->shard->core->ring->version,
                            .era = era_of(route),
@@ -160,8 +169,9 @@ struct record tierce__record_now(const struct route *route, uint64_t schema) {
                            .stamp = route->shard->place.cursor};
 }
 
-/* In a Cluster a record can outlive the log entry that its stamp names, with nobody left to say
- * so, and new marks would then pass for older ones. It shows by a stamp from after its birth. */
+/* In a Cluster without INFO, a record can outlive the log entry that its stamp names with nobody to
+ * say so, and new marks would then pass for older ones. It shows by a stamp from after its birth.
+ */
 static bool has_lost_stamp(const struct route *route, const struct record *record) {
     const struct shard *shard = route->shard;
     return shard->deployment.slots && record->kind != RECORD_LEASE &&
@@ -173,7 +183,7 @@ static bool has_lost_stamp(const struct route *route, const struct record *recor
 bool tierce__record_is_ours(const struct route *route, uint64_t schema,
                             const struct record *record) {
     const struct core *core = route->shard->core;
-    return (record->era == era_of(route) || !KEEPS(era)) && record->schema == schema &&
+    return (has_era(route, record) || !KEEPS(era)) && record->schema == schema &&
            record->ring_version >= core->ring->floor &&
            record->ring_version >= route->shard->added && !has_lost_stamp(route, record);
 }

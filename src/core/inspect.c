@@ -83,7 +83,8 @@ static void ask_redis(struct call *call, tierce_key_info *info) {
     struct bytes key = redis_key(inspection->key, call->space, key_id(&call->key));
     struct route route = tierce__route(core, key);
     info->shard = tierce__ring_owner(core->ring, key_name(core, key));
-    info->in_outbox = tierce__outbox_blocks(route.shard, call->space, key_name(core, key));
+    info->in_outbox =
+        tierce__outbox_unsent(route.shard, call->space, key_name(core, key)).oldest != 0;
     inspection->call = call;
     inspection->info = info;
     inspection->request =

@@ -6,6 +6,7 @@
 #include "core/follower.h"
 #include "core/outbox.h"
 #include "core/write.h"
+#include "options/options.h"
 
 #define BLOCK_MS "1000"
 #define BLOCK SECOND
@@ -84,10 +85,11 @@ static void on_message(struct link *link, const redisReply *message) {
         bytes_start_with(rest, bytes_of(core->key_namespace)) &&
         rest.data[core->namespace_size - 1] == ':')
         key.name = key_name(core, rest);
-    tierce_space *space = tierce__space_of(core, key.name);
-    if (!space || core->closing || key.name.size - space->name_size - 2 >= TIERCE_MAX_ID)
+    if (core->closing || tierce__check_whole_key(key.name) < 0)
         return;
-    space->stats.invalidations++;
+    tierce_space *space = tierce__space_of(core, key.name); /* or it is open on other nodes */
+    if (space)
+        space->stats.invalidations++;
     tierce__publish(core, NULL, space, &key);
     tierce__repeat_later(core, space, &key);
 }
@@ -111,9 +113,9 @@ void tierce__listeners_tend(struct shard *shard) {
         return;
     if (now >= shard->listen_again_at) {
         if (shard->waker.state == LINK_IDLE)
-            tierce__link_open(&shard->waker, &primary->endpoint, url->tls, &url->login);
+            tierce__link_open(&shard->waker, &primary->endpoint, url, &url->login);
         if (shard->subscriber.state == LINK_IDLE && shard->core->options.channel)
-            tierce__link_open(&shard->subscriber, &primary->endpoint, url->tls, &url->login);
+            tierce__link_open(&shard->subscriber, &primary->endpoint, url, &url->login);
     }
     if (shard->subscriber.state == LINK_READY && !expectation_open(&shard->subscription) &&
         now - shard->subscription.sent_at > SECOND)

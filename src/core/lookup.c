@@ -11,7 +11,7 @@
 #define LAST_BACKOFF (25 * MILLISECOND)
 #define LONGEST_GATHERING (20 * MILLISECOND)
 
-/* A key that is written without a pause would otherwise wait out redis_timeout. */
+/* After this many, a flight stops waiting for the outbox and loads. */
 enum { MOST_POLLS_BLOCKED = 3 };
 
 /* A space is cold while more than a fifth of its reads find nothing in L2. */
@@ -274,6 +274,41 @@ static void send_read(struct flight *flight, struct call *call) {
     }
 }
 
+/* A read owes nothing to writes that began after it. So that a key which is written without a
+ * pause can be read at all, the flight goes ahead for such reads, and the others start anew. */
+APART static void read_despite_writes(struct flight *flight, struct unsent unsent) {
+    struct list *waiters = &flight->waiters;
+    if (list_empty(waiters) || call_at(waiters->next)->writes_before >= unsent.oldest) {
+        if (unsent.lands_soon && !has_loader(flight))
+            park(flight);
+        else
+            avoid_record(flight);
+        return;
+    }
+    flight->detached = true;
+    struct list later;
+    list_init(&later);
+    for (struct list *node = waiters->next, *next; node != waiters; node = next) {
+        next = node->next;
+        if (call_at(node)->writes_before >= unsent.oldest) {
+            list_remove(node);
+            list_append(&later, node);
+        }
+    }
+    send_read(flight, NULL);
+    for (struct list *node; (node = list_pop(&later));)
+        tierce__read_again(call_at(node));
+}
+
+static void read_unless_written(struct flight *flight, struct call *call) {
+    struct unsent unsent = tierce__outbox_unsent(flight->route.shard, flight->space,
+                                                 key_name(flight->core, flight->redis_key));
+    if (unsent.oldest && KEEPS(outbox_skip))
+        read_despite_writes(flight, unsent);
+    else
+        send_read(flight, call);
+}
+
 FLATTEN APART void tierce__flight_look(struct flight *flight, struct call *call) {
     struct core *core = flight->core;
     flight->generation = core->generation;
@@ -285,11 +320,8 @@ FLATTEN APART void tierce__flight_look(struct flight *flight, struct call *call)
         load_without_redis(flight, true);
     else if (flight->route.reach == REACH_SOON)
         park(flight);
-    else if (KEEPS(outbox_skip) && tierce__outbox_blocks(flight->route.shard, flight->space,
-                                                         key_name(core, flight->redis_key)))
-        avoid_record(flight);
     else
-        send_read(flight, call);
+        read_unless_written(flight, call);
 }
 
 void tierce__wake_parked(struct core *core) {

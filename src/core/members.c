@@ -45,6 +45,32 @@ static struct shard *find_member(const struct core *core, struct bytes name) {
     return core->ring && index < core->ring->count ? core->members[index] : NULL;
 }
 
+/* True for a ring that nodes take from their configuration. There is no older one to retire. */
+static bool is_first_ring(const struct ring *ring) {
+    for (size_t i = 0; i < ring->count; i++)
+        if (ring->members[i].added != ring->version)
+            return false;
+    return ring->version <= 1;
+}
+
+static void withdraw_proposals(struct core *core) {
+    for (struct list *node = core->shards.next; node != &core->shards; node = node->next) {
+        tierce__ring_free(shard_at(node)->proposal);
+        shard_at(node)->proposal = NULL;
+    }
+}
+
+void tierce__ring_completed(struct core *core) {
+    if (core->ring_complete)
+        return;
+    core->ring_complete = core->stirred = true;
+    for (size_t i = 0; i < core->ring->count; i++) {
+        /* Until now, others could write under the old ring. */
+        tierce__shard_lose_track(core->members[i], true);
+        shard_wants_sync(core->members[i]);
+    }
+}
+
 /* Takes the ring, which may be NULL after an error. */
 static int adopt(struct core *core, struct ring *ring) {
     struct shard *members[MAX_SHARDS];
@@ -73,7 +99,9 @@ static int adopt(struct core *core, struct ring *ring) {
     }
     core->ring = ring;
     core->ring_count++;
-    core->ring_settled = false;
+    core->ring_complete = is_first_ring(ring);
+    core->ring_settled = core->ring_stalled = false;
+    withdraw_proposals(core);
     core->stirred = true;
     core->other_bytes +=
         (ring->owners ? VIRTUAL_NODES : 0) - (size_t)(old && old->owners ? VIRTUAL_NODES : 0);
@@ -183,17 +211,22 @@ void tierce__ring_seen(struct shard *shard, struct bytes text, bool had) {
 }
 
 static void settle(struct core *core) {
-    bool any = false;
+    bool any = false, all = true;
+    core->ring_stalled = false;
     for (struct list *node = core->shards.next; node != &core->shards; node = node->next) {
         const struct shard *shard = shard_at(node);
         if (!shard->stopped && !shard->on_trial && !shard->has_ring &&
             !deployment_is_down(&shard->deployment))
             return;
+        all &= shard->has_ring || shard->retired;
         /* A shard that this version adds is no proof: the other nodes do not ask it yet. */
         any |= shard->has_ring && !shard->retired &&
                (shard->added < core->ring->version || core->ring->version <= 1);
     }
-    if (!any)
+    if (all)
+        tierce__ring_completed(core);
+    core->ring_stalled = !core->ring_complete;
+    if (!any || core->ring_stalled)
         return;
     if (!core->ring->version && core->ring->count > 1) {
         struct ring draft = *core->ring;
@@ -215,8 +248,12 @@ static void settle(struct core *core) {
 
 /* ---- Changing the ring ---- */
 
+static bool is_up(const struct shard *shard) {
+    return shard->has_ring && !deployment_is_down(&shard->deployment);
+}
+
 static int check_up(const struct shard *shard) {
-    if (shard->has_ring && !deployment_is_down(&shard->deployment))
+    if (is_up(shard))
         return TIERCE_OK;
     return tierce__fail(TIERCE_EREDIS, "the shard %s is not up: %s", shard->deployment.url.name,
                         tierce__deployment_problem(&shard->deployment));
@@ -237,10 +274,15 @@ static int draft_addition(struct core *core, struct ring *draft, const char *tex
     return check_room(core, draft->count);
 }
 
-static int draft_removal(struct ring *draft, const char *text) {
+/* `text` is a member's URL or its name. */
+static size_t find_named(const struct ring *ring, const char *text) {
     struct url url;
     bool is_url = tierce__url_parse(&url, bytes_of(text)) == TIERCE_OK;
-    size_t index = tierce__ring_find(draft, bytes_of(is_url ? url.name : text));
+    return tierce__ring_find(ring, bytes_of(is_url ? url.name : text));
+}
+
+static int draft_removal(struct ring *draft, const char *text) {
+    size_t index = find_named(draft, text);
     if (index == draft->count)
         return tierce__fail(TIERCE_EINVAL, "the ring has no member of that name");
     if (draft->count == 1)
@@ -250,6 +292,26 @@ static int draft_removal(struct ring *draft, const char *text) {
         draft->floor = draft->members[index].added;
     draft->members[index] = draft->members[--draft->count];
     return TIERCE_OK;
+}
+
+/* A shard that leaves must hear first, or nodes that reach only that one would go on using it.
+ * Otherwise it is the first that stays, so that changes which race meet there. */
+static struct shard *decider_of(const struct core *core, const struct ring *draft) {
+    struct shard *first_to_stay = NULL;
+    for (size_t i = 0; i < core->ring->count; i++) {
+        bool stays = tierce__ring_find(draft, core->ring->members[i].name) < draft->count;
+        if (!stays && is_up(core->members[i]))
+            return core->members[i];
+        if (stays && !first_to_stay)
+            first_to_stay = core->members[i];
+    }
+    return first_to_stay;
+}
+
+static int offer(struct core *core, const struct ring *draft) {
+    struct shard *decider = decider_of(core, draft);
+    shard_wants_sync(decider);
+    return (decider->proposal = tierce__ring_make(draft)) ? TIERCE_OK : TIERCE_ENOMEM;
 }
 
 /* TIERCE_PENDING while a new shard has not answered. It is tried first, since
@@ -263,8 +325,9 @@ static int propose(struct call *call) {
     for (size_t i = 0; result == TIERCE_OK && i < draft.count; i++) {
         struct shard *shard = find_member(core, draft.members[i].name);
         if (shard && (result = check_up(shard)) == TIERCE_OK &&
-            shard->caught_up_at < call->waiting_since) {
-            shard_wants_sync(shard); /* it may have been given another ring since its last poll */
+            shard->testified_at < call->waiting_since) {
+            if (!shard->doubted) /* it may have been given another ring since its last poll */
+                shard_wants_sync(shard);
             result = TIERCE_PENDING;
         }
     }
@@ -278,10 +341,12 @@ static int propose(struct call *call) {
         if (!call->candidate->era)
             return TIERCE_PENDING;
     }
-    return result != TIERCE_OK ? result : adopt(core, tierce__ring_make(&draft));
+    return result != TIERCE_OK ? result : offer(core, &draft);
 }
 
 static void end_change(struct call *call, int result) {
+    if (call->barrier)
+        withdraw_proposals(call->core);
     if (call->candidate)
         tierce__shard_stop(call->candidate);
     if (result < 0)
@@ -290,9 +355,15 @@ static void end_change(struct call *call, int result) {
         tierce__call_end(call, result);
 }
 
+static bool has_taken_effect(const struct call *call) {
+    const char *text = call->added ? call->added : call->removed;
+    const struct ring *ring = call->core->ring;
+    return (find_named(ring, text) < ring->count) == (call->added != NULL);
+}
+
 static void advance_change(struct call *call) {
     struct core *core = call->core;
-    if (!core->ring_settled)
+    if (!core->ring_settled && !core->ring_stalled)
         return;
     if (!call->barrier) {
         int result = propose(call);
@@ -302,10 +373,12 @@ static void advance_change(struct call *call) {
             end_change(call, result);
         return;
     }
-    int result = call->barrier == core->ring_count
+    if (call->barrier == core->ring_count) /* the shard has not decided */
+        return;
+    int result = has_taken_effect(call)
                      ? TIERCE_OK
                      : tierce__fail(TIERCE_EREDIS,
-                                    "another change of the ring came in between: look at it again");
+                                    "another change of the ring came first: look at it again");
     for (size_t i = 0; result == TIERCE_OK && i < core->ring->count; i++)
         result = check_up(core->members[i]);
     end_change(call, result);

@@ -7,6 +7,7 @@
 #include "core/write.h"
 
 #define RETRY_PAUSE (50 * MILLISECOND)
+enum { MOST_COLLAPSED = 32 };
 
 static uint64_t hash_of(const struct shard *shard, enum target target, struct bytes name) {
     return tierce__store_key(shard->core->store, (uint16_t)target, name.data, name.size).hash;
@@ -57,6 +58,8 @@ void tierce__write_end(struct call *call, int result) {
         if (result == TIERCE_QUEUED && setting->item->next.setting == setting)
             tierce__intent_unset(setting->item, &setting->item->next);
     }
+    if (result == TIERCE_QUEUED && !call->error[0])
+        strcpy(call->error, "Redis did not take it within redis_timeout");
     tierce__call_end(call, result);
 }
 
@@ -166,35 +169,46 @@ static void hand_over(struct item *item, struct item *heir) {
         drop(item);
 }
 
-static struct bytes module_of(const tierce_space *space) {
-    return space ? space_name(space) : bytes_of("");
+/* What to clear in place of an invalidation. A key's space may be open only on other nodes, and is
+ * then under the first part of its name. */
+static struct bytes module_over(const struct shard *shard, const tierce_space *space,
+                                const struct invalidation *invalidation) {
+    struct bytes name = invalidation->name;
+    if (space)
+        return space_name(space);
+    struct bytes first = bytes_split(&name, ':');
+    bool has_room =
+        shard->outbox.modules < MOST_COLLAPSED || tierce__outbox_find(shard, TARGET_MODULE, first);
+    return invalidation->target == TARGET_KEY && has_room ? first : bytes_of("");
 }
 
-static struct item *collapse(struct shard *shard, tierce_space *space) {
-    struct item *clear = open_item(shard, NULL, TARGET_MODULE, module_of(space));
+static struct item *collapse(struct shard *shard, struct bytes module) {
+    struct item *clear = open_item(shard, NULL, TARGET_MODULE, module);
     if (!clear)
         return NULL;
     clear->stands_for_keys = true;
     clear->next.again = true;
     shard->stats.outbox_collapses++;
+    struct bytes what = module.size ? module : bytes_of("every space");
     tierce__notice(&shard->core->notices, TIERCE_LOG_WARNING,
-                   "the outbox is full: %s will be cleared in place of its keys",
-                   space ? space->name : "every space");
+                   "the outbox is full: %.*s will be cleared in place of its keys", (int)what.size,
+                   what.data);
     struct list *all = &shard->outbox.by_age;
     for (struct list *node = all->next, *next; node != all; node = next) {
         struct item *item = item_by_age(node);
         next = node->next;
         if (next == &clear->by_age) /* which may move to the front */
             next = next->next;
-        if (item != clear && (!space || item->space == space) && !intent_is_empty(&item->next))
+        bool covered = !module.size ||
+                       (item->target == TARGET_KEY && module_contains(module, item_name(item)));
+        if (item != clear && covered && !intent_is_empty(&item->next))
             hand_over(item, clear);
     }
     return clear;
 }
 
-static struct item *find_collapsed(const struct shard *shard, const tierce_space *space) {
-    struct item *clear =
-        shard->outbox.modules ? tierce__outbox_find(shard, TARGET_MODULE, module_of(space)) : NULL;
+static struct item *find_collapsed(const struct shard *shard, struct bytes module) {
+    struct item *clear = tierce__outbox_find(shard, TARGET_MODULE, module);
     return clear && clear->stands_for_keys && !intent_is_empty(&clear->next) ? clear : NULL;
 }
 
@@ -210,13 +224,13 @@ struct item *tierce__outbox_open(struct shard *shard, tierce_space *space, struc
 struct item *tierce__outbox_add(struct shard *shard, tierce_space *space,
                                 const struct invalidation *invalidation) {
     struct item *item = tierce__outbox_find(shard, invalidation->target, invalidation->name);
-    if (!item)
-        item = find_collapsed(shard, space);
+    if (!item && shard->outbox.modules)
+        item = find_collapsed(shard, module_over(shard, space, invalidation));
     if (!item || !item->stands_for_keys || intent_is_empty(&item->next))
         item = item || !is_full(shard->core)
                    ? open_item(shard, space, invalidation->target, invalidation->name)
                    : NULL;
-    if (!item && !(item = collapse(shard, space)))
+    if (!item && !(item = collapse(shard, module_over(shard, space, invalidation))))
         return NULL;
     if (invalidation->again) {
         item->next.again = true;
@@ -236,6 +250,7 @@ void tierce__item_done(struct item *item, struct intent *sent) {
             tierce__write_end(call, call->result);
     }
     item->dispatch = NULL;
+    item->delayed = false;
     item->shard->core->stirred = true;
     if (intent_is_empty(&item->next))
         drop(item);
@@ -246,6 +261,7 @@ void tierce__item_done(struct item *item, struct intent *sent) {
 void tierce__item_delay(struct item *item) {
     struct outbox *outbox = &item->shard->outbox;
     struct timers *timers = &item->shard->core->timers;
+    item->delayed = true;
     list_append(&outbox->delayed, &item->place);
     timer_set_by(timers, &outbox->retry, timers->now + RETRY_PAUSE);
 }
@@ -323,20 +339,29 @@ void tierce__outbox_reroute(struct shard *shard, struct shard *const *added, siz
 
 /* ---- Questions ---- */
 
-static bool blocks(const struct shard *shard, enum target target, struct bytes name) {
-    const struct item *item = tierce__outbox_find(shard, target, name);
-    const struct intent *sent = item && item->dispatch ? &item->dispatch->intent : NULL;
-    return item &&
-           (item->next.first || item->next.setting || (sent && (sent->first || sent->setting)));
+static bool replaces_record(const struct intent *intent) {
+    return intent->first || intent->setting;
 }
 
-bool tierce__outbox_blocks(const struct shard *shard, const tierce_space *space,
-                           struct bytes name) {
+/* The number of its oldest write that makes a record untrue, or 0. */
+static uint64_t oldest_write(const struct item *item) {
+    if (item && item->dispatch && replaces_record(&item->dispatch->intent))
+        return item->dispatch->intent.number;
+    return item && replaces_record(&item->next) ? item->next.number : 0;
+}
+
+static bool blocks(const struct shard *shard, enum target target, struct bytes name) {
+    return oldest_write(tierce__outbox_find(shard, target, name));
+}
+
+struct unsent tierce__outbox_unsent(const struct shard *shard, const tierce_space *space,
+                                    struct bytes name) {
     struct bytes module = space_name(space);
     for (bool more = shard->outbox.modules; more; more = module_above(&module))
         if (blocks(shard, TARGET_MODULE, module))
-            return true;
-    return blocks(shard, TARGET_KEY, name);
+            return (struct unsent){.oldest = 1};
+    const struct item *item = tierce__outbox_find(shard, TARGET_KEY, name);
+    return (struct unsent){oldest_write(item), .lands_soon = item && !item->delayed};
 }
 
 bool tierce__outbox_blocks_tags(const struct shard *shard, const struct record *record) {

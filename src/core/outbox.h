@@ -38,6 +38,7 @@ struct item {
     uint64_t born;      /* no intent of it has a lower number */
     int64_t not_before; /* until then a `set` that was given up on may still land */
     enum target target;
+    bool delayed;         /* its last try failed */
     bool stands_for_keys; /* a clear that a full outbox became */
     uint16_t name_size;
     char name[];
@@ -79,8 +80,16 @@ void tierce__write_end(struct call *call, int result);
 void tierce__intent_unset(struct item *item, struct intent *intent);
 void tierce__setting_free(struct core *core, struct setting *setting);
 
-/* True if reads must not trust L2 for this key, or for a record with these tags. */
-bool tierce__outbox_blocks(const struct shard *shard, const tierce_space *space, struct bytes name);
+/* This node's writes that make a key's record untrue, and have not reached Redis. */
+struct unsent {
+    uint64_t oldest; /* its number, or 0 if there is none; a clear counts as the oldest of all */
+    bool lands_soon; /* it is a write of this key alone, and nothing has held it up */
+};
+
+struct unsent tierce__outbox_unsent(const struct shard *shard, const tierce_space *space,
+                                    struct bytes name);
+
+/* True if such a write is for one of the record's tags. */
 bool tierce__outbox_blocks_tags(const struct shard *shard, const struct record *record);
 
 /* True while a write of this number or a lower one is in it. */
@@ -100,6 +109,8 @@ void tierce__outbox_retry(struct shard *shard);
 void tierce__dispatch_all(struct shard *shard, struct buffer *batch);
 /* Position 0: the append failed. */
 void tierce__dispatches_appended(struct shard *shard, uint64_t position);
+/* For an append that is known not to have run. */
+void tierce__dispatches_append_again(struct shard *shard);
 void tierce__dispatches_restart(struct shard *shard);
 
 static inline struct bytes item_name(const struct item *item) {

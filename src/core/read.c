@@ -218,6 +218,7 @@ void tierce__read(struct call *call, int64_t timeout) {
     struct core *core = call->space->core;
     if (!tierce__call_begin(call, core, call->space))
         return;
+    call->writes_before = core->write_count;
     int64_t longest = call->space->origin->timeout;
     call->deadline = core_now(core) + (timeout > 0 ? min_i64(timeout, longest) : longest);
     if (call->parent && call->parent->count)

@@ -71,6 +71,7 @@ struct shard {
     uint64_t syncs;
     struct server *asked_server; /* by the poll that is out */
     uint64_t asked_ring;
+    struct identity asked_identity;
     bool wants_sync, offered_ring;
     const struct server *server; /* the connection that last showed the witness */
     uint32_t session;
@@ -79,6 +80,10 @@ struct shard {
     uint64_t first_head;  /* of this log on its present server, as this node first saw it */
     int64_t first_head_at;
     int64_t confirmed_at;
+    bool doubted;               /* by the last poll */
+    struct testimony testimony; /* from the last poll without a doubt */
+    int64_t testified_at;
+    struct ring *proposal; /* a change of the ring that this shard is to decide on */
 
     /* Copies of a generation before these were held across a gap, or into a new era. */
     uint64_t gap_generation, era_generation;
@@ -202,7 +207,9 @@ struct core {
 
     struct ring *ring;   /* NULL without Redis */
     uint64_t ring_count; /* that this node has used */
-    bool ring_settled;   /* no shard that is up still accepts an older one */
+    bool ring_complete;  /* every member has had it */
+    bool ring_settled;   /* it is complete, and no shard that is up still accepts an older one */
+    bool ring_stalled;   /* it is not, only because a member is down */
     struct shard *members[MAX_SHARDS];
     struct list shards; /* the members, and those that were */
     struct url *urls;
@@ -271,6 +278,7 @@ struct call {
     struct job *job;    /* with TIERCE_LOAD */
     int64_t deadline;
     uint64_t generation;
+    uint64_t writes_before; /* core->write_count as it began */
     bool joined_unconfirmed;
 
     /* A write. */
@@ -351,6 +359,14 @@ static inline struct bytes redis_key(char *to, const tierce_space *space, struct
     memcpy(to, space->prefix, space->prefix_size);
     memcpy(to + space->prefix_size, id.data, id.size);
     return (struct bytes){to, space->prefix_size + id.size};
+}
+
+/* Writes namespace:name. */
+static inline struct bytes key_of_name(char *to, const struct core *core, struct bytes name) {
+    memcpy(to, core->key_namespace, core->namespace_size - 1);
+    to[core->namespace_size - 1] = ':';
+    memcpy(to + core->namespace_size, name.data, name.size);
+    return (struct bytes){to, core->namespace_size + name.size};
 }
 
 /* A Redis key without its namespace, as the log and the ring know it. */

@@ -85,6 +85,10 @@ void tierce__describe_shard(const struct core *core, size_t index, tierce_shard_
     const struct shard *shard = core->members[index];
     const struct deployment *deployment = &shard->deployment;
     const char *problem = tierce__deployment_problem(deployment);
+    if (!*problem && shard->doubted)
+        problem = DOUBT;
+    if (!*problem && core->ring_stalled)
+        problem = "a change of the ring has not reached a member that is down: start or remove it";
     if (!*problem && tierce__shard_reach(shard, deployment->primary) == REACH_DOWN)
         problem = "no other server says that this is the primary";
     snprintf(info->name, sizeof info->name, "%s", deployment->url.name);

@@ -68,6 +68,8 @@ static void on_timeout(struct timer *timer) {
 static void await_redis(struct call *call, bool reachable) {
     struct core *core = call->core;
     if (!call->tickets_open || !reachable) {
+        if (!call->error[0])
+            strcpy(call->error, "Redis is away");
         tierce__write_end(call, core->ring ? TIERCE_QUEUED : TIERCE_OK);
         return;
     }
@@ -118,6 +120,14 @@ void tierce__invalidate(struct call *call, tierce_space *space, struct bytes id)
     struct bytes key = redis_key(text, space, id);
     space->stats.invalidations++;
     write_key(call, space, key, key_is_reachable(space->core, key));
+}
+
+void tierce__invalidate_key(struct call *call, struct core *core, struct bytes name) {
+    if (!tierce__call_begin(call, core, NULL))
+        return;
+    char text[KEY_SIZE];
+    struct bytes key = key_of_name(text, core, name);
+    write_key(call, tierce__space_of(core, name), key, key_is_reachable(core, key));
 }
 
 void tierce__invalidate_tag(struct call *call, struct core *core, struct bytes tag) {
@@ -234,8 +244,10 @@ void tierce__set(struct call *call, tierce_space *space, struct bytes id, struct
     space->stats.sets++;
     if (!setting->ttl_ms)
         setting->ttl_ms = tierce__draw_life_ms(space, false);
-    struct item *item =
-        key_is_reachable(core, key) ? tierce__outbox_open(shard_of(core, name), space, name) : NULL;
+    bool reachable = key_is_reachable(core, key);
+    struct item *item = reachable ? tierce__outbox_open(shard_of(core, name), space, name) : NULL;
+    if (reachable && !item)
+        strcpy(call->error, "more writes wait for Redis than `memory` has room for");
     if (item && take_setting(item, call, setting)) {
         item->space = space;
         tierce__forget_key(space, id, false);

@@ -147,14 +147,15 @@ static void on_readable(evutil_socket_t fd, short what, void *argument) {
 static int begin_talking(struct connection *connection) {
     if (event_add(connection->readable, NULL) < 0)
         return tierce__out_of_memory();
-    if (!connection->wants_tls) {
+    if (!connection->url->tls) {
         become_open(connection);
         return TIERCE_OK;
     }
     connection->phase = PHASE_HANDSHAKE;
     if (!connection->net->tls)
         return tierce__fail(TIERCE_EREDIS, "it needs TLS, which no configured URL uses");
-    if (!(connection->tls = tierce__tls_start(connection->net->tls, connection->endpoint.host)))
+    if (!(connection->tls =
+              tierce__tls_start(connection->net->tls, connection->endpoint.host, connection->url)))
         return TIERCE_EREDIS;
     int result =
         tierce__tls_read(connection->tls, bytes_of(""), &connection->plain, &connection->wire);
@@ -298,7 +299,7 @@ void tierce__connection_change(const struct change *change) {
     close_socket(connection);
     connection->session = change->session;
     connection->endpoint = change->endpoint;
-    connection->wants_tls = change->tls;
+    connection->url = change->url;
     if (change->connect && change->leader)
         connection->address = change->leader->address;
     if (change->connect && (change->leader ? connect_socket(connection) : resolve(connection)) < 0)

@@ -18,7 +18,8 @@ struct connection {
     struct event *resolved, *readable, *writable, *review;
     struct address address;
     size_t first_address, tried;
-    bool wants_tls, resolution_used;
+    const struct url *url;
+    bool resolution_used;
 
     /* Changed by the loop under the lock, which a writer holds too. */
     pthread_mutex_t lock;
@@ -39,8 +40,9 @@ struct change {
     struct connection *connection;
     struct connection *leader;
     struct endpoint endpoint;
+    const struct url *url;
     uint32_t session;
-    bool connect, tls, lend;
+    bool connect, lend;
 };
 
 struct connection *tierce__connection_new(struct net *net, struct link *link);

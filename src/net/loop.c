@@ -110,7 +110,7 @@ static bool take_change(struct net *net, struct change *change) {
                               .endpoint = link->endpoint,
                               .session = link->session,
                               .connect = link->state == LINK_CONNECTING,
-                              .tls = link->tls,
+                              .url = link->url,
                               .lend = link->spare && link->state == LINK_READY};
     return change->connection;
 }

@@ -1,5 +1,6 @@
 #include "net/tls.h"
 
+#include <arpa/inet.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
@@ -12,6 +13,31 @@ static const char *reason(void) {
                                               : ERR_reason_error_string(code);
     ERR_clear_error();
     return text ? text : "the connection was closed";
+}
+
+static bool is_address(const char *host) {
+    struct in6_addr address;
+    return inet_pton(AF_INET, host, &address) == 1 || inet_pton(AF_INET6, host, &address) == 1;
+}
+
+/* Managed Clusters and sentinels announce IP addresses, and certify only the name that users are
+ * given. Whoever holds that certificate was trusted to say where the servers are. */
+static int accept_name_of_url(int verified, X509_STORE_CTX *store) {
+    int error = X509_STORE_CTX_get_error(store);
+    if (verified ||
+        (error != X509_V_ERR_IP_ADDRESS_MISMATCH && error != X509_V_ERR_HOSTNAME_MISMATCH))
+        return verified;
+    const struct url *url =
+        SSL_get_app_data(X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx()));
+    X509 *certificate = X509_STORE_CTX_get0_cert(store);
+    for (size_t i = 0; i < url->host_count; i++) {
+        const char *host = url->hosts[i].host;
+        if (!is_address(host) && X509_check_host(certificate, host, 0, 0, NULL) == 1) {
+            X509_STORE_CTX_set_error(store, X509_V_OK);
+            return true;
+        }
+    }
+    return false;
 }
 
 SSL_CTX *tierce__tls_context(const tierce_options *options) {
@@ -30,7 +56,7 @@ SSL_CTX *tierce__tls_context(const tierce_options *options) {
                      !SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM)))
         tierce__fail(TIERCE_EINVAL, "tls_key cannot be used: %s", reason());
     else {
-        SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+        SSL_CTX_set_verify(context, SSL_VERIFY_PEER, accept_name_of_url);
         SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
         SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
         return context;
@@ -39,15 +65,17 @@ SSL_CTX *tierce__tls_context(const tierce_options *options) {
     return NULL;
 }
 
-SSL *tierce__tls_start(SSL_CTX *context, const char *host) {
+SSL *tierce__tls_start(SSL_CTX *context, const char *host, const struct url *url) {
+    const char *name = is_address(host) ? url->hosts[0].host : host;
     SSL *tls = SSL_new(context);
     if (tls) {
         SSL_set_bio(tls, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
         SSL_set_connect_state(tls);
+        SSL_set_app_data(tls, url);
     }
     if (tls && SSL_get_rbio(tls) && SSL_get_wbio(tls) &&
-        (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host) ||
-         (SSL_set1_host(tls, host) && SSL_set_tlsext_host_name(tls, host))))
+        (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host) || SSL_set1_host(tls, host)) &&
+        (is_address(name) || SSL_set_tlsext_host_name(tls, name)))
         return tls;
     tierce__fail(TIERCE_EREDIS, "TLS cannot start: %s", reason());
     SSL_free(tls);

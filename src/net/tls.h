@@ -6,12 +6,13 @@
 #include <openssl/types.h>
 
 #include "base/buffer.h"
-#include "base/bytes.h"
+#include "redis/url.h"
 #include "tierce.h"
 
 /* These return NULL or a negative result with an error set. */
 SSL_CTX *tierce__tls_context(const tierce_options *options);
-SSL *tierce__tls_start(SSL_CTX *context, const char *host);
+/* The certificate must name `host`, or one of the hosts of the URL that led to it. */
+SSL *tierce__tls_start(SSL_CTX *context, const char *host, const struct url *url);
 
 /* Takes bytes from the socket, and appends what they held and what must be answered.
  * TIERCE_PENDING until the handshake is over. */

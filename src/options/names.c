@@ -5,7 +5,8 @@
 #include "options/options.h"
 
 static const char *fault_in_name(struct bytes name) {
-    if (name.data[0] == ':' || name.data[name.size - 1] == ':' || strstr(name.data, "::"))
+    if (name.data[0] == ':' || name.data[name.size - 1] == ':' ||
+        memmem(name.data, name.size, "::", 2))
         return "has an empty part between colons";
     for (size_t i = 0; i < name.size; i++) {
         unsigned char byte = (unsigned char)name.data[i];
@@ -34,6 +35,18 @@ int tierce__check_name(const char *what, const char *name) {
     return fault ? tierce__fail(TIERCE_EINVAL, "the %s %s %s", what,
                                 tierce__quote(text.data, text.size).text, fault)
                  : TIERCE_OK;
+}
+
+int tierce__check_whole_key(struct bytes key) {
+    int result = check_size("key", key, TIERCE_MAX_NAME + 1 + TIERCE_MAX_ID);
+    if (result < 0)
+        return result;
+    struct bytes id = key;
+    struct bytes first = bytes_split(&id, ':');
+    if (id.size && first.size && first.size <= TIERCE_MAX_NAME && !fault_in_name(first))
+        return TIERCE_OK;
+    return tierce__fail(TIERCE_EINVAL, "the key %s is not <space>:<id>",
+                        tierce__quote(key.data, key.size).text);
 }
 
 int tierce__check_tag(struct bytes tag) {

@@ -8,13 +8,18 @@
 #include "redis/deployment.h"
 
 #define KEEP_WITHOUT_SLOTS (2 * SECOND)
+/* No map has borne out a claim for this long, so a Cluster that was built anew may overrule it. */
+#define CLAIM_LAPSES (10 * SECOND)
+#define LONGEST_LOG_MIGRATION SECOND
 enum { MOST_MEMBERS = 1024 };
 
 struct member {
     struct server server;
-    struct expectation info, time, nodes;
-    uint64_t identity; /* its node id and epoch: the history, where INFO gives none */
-    uint64_t known_history;
+    struct expectation time, nodes;
+    struct endpoint announced; /* what redirects call it, though it may be reached by a name */
+    uint64_t node_id;          /* a hash, which covers the epoch too; 0 until a map names it */
+    uint64_t known_run;
+    int64_t named_at;
     size_t slot_count;
     int64_t needed_at;
 };
@@ -25,6 +30,7 @@ struct cluster {
     size_t member_count, turn;
     uint16_t log_slot;
     int64_t others_asked_at, log_asked_at; /* for the last maps that named the log's server */
+    int64_t log_migrating_since, log_refused_at;
     bool failed_over, may_have_restarted;
     struct server *slots[CLUSTER_SLOTS];
     uint32_t epochs[CLUSTER_SLOTS]; /* of the claim that each owner rests on */
@@ -38,11 +44,11 @@ static struct member *member_at(struct list *node) {
     return CONTAINER_OF(node, struct member, server.node);
 }
 
-static void on_info(struct expectation *info, const redisReply *reply);
 static void on_time(struct expectation *time, const redisReply *reply);
 static void on_nodes(struct expectation *nodes, const redisReply *reply);
 
-static struct member *connect_to(struct cluster *cluster, const struct endpoint *endpoint) {
+static struct member *connect_to(struct cluster *cluster, const struct endpoint *endpoint,
+                                 bool is_redirect) {
     struct deployment *deployment = cluster->deployment;
     struct member *member = NULL;
     struct list *servers = &deployment->servers;
@@ -50,7 +56,8 @@ static struct member *connect_to(struct cluster *cluster, const struct endpoint 
         struct member *each = member_at(node);
         if (!each->server.wanted) {
             member = each;
-        } else if (endpoint_equal(&each->server.endpoint, endpoint)) {
+        } else if (endpoint_equal(&each->server.endpoint, endpoint) ||
+                   (is_redirect && endpoint_equal(&each->announced, endpoint))) {
             each->needed_at = deployment->hub->timers->now;
             return each;
         }
@@ -61,11 +68,11 @@ static struct member *connect_to(struct cluster *cluster, const struct endpoint 
     }
     if (!member)
         return NULL;
-    member->info.done = on_info;
     member->time.done = on_time;
     member->nodes.done = on_nodes;
-    member->identity = member->known_history = 0;
-    member->needed_at = deployment->hub->timers->now;
+    member->announced = *endpoint;
+    member->node_id = member->known_run = member->server.identity.epoch = 0;
+    member->needed_at = member->named_at = deployment->hub->timers->now;
     member->server.problem[0] = '\0';
     tierce__server_point(&member->server, endpoint);
     return member;
@@ -107,12 +114,38 @@ static bool parse_address(struct endpoint *endpoint, struct bytes text, const st
 
 static void note_history(struct member *member) {
     struct server *server = &member->server;
-    if (!server->history)
-        server->history = member->identity;
-    if (!server->history || server->history == member->known_history)
+    server->history = member->node_id ? member->node_id + server->identity.run : 0;
+}
+
+static void probe(struct member *member) {
+    if (!expectation_open(&member->time))
+        tierce__link_command(&member->server.link, &member->time, "TIME", NULL);
+}
+
+static void note_named(struct cluster *cluster, struct member *member, struct bytes id,
+                       uint64_t epoch) {
+    struct server *server = &member->server;
+    int64_t now = cluster->deployment->hub->timers->now;
+    if (epoch < server->identity.epoch && now - member->named_at < CLAIM_LAPSES)
         return;
-    cluster_of(server)->failed_over |= member->known_history && member->slot_count;
-    member->known_history = server->history;
+    uint64_t node_id = hash_bytes(id.data, id.size, epoch);
+    bool is_first = !member->node_id;
+    if (!is_first && node_id != member->node_id) {
+        server->replication_id = 0; /* it may have changed on a connection that stayed open */
+        cluster->failed_over |= !server->identity.run && member->slot_count;
+    }
+    member->node_id = node_id;
+    member->named_at = now;
+    server->identity.epoch = epoch;
+    note_history(member);
+    if (is_first && server->greeted)
+        probe(member);
+}
+
+static bool is_overruled(const struct cluster *cluster, size_t slot, uint64_t epoch) {
+    const struct member *owner = (const struct member *)cluster->slots[slot];
+    return epoch < cluster->epochs[slot] &&
+           cluster->deployment->hub->timers->now - owner->named_at < CLAIM_LAPSES;
 }
 
 /* id ip:port@bus[,hostname] flags primary ping pong epoch link slots... */
@@ -128,6 +161,7 @@ static bool read_node(struct cluster *cluster, struct bytes line, const struct s
     if (!line.size || !memmem(field[2].data, field[2].size, "master", 6) ||
         !bytes_to_number(field[6], &epoch) || !parse_address(&endpoint, address, from))
         return false;
+    struct endpoint announced = endpoint;
     if (hostname.size && !memchr(hostname.data, '=', hostname.size) && from->url->tls)
         snprintf(endpoint.host, sizeof endpoint.host, "%.*s", (int)hostname.size, hostname.data);
 
@@ -142,15 +176,17 @@ static bool read_node(struct cluster *cluster, struct bytes line, const struct s
         if (!bytes_to_number(range, &last))
             last = first;
         for (uint64_t slot = first; slot <= last && slot < CLUSTER_SLOTS; slot++) {
-            if (epoch < cluster->epochs[slot] ||
-                !(member = member ? member : connect_to(cluster, &endpoint)))
+            if (is_overruled(cluster, slot, epoch) ||
+                !(member = member ? member : connect_to(cluster, &endpoint, false)))
                 continue;
             assign(cluster, slot, member, (uint32_t)epoch);
             holds_log |= slot == cluster->log_slot;
         }
     }
-    if (member)
-        member->identity = hash_bytes(field[0].data, field[0].size, epoch);
+    if (member) {
+        member->announced = announced;
+        note_named(cluster, member, field[0], epoch);
+    }
     return holds_log;
 }
 
@@ -182,15 +218,6 @@ static void ask_for_map(struct member *member) {
         tierce__link_command(&member->server.link, &member->nodes, "CLUSTER", "NODES", NULL);
 }
 
-static void on_info(struct expectation *info, const redisReply *reply) {
-    struct member *member = CONTAINER_OF(info, struct member, info);
-    if (!reply)
-        return;
-    tierce__server_note_info(&member->server, reply);
-    note_history(member);
-    announce(cluster_of(&member->server));
-}
-
 static void on_time(struct expectation *time, const redisReply *reply) {
     struct server *server = &CONTAINER_OF(time, struct member, time)->server;
     struct deployment *deployment = server->owner;
@@ -208,18 +235,14 @@ static void on_time(struct expectation *time, const redisReply *reply) {
         deployment->events->changed(deployment);
 }
 
-static void probe(struct member *member) {
-    struct link *link = &member->server.link;
-    if (expectation_open(&member->time))
-        return;
-    tierce__link_command(link, &member->info, "INFO", "replication", NULL);
-    tierce__link_command(link, &member->time, "TIME", NULL);
-}
-
 static void on_greeted(struct server *server) {
     struct member *member = (struct member *)server;
-    /* Without master_replid, a restart from a snapshot looks like any reconnection. */
-    cluster_of(server)->may_have_restarted |= !server->history && member->known_history;
+    struct cluster *cluster = cluster_of(server);
+    uint64_t run = server->identity.run;
+    /* Without run_id, a restart from a snapshot looks like any reconnection. */
+    cluster->may_have_restarted |= !run && member->node_id;
+    cluster->failed_over |= member->known_run && member->known_run != run && member->slot_count;
+    member->known_run = run;
     note_history(member);
     ask_for_map(member);
     probe(member);
@@ -252,17 +275,38 @@ static void on_tick(struct timer *tick) {
         ask_for_map(keeper);
     bool lost = !deployment->primary || (!count && (!keeper || keeper->slot_count < CLUSTER_SLOTS));
     for (size_t i = 0; lost && i < deployment->url.host_count; i++)
-        connect_to(cluster, &deployment->url.hosts[i]);
+        connect_to(cluster, &deployment->url.hosts[i], false);
     deployment->searching = false;
     tierce__timer_set(timers, tick, timers->now + deployment->hub->poll_interval);
 }
 
+/* Polls work while the log's keys are on the slot's owner. They are away only for a moment, unless
+ * the migration was interrupted. */
+static void note_log_migrating(struct cluster *cluster, struct server *server) {
+    int64_t now = cluster->deployment->hub->timers->now;
+    if (server->verified_at > cluster->log_refused_at || !cluster->log_refused_at)
+        cluster->log_migrating_since = now;
+    cluster->log_refused_at = now;
+    if (now - cluster->log_migrating_since < LONGEST_LOG_MIGRATION)
+        return;
+    char why[ERROR_SIZE];
+    snprintf(
+        why, sizeof why,
+        "slot %u, which holds the log, is half migrated: finish that with redis-cli --cluster fix",
+        cluster->log_slot);
+    tierce__server_give_up(server, why);
+}
+
 static bool on_refused(struct server *server, struct request *request, const redisReply *error) {
     struct cluster *cluster = cluster_of(server);
-    if (reply_is_error(error, "TRYAGAIN")) { /* some of the merged keys have migrated */
-        if (request)
-            request->alone = true;
-        return !request || tierce__server_submit(server, request);
+    bool try_again = reply_is_error(error, "TRYAGAIN"); /* some of the keys have migrated */
+    if (!request && (try_again || reply_is_error(error, "ASK "))) {
+        note_log_migrating(cluster, server);
+        return true;
+    }
+    if (try_again) {
+        request->alone = true;
+        return tierce__server_submit(server, request);
     }
     bool moved = reply_is_error(error, "MOVED ");
     if (!moved && !reply_is_error(error, "ASK "))
@@ -274,7 +318,7 @@ static bool on_refused(struct server *server, struct request *request, const red
     if (!bytes_to_number(bytes_split(&address, ' '), &slot) || slot >= CLUSTER_SLOTS ||
         !parse_address(&endpoint, address, server))
         return false;
-    struct member *target = connect_to(cluster, &endpoint);
+    struct member *target = connect_to(cluster, &endpoint, true);
     if (!target)
         return false;
     if (moved) {
@@ -295,7 +339,7 @@ static int start(struct deployment *deployment) {
         return tierce__out_of_memory();
     cluster->deployment = deployment;
     cluster->tick.fire = on_tick;
-    cluster->log_slot = tierce__cluster_slot(bytes_of(deployment->log_key));
+    cluster->log_slot = tierce__cluster_slot(bytes_of(deployment->log_keys->entries));
     deployment->discovered = cluster;
     deployment->slots = cluster->slots;
     on_tick(&cluster->tick);

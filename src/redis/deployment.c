@@ -8,10 +8,20 @@ static void on_change(struct server *server) {
     deployment->events->changed(deployment);
 }
 
+static void on_crossing(struct expectation *crossing, const redisReply *reply) {
+    if (reply_is_error(reply, "CROSSSLOT"))
+        CONTAINER_OF(crossing, struct deployment, crossing)->primary->split_classes |=
+            1U << REQUEST_SPEND | 1U << REQUEST_CHANGE;
+}
+
 static void on_greeted(struct server *server) {
     struct deployment *deployment = server->owner;
     if (deployment->discovery->greeted)
         deployment->discovery->greeted(server);
+    /* Asked before any write, since behind such a proxy an append must wait for its delete. */
+    if (deployment->url.topology == TOPOLOGY_SINGLE)
+        tierce__link_command(&server->link, &deployment->crossing, "EVAL", "return 1", "2",
+                             deployment->log_keys->state, deployment->log_keys->elsewhere, NULL);
     on_change(server);
 }
 
@@ -41,8 +51,8 @@ static int start_single(struct deployment *deployment) {
 }
 
 int tierce__deployment_start(struct deployment *deployment, struct hub *hub,
-                             const struct deployment_events *events, const char *log_key,
-                             tierce_snapshot *stats) {
+                             const struct deployment_events *events,
+                             const struct log_keys *log_keys, tierce_snapshot *stats) {
     static const struct discovery single = {.start = start_single};
     static const struct discovery *const discoveries[] = {
         [TOPOLOGY_SINGLE] = &single,
@@ -51,7 +61,8 @@ int tierce__deployment_start(struct deployment *deployment, struct hub *hub,
     };
     deployment->hub = hub;
     deployment->events = events;
-    deployment->log_key = log_key;
+    deployment->log_keys = log_keys;
+    deployment->crossing.done = on_crossing;
     deployment->stats = stats;
     deployment->discovery = discoveries[deployment->url.topology];
     list_init(&deployment->servers);

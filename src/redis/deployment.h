@@ -3,7 +3,7 @@
 #ifndef TIERCE_DEPLOYMENT_H
 #define TIERCE_DEPLOYMENT_H
 
-#include "redis/server.h"
+#include "redis/sync.h"
 
 struct deployment;
 
@@ -29,7 +29,8 @@ struct deployment {
     const struct discovery *discovery;
     void *discovered; /* the topology's own state; freed with the deployment */
     tierce_snapshot *stats;
-    const char *log_key;
+    const struct log_keys *log_keys;
+    struct expectation crossing; /* a script on two slots, which a sharding proxy refuses */
 
     struct list servers;    /* none is freed before the deployment */
     struct server *primary; /* holds the log; NULL while unknown */
@@ -42,8 +43,8 @@ struct deployment {
 
 /* The caller has set `url`. After a failure, still stop and free it. */
 int tierce__deployment_start(struct deployment *deployment, struct hub *hub,
-                             const struct deployment_events *events, const char *log_key,
-                             tierce_snapshot *stats);
+                             const struct deployment_events *events,
+                             const struct log_keys *log_keys, tierce_snapshot *stats);
 void tierce__deployment_stop(struct deployment *deployment);
 void tierce__deployment_free(struct deployment *deployment);
 
@@ -56,8 +57,10 @@ void tierce__deployment_report(struct deployment *deployment, const char *proble
 
 extern const struct discovery tierce__sentinel_discovery, tierce__cluster_discovery;
 
-enum { CLUSTER_SLOTS = 16384 };
-uint16_t tierce__cluster_slot(struct bytes key);
+/* True if keys may be on different servers, which do not keep the order of one connection. */
+static inline bool deployment_is_sharded(const struct deployment *deployment) {
+    return deployment->slots || (deployment->primary && deployment->primary->split_classes);
+}
 
 static inline uint16_t deployment_slot(const struct deployment *deployment, struct bytes key) {
     return deployment->slots ? tierce__cluster_slot(key) : 0;

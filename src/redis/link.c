@@ -38,8 +38,8 @@ static void on_watchdog(struct timer *timer) {
         tierce__timer_set(hub->timers, timer, due_at + hub->timeout);
     } else if (now - max_i64(due_at, link->heard_at) >= max_i64(SECOND, 2 * hub->timeout)) {
         tierce__link_close(link, link->state != LINK_CONNECTING ? "the server does not answer"
-                                 : link->tls ? "connecting or the TLS handshake timed out"
-                                             : "connecting timed out");
+                                 : link->url->tls ? "connecting or the TLS handshake timed out"
+                                                  : "connecting timed out");
     } else {
         tierce__timer_set(hub->timers, timer, now + hub->timeout);
         if (link->events->slow)
@@ -84,10 +84,10 @@ void tierce__link_init(struct link *link, struct hub *hub, const struct link_eve
     list_init(&link->expected);
 }
 
-void tierce__link_open(struct link *link, const struct endpoint *endpoint, bool tls,
+void tierce__link_open(struct link *link, const struct endpoint *endpoint, const struct url *url,
                        const struct login *login) {
     link->endpoint = *endpoint;
-    link->tls = tls;
+    link->url = url;
     link->login = login;
     link->state = LINK_CONNECTING;
     link->session++;

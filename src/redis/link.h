@@ -50,7 +50,7 @@ struct link {
     struct endpoint endpoint;
     enum link_state state;
     uint32_t session;
-    bool tls;
+    const struct url *url;     /* that led here; it lasts as long as the cache */
     bool spare;                /* once ready, only the thread that borrows it reads and writes */
     const struct link *leader; /* if set, connect to the very address that it did */
     void *transport;
@@ -71,7 +71,7 @@ struct link {
 };
 
 void tierce__link_init(struct link *link, struct hub *hub, const struct link_events *events);
-void tierce__link_open(struct link *link, const struct endpoint *endpoint, bool tls,
+void tierce__link_open(struct link *link, const struct endpoint *endpoint, const struct url *url,
                        const struct login *login);
 
 /* Fails what is expected, then reports `closed`. Does nothing to an idle link. */

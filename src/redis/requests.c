@@ -22,6 +22,10 @@ COLD static bool resend(struct request *request, const redisReply *error) {
         server->link.scripts_sent = 0;
         return tierce__server_submit(server, request);
     }
+    if (reply_is_error(error, "CROSSSLOT")) {
+        server->split_classes |= 1U << request->class;
+        return tierce__server_submit(server, request);
+    }
     return server->events->refused(server, request, error);
 }
 
@@ -96,12 +100,17 @@ bool tierce__server_submit(struct server *server, struct request *request) {
     return true;
 }
 
+static uint16_t slot_of(const struct request *request) {
+    return request->server->split_classes >> request->class & 1 ? tierce__cluster_slot(request->key)
+                                                                : request->slot;
+}
+
 static size_t count_mergeable(struct list *queue) {
     const struct request *first = request_at(queue->next);
     size_t count = 1;
     for (struct list *node = queue->next->next; node != queue && count < MOST_SHARED;
          node = node->next, count++)
-        if (first->alone || request_at(node)->alone || request_at(node)->slot != first->slot)
+        if (first->alone || request_at(node)->alone || slot_of(request_at(node)) != slot_of(first))
             break;
     return count;
 }
@@ -191,7 +200,7 @@ APART struct spare *tierce__server_borrow(struct server *server, struct request 
         if (spare->borrowed)
             continue;
         if (link->state == LINK_IDLE && link->hub->timers->now >= spare->retry_at)
-            tierce__link_open(link, &server->endpoint, server->url->tls, &server->url->login);
+            tierce__link_open(link, &server->endpoint, server->url, &server->url->login);
         if (link->state != LINK_READY || spare->ready_at > server->verified_at ||
             list_linked(&link->changed))
             return NULL;

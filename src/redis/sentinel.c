@@ -63,6 +63,8 @@ static void follow(struct sentinel *sentinel, const struct endpoint *named) {
         tierce__server_point(primary, named);
     }
     group->epoch = sentinel->epoch;
+    primary->identity.epoch = (uint64_t)group->epoch;
+    primary->history = primary->identity.run ? primary->identity.run + primary->identity.epoch : 0;
     deployment->vouched_at = max_i64(deployment->vouched_at, sentinel->address.sent_at);
     deployment->searching = false;
     tierce__deployment_report(deployment, "");
@@ -123,7 +125,7 @@ static void on_tick(struct timer *tick) {
     for (size_t i = 0; i < url->host_count; i++) {
         struct sentinel *sentinel = &group->sentinels[i];
         if (sentinel->link.state == LINK_IDLE)
-            tierce__link_open(&sentinel->link, &url->hosts[i], url->tls, &url->sentinel_login);
+            tierce__link_open(&sentinel->link, &url->hosts[i], url, &url->sentinel_login);
         else if (sentinel->link.state == LINK_READY && !expectation_open(&sentinel->address))
             ask(&sentinel->link);
     }

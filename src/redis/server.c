@@ -46,6 +46,12 @@ COLD void tierce__server_failed(struct server *server, const char *why) {
     }
 }
 
+void tierce__server_give_up(struct server *server, const char *why) {
+    report(server, why);
+    server->stats->redis_failures++;
+    server->failures = BREAKER_FAILURES;
+}
+
 void tierce__server_refused(struct server *server, const redisReply *error) {
     if (server->events->refused(server, NULL, error))
         return;
@@ -58,9 +64,7 @@ void tierce__server_refused(struct server *server, const redisReply *error) {
         tierce__link_close(&server->link, why); /* the name may lead to the primary by now */
         return;
     }
-    report(server, why);
-    server->stats->redis_failures++;
-    server->failures = BREAKER_FAILURES;
+    tierce__server_give_up(server, why);
 }
 
 static void track_clock(struct server *server, int64_t sent_at, int64_t server_time) {
@@ -88,9 +92,9 @@ void tierce__server_polled(struct server *server, int64_t sent_at, int64_t serve
     server->problem[0] = '\0';
 }
 
-void tierce__server_note_info(struct server *server, const redisReply *info) {
-    struct bytes id = reply_info(info, "master_replid");
-    server->history = id.size ? hash_bytes(id.data, id.size, 0) : 0;
+static uint64_t hash_of_field(const redisReply *info, const char *name) {
+    struct bytes text = reply_info(info, name);
+    return text.size ? hash_bytes(text.data, text.size, 0) : 0;
 }
 
 static void on_info(struct expectation *info, const redisReply *reply) {
@@ -110,7 +114,10 @@ static void on_info(struct expectation *info, const redisReply *reply) {
     struct bytes policy = reply_info(reply, "maxmemory_policy");
     snprintf(server->eviction_policy, sizeof server->eviction_policy, "%.*s", (int)policy.size,
              policy.data);
-    tierce__server_note_info(server, reply); /* a refusal only leaves these unknown */
+    /* A refusal only leaves these unknown. */
+    server->identity.run = hash_of_field(reply, "run_id");
+    server->replication_id = hash_of_field(reply, "master_replid");
+    server->history = server->identity.run ? server->identity.run + server->identity.epoch : 0;
     server->greeted = true;
     server->events->greeted(server);
 }
@@ -118,7 +125,8 @@ static void on_info(struct expectation *info, const redisReply *reply) {
 static void on_ready(struct link *link) {
     struct server *server = CONTAINER_OF(link, struct server, link);
     server->stats->redis_connections++;
-    tierce__link_command(link, &server->info, "INFO", "replication", "memory", "cluster", NULL);
+    tierce__link_command(link, &server->info, "INFO", "server", "replication", "memory", "cluster",
+                         NULL);
 }
 
 static void on_closed(struct link *link, const char *why) {
@@ -148,7 +156,7 @@ static void before_write(struct link *link) {
 
 static void on_reconnect(struct timer *timer) {
     struct server *server = CONTAINER_OF(timer, struct server, reconnect);
-    tierce__link_open(&server->link, &server->endpoint, server->url->tls, &server->url->login);
+    tierce__link_open(&server->link, &server->endpoint, server->url, &server->url->login);
 }
 
 /* A later poll on the main connection shows that both lead to one living server. */

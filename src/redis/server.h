@@ -8,6 +8,9 @@
 
 enum { SPARE_LINKS = 2 };
 
+enum { CLUSTER_SLOTS = 16384 };
+uint16_t tierce__cluster_slot(struct bytes key);
+
 /* In the order in which they are written. */
 enum request_class {
     REQUEST_DELETE,
@@ -60,6 +63,12 @@ struct request_queue {
     size_t patient;
 };
 
+/* A restart changes the first. A failover changes the second, even if it is undone later. */
+struct identity {
+    uint64_t run;   /* the hash of run_id, or 0 */
+    uint64_t epoch; /* as Sentinel or the Cluster gives it, or 0 */
+};
+
 struct server {
     struct list node; /* in its deployment */
     const struct server_events *events;
@@ -80,7 +89,11 @@ struct server {
     bool greeted, wants_poll;
     int64_t verified_at; /* when the last good poll on this connection was sent; 0 before it */
     unsigned failures;   /* in a row */
-    uint64_t history;    /* the hash of master_replid, or 0 */
+    struct identity identity;
+    /* Changes whenever the server may have lost writes. 0 if there is no telling. */
+    uint64_t history;
+    uint64_t replication_id; /* the hash of master_replid, or 0 */
+    unsigned split_classes;  /* a bit for each class of request that it refuses across slots */
     /* The server's clock minus ours lies between these. */
     int64_t least_offset, most_offset;
     char problem[ERROR_SIZE];
@@ -116,9 +129,8 @@ void tierce__server_give_back(struct spare *spare);
 void tierce__server_polled(struct server *server, int64_t sent_at, int64_t server_time_us);
 void tierce__server_refused(struct server *server, const redisReply *error);
 void tierce__server_failed(struct server *server, const char *why);
-
-/* Sets `history` from a reply to INFO. */
-void tierce__server_note_info(struct server *server, const redisReply *info);
+/* Opens the breaker at once. */
+void tierce__server_give_up(struct server *server, const char *why);
 
 /* The server's clock is between these, in milliseconds. */
 static inline int64_t server_earliest_ms(const struct server *server) {

@@ -1,5 +1,5 @@
 /* The slot of a key, as the Cluster specification defines it. */
-#include "redis/deployment.h"
+#include "redis/server.h"
 
 /* CRC-16/XMODEM, a byte at a time without a table. */
 static uint16_t crc16(struct bytes bytes) {

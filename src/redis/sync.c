@@ -5,12 +5,12 @@
 
 #include "redis/script.h"
 
-enum { LOG_FORMAT = 1, CAPITAL = 'a' - 'A', FIXED_ARGUMENTS = 11 };
+enum { LOG_FORMAT = 1, CAPITAL = 'a' - 'A', FIXED_ARGUMENTS = 16 };
 
 void tierce__log_keys_init(struct log_keys *keys, const char *key_namespace) {
     snprintf(keys->entries, sizeof keys->entries, "%s:{log}:entries", key_namespace);
     snprintf(keys->state, sizeof keys->state, "%s:{log}:state", key_namespace);
-    snprintf(keys->nothing, sizeof keys->nothing, "%s:{log}:nothing", key_namespace);
+    snprintf(keys->elsewhere, sizeof keys->elsewhere, "%s:{elsewhere}", key_namespace);
 }
 
 static char kind_of(const struct invalidation *invalidation) {
@@ -80,6 +80,22 @@ static void write_mark_fields(struct buffer *out, const struct invalidation *mar
     write_mark_field(out, kind_of(mark), name);
 }
 
+static void write_flags(struct buffer *out, const struct sync_request *request) {
+    char flags[] = {request->ring_complete ? 'c' : '-', request->trusted_here ? 't' : '-',
+                    request->records_outlive ? 'o' : '-'};
+    resp_bytes(out, (struct bytes){flags, sizeof flags});
+}
+
+/* "<run> <epoch>", or nothing. */
+static void write_identity(struct buffer *out, struct identity identity) {
+    char text[2 * DECIMAL_SIZE + 1];
+    char *end = text + sizeof text;
+    char *start = decimal_before(end, identity.epoch);
+    *--start = ' ';
+    start = identity.run || identity.epoch ? decimal_before(start, identity.run) : end;
+    resp_bytes(out, (struct bytes){start, (size_t)(end - start)});
+}
+
 void tierce__sync_write(struct link *link, const struct sync_request *request) {
     struct bytes batch = request->batch;
     tierce__batch_open(&batch);
@@ -93,10 +109,9 @@ void tierce__sync_write(struct link *link, const struct sync_request *request) {
     struct bytes ring = request->ring;
     char nonce[NONCE_SIZE];
     snprintf(nonce, sizeof nonce, "%016" PRIx64, request->nonce);
-    tierce__script_call(link, SCRIPT_SYNC, 3, FIXED_ARGUMENTS + marks);
+    tierce__script_call(link, SCRIPT_SYNC, 2, FIXED_ARGUMENTS + marks);
     resp_text(out, request->keys->entries);
     resp_text(out, request->keys->state);
-    resp_text(out, request->keys->nothing);
     resp_text(out, request->place->era);
     resp_number(out, request->place->cursor);
     resp_number(out, request->place->witness);
@@ -105,9 +120,14 @@ void tierce__sync_write(struct link *link, const struct sync_request *request) {
     resp_text(out, nonce);
     resp_number(out, request->log_length);
     resp_bytes(out, bytes_split(&ring, '\n'));
-    resp_bytes(out, request->offer_ring ? request->ring : bytes_of(""));
+    resp_bytes(out, request->offered);
     resp_number(out, count);
     resp_bytes(out, request->batch);
+    write_flags(out, request);
+    write_identity(out, request->server);
+    write_identity(out, request->testimony.server);
+    resp_number(out, (uint64_t)request->testimony.until);
+    resp_number(out, (uint64_t)request->patience_us);
     while (marks && tierce__batch_next(&batch, &each))
         if (each.target != TARGET_KEY)
             write_mark_fields(out, &each);
@@ -122,7 +142,7 @@ static bool read_nonce(char *to, const redisReply *reply) {
 }
 
 bool tierce__sync_read(struct sync_reply *sync, const redisReply *reply) {
-    if (reply_count(reply) != 9)
+    if (reply_count(reply) != 11)
         return false;
     redisReply **field = reply->element;
     *sync = (struct sync_reply){
@@ -134,6 +154,8 @@ bool tierce__sync_read(struct sync_reply *sync, const redisReply *reply) {
         .ring = reply_bytes(field[6]),
         .gap = reply_number(field[7]) != 0,
         .news = field[8],
+        .ring_complete = reply_number(field[9]) == 1,
+        .doubted = reply_number(field[10]) != 0,
     };
     return sync->server_time > 0 && sync->server_time < NEVER / MICROSECOND * 3 &&
            read_nonce(sync->place.era, field[1]) && read_nonce(sync->place.witness_nonce, field[4]);

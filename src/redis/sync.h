@@ -5,7 +5,7 @@
 #ifndef TIERCE_SYNC_H
 #define TIERCE_SYNC_H
 
-#include "redis/link.h"
+#include "redis/server.h"
 
 enum { NONCE_SIZE = 32 };
 
@@ -23,7 +23,8 @@ struct invalidation {
 
 /* The Redis keys of a shard's log. They share a Cluster slot. */
 struct log_keys {
-    char entries[TIERCE_MAX_NAME + 16], state[TIERCE_MAX_NAME + 16], nothing[TIERCE_MAX_NAME + 16];
+    char entries[TIERCE_MAX_NAME + 16], state[TIERCE_MAX_NAME + 16];
+    char elsewhere[TIERCE_MAX_NAME + 16]; /* in another slot, and never written */
 };
 
 /* Where a node stands in a log. From {0}, it has never seen it. */
@@ -34,15 +35,30 @@ struct log_place {
     char witness_nonce[NONCE_SIZE];
 };
 
+/* What a node can say of the server that it last followed. See lua/sync.lua. */
+struct testimony {
+    struct identity server; /* {0}: it was not following to the end, and can say nothing */
+    int64_t until;          /* by the server's clock, in microseconds */
+};
+
 struct sync_request {
     const struct log_keys *keys;
     const struct log_place *place;
     bool same_history; /* if the witness was trimmed away, it was not lost */
     uint64_t nonce;    /* for the new entry, and the id of a new era */
     uint64_t log_length;
-    struct bytes ring; /* the text of the ring that the node uses */
-    bool offer_ring;
-    struct bytes batch; /* from tierce__batch_add; may be empty */
+
+    struct identity server;
+    struct testimony testimony;
+    bool trusted_here; /* it may be a proxy, and the last poll on this connection found no doubt */
+    int64_t patience_us; /* how long a doubt may last */
+    bool
+        records_outlive; /* they are on other servers too, so a lost position is never used again */
+
+    struct bytes ring;    /* the text of the ring that the node uses */
+    bool ring_complete;   /* all its members are known to have it */
+    struct bytes offered; /* a ring for the shard to take if it is newer; may be empty */
+    struct bytes batch;   /* from tierce__batch_add; may be empty */
 };
 
 struct sync_reply {
@@ -51,6 +67,8 @@ struct sync_reply {
     uint64_t appended; /* the batch's position; 0 if there was none, or the ring differs */
     bool same_ring;
     struct bytes ring; /* otherwise, the shard's */
+    bool ring_complete;
+    bool doubted; /* the server may have lost writes, and no node has vouched for it yet */
     bool gap;
     /* Each entry's position, time and batch; or after a gap each mark's name and position. */
     const redisReply *news;

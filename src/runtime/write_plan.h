@@ -4,7 +4,15 @@
 
 #include "runtime/cache.h"
 
-enum write_kind { WRITE_KEY, WRITE_TAG, WRITE_SPACE, WRITE_MODULE, WRITE_SET, WRITE_FLUSH };
+enum write_kind {
+    WRITE_KEY,
+    WRITE_WHOLE_KEY,
+    WRITE_TAG,
+    WRITE_SPACE,
+    WRITE_MODULE,
+    WRITE_SET,
+    WRITE_FLUSH
+};
 
 struct write_plan {
     enum write_kind kind;

@@ -14,6 +14,8 @@ int tierce__write_check(struct write_plan *plan) {
     switch (plan->kind) {
     case WRITE_KEY:
         return tierce__check_id(plan->name.data, plan->name.size);
+    case WRITE_WHOLE_KEY:
+        return tierce__check_whole_key(plan->name);
     case WRITE_TAG:
         return tierce__check_tag(plan->name);
     case WRITE_MODULE:
@@ -36,6 +38,9 @@ void tierce__write_start(const struct write_plan *plan, struct call *call) {
     switch (plan->kind) {
     case WRITE_KEY:
         tierce__invalidate(call, plan->space, plan->name);
+        break;
+    case WRITE_WHOLE_KEY:
+        tierce__invalidate_key(call, core, plan->name);
         break;
     case WRITE_TAG:
         tierce__invalidate_tag(call, core, plan->name);
@@ -77,6 +82,18 @@ int tierce_invalidate_async(tierce_space *space, const char *id, size_t id_len,
                             tierce_async *async) {
     return tierce__write_async(
         &(struct write_plan){.kind = WRITE_KEY, .space = space, .name = {id, id_len}}, async);
+}
+
+int tierce_invalidate_key(tierce *cache, const char *key, size_t key_len) {
+    return write_blocking(
+        &(struct write_plan){.kind = WRITE_WHOLE_KEY, .cache = cache, .name = {key, key_len}});
+}
+
+int tierce_invalidate_key_async(tierce *cache, const char *key, size_t key_len,
+                                tierce_async *async) {
+    return tierce__write_async(
+        &(struct write_plan){.kind = WRITE_WHOLE_KEY, .cache = cache, .name = {key, key_len}},
+        async);
 }
 
 int tierce_invalidate_tag(tierce *cache, const char *tag, size_t tag_len) {

@@ -98,11 +98,17 @@ static inline void answer(struct task *task, const tierce_reply *reply, struct b
     }
 }
 
+static void note_result(struct task *task, int result) {
+    if (result == TIERCE_QUEUED && task->action->queued)
+        task->action->queued(task);
+}
+
 static inline tierce_reply start(struct task *task) {
     struct worker *worker = task->call->connection->worker;
     tierce_async async = {worker->queue, task_complete, .user = task};
     int result = task->action->start(task, &worker->hit, &async);
     worker->must_poll |= result == TIERCE_PENDING;
+    note_result(task, result);
     return (tierce_reply){result, result < 0 ? tierce_error() : NULL, .value = worker->hit};
 }
 
@@ -126,7 +132,8 @@ static bool may_overlap(const struct task *a, const struct task *b) {
 }
 
 static void hash_key(struct task *task) {
-    uint64_t seed = (uintptr_t)task->space * 31 + (uintptr_t)task->call->connection;
+    uint64_t seed = (uintptr_t)task->space * 31 + (uintptr_t)task->call->connection +
+                    (task->action->kind == TASK_ALIAS);
     task->hash = hash_bytes(task->id.data, task->id.size, seed);
 }
 
@@ -248,6 +255,7 @@ static void on_saved(struct mail *mail) {
 }
 
 void task_complete(const tierce_reply *reply, void *task) {
+    note_result(task, reply->result);
     if (must_be_saved(task, reply->result) && !((struct task *)task)->bytes.failed)
         save(task);
     else

@@ -31,6 +31,7 @@ enum task_kind {
     TASK_READ,
     TASK_LOOK,
     TASK_INVALIDATE,
+    TASK_ALIAS, /* invalidates what other sidecars call its key, and keeps no order with the rest */
     TASK_SET,
     TASK_MARK /* has no one key, and keeps its place among all sets */
 };
@@ -43,6 +44,8 @@ struct action {
     int (*start)(struct task *task, tierce_value *hit, tierce_async *async);
     /* For a result that is not an error. */
     void (*answer)(struct task *task, const tierce_reply *reply, struct buffer *out);
+    /* Runs for TIERCE_QUEUED while tierce_error has the cause. May be NULL. */
+    void (*queued)(struct task *task);
 };
 
 struct task {

@@ -3,7 +3,7 @@
 #include "node.h"
 
 /* Places among the words of a call of a script. */
-enum { KEY_COUNT = 2, FIRST_KEY = 3, KNOWN_ERA = 6, CURSOR = 7, BATCH_COUNT = 15 };
+enum { KEY_COUNT = 2, FIRST_KEY = 3, KNOWN_ERA = 5, CURSOR = 6, BATCH_COUNT = 14 };
 
 static void integer(struct buffer *reply, uint64_t number) {
     resp_header(reply, ':', number);
@@ -23,7 +23,7 @@ static void reply_to_poll(struct node *node, const redisReply *command, struct b
     bool has_news = same_era && cursor + 1 == node->head && node->last_batch.data;
     bool gap = !same_era || (cursor != node->head && !has_news);
     node->head += count;
-    resp_array(reply, 9);
+    resp_array(reply, 11);
     integer(reply, now_us);
     resp_text(reply, node->era);
     integer(reply, node->head);
@@ -38,6 +38,8 @@ static void reply_to_poll(struct node *node, const redisReply *command, struct b
         integer(reply, now_us);
         resp_bytes(reply, node->last_batch);
     }
+    integer(reply, 1);
+    integer(reply, 0);
 }
 
 void healthy_reply(struct node *node, const redisReply *command, struct buffer *reply) {
@@ -51,7 +53,7 @@ void healthy_reply(struct node *node, const redisReply *command, struct buffer *
     } else if (has_word(command, 0, "SET")) {
         buffer_text(reply, "$-1\r\n");
     } else if (has_word(command, 0, "INFO")) {
-        resp_text(reply, "master_replid:abc\r\nmaxmemory_policy:volatile-lru\r\n");
+        resp_text(reply, "run_id:abc\r\nmaxmemory_policy:volatile-lru\r\n");
     } else if (has_word(command, 0, "TIME")) {
         resp_array(reply, 2);
         resp_number(reply, (uint64_t)(core_now(&node->core) / SECOND));

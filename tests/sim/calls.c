@@ -253,13 +253,14 @@ void call_write(struct node *node, struct write_plan plan) {
 }
 
 /* To the oracle it is a fault, for as long as it takes. */
-void call_change_ring(struct node *node, int shard, bool adds) {
+void call_change_ring(struct node *node, int shard, bool adds, struct answer *answer) {
     struct world *world = node->world;
     const char *url = shard_url(world, shard);
     TRACE(world, "node %d %s %s", node->number, adds ? "adds" : "removes", url);
     struct operation *operation =
         begin(node, ROLE_WRITE,
               (struct event){.kind = EVENT_FAULT, .fault = FAULT_SPLIT, .begin = instant(world)});
+    operation->answer = answer;
     tierce__change_ring(&operation->call, node->core, adds ? url : NULL, adds ? NULL : url);
     call_resume(operation);
     node_leave(node);

@@ -198,10 +198,12 @@ static void run_set(struct turn *turn) {
         fake->on_set(fake, turn->words[1], turn->words[2]);
 }
 
-/* PEXPIRE key ms GT */
+/* PEXPIRE key ms GT|XX */
 static void run_pexpire(struct turn *turn) {
     int64_t at = turn->fake->now_us / 1000 + (int64_t)number_in(turn->words[2]);
-    bool later = turn->object && at > turn->object->expires_at_ms;
+    bool later =
+        turn->object && (word_is(turn->words[3], "XX") ? turn->object->expires_at_ms != NEVER
+                                                       : at > turn->object->expires_at_ms);
     if (later)
         turn->object->expires_at_ms = at;
     resp_header(turn->out, ':', later);

@@ -170,6 +170,7 @@ static void refusals_are_the_same(void **state) {
         "SET g value PX 3600000 NX GET",
         "MGET k s n g",
         "PEXPIRE k 1000000 GT",
+        "PEXPIRE k 1000000 XX",
         "EVALSHA 0000000000000000000000000000000000000000 0",
         "EVAL return(redis.call('HSET','h','a',2^53)) 0",
         "EVAL redis.call('DEL','none')return(redis.call('HSET','h','b',0.5)) 0",

@@ -48,16 +48,19 @@ struct handover {
     struct machine *old, *next;
     struct succession how;
     int64_t copied_at;
+    int64_t vouched_at;    /* when a node that was there at the break first polled a successor */
+    ARRAY(size_t) reports; /* the places of its losses in the history */
 };
 
 struct loss {
     struct list place;
-    const struct handover *handover;
+    struct handover *handover;
     int64_t from;
     bool greeted, polled;
 };
 
 static void record_loss(struct node *node, const struct loss *loss, int64_t healed) {
+    *PUSH(loss->handover->reports) = node->world->history->events.count;
     record(node->world, &(struct event){.kind = EVENT_FAULT,
                                         .fault = FAULT_LOST,
                                         .node = node->number,
@@ -67,7 +70,7 @@ static void record_loss(struct node *node, const struct loss *loss, int64_t heal
                                         .healed = healed});
 }
 
-static void add_loss(struct node *node, const struct handover *handover, int64_t from) {
+static void add_loss(struct node *node, struct handover *handover, int64_t from) {
     struct loss *loss = world_alloc(node->world, sizeof *loss);
     *loss = (struct loss){.handover = handover, .from = from};
     if (node->core)
@@ -91,6 +94,8 @@ void losses_note_contact(struct node *node, const struct machine *machine, bool 
         if (machine->seat == loss->handover->seat && machine->born_at >= loss->from) {
             loss->greeted = true;
             loss->polled |= polled;
+            if (polled && !loss->handover->vouched_at)
+                loss->handover->vouched_at = now(node->world);
         }
     }
     if (node->core)
@@ -116,6 +121,21 @@ void losses_settle(struct node *node, bool drained) {
         int64_t known_at = loss->from + (loss->handover->how.lingering ? LONGEST_NEWS_DELAY : 0);
         record_loss(node, loss, node->core ? max_i64(instant(world), known_at) : 0);
         list_remove(at);
+    }
+}
+
+/* Lost writes may be missed only beside a deposed primary, on servers that give no INFO, or once a
+ * node that did not see them has vouched for the successor. */
+void losses_conclude(struct world *world) {
+    for (size_t i = 0; i < world->machines.count; i++) {
+        struct handover *handover = world->machines.at[i]->handover;
+        if (!handover)
+            continue;
+        bool may_go_unnoticed = handover->how.lingering || world->plan.hides_info;
+        for (size_t j = 0; !may_go_unnoticed && j < handover->reports.count; j++)
+            world->history->events.at[handover->reports.at[j]].from =
+                handover->vouched_at ? handover->vouched_at : NEVER;
+        free(handover->reports.at);
     }
 }
 
@@ -146,6 +166,8 @@ static void on_succeeded(void *subject) {
     next->clock_offset = handover->old->clock_offset;
     handover->seat->primary = next;
     handover->seat->changing = !handover->how.restart;
+    /* Nodes wait this long for one that can vouch for it. */
+    note_fault(world, FAULT_REDIS, NULL, from_ms(world->history->limits.max_lag_ms));
     if (!handover->how.restart) {
         int64_t delay = handover->how.lingering ? handover->how.lingering : draw(world, SECOND);
         later(world, NULL, delay, on_demoted, handover);
@@ -165,6 +187,8 @@ static void on_deposed(void *subject) {
         add_loss(world->nodes[i], handover, handover->old->deposed_at);
     note_fault(world, how->lingering ? FAULT_SPLIT : FAULT_REDIS, NULL,
                how->lingering + how->downtime + LONGEST_NEWS_DELAY);
+    for (int i = 1; how->kills_nodes && i <= world->node_count; i++)
+        node_kill(world->nodes[i]);
     if (how->lingering) {
         on_succeeded(handover);
     } else {
@@ -176,7 +200,7 @@ static void on_deposed(void *subject) {
 void fault_replace(struct world *world, struct seat *seat, struct succession how) {
     struct machine *old = seat->primary;
     struct handover *handover = world_alloc(world, sizeof *handover);
-    *handover = (struct handover){world, seat, old, NULL, how, instant(world)};
+    *handover = (struct handover){world, seat, old, NULL, how, .copied_at = instant(world)};
     handover->next = machine_new(world, seat, how.restart ? old->port : 0, false);
     handover->next->down = seat->changing = true;
     if (how.restart)
@@ -328,11 +352,50 @@ static void replace_server(struct world *world, struct node *node) {
                      how.lost + how.lingering);
 }
 
-static void change_ring(struct world *world, struct node *node) {
+/* Redis comes back from an old snapshot, and no node is left that saw the writes after it. */
+static void lose_power(struct world *world, struct node *node) {
+    struct seat *seat = any_seat(world);
+    struct succession how = {.restart = true, .kills_nodes = true};
+    if (seat->changing || world->node_count > MOST_NODES / 3)
+        return;
+    how.lost = draw_time(world, 100 * MILLISECOND, SECOND);
+    how.downtime = any_duration(world) / 4;
+    fault_replace(world, seat, how);
+    for (int writes = 0; writes < 4; writes++)
+        write_under_fault(node, row_for_fault(world), how.lost + 2 * how.downtime);
+    for (int nodes = 0; nodes < 3; nodes++) {
+        int64_t delay = how.lost + 1 + draw(world, 2 * how.downtime);
+        note_trouble(world, delay);
+        later(world, NULL, delay, start_node, world);
+    }
+}
+
+static void change_ring_once(struct world *world, struct node *node) {
     note_trouble(world, 0);
     bool adds = chance(world, 60);
-    call_change_ring(node, adds ? world->plan.shards : (int)draw(world, world->plan.shards + 1),
-                     adds);
+    int first = adds ? world->plan.shards : 0;
+    call_change_ring(node, first + (int)draw(world, MOST_SHARDS - first), adds, NULL);
+}
+
+/* Cuts a node off from one shard, a moment from now. */
+static void cut_from_shard(void *subject) {
+    struct world *world = subject;
+    struct hindrance hindrance = {.node = any_node(world), .directions = BOTH_WAYS};
+    hindrance.machine = world->seats[draw(world, MOST_SHARDS)][0].primary;
+    if (hindrance.node)
+        fault_hinder(world, hindrance, 2 * any_duration(world));
+}
+
+/* Often two at once, and with nodes that lose sight of some shards meanwhile. */
+static void change_ring(struct world *world, struct node *node) {
+    change_ring_once(world, node);
+    if (chance(world, 50))
+        change_ring_once(world, any_node(world));
+    for (int64_t cuts = chance(world, 50) ? draw(world, 5) : 0; cuts; cuts--) {
+        int64_t delay = draw(world, 16 * world->plan.latency);
+        note_trouble(world, delay);
+        later(world, NULL, delay, cut_from_shard, world);
+    }
 }
 
 static void trouble_origin(struct world *world, struct node *node) {
@@ -399,6 +462,7 @@ void fault_at_random(struct world *world) {
         {flush_scripts, 2 * redis},
         {fill_redis, 3 * redis},
         {replace_server, (plan->topology == TOPOLOGY_SINGLE ? 8 : 16) * redis},
+        {lose_power, 4 * redis},
         {change_ring, plan->shards > 1 ? 20 : 0},
         {trouble_origin, 6},
         {set_mode, 3},

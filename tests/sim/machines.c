@@ -5,13 +5,22 @@
 enum { SENTINELS = 3, FIRST_PORT = 6000, SENTINEL_PORT = 26000, URL_SIZE = 128 };
 #define YEAR_2027 (INT64_C(1800000000) * SECOND)
 
+/* A fill that comes late may land on a shard that the key has left, where nobody looks. */
+static bool is_of_an_old_ring(const struct world *world, const struct record *stored) {
+    for (int i = 1; i <= world->node_count; i++)
+        if (world->nodes[i]->core && stored->ring_version < world->nodes[i]->core->ring->version)
+            return true;
+    return false;
+}
+
 static void note_stored(struct fake *fake, struct bytes key, struct bytes value) {
     struct world *world = CONTAINER_OF(fake, struct machine, fake)->world;
     struct record stored;
     struct bytes name = key;
     bytes_split(&name, ':');
     const struct row *row = row_named(world, name);
-    if (row && tierce__record_read(&stored, key, value) && stored.kind != RECORD_LEASE)
+    if (row && tierce__record_read(&stored, key, value) && stored.kind != RECORD_LEASE &&
+        !is_of_an_old_ring(world, &stored))
         record(world, &(struct event){.kind = EVENT_STORED,
                                       .begin = instant(world),
                                       .name = row->name,
@@ -119,8 +128,8 @@ static void answer_nodes(const struct machine *machine, struct buffer *reply) {
 
 static void answer_info(const struct machine *machine, struct buffer *reply) {
     char text[64] = "";
-    if (!machine->world->plan.hides_replid)
-        snprintf(text, sizeof text, "master_replid:%d\r\n", machine->number);
+    if (!machine->world->plan.hides_info)
+        snprintf(text, sizeof text, "run_id:%d\r\n", machine->number);
     resp_text(reply, text);
 }
 
@@ -154,7 +163,7 @@ static void trace_command(struct machine *machine, const struct node *from, stru
     size_t size;
     FILE *line = must(open_memstream(&text, &size));
     fputs(polls ? "poll " : "", line);
-    for (size_t i = polls ? 6 : script ? 3 : 0; i < command.count; i++) {
+    for (size_t i = polls ? 5 : script ? 3 : 0; i < command.count; i++) {
         struct bytes word = command.words[i];
         if (script && !polls && bytes_start_with(word, bytes_of("Tc")))
             word.size = 4; /* a record, up to its kind */

@@ -1,95 +1,10 @@
-/* Stories that need a virtual clock. The oracle judges each of them too. */
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include "world.h"
-
-#include <cmocka.h>
-
-#define TTL_MS 10000
-#define MINUTE (60 * SECOND)
-#define HOUR (60 * MINUTE)
-#define DAY (24 * HOUR)
-
-static struct plan quiet_plan(void) {
-    return (struct plan){.shards = 1,
-                         .load_time = MILLISECOND,
-                         .space_count = 1,
-                         .spaces[0] = {.name = "order",
-                                       .rows = 6,
-                                       .options = {.ttl_ms = TTL_MS,
-                                                   .jitter_percent = TIERCE_OFF,
-                                                   .refresh_ahead_percent = TIERCE_OFF,
-                                                   .second_delete_ms = TIERCE_OFF}}};
-}
-
-/* TIERCE_TRACE=1 shows what happens. */
-static struct world *begin(const struct plan *plan) {
-    return world_new(plan, interpreter_new(NULL), getenv("TIERCE_TRACE") ? stdout : NULL);
-}
-
-static void end(struct world *world) {
-    struct interpreter *interpreter = world->interpreter;
-    assert_string_equal(world->complaint, "");
-    struct history *history = world_end(world);
-    assert_int_equal(oracle_judge(history, stderr).violations, 0);
-    history_free(history);
-    interpreter_free(interpreter);
-}
-
-static struct node *connected(struct node *node) {
-    world_run(node->world, 10 * MILLISECOND);
-    return node;
-}
-
-static struct machine *primary(struct world *world) {
-    return world->seats[0][0].primary;
-}
-
-static struct answer awaited(struct world *world, const struct answer *answer) {
-    while (!answer->ended)
-        world_run(world, 20 * MICROSECOND);
-    world_run(world, MICROSECOND); /* for what it sent without waiting */
-    return *answer;
-}
-
-static struct answer get(struct node *node, int id) {
-    struct answer answer = {0};
-    call_read(node, row_at(node->world, 0, id), (struct read_plan){.answer = &answer});
-    return awaited(node->world, &answer);
-}
-
-static void tell(struct node *node, struct write_plan plan) {
-    struct answer answer = {0};
-    plan.answer = &answer;
-    call_write(node, plan);
-    assert_int_equal(awaited(node->world, &answer).result, TIERCE_OK);
-    world_run(node->world, MILLISECOND);
-}
-
-static void change(struct node *node, int id) {
-    struct row *row = row_at(node->world, 0, id);
-    row_commit(node->world, row, false, 0);
-    tell(node, (struct write_plan){.kind = EVENT_INVALIDATE, .row = row});
-}
-
-#define EXPECT(node, id, wanted_version, wanted_source)                                            \
-    do {                                                                                           \
-        struct answer given = get(node, id);                                                       \
-        assert_int_equal(given.result, TIERCE_OK);                                                 \
-        assert_int_equal(given.event.version, wanted_version);                                     \
-        assert_int_equal(given.event.source, TIERCE_SOURCE_##wanted_source);                       \
-        assert_false(given.event.stale);                                                           \
-        world_run((node)->world, MILLISECOND);                                                     \
-    } while (0)
+/* Stories of lifetimes, clocks, restarts and failovers. */
+#include "story.h"
 
 /* Runs to the middle of the millisecond in which the record of row 0 has this much life left. */
 static void run_until_left(struct world *world, int64_t left_ms) {
-    struct bytes key = bytes_of("tierce:order:0");
-    const struct buffer *bytes = fake_string(machine_fake(primary(world)), key);
-    struct record stored = {0};
-    assert_true(bytes &&
-                tierce__record_read(&stored, key, (struct bytes){bytes->data, bytes->size}));
+    struct record stored = record_of(primary(world), 0);
+    assert_true(stored.kind);
     int64_t at = (stored.end - left_ms) * MILLISECOND + MILLISECOND / 2;
     world_run(world, at - primary(world)->clock_offset - now(world));
 }
@@ -286,192 +201,6 @@ static void a_server_clock_stepped_back_does_not_prolong_a_record(void **state) 
     end(world);
 }
 
-static struct seat *seat_of(struct world *world, const char *key) {
-    return &world->seats[0][tierce__cluster_slot(bytes_of(key)) * CLUSTER_SEATS / CLUSTER_SLOTS];
-}
-
-/* The first row whose record is not on the log's primary. */
-static int row_apart_from_the_log(struct world *world, struct seat **seat) {
-    char key[32];
-    int id = -1;
-    do
-        snprintf(key, sizeof key, "tierce:order:%d", ++id);
-    while ((*seat = seat_of(world, key)) == seat_of(world, "{log}"));
-    return id;
-}
-
-static void a_deposed_cluster_primary_cannot_hide_its_own_failover(void **state) {
-    (void)state;
-    struct plan plan = quiet_plan();
-    plan.topology = TOPOLOGY_CLUSTER;
-    plan.options.max_lag_ms = 1000;
-    struct world *world = begin(&plan);
-    struct node *moves = connected(node_start(world)), *stays = connected(node_start(world));
-    struct seat *seat;
-    int id = row_apart_from_the_log(world, &seat);
-    EXPECT(stays, id, 1, ORIGIN);
-    /* It still reaches the log's primary and the deposed one, and no third. */
-    const struct seat *third = &world->seats[0][3 - seat->index - seat_of(world, "{log}")->index];
-    fault_hinder(
-        world,
-        (struct hindrance){.node = stays, .machine = third->primary, .directions = BOTH_WAYS},
-        MINUTE);
-    fault_replace(world, seat, (struct succession){.lingering = MINUTE});
-    world_run(world, SECOND);
-    change(moves, id);
-    world_run(world, SECOND);
-    EXPECT(stays, id, 2, ORIGIN);
-    end(world);
-}
-
-static void a_cluster_without_replids_gets_its_lost_deletes_again(void **state) {
-    (void)state;
-    struct plan plan = quiet_plan();
-    plan.topology = TOPOLOGY_CLUSTER;
-    plan.hides_replid = true;
-    struct world *world = begin(&plan);
-    struct node *writer = connected(node_start(world));
-    struct seat *seat;
-    int id = row_apart_from_the_log(world, &seat);
-    EXPECT(writer, id, 1, ORIGIN);
-    EXPECT(writer, id + 1, 1, ORIGIN);
-    fault_replace(world, seat,
-                  (struct succession){.lost = SECOND, .downtime = MILLISECOND, .restart = true});
-    change(writer, id);
-    world_run(world, 2 * SECOND);
-    EXPECT(writer, id, 2, ORIGIN);
-    EXPECT(writer, id + 1, 1, L1);
-    end(world);
-}
-
-static void a_clear_voids_records_whose_stamps_a_cluster_lost_unseen(void **state) {
-    (void)state;
-    struct plan plan = quiet_plan();
-    plan.topology = TOPOLOGY_CLUSTER;
-    struct world *world = begin(&plan);
-    struct node *witness = connected(node_start(world));
-    struct seat *apart;
-    int id = row_apart_from_the_log(world, &apart);
-    fault_replace(world, seat_of(world, "{log}"),
-                  (struct succession){.lost = SECOND / 4, .downtime = MILLISECOND});
-    for (int i = 0; i < 5; i++)
-        change(witness, id);
-    EXPECT(witness, id, 6, ORIGIN);
-    fault_pause(witness, 5 * SECOND);
-    world_run(world, 3 * SECOND);
-    struct node *newcomer = node_start(world);
-    world_run(world, SECOND);
-    row_commit(world, row_at(world, 0, id), false, 0);
-    tell(newcomer, (struct write_plan){.kind = EVENT_CLEAR, .name = "order"});
-    EXPECT(newcomer, id, 7, ORIGIN);
-    world_run(world, 3 * SECOND);
-    end(world);
-}
-
-static void a_new_shard_takes_no_write_before_an_old_one_knows_of_it(void **state) {
-    (void)state;
-    struct plan plan = quiet_plan();
-    plan.shards = 2;
-    plan.latency = 100 * MICROSECOND;
-    struct world *world = begin(&plan);
-    struct node *node = connected(node_start(world));
-    call_change_ring(node, 2, true);
-    while (node->core->ring->count == 2)
-        world_run(world, MICROSECOND);
-    for (int shard = 0; shard < 2; shard++)
-        fault_hinder(
-            world,
-            (struct hindrance){.machine = world->seats[shard][0].primary, .directions = BOTH_WAYS},
-            2 * SECOND);
-    world_run(world, SECOND / 2);
-    for (int id = 0; id < 12; id++) {
-        struct answer answer = {0};
-        call_write(node, (struct write_plan){.kind = EVENT_INVALIDATE,
-                                             .row = row_at(world, 0, id),
-                                             .answer = &answer});
-        assert_int_equal(awaited(world, &answer).result, TIERCE_QUEUED);
-    }
-    world_run(world, 4 * SECOND);
-    assert_int_equal(node_stats(node).redis_up, 3);
-    assert_int_equal(node_stats(node).outbox_items, 0);
-    end(world);
-}
-
-static void a_change_of_the_ring_starts_from_the_ring_as_it_is(void **state) {
-    (void)state;
-    struct plan plan = quiet_plan();
-    plan.shards = 2;
-    struct world *world = begin(&plan);
-    struct node *a = connected(node_start(world)), *b = connected(node_start(world));
-    fault_hinder(world,
-                 (struct hindrance){.node = b, .machine = primary(world), .directions = BOTH_WAYS},
-                 SECOND);
-    call_change_ring(a, 1, false);
-    world_run(world, MILLISECOND);
-    call_change_ring(b, 0, false); /* which would leave the two with no shard in common */
-    world_run(world, 3 * SECOND);
-    EXPECT(a, 0, 1, ORIGIN);
-    change(b, 0);
-    EXPECT(a, 0, 2, ORIGIN);
-    end(world);
-}
-
-static void a_full_outbox_is_not_lost_with_a_shard_that_leaves_the_ring(void **state) {
-    (void)state;
-    struct plan plan = quiet_plan();
-    plan.shards = 2;
-    plan.spaces[0].rows = 12;
-    struct world *world = begin(&plan);
-    struct node *reader = connected(node_start(world)), *writer = connected(node_start(world));
-    writer->core->share = 0; /* so that every outbox is full at once */
-    fault_hinder(world, (struct hindrance){.node = writer, .directions = BOTH_WAYS}, SECOND);
-    call_change_ring(reader, 0, false);
-    world_run(world, SECOND / 2);
-    int leaving[12], count = 0;
-    for (int id = 0; id < 12; id++) {
-        EXPECT(reader, id, 1, ORIGIN);
-        if (shard_of(writer->core, bytes_of(row_at(world, 0, id)->name)) ==
-            writer->core->members[0])
-            leaving[count++] = id;
-    }
-    for (int i = 0; i < count; i++) {
-        struct row *row = row_at(world, 0, leaving[i]);
-        row_commit(world, row, false, 0);
-        call_write(writer, (struct write_plan){.kind = EVENT_INVALIDATE, .row = row});
-    }
-    assert_true(node_stats(writer).outbox_collapses > 0);
-    world_run(world, 3 * SECOND);
-    for (int i = 0; i < count; i++)
-        EXPECT(reader, leaving[i], 2, ORIGIN);
-    end(world);
-}
-
-static void a_ring_that_the_old_shards_lost_voids_what_was_stored_under_it(void **state) {
-    (void)state;
-    struct plan plan = quiet_plan();
-    plan.shards = 2;
-    plan.spaces[0].rows = 12;
-    struct world *world = begin(&plan);
-    struct node *knows = connected(node_start(world)), *lags = connected(node_start(world));
-    fault_hinder(world, (struct hindrance){.node = lags, .directions = BOTH_WAYS}, SECOND / 2);
-    for (int shard = 0; shard < 2; shard++)
-        fault_replace(
-            world, &world->seats[shard][0],
-            (struct succession){.lost = SECOND / 4, .downtime = MILLISECOND, .restart = true});
-    call_change_ring(knows, 2, true);
-    world_run(world, 20 * MILLISECOND);
-    for (int id = 0; id < 12; id++)
-        EXPECT(knows, id, 1, ORIGIN);
-    fault_hinder(world, (struct hindrance){.node = knows, .directions = BOTH_WAYS}, 3 * SECOND);
-    world_run(world, 2 * SECOND);
-    for (int id = 0; id < 12; id++)
-        change(lags, id); /* under the old ring */
-    world_run(world, 3 * SECOND);
-    for (int id = 0; id < 12; id++)
-        EXPECT(lags, id, 2, ORIGIN);
-    end(world);
-}
-
 static void a_new_era_does_not_start_a_second_load(void **state) {
     (void)state;
     struct plan plan = quiet_plan();
@@ -508,6 +237,80 @@ static void closing_counts_a_clear_that_never_reached_redis(void **state) {
     end(world);
 }
 
+/* Rows 0 and 1 are in the snapshot. The writes of the next second are not. */
+static void restart_from_a_snapshot(struct node *writer, bool kills_nodes) {
+    struct world *world = writer->world;
+    EXPECT(writer, 0, 1, ORIGIN);
+    EXPECT(writer, 1, 1, ORIGIN);
+    fault_replace(
+        world, world->seats[0],
+        (struct succession){
+            .lost = SECOND, .downtime = MILLISECOND, .restart = true, .kills_nodes = kills_nodes});
+}
+
+static void records_that_nobody_vouches_for_are_not_used_and_then_void(void **state) {
+    (void)state;
+    struct plan plan = quiet_plan();
+    plan.spaces[0].options.ttl_ms = 10 * TTL_MS;
+    struct world *world = begin(&plan);
+    struct node *writer = connected(node_start(world));
+    restart_from_a_snapshot(writer, true);
+    change(writer, 0);
+    world_run(world, 2 * SECOND);
+    /* Processes that come and go share one wait. */
+    for (int i = 0; i < 4; i++) {
+        struct node *brief = connected(node_start(world));
+        EXPECT(brief, 0, 2, ORIGIN);
+        world_run(world, SECOND);
+        assert_int_equal(node_stats(brief).redis_up, 0);
+        node_kill(brief);
+    }
+    world_run(world, SECOND);
+    EXPECT(connected(node_start(world)), 0, 2, ORIGIN);
+    EXPECT(connected(node_start(world)), 0, 2, L2);
+    end(world);
+}
+
+static void a_node_that_comes_back_late_may_still_vouch(void **state) {
+    (void)state;
+    struct plan plan = quiet_plan();
+    struct world *world = begin(&plan);
+    struct node *witness = connected(node_start(world));
+    restart_from_a_snapshot(witness, false);
+    world_run(world, SECOND - MILLISECOND);
+    fault_pause(witness, 3 * SECOND);
+    world_run(world, SECOND);
+    struct node *newcomer = connected(node_start(world));
+    EXPECT(newcomer, 0, 1, ORIGIN);
+    world_run(world, 3 * SECOND);
+    EXPECT(newcomer, 1, 1, L2);
+    end(world);
+}
+
+static void a_node_that_had_stopped_following_cannot_vouch(void **state) {
+    (void)state;
+    for (int paused = 0; paused < 2; paused++) {
+        struct plan plan = quiet_plan();
+        plan.spaces[0].options.ttl_ms = 10 * TTL_MS;
+        struct world *world = begin(&plan);
+        struct node *writer = connected(node_start(world)), *absent = connected(node_start(world));
+        if (paused)
+            fault_pause(absent, 9 * SECOND);
+        else
+            fault_hinder(world, (struct hindrance){.node = absent, .directions = BOTH_WAYS},
+                         9 * SECOND);
+        world_run(world, 6 * SECOND);
+        if (!paused)
+            change(writer, 2); /* which shows that the other was not there to the end */
+        restart_from_a_snapshot(writer, false);
+        change(writer, 0);
+        node_kill(writer);
+        world_run(world, 10 * SECOND);
+        EXPECT(absent, 0, 2, ORIGIN);
+        end(world);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_record_with_no_life_left_is_expired_and_never_unlimited),
@@ -518,13 +321,9 @@ int main(void) {
         cmocka_unit_test(a_failover_that_loses_nothing_keeps_both_levels_warm),
         cmocka_unit_test(a_deposed_primary_confirms_nothing),
         cmocka_unit_test(a_server_clock_stepped_back_does_not_prolong_a_record),
-        cmocka_unit_test(a_deposed_cluster_primary_cannot_hide_its_own_failover),
-        cmocka_unit_test(a_cluster_without_replids_gets_its_lost_deletes_again),
-        cmocka_unit_test(a_clear_voids_records_whose_stamps_a_cluster_lost_unseen),
-        cmocka_unit_test(a_new_shard_takes_no_write_before_an_old_one_knows_of_it),
-        cmocka_unit_test(a_change_of_the_ring_starts_from_the_ring_as_it_is),
-        cmocka_unit_test(a_full_outbox_is_not_lost_with_a_shard_that_leaves_the_ring),
-        cmocka_unit_test(a_ring_that_the_old_shards_lost_voids_what_was_stored_under_it),
+        cmocka_unit_test(records_that_nobody_vouches_for_are_not_used_and_then_void),
+        cmocka_unit_test(a_node_that_comes_back_late_may_still_vouch),
+        cmocka_unit_test(a_node_that_had_stopped_following_cannot_vouch),
         cmocka_unit_test(a_new_era_does_not_start_a_second_load),
         cmocka_unit_test(closing_counts_a_clear_that_never_reached_redis),
     };

@@ -48,7 +48,7 @@ static struct plan plan_of(uint64_t seed) {
     plan.shards = (int)(plan.topology == TOPOLOGY_SINGLE     ? PICK(1, 1, 1, 1, 2, 3)
                         : plan.topology == TOPOLOGY_SENTINEL ? PICK(1, 1, 1, 1, 1, 1, 1, 2)
                                                              : 1);
-    plan.hides_replid = PICK(0, 0, 0, 1);
+    plan.hides_info = PICK(0, 0, 0, 1);
     plan.versioned_loads = PICK(0, 1);
     plan.log_length = (uint64_t)PICK(0, 0, 3, 10);
     plan.busy_loads = (size_t)PICK(0, 1);
@@ -330,7 +330,7 @@ struct outcome_of_seed run_seed(uint64_t seed, const struct seed_options *option
     world->tap = options->tap;
     world->tap_user = options->tap_user;
     TRACE(world, "seed %" PRIu64 ": %d of %s%s", seed, plan.shards, shard_url(world, 0),
-          plan.hides_replid ? ", without master_replid" : "");
+          plan.hides_info ? ", without INFO" : "");
     for (int64_t nodes = options->alone ? 1 : chance(world, 80) ? 3 : 4; nodes; nodes--)
         node_start(world);
     run_traffic(world);
@@ -356,7 +356,7 @@ struct outcome_of_seed run_seed(uint64_t seed, const struct seed_options *option
 }
 
 const char *const safeguards[] = {"lease",   "detach", "outbox_skip",  "stamp", "gap",
-                                  "witness", "era",    "delete_first", NULL};
+                                  "witness", "era",    "delete_first", "doubt", NULL};
 
 bool is_safeguard(const char *name) {
     const char *const *each = safeguards;

@@ -156,6 +156,7 @@ struct history *world_end(struct world *world) {
     struct history *history = world->history;
     for (int i = 1; i <= world->node_count; i++)
         node_kill(world->nodes[i]);
+    losses_conclude(world);
     network_free(world);
     for (size_t i = 0; i < world->machines.count; i++)
         fake_flush(&world->machines.at[i]->fake);

@@ -22,7 +22,7 @@ struct plan {
     uint64_t seed;
     enum topology topology;
     int shards; /* 0: no Redis; more than 1: a ring */
-    bool hides_replid, versioned_loads;
+    bool hides_info, versioned_loads;
     tierce_options options; /* without `redis` */
     tierce_origin_options origin;
     struct space_plan spaces[MOST_SPACES];
@@ -57,8 +57,8 @@ struct machine {
     int64_t born_at, clock_offset;
     int64_t deposed_at; /* from then it hears no news */
     int64_t news_delay;
-    struct machine *before;          /* in this seat */
-    const struct handover *handover; /* that ended its time there */
+    struct machine *before;    /* in this seat */
+    struct handover *handover; /* that ended its time there */
     struct list connections;
 };
 
@@ -252,7 +252,7 @@ struct write_plan {
 
 void call_read(struct node *node, struct row *row, struct read_plan plan);
 void call_write(struct node *node, struct write_plan plan);
-void call_change_ring(struct node *node, int shard, bool adds);
+void call_change_ring(struct node *node, int shard, bool adds, struct answer *answer);
 
 /* The driver's side: goes on with the calls that the last step has moved. */
 void calls_wake(struct node *node);
@@ -294,6 +294,7 @@ struct succession {
     int64_t downtime;  /* between the end of one and the start of the other */
     int64_t lingering; /* or the old one goes on for this long */
     bool restart, empty;
+    bool kills_nodes; /* all of them, as the old one ends */
 };
 
 /* A restart or a failover, which begins after `lost`. */
@@ -306,6 +307,8 @@ void fault_at_random(struct world *world);
 void losses_inherit(struct node *node);
 void losses_note_contact(struct node *node, const struct machine *machine, bool polled);
 void losses_settle(struct node *node, bool drained);
+/* Once every node has gone. */
+void losses_conclude(struct world *world);
 
 /* ---- seeds.c ---- */
 

@@ -80,16 +80,68 @@ static void sentinels_and_their_primary_are_reached_over_tls(void **state) {
     assert_shared_through(f, text_of("rediss+sentinel://127.0.0.1:%d/main", port).text);
 }
 
+static struct text member_config(int bus) {
+    return text_of("cluster-enabled yes\ntls-cluster yes\ncluster-port %d\n"
+                   "cluster-announce-ip 127.0.0.1\ncluster-announce-hostname localhost",
+                   bus);
+}
+
 static void a_cluster_is_reached_over_tls_by_the_name_that_it_announces(void **state) {
     struct fixture *f = *state;
-    struct text config =
-        text_of("cluster-enabled yes\ntls-cluster yes\ncluster-port %d\n"
-                "cluster-announce-ip 127.0.0.1\ncluster-announce-hostname localhost",
-                another_port(f));
+    int port = start_tls_server(f, "DNS:localhost", member_config(another_port(f)).text);
+    assert_runs(f->redis, "CLUSTER ADDSLOTSRANGE 0 16383");
+    EVENTUALLY(lab_redis_says(f->redis, "cluster_state:ok", "CLUSTER INFO"));
+    assert_shared_through(f, text_of("rediss+cluster://localhost:%d", port).text);
+}
+
+static void servers_that_announce_addresses_may_certify_the_name_in_the_url(void **state) {
+    struct fixture *f = *state;
+    struct text watching = text_of("tls-replication yes\nsentinel monitor main 127.0.0.1 %d 1",
+                                   start_tls_server(f, "DNS:localhost", ""));
+    int port = another_port(f);
+    another_redis(f, (struct lab_redis_options){.sentinel = true,
+                                                .config = tls_config(f, port, watching.text).text});
+    assert_shared_through(f, text_of("rediss+sentinel://localhost:%d/main", port).text);
+}
+
+static void a_cluster_that_announces_addresses_may_certify_the_name_in_the_url(void **state) {
+    struct fixture *f = *state;
+    struct text config = text_of(
+        "cluster-enabled yes\ntls-cluster yes\ncluster-port %d\ncluster-announce-ip 127.0.0.1",
+        another_port(f));
     int port = start_tls_server(f, "DNS:localhost", config.text);
     assert_runs(f->redis, "CLUSTER ADDSLOTSRANGE 0 16383");
     EVENTUALLY(lab_redis_says(f->redis, "cluster_state:ok", "CLUSTER INFO"));
     assert_shared_through(f, text_of("rediss+cluster://localhost:%d", port).text);
+}
+
+static void a_redirect_to_an_address_finds_the_member_that_has_a_name(void **state) {
+    struct fixture *f = *state;
+    int bus = another_port(f);
+    int port = start_tls_server(f, "DNS:localhost,IP:127.0.0.1", member_config(bus).text);
+    struct lab_redis *first = f->redis;
+    make_certificate(f, "server", "ca", "DNS:localhost");
+    struct text config = member_config(another_port(f));
+    struct lab_redis *second = another_redis(
+        f, (struct lab_redis_options){.config = tls_config(f, another_port(f), config.text).text});
+    assert_runs(first, "CLUSTER ADDSLOTSRANGE 1 16383");
+    assert_runs(second, "CLUSTER ADDSLOTS 0");
+    assert_runs(second, "CLUSTER MEET 127.0.0.1 %d %d", port, bus);
+    EVENTUALLY(lab_redis_says(first, "cluster_state:ok", "CLUSTER INFO") &&
+               lab_redis_says(second, "cluster_state:ok", "CLUSTER INFO"));
+    struct text url = text_of("rediss+cluster://127.0.0.1:%d", port);
+    f->cache.redis = url.text;
+    struct node *a = node_open(f);
+
+    int slot = (int)lab_redis_integer(first, "CLUSTER KEYSLOT tierce:order:1");
+    redisReply *from = lab_redis_command(first, "CLUSTER MYID");
+    redisReply *to = lab_redis_command(second, "CLUSTER MYID");
+    assert_runs(second, "CLUSTER SETSLOT %d IMPORTING %s", slot, from->str);
+    assert_runs(first, "CLUSTER SETSLOT %d MIGRATING %s", slot, to->str);
+    freeReplyObject(from);
+    freeReplyObject(to);
+    assert_ok(tierce_invalidate(a->space, BYTES("1")));
+    assert_true(lab_redis_info(second, "cmdstat_asking:calls=") > 0);
 }
 
 static void a_certificate_of_another_name_or_authority_is_refused(void **state) {
@@ -215,6 +267,9 @@ int main(int argc, char **argv) {
         CASE(a_certificate_may_name_an_address),
         CASE(sentinels_and_their_primary_are_reached_over_tls),
         CASE(a_cluster_is_reached_over_tls_by_the_name_that_it_announces),
+        CASE(servers_that_announce_addresses_may_certify_the_name_in_the_url),
+        CASE(a_cluster_that_announces_addresses_may_certify_the_name_in_the_url),
+        CASE(a_redirect_to_an_address_finds_the_member_that_has_a_name),
         CASE(a_certificate_of_another_name_or_authority_is_refused),
         CASE(a_server_may_ask_for_a_client_certificate),
         CASE(wrong_tls_files_are_named_at_once),

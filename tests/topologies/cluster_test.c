@@ -144,30 +144,97 @@ static void the_promises_hold_through_planned_and_forced_failovers(void **state)
     traffic_finish(traffic);
 }
 
-/* Moves one key at a time, with traffic in between, so that it meets ASK and TRYAGAIN. */
-static void migrate_slot(const struct lab_cluster *cluster, const char *key,
-                         struct traffic *traffic) {
+struct migration {
+    const struct lab_cluster *cluster;
+    const struct lab_redis *from, *to;
+    int slot;
+    struct text to_id;
+};
+
+static struct text id_of(const struct lab_redis *server) {
+    redisReply *reply = lab_redis_command(server, "CLUSTER MYID");
+    struct text id = text_of("%s", reply->str);
+    freeReplyObject(reply);
+    return id;
+}
+
+static struct migration begin_migration(const struct lab_cluster *cluster, const char *key) {
     size_t owner = owner_of(cluster, key);
     const struct lab_redis *from = cluster->servers[owner];
     const struct lab_redis *to = cluster->servers[(owner + 1) % LAB_PRIMARIES];
     int slot = (int)lab_redis_integer(from, "CLUSTER KEYSLOT %s", key);
-    redisReply *from_id = lab_redis_command(from, "CLUSTER MYID");
-    redisReply *to_id = lab_redis_command(to, "CLUSTER MYID");
-    assert_runs(to, "CLUSTER SETSLOT %d IMPORTING %s", slot, from_id->str);
-    assert_runs(from, "CLUSTER SETSLOT %d MIGRATING %s", slot, to_id->str);
-    for (bool more = true; more;) {
-        traffic_run(traffic, 20);
-        redisReply *keys = lab_redis_command(from, "CLUSTER GETKEYSINSLOT %d 1", slot);
-        if ((more = keys->elements))
-            assert_runs(from, "MIGRATE 127.0.0.1 %d %s 0 10000 REPLACE", to->port.number,
-                        keys->element[0]->str);
-        freeReplyObject(keys);
-    }
-    assert_runs(to, "CLUSTER SETSLOT %d NODE %s", slot, to_id->str);
+    assert_runs(to, "CLUSTER SETSLOT %d IMPORTING %s", slot, id_of(from).text);
+    assert_runs(from, "CLUSTER SETSLOT %d MIGRATING %s", slot, id_of(to).text);
+    return (struct migration){cluster, from, to, slot, id_of(to)};
+}
+
+/* False if none was left. */
+static bool migrate_one_key(const struct migration *migration) {
+    redisReply *keys =
+        lab_redis_command(migration->from, "CLUSTER GETKEYSINSLOT %d 1", migration->slot);
+    bool found = keys->elements;
+    if (found)
+        assert_runs(migration->from, "MIGRATE 127.0.0.1 %d %s 0 10000 REPLACE",
+                    migration->to->port.number, keys->element[0]->str);
+    freeReplyObject(keys);
+    return found;
+}
+
+static void end_migration(const struct migration *migration) {
+    assert_runs(migration->to, "CLUSTER SETSLOT %d NODE %s", migration->slot,
+                migration->to_id.text);
     for (size_t i = 0; i < LAB_PRIMARIES; i++)
-        assert_runs(cluster->servers[i], "CLUSTER SETSLOT %d NODE %s", slot, to_id->str);
-    freeReplyObject(from_id);
-    freeReplyObject(to_id);
+        assert_runs(migration->cluster->servers[i], "CLUSTER SETSLOT %d NODE %s", migration->slot,
+                    migration->to_id.text);
+}
+
+/* Moves one key at a time, with traffic in between, so that it meets ASK and TRYAGAIN. */
+static void migrate_slot(const struct lab_cluster *cluster, const char *key,
+                         struct traffic *traffic) {
+    struct migration migration = begin_migration(cluster, key);
+    do
+        traffic_run(traffic, 20);
+    while (migrate_one_key(&migration));
+    end_migration(&migration);
+}
+
+static void a_migration_of_the_log_that_stops_lets_writes_through_or_is_named(void **state) {
+    struct fixture *f = *state;
+    struct lab_cluster *cluster = cluster_open(f, false);
+    struct node *a = node_open(f), *b = node_open(f);
+    struct migration migration = begin_migration(cluster, LOG_KEY);
+    for (int version = 2; version < 4; version++) {
+        cache_in_both_levels(b, "1");
+        commit(f, "1", version);
+        assert_ok(tierce_invalidate(a->space, BYTES("1")));
+        assert_turns(b, "1", version, PATIENCE_MS);
+    }
+    assert_true(migrate_one_key(&migration));
+    EVENTUALLY(strstr(shard_info(a, 0).problem, "half migrated"));
+    commit(f, "1", 4);
+    assert_result(tierce_invalidate(a->space, BYTES("1")), TIERCE_QUEUED);
+    assert_true(migrate_one_key(&migration));
+    end_migration(&migration);
+    assert_turns(b, "1", 4, PATIENCE_MS);
+    assert_int_equal(stats(a).eras + stats(b).eras, 0);
+}
+
+static void a_backup_of_a_primary_voids_nothing(void **state) {
+    struct fixture *f = *state;
+    struct lab_cluster *cluster = cluster_open(f, false);
+    struct node *a = node_open(f);
+    assert_int_equal(read_range(a, "", 300).errors, 0);
+    assert_int_equal(read_range(node_open(f), "", 300).from[TIERCE_SOURCE_L2], 300);
+    for (size_t i = 0; i < LAB_PRIMARIES; i++) {
+        const struct lab_redis *primary = cluster->servers[i];
+        struct text command =
+            text_of("cd '%s' && redis-cli -p %d --rdb backup.rdb >backup.log 2>&1",
+                    primary->folder.path, primary->port.number);
+        assert_runs(primary, "CONFIG SET repl-diskless-sync-delay 0");
+        assert_int_equal(system(command.text), 0); /* NOLINT(cert-env33-c) */
+    }
+    assert_int_equal(read_range(node_open(f), "", 300).from[TIERCE_SOURCE_L2], 300);
+    assert_int_equal(read_range(a, "", 300).from[TIERCE_SOURCE_L1], 300);
 }
 
 static void the_promises_hold_through_a_resharding(void **state) {
@@ -195,6 +262,8 @@ int main(int argc, char **argv) {
         CASE(records_on_a_promoted_replica_that_lagged_stay_void),
         CASE(they_stay_void_when_that_replica_takes_the_log_too),
         CASE(the_promises_hold_through_planned_and_forced_failovers),
+        CASE(a_migration_of_the_log_that_stops_lets_writes_through_or_is_named),
+        CASE(a_backup_of_a_primary_voids_nothing),
         CASE(the_promises_hold_through_a_resharding),
     };
     return RUN_CASES(cases, argv);

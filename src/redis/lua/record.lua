@@ -1,6 +1,6 @@
 -- Changes records; record.h has their layout. Each key takes four arguments:
 -- an operation, a check, the bytes of a record and a lifetime in milliseconds.
--- Each result is 1 if done, 0 if the check failed, and -1 if Redis refused.
+-- Each result is 1 if done, 0 if the check failed, and otherwise -1 or Redis's reason.
 -- Offsets are strings, since Redis formats a number as a float.
 local NO_LEASE = string.rep('\0', 20)
 
@@ -34,10 +34,13 @@ local function change(key, operation, check, record, lifetime)
       redis.call('PEXPIRE', key, lifetime, 'GT')
       return 1
     end
-  elseif operation == 'set' then -- check: the deadline
+  elseif operation == 'set' or operation == 'replace' then -- check: the deadline
     local time = redis.call('TIME')
     if time[1] * 1000 + time[2] / 1000 >= tonumber(check) then return -1 end
-    if has_higher_version(header, record) then return 0 end
+    if operation == 'set' and has_higher_version(header, record) then return 0 end
+    local refusal = redis.pcall('SET', key, record, 'PX', lifetime).err
+    if refusal then redis.pcall('DEL', key) end
+    return refusal or 1
   else -- 'again', the second delete
     if header:sub(4, 4) == 'W' then
       if header:sub(5, 24) == NO_LEASE then return 1 end

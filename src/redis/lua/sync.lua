@@ -1,61 +1,130 @@
 -- Appends a node's invalidations to the log, if it has any, and returns what it
 -- has not seen. sync.h describes the arguments and the reply.
-local log, state, nothing = KEYS[1], KEYS[2], KEYS[3]
+local log, state = KEYS[1], KEYS[2]
 local known_era, cursor, witness, witness_nonce = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
 local same_history, nonce, log_length = ARGV[5] == '1', ARGV[6], tonumber(ARGV[7])
 local known_ring, offered_ring, count, data = ARGV[8], ARGV[9], tonumber(ARGV[10]), ARGV[11]
-local FIRST_MARK, PAGE = 12, 128
+local flags, server, vouched_server, vouched_until, patience = unpack(ARGV, 12, 16)
+local FIRST_MARK, PAGE, UNSTABLE = 17, '128', 'unstable'
 
--- A write: a replica refuses it, and after it a full Redis allows the others.
-redis.call('DEL', nothing)
+-- A write that changes nothing: a replica refuses it, and after it a full Redis allows the others.
+redis.call('PEXPIRE', state, '31536000000', 'XX')
 local time = redis.call('TIME')
 local now = time[1] * 1000000 + time[2]
-local era, head, head_nonce, ring =
-  unpack(redis.call('HMGET', state, '.era', '.head', '.nonce', '.ring'))
-head, ring = tonumber(head) or 0, ring or ''
+local era, head, head_nonce, ring, pending_ring, trusted, doubt, leap = unpack(redis.call('HMGET',
+  state, '.era', '.head', '.nonce', '.ring', '.pending', '.server', '.doubt', '.leap'))
+head, ring, doubt = tonumber(head) or 0, ring or '', doubt or ''
+
+-- Some releases of Redis would write a round number as 1e+8.
+local function digits(number)
+  return string.format('%.0f', number)
+end
 
 local function position(entry)
   return tonumber(entry[1]:match('%d+'))
 end
 
+local function last_entry()
+  return redis.call('XREVRANGE', log, '+', '-', 'COUNT', '1')[1]
+end
+
 local function append(length, entry_nonce, entry_data)
-  redis.call('XADD', log, 'MINID', '~', math.max(head + length - log_length, 0), head + length,
-    'n', entry_nonce, 'p', head, 't', now, 'd', entry_data)
+  local oldest = head + length - log_length
+  if oldest < (tonumber(leap) or 0) then oldest = 0 end
+  local id = digits(head + length)
+  redis.call('XADD', log, 'MINID', '~', digits(oldest), id,
+    'n', entry_nonce, 'p', digits(head), 't', digits(now), 'd', entry_data)
   head, head_nonce = head + length, entry_nonce
-  redis.call('HSET', state, '.head', head, '.nonce', head_nonce)
+  redis.call('HSET', state, '.head', id, '.nonce', head_nonce)
 end
 
 local function witness_is_lost()
   if witness == 0 or (witness == head and witness_nonce == head_nonce) then return false end
-  local entry = redis.call('XRANGE', log, witness, witness)[1]
+  local entry = redis.call('XRANGE', log, ARGV[3], ARGV[3])[1]
   if entry then return entry[2][2] ~= witness_nonce end
-  local first = redis.call('XRANGE', log, '-', '+', 'COUNT', 1)[1]
+  local first = redis.call('XRANGE', log, '-', '+', 'COUNT', '1')[1]
   local trimmed = witness <= head and (not first or witness < position(first))
   return not (trimmed and same_history)
 end
 
-if not era or redis.call('EXISTS', log) == 0 or witness_is_lost() then
-  local last = redis.call('XREVRANGE', log, '+', '-', 'COUNT', 1)[1]
+local function start_era()
+  local last = last_entry()
   if last then head = math.max(head, position(last)) else redis.call('DEL', log) end
-  era = nonce
+  era, trusted, doubt, leap = nonce, server, '', nil
   redis.call('DEL', state) -- the marks of an old era void nothing
-  redis.call('HSET', state, '.era', era, '.ring', ring)
+  redis.call('HSET', state, '.era', era, '.ring', ring, '.pending', pending_ring or '', '.server', server)
   append(1, 'era ' .. era, '')
 end
 
--- A ring's first line is its version and a checksum.
+local function trust(identity)
+  trusted, doubt = identity, ''
+  redis.call('HSET', state, '.server', trusted, '.doubt', '')
+end
+
+-- An identity is a run and an epoch, and either is 0 if unknown.
+local function is_other_run(identity)
+  local ours, theirs = server:match('^%d+') or '0', identity:match('^%d+') or '0'
+  return ours ~= theirs and ours ~= '0' and theirs ~= '0'
+end
+
+local function epoch(identity)
+  return tonumber(identity:match(' (%d+)')) or 0
+end
+
+-- The state names the server that holds all its writes. After a restart or a failover the records
+-- are in doubt, until a node that followed that server to its end has found nothing missing.
+-- The doubt is the new identity, its own start, and the time of the last entry that survived.
+local function judge_server()
+  local doubter, since, last_write = doubt:match('^(%d+ %d+) (%d+) (%d+)$')
+  if not trusted or trusted == '' then return trust(server) end
+  -- No server restarts under an open connection, so this one gives each client another run.
+  if flags:find('t') and (is_other_run(trusted) or is_other_run(doubter or '')) then
+    return trust(UNSTABLE)
+  end
+  if server ~= '' and server ~= doubter and (is_other_run(trusted) or epoch(server) > epoch(trusted)) then
+    local last = last_entry()
+    since, last_write = since or digits(now), last_write or (last and last[2][6]) or '0'
+    doubt = server .. ' ' .. since .. ' ' .. last_write
+    redis.call('HSET', state, '.doubt', doubt)
+    if flags:find('o') then -- past any position that was lost, which a record may still carry
+      append(math.max(now - head, 1), 'leap ' .. nonce, '')
+      leap = digits(head)
+      redis.call('HSET', state, '.leap', leap)
+    end
+  elseif not doubter then
+    return doubt == '' or trust(trusted)
+  end
+  if server ~= '' and vouched_server == trusted and tonumber(last_write) <= tonumber(vouched_until) then
+    trust(doubt:match('^%d+ %d+'))
+  elseif math.abs(now - since) >= tonumber(patience) then
+    start_era()
+  end
+end
+
+if not era or redis.call('EXISTS', log) == 0 or witness_is_lost() then
+  start_era()
+elseif trusted ~= UNSTABLE and (doubt ~= '' or (server ~= trusted and server ~= '')) then
+  judge_server()
+end
+
+-- A ring's first line is its version and a checksum. It is pending until all its members have it.
 local function version(text)
   return tonumber(text:match('^%d+')) or 0
 end
-if version(offered_ring) > version(ring) then
-  ring = offered_ring
-  redis.call('HSET', state, '.ring', ring)
+if offered_ring ~= '' and version(offered_ring) > version(ring) then
+  ring, pending_ring = offered_ring, offered_ring:match('^%d+')
+  redis.call('HSET', state, '.ring', ring, '.pending', pending_ring)
 end
 local same_ring = ring:match('^[^\n]*') == known_ring
+local ring_is_pending = pending_ring == ring:match('^%d+')
+if ring_is_pending and same_ring and flags:find('c') then
+  ring_is_pending = false
+  redis.call('HSET', state, '.pending', '')
+end
 
 local gap, news = era ~= known_era, {}
 if not gap and cursor ~= head then
-  local entries = redis.call('XRANGE', log, cursor + 1, '+', 'COUNT', PAGE)
+  local entries = redis.call('XRANGE', log, digits(cursor + 1), '+', 'COUNT', PAGE)
   gap = #entries == 0
   for i, entry in ipairs(entries) do
     gap = gap or tonumber(entry[2][4]) ~= cursor
@@ -72,7 +141,8 @@ if count > 0 and same_ring then
   if cursor == head then cursor = head + count end
   append(count, nonce, data)
   appended = head
-  for i = FIRST_MARK, #ARGV do redis.call('HSET', state, ARGV[i], head) end
+  for i = FIRST_MARK, #ARGV do redis.call('HSET', state, ARGV[i], digits(head)) end
 end
 
-return { now, era, cursor, head, head_nonce, appended, same_ring and 1 or ring, gap and 1 or 0, news }
+return { now, era, cursor, head, head_nonce, appended, same_ring and 1 or ring, gap and 1 or 0, news,
+  ring_is_pending and 0 or 1, doubt == '' and 0 or 1 }

@@ -56,7 +56,8 @@ static void answer_inspect(struct task *task, const tierce_reply *reply, struct 
 
 void command_inspect(struct connection *connection, const struct bytes *words, size_t count) {
     (void)count;
-    static const struct action inspect = {TASK_LOOK, RECORD_NONE, start_inspect, answer_inspect};
+    static const struct action inspect = {TASK_LOOK, RECORD_NONE, start_inspect,
+                                          .answer = answer_inspect};
     struct call *call = call_begin(connection, NULL);
     if (!call)
         return;

@@ -78,12 +78,13 @@ static void finish_total(const struct call *call, struct buffer *out) {
     reply_integer(out, call->total);
 }
 
-static const struct action get = {TASK_READ, RECORD_NONE, start_get, answer_value};
-static const struct action exists = {TASK_READ, RECORD_NONE, start_get, answer_exists};
-static const struct action marked_get = {TASK_READ, RECORD_NONE, start_get, answer_marked};
-static const struct action fetch = {TASK_READ, RECORD_NONE, start_fetch, answer_marked};
-static const struct action peek = {TASK_LOOK, RECORD_NONE, start_peek, answer_marked};
-static const struct action ttl = {TASK_LOOK, RECORD_NONE, start_peek, answer_ttl};
+static const struct action get = {TASK_READ, RECORD_NONE, start_get, .answer = answer_value};
+static const struct action exists = {TASK_READ, RECORD_NONE, start_get, .answer = answer_exists};
+static const struct action marked_get = {TASK_READ, RECORD_NONE, start_get,
+                                         .answer = answer_marked};
+static const struct action fetch = {TASK_READ, RECORD_NONE, start_fetch, .answer = answer_marked};
+static const struct action peek = {TASK_LOOK, RECORD_NONE, start_peek, .answer = answer_marked};
+static const struct action ttl = {TASK_LOOK, RECORD_NONE, start_peek, .answer = answer_ttl};
 
 static inline void read_key(struct call *call, const struct action *action, struct bytes text,
                             int64_t ms) {

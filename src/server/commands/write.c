@@ -1,6 +1,7 @@
 /* The commands that invalidate and store. One that names several keys goes on after a bad one:
  * a skipped invalidation would leave an old value behind. */
 #include "base/error.h"
+#include "server/aliases.h"
 #include "server/commands/commands.h"
 
 static int start_key(struct task *task, tierce_value *hit, tierce_async *async) {
@@ -10,6 +11,13 @@ static int start_key(struct task *task, tierce_value *hit, tierce_async *async) 
 
 static tierce *cache_of(const struct task *task) {
     return task->call->connection->worker->server->backend.cache;
+}
+
+static int start_alias(struct task *task, tierce_value *hit, tierce_async *async) {
+    (void)hit;
+    int result =
+        tierce_invalidate_key_async(cache_of(task), task->data.data, task->data.size, async);
+    return result == TIERCE_EINVAL ? TIERCE_OK : result; /* no space can have such a name */
 }
 
 static int start_tag(struct task *task, tierce_value *hit, tierce_async *async) {
@@ -39,18 +47,45 @@ static void answer_invalidated(struct task *task, const tierce_reply *reply, str
     task->call->total++;
 }
 
-static void answer_set(struct task *task, const tierce_reply *reply, struct buffer *out) {
-    (void)out;
-    if (reply->result == TIERCE_QUEUED)
-        call_fail(task->call, "UNAVAILABLE",
-                  "Redis is away: the key is invalidated, but the value is not stored");
+static void answer_nothing(struct task *task, const tierce_reply *reply, struct buffer *out) {
+    (void)task, (void)reply, (void)out;
+}
+
+static void explain_unstored(struct task *task) {
+    char message[2 * ERROR_SIZE];
+    snprintf(message, sizeof message, "%s; the key is invalidated, but the value is not stored",
+             tierce_error());
+    call_fail(task->call, "UNAVAILABLE", message);
 }
 
 static const struct action invalidate = {TASK_INVALIDATE, RECORD_KEY, start_key,
-                                         answer_invalidated};
-static const struct action invalidate_tag = {TASK_MARK, RECORD_TAG, start_tag, answer_invalidated};
-static const struct action clear = {TASK_MARK, RECORD_CLEAR, start_clear, answer_invalidated};
-static const struct action set = {TASK_SET, RECORD_KEY, start_set, answer_set};
+                                         .answer = answer_invalidated};
+static const struct action invalidate_alias = {TASK_ALIAS, RECORD_KEY, start_alias,
+                                               .answer = answer_nothing};
+static const struct action invalidate_tag = {TASK_MARK, RECORD_TAG, start_tag,
+                                             .answer = answer_invalidated};
+static const struct action clear = {TASK_MARK, RECORD_CLEAR, start_clear,
+                                    .answer = answer_invalidated};
+static const struct action set = {TASK_SET, RECORD_KEY, start_set, answer_nothing,
+                                  explain_unstored};
+
+struct written_key {
+    struct call *call;
+    const struct key *key;
+};
+
+static void add_alias(struct bytes alias, void *user) {
+    const struct written_key *written = user;
+    call_add(written->call, &invalidate_alias, written->key->route->space, written->key->id, alias,
+             0);
+}
+
+static void write_key(struct call *call, const struct action *action, const struct key *key,
+                      struct bytes value, int64_t ttl_ms) {
+    call_add(call, action, key->route->space, key->id, value, ttl_ms);
+    aliases_visit(call->connection->worker->catalog, key->route, key->id, add_alias,
+                  &(struct written_key){call, key});
+}
 
 static void finish_count(const struct call *call, struct buffer *out) {
     reply_integer(out, call->total);
@@ -70,7 +105,7 @@ static void invalidate_key(struct call *call, struct bytes text) {
     struct key key;
     enum key_status status = key_read(&key, call->connection->worker, text);
     if (status == KEY_VALID)
-        call_add(call, &invalidate, key.route->space, key.id, (struct bytes){0}, 0);
+        write_key(call, &invalidate, &key, (struct bytes){0}, 0);
     else if (status == KEY_IN_NO_SPACE || call->finish == finish_progress)
         /* DEL shows a malformed id by its count, but "done" would hide it. */
         key_refuse(call, status, text);
@@ -135,7 +170,7 @@ static void store(struct call *call, struct bytes text, struct bytes value, int6
     } else if (fault) {
         call_fail(call, "ERR", fault);
     } else {
-        call_add(call, &set, key.route->space, key.id, value, ttl_ms);
+        write_key(call, &set, &key, value, ttl_ms);
     }
 }
 

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/thread.h"
+#include "server/aliases.h"
 #include "server/file.h"
 #include "server/state/hot_keys.h"
 #include "server/state/journal.h"
@@ -189,15 +190,23 @@ static void on_repeated(const tierce_reply *reply, void *user) {
     (void)reply, (void)user;
 }
 
-static int repeat(const struct state *state, const struct catalog *catalog,
-                  const struct record *record, const char **last_cleared) {
+static void repeat_alias(struct bytes alias, void *user) {
+    const struct state *state = user;
+    tierce_invalidate_key_async(state->cache, alias.data, alias.size,
+                                &(tierce_async){state->queue, .callback = on_repeated});
+}
+
+static int repeat(struct state *state, const struct catalog *catalog, const struct record *record,
+                  const char **last_cleared) {
     tierce_async async = {state->queue, .callback = on_repeated};
     const struct route *route = catalog_space(catalog, bytes_of(record->name));
     if (record->kind == RECORD_TAG)
         return tierce_invalidate_tag_async(state->cache, record->data.data, record->data.size,
                                            &async);
-    if (record->kind == RECORD_KEY && route)
+    if (record->kind == RECORD_KEY && route && record->data.size - 1 < TIERCE_MAX_ID) {
+        aliases_visit(catalog, route, record->data, repeat_alias, state);
         return tierce_invalidate_async(route->space, record->data.data, record->data.size, &async);
+    }
     /* A clear, or a key of a space that has left the config, which other nodes may still serve. */
     if (strcmp(record->name, *last_cleared) == 0)
         return TIERCE_OK;
