@@ -39,8 +39,8 @@ int tierce_sql_normalize(tierce_sql_id_type type, const char *id, size_t id_len,
 
 /* ---- Databases ---- */
 
-/* sqlite:PATH, postgres://... or mysql://... Checks the URL, and connects only
- * when a load needs to. A relative PATH, or file in a parameter, starts at `folder`;
+/* sqlite:PATH, postgres://... or mysql://..., also as frameworks write them. Checks the
+ * URL, and does not connect. A relative PATH, or file in a parameter, starts at `folder`;
  * NULL is the current one. */
 int tierce_sql_open(tierce_sql **db, const char *url, const char *folder);
 
@@ -49,6 +49,14 @@ void tierce_sql_close(tierce_sql *db);
 
 /* Its URL, without credentials. */
 const char *tierce_sql_name(const tierce_sql *db);
+
+/* Nodes share values only if their databases have one dataset. The servers show which they
+ * hold, unless it is given a name: for a primary and its replicas, or one database at several
+ * addresses. Call it before a space opens. */
+int tierce_sql_set_dataset(tierce_sql *db, const char *name);
+
+/* Closes the idle connections now, and the others when their work is done. */
+void tierce_sql_reconnect(tierce_sql *db);
 
 /* For spaces that share an origin; call it last before tierce_origin_open. Sets
  * the thread hooks, which keep at most one connection for each worker, and takes

@@ -14,6 +14,7 @@ import signal
 import sqlite3
 import subprocess
 import tempfile
+import threading
 from pathlib import Path
 from urllib.parse import quote
 
@@ -98,7 +99,12 @@ class Server:
 
     def remove(self):
         self.stop()
-        shutil.rmtree(self.folder)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def url_at(self, *ports):
+        """The same login at other addresses."""
+        hosts = ",".join(f"127.0.0.1:{port}" for port in ports)
+        return self.url.replace(f"127.0.0.1:{self.port}", hosts)
 
     def emptied(self):
         if not self.process:
@@ -145,6 +151,98 @@ class Postgres(Server):
     def administer(self, script, database="postgres"):
         address = ["-h", self.folder, "-p", str(self.port), "-U", "shop", "-d", database]
         return run([self.programs / "psql", "-XAtq", "-vON_ERROR_STOP=1", *address], input=script)
+
+
+class Standby(Postgres):
+    """A physical copy that follows `primary`, until it is promoted."""
+
+    def __init__(self, primary):
+        self.primary = primary
+        self.programs = primary.programs
+        super().__init__()
+
+    def create(self):
+        flags = ["-R", "--no-sync", "--checkpoint=fast", "-D", self.data, "-d", self.primary.url]
+        run([self.programs / "pg_basebackup", *flags], **self.as_owner)
+        self.start()
+        wait_until(lambda: self.execute("SELECT status FROM pg_stat_wal_receiver") == "streaming\n")
+
+    def promote(self):
+        self.execute("SELECT pg_promote()")
+
+
+class Pooler(Server):
+    """PgBouncer before `postgres`. It resets nothing between the clients of its few connections."""
+
+    kind = scheme = "postgres"
+    stop_signal = signal.SIGTERM
+    SIZE = 3
+
+    def __init__(self, postgres, mode):
+        self.postgres = postgres
+        self.mode = mode
+        super().__init__()
+
+    def create(self):
+        (self.folder / "users").write_text(f'"shop" "{PASSWORD}"\n')
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\nshop = host=127.0.0.1 port={self.postgres.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            f"auth_type = plain\nauth_file = users\npool_mode = {self.mode}\n"
+            f"default_pool_size = {self.SIZE}\nserver_round_robin = 1\nserver_reset_query =\n"
+        )
+        self.start()
+
+    def command(self):
+        return ["/usr/sbin/pgbouncer", "pgbouncer.ini"]
+
+    def answers(self):
+        return "process up" in (self.folder / "log").read_text()
+
+    def execute(self, script):
+        return self.postgres.execute(script)
+
+
+class Application:
+    """Another client of a pooler. Each look makes a write, and gives its connection's state."""
+
+    LOOK = """UPDATE application SET looks = looks + 1 RETURNING
+        (SELECT count(*) FROM pg_prepared_statements), now() = statement_timestamp(),
+        (SELECT string_agg(name || '=' || setting, ' ' ORDER BY name) FROM pg_settings
+         WHERE name !~ '^(tcp_|client_encoding)' AND source <> 'default'), current_user;"""
+
+    def __init__(self, pooler):
+        pooler.execute("CREATE TABLE application AS SELECT 0 AS looks")
+        # Without a name of its own, it would take over that of the client before it.
+        self.command = [pooler.postgres.programs / "psql", "-XAtq", "-vON_ERROR_STOP=1"]
+        self.command += [f"{pooler.url}?application_name="]
+        self.usual = self.look_around()
+        assert len(self.usual) == 1
+
+    def look_around(self):
+        """The states of the pooler's connections, which it lends in turn."""
+        return set(run(self.command, input=self.LOOK * Pooler.SIZE).splitlines())
+
+    @contextlib.contextmanager
+    def watching(self):
+        """Keeps looking meanwhile, and fails if anything has changed."""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        seen, done = set(), threading.Event()
+
+        def watch():
+            with subprocess.Popen(self.command, text=True, **pipes) as psql:
+                while not done.wait(0.02) and seen <= self.usual:
+                    print(self.LOOK, file=psql.stdin, flush=True)
+                    seen.add(psql.stdout.readline().strip())
+
+        thread = threading.Thread(target=watch)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+        assert seen | self.look_around() == self.usual
 
 
 class MysqlFamily(Server):
@@ -221,6 +319,27 @@ def postgres():
 
 
 @pytest.fixture
+def start_server():
+    """start_server(Standby, postgres) gives a server for this test alone."""
+    with contextlib.ExitStack() as stack:
+
+        def start(kind, *arguments):
+            started = kind(*arguments)
+            stack.callback(started.remove)
+            return started
+
+        yield start
+
+
+@pytest.fixture
+def pooled(postgres, start_server):
+    """PostgreSQL through a pooler in transaction mode, which an application uses too."""
+    pooler = start_server(Pooler, postgres, "transaction")
+    with Application(pooler).watching():
+        yield pooler
+
+
+@pytest.fixture
 def mariadb():
     return shared(Mariadb).emptied()
 
@@ -233,7 +352,7 @@ def mysql():
 MYSQL = pytest.param("mysql", marks=pytest.mark.extended)
 
 
-@pytest.fixture(params=["sqlite", "postgres", "mariadb", MYSQL])
+@pytest.fixture(params=["sqlite", "postgres", "pooled", "mariadb", MYSQL])
 def database(request):
     return request.getfixturevalue(request.param)
 

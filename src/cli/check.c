@@ -1,5 +1,6 @@
 /* tierce check. It needs no running sidecar, and disturbs none. */
 #include <errno.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <stdarg.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include "base/error.h"
 #include "cli/cli.h"
 #include "server/reload.h"
+#include "sql/program.h"
 
 enum { PROBE_TTL_MS = 5000, PROBES_PER_SHARD = 8 };
 
@@ -25,7 +27,7 @@ static void note(struct findings *findings, enum verdict verdict, const char *su
 static void note(struct findings *findings, enum verdict verdict, const char *subject,
                  const char *format, ...) {
     static const char *const names[] = {"ok", "warning", "failed"};
-    char message[2 * ERROR_SIZE];
+    char message[3 * ERROR_SIZE];
     va_list arguments;
     va_start(arguments, format);
     text_format_line(message, sizeof message, format, arguments);
@@ -38,6 +40,39 @@ static void note(struct findings *findings, enum verdict verdict, const char *su
     else
         printf("%-8s %-9s %s\n", names[verdict], subject, message);
     fflush(stdout);
+}
+
+static void check_database(struct findings *findings, const struct config *config,
+                           const struct config_origin *origin, tierce_sql *db) {
+    const char *name = origin->node->key;
+    struct description found;
+    if (tierce__sql_describe(db, &found)) {
+        config_blame(config, node_find(origin->node, "url"));
+        /* The spaces that need it fail for themselves. */
+        note(findings, WARNING, "origin", "%s: %s", name, tierce_error());
+        return;
+    }
+    note(findings, FINE, "origin", "%s: %s%s%s", name, tierce_sql_name(db),
+         found.encrypted ? ", over TLS" : "", found.proxied ? ", through a pooler or proxy" : "");
+    if (tierce__sql_unused_parameters(db))
+        note(findings, FINE, "origin", "%s: has no use for these parameters: %s", name,
+             tierce__sql_unused_parameters(db));
+    if (origin->dataset)
+        note(findings, FINE, "dataset", "%s: %016" PRIx64 ", named %s", name, found.dataset,
+             origin->dataset);
+    else
+        note(findings, FINE, "dataset", "%s: %016" PRIx64 ", %s %s", name, found.dataset,
+             found.rotates ? "for several servers in turn, such as" : "for", found.identity);
+}
+
+static void check_databases(struct findings *findings, const struct config *config,
+                            const struct backend *backend) {
+    for (size_t i = 0; i < config->origin_count; i++) {
+        const struct config_origin *origin = &config->origins[i];
+        if (origin->url)
+            check_database(findings, config, origin,
+                           backend_origin(backend, origin->node->key)->db);
+    }
 }
 
 static void check_queries(struct findings *findings, const struct catalog *catalog) {
@@ -160,6 +195,7 @@ int cli_check(const struct invocation *invocation) {
     } else {
         note(&findings, FINE, "config", "%s", invocation->config_path);
         check_state_dir(&findings, invocation->config->state_dir);
+        check_databases(&findings, invocation->config, &backend);
         check_queries(&findings, generation.catalog);
         check_redis(&findings, invocation->config);
     }

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/hash.h"
+#include "sql/program.h"
 
 /* The config has checked the numbers, so the fault is in a text under "redis:". */
 static int blame_redis(const struct config *config) {
@@ -24,7 +25,7 @@ static int open_cache(struct backend *backend, const struct config *config,
 }
 
 int backend_open(struct backend *backend, const struct config *config, struct log *log) {
-    *backend = (struct backend){0};
+    *backend = (struct backend){.log = log};
     tierce_options options = config->cache;
     options.log = log_from_cache;
     options.log_user = log;
@@ -47,7 +48,19 @@ int backend_rehearse(struct backend *backend, const struct config *config) {
 
 static uint64_t settings_hash(const struct config_origin *origin) {
     uint64_t hash = hash_bytes(&origin->options, sizeof origin->options, 0);
+    if (origin->dataset)
+        hash = hash_bytes(origin->dataset, strlen(origin->dataset), hash);
     return origin->url ? hash_bytes(origin->url, strlen(origin->url), hash) : hash;
+}
+
+static void set_up_database(const struct backend *backend, const struct config_origin *wanted,
+                            tierce_sql *db, tierce_origin_options *options) {
+    if (wanted->dataset)
+        tierce_sql_set_dataset(db, wanted->dataset);
+    tierce_sql_fill_origin(db, options);
+    if (backend->log && tierce__sql_unused_parameters(db))
+        log_line(backend->log, TIERCE_LOG_INFO, "origin %s has no use for these parameters: %s",
+                 wanted->node->key, tierce__sql_unused_parameters(db));
 }
 
 static int add_origin(struct backend *backend, const struct config *config,
@@ -61,7 +74,7 @@ static int add_origin(struct backend *backend, const struct config *config,
         return config_blame(config, node_find(wanted->node, "url"));
     }
     if (origin->db)
-        tierce_sql_fill_origin(origin->db, &options);
+        set_up_database(backend, wanted, origin->db, &options);
     origin->settings_hash = settings_hash(wanted);
     origin->next = backend->origins;
     backend->origins = origin;
@@ -83,6 +96,12 @@ const struct backend_origin *backend_origin(const struct backend *backend, const
     while (each && (!each->origin || strcmp(tierce_origin_name(each->origin), name) != 0))
         each = each->next;
     return each;
+}
+
+void backend_reconnect(const struct backend *backend) {
+    for (const struct backend_origin *each = backend->origins; each; each = each->next)
+        if (each->db)
+            tierce_sql_reconnect(each->db);
 }
 
 bool backend_origin_differs(const struct backend *backend, const struct config_origin *origin) {

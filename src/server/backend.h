@@ -11,11 +11,13 @@ struct backend_origin {
     tierce_origin *origin;
     tierce_sql *db; /* NULL without a url */
     uint64_t settings_hash;
+    uint64_t saved_dataset; /* what state_dir has for its URL */
 };
 
 struct backend {
     tierce *cache;
     struct backend_origin *origins;
+    const struct log *log; /* NULL unless it serves */
     bool rehearsal;
 };
 
@@ -32,6 +34,9 @@ int backend_rehearse(struct backend *backend, const struct config *config);
 int backend_add_origins(struct backend *backend, const struct config *config);
 
 const struct backend_origin *backend_origin(const struct backend *backend, const char *name);
+
+/* Closes the idle connections to every database. */
+void backend_reconnect(const struct backend *backend);
 
 /* Whether an origin of this name is open with other settings. */
 bool backend_origin_differs(const struct backend *backend, const struct config_origin *origin);

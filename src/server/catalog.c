@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "sql/program.h"
 
 static int compare_routes(const void *a, const void *b) {
     return bytes_compare(((const struct route *)a)->name, ((const struct route *)b)->name);
@@ -68,10 +69,14 @@ static int prepare(struct route *route, const struct catalog *catalog,
         if (tierce_sql_query_open(&route->query, origin->db, &space->sql))
             return config_blame(catalog->config, space->node);
     }
-    if (route->query)
+    if (route->query) {
         tierce_sql_fill_space(route->query, &route->options);
-    if (backend->rehearsal)
+        route->options.dataset = tierce__sql_dataset;
+    }
+    if (backend->rehearsal) {
         route->options.scan = NULL;
+        route->options.dataset = NULL;
+    }
     return TIERCE_OK;
 }
 

@@ -62,6 +62,7 @@ static void warn_of_ignored_changes(const struct server *server, const struct co
 void server_reload(struct server *server) {
     struct generation old = server->current;
     struct generation next = {0};
+    backend_reconnect(&server->backend);
     if (config_load(&next.config, server->config->document.path) || rehearse(next.config) ||
         backend_add_origins(&server->backend, next.config) ||
         generation_open(&next, &server->backend, &old)) {

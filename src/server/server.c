@@ -11,6 +11,7 @@
 #include "server/listeners.h"
 #include "server/notify.h"
 #include "server/reload.h"
+#include "server/state/datasets.h"
 #include "server/worker.h"
 
 enum {
@@ -57,9 +58,17 @@ static void on_reload_signal(int signal, short what, void *argument) {
         server_reload(server);
 }
 
-static void on_sweep(int fd, short what, void *tokens) {
+static void save_datasets(struct server *server) {
+    int error = datasets_save(server->config->state_dir, &server->backend);
+    if (error)
+        log_line(server->log, TIERCE_LOG_WARNING, "cannot save the datasets: %s", strerror(error));
+}
+
+static void on_sweep(int fd, short what, void *argument) {
     (void)fd, (void)what;
-    tokens_expire(tokens, clock_now());
+    struct server *server = argument;
+    tokens_expire(&server->tokens, clock_now());
+    save_datasets(server);
 }
 
 static int open_loop(struct process *process) {
@@ -76,7 +85,7 @@ static int open_loop(struct process *process) {
     events[ON_HUP] = evsignal_new(base, SIGHUP, on_reload_signal, server);
     events[ON_MAIL] = event_new(base, server->mailbox.fd, EV_READ | EV_PERSIST, mailbox_on_event,
                                 &server->mailbox);
-    events[ON_SWEEP] = event_new(base, -1, EV_PERSIST, on_sweep, &server->tokens);
+    events[ON_SWEEP] = event_new(base, -1, EV_PERSIST, on_sweep, server);
     const struct timeval sweep = {.tv_usec = SWEEP_MICROSECONDS};
     for (size_t i = 0; i < EVENT_COUNT; i++)
         if (!events[i] || event_add(events[i], i == ON_SWEEP ? &sweep : NULL))
@@ -116,10 +125,13 @@ static int start(struct process *process) {
     limit_connections(server);
     int result;
     if ((result = open_loop(process)) ||
-        (result = backend_open(&server->backend, server->config, server->log)) ||
-        (result = generation_open(&server->current, &server->backend, NULL)) ||
+        (result = backend_open(&server->backend, server->config, server->log)))
+        return result;
+    datasets_recall(server->config->state_dir, &server->backend);
+    if ((result = generation_open(&server->current, &server->backend, NULL)) ||
         (result = state_open(&server->state, server->config->state_dir, server->log)))
         return result;
+    save_datasets(server);
     backend_await_redis(&server->backend, FIRST_CONTACT_MS);
     if ((result = state_start(server->state, server->backend.cache, server->current.catalog)) ||
         (result = open_workers(server)) || (result = listeners_open(&process->listeners, server)) ||

@@ -1,58 +1,54 @@
-/* Opening a database from its URL, and the hooks of its origin. */
-#include <stdlib.h>
+/* Opening a database from its URL, its dataset, and the hooks of its origin. */
+#include "sql/database.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/hash.h"
+#include "sql/connect/url.h"
 #include "sql/fail.h"
 #include "sql/query.h"
 
+enum { DESCRIBE_LIMIT_MS = 5000, LOOKS_FOR_ROTATION = 3 };
+
+static const struct driver *const drivers[DIALECT_MYSQL + 1] = {
 #ifdef TIERCE_WITH_SQLITE
-#define SQLITE_DRIVER (&tierce__sql_sqlite)
-#else
-#define SQLITE_DRIVER NULL
+    [DIALECT_SQLITE] = &tierce__sql_sqlite,
 #endif
 #ifdef TIERCE_WITH_POSTGRES
-#define POSTGRES_DRIVER (&tierce__sql_postgres)
-#else
-#define POSTGRES_DRIVER NULL
+    [DIALECT_POSTGRES] = &tierce__sql_postgres,
 #endif
 #ifdef TIERCE_WITH_MYSQL
-#define MYSQL_DRIVER (&tierce__sql_mysql)
-#else
-#define MYSQL_DRIVER NULL
+    [DIALECT_MYSQL] = &tierce__sql_mysql,
 #endif
+};
 
-static const struct scheme {
-    const char *prefix;
-    const struct driver *driver;
-} schemes[] = {{"sqlite:", SQLITE_DRIVER},
-               {"postgres://", POSTGRES_DRIVER},
-               {"postgresql://", POSTGRES_DRIVER},
-               {"mysql://", MYSQL_DRIVER},
-               {"mariadb://", MYSQL_DRIVER}};
-
-/* Part of such a password would be taken for the host or database, which errors name. */
-static bool has_unescaped_password(const char *authority) {
-    const char *at = strrchr(authority, '@');
-    return at && authority + strcspn(authority, "@/?#") < at;
+static int locate(struct pool *pool, const char *url, const char *folder) {
+    struct address *address = &pool->address;
+    int result = tierce__sql_url_parse(address, url);
+    if (result != TIERCE_OK)
+        return result;
+    pool->driver = drivers[address->dialect];
+    if (!pool->driver)
+        return tierce__sql_fail(TIERCE_EINVAL, "this build has no driver for %s:%s",
+                                address->scheme, address->dialect == DIALECT_SQLITE ? "" : "//");
+    if (!folder || *folder != '/') {
+        char *current = getcwd(NULL, 0);
+        if (!current)
+            return tierce__sql_fail(TIERCE_ESYSTEM, "cannot find the current folder: %m");
+        folder = folder && *folder && strcmp(folder, ".") != 0
+                     ? tierce__sql_anchor(address, current, folder)
+                     : tierce__sql_keep(address, "%s", current);
+        free(current);
+    }
+    pool->datasets.may_rotate = address->dialect != DIALECT_SQLITE;
+    return pool->driver->locate(address, folder);
 }
 
-/* No message quotes the URL. */
-static const struct driver *find_driver(const char *url) {
-    for (const struct scheme *scheme = schemes; scheme < schemes + COUNT_OF(schemes); scheme++) {
-        size_t size = strlen(scheme->prefix);
-        if (strncmp(url, scheme->prefix, size) != 0)
-            continue;
-        if (!scheme->driver)
-            tierce__sql_fail(TIERCE_EINVAL, "this build has no driver for %s", scheme->prefix);
-        else if (scheme->driver->dialect != DIALECT_SQLITE && has_unescaped_password(url + size))
-            tierce__sql_fail(TIERCE_EINVAL,
-                             "in a %s URL, write @ / ? # inside a part as %%40 %%2F %%3F %%23",
-                             scheme->prefix);
-        else
-            return scheme->driver;
-        return NULL;
-    }
-    tierce__sql_fail(TIERCE_EINVAL, "a database URL begins with sqlite:, postgres:// or mysql://");
-    return NULL;
+static enum outcome run_errand(struct connection *connection, void *db) {
+    (void)connection, (void)db;
+    return SQL_DONE;
 }
 
 int tierce_sql_open(tierce_sql **db, const char *url, const char *folder) {
@@ -60,17 +56,16 @@ int tierce_sql_open(tierce_sql **db, const char *url, const char *folder) {
         *db = NULL;
     if (!db || !url)
         return tierce__sql_fail(TIERCE_EINVAL, "tierce_sql_open needs a URL and a place for db");
-    const struct driver *driver = find_driver(url);
-    if (!driver)
-        return TIERCE_EINVAL;
     tierce_sql *opened = calloc(1, sizeof *opened);
     if (!opened)
         return sql_out_of_memory();
-    tierce__sql_pool_init(&opened->pool, driver);
+    tierce__sql_keeper_init(&opened->keeper);
+    opened->keeper.errand = run_errand;
+    opened->keeper.user = opened;
+    opened->pool = &opened->keeper.pool;
     list_init(&opened->queries);
-    struct address *address = &opened->pool.address;
-    int result = driver->locate(address, url, folder);
-    if (result == TIERCE_OK && (address->target.failed || address->name.failed))
+    int result = locate(opened->pool, url, folder);
+    if (opened->pool->address.out_of_memory || opened->pool->address.unused.failed)
         result = sql_out_of_memory();
     if (result == TIERCE_OK)
         *db = opened;
@@ -82,15 +77,96 @@ int tierce_sql_open(tierce_sql **db, const char *url, const char *folder) {
 void tierce_sql_close(tierce_sql *db) {
     if (!db)
         return;
+    tierce__sql_keeper_stop(&db->keeper);
     for (struct list *link; (link = list_pop(&db->queries));)
         tierce_sql_query_close(CONTAINER_OF(link, tierce_sql_query, link));
-    tierce__sql_pool_free(&db->pool);
+    tierce__sql_pool_free(db->pool);
     free(db);
 }
 
 const char *tierce_sql_name(const tierce_sql *db) {
-    return db->pool.address.name.data;
+    return db->pool->address.name;
 }
+
+void tierce_sql_reconnect(tierce_sql *db) {
+    tierce__sql_pool_distrust(db->pool);
+}
+
+const char *tierce__sql_unused_parameters(const tierce_sql *db) {
+    return db->pool->address.unused.data;
+}
+
+/* ---- Its dataset ---- */
+
+int tierce_sql_set_dataset(tierce_sql *db, const char *name) {
+    if (!db || !name || !*name)
+        return tierce__sql_fail(TIERCE_EINVAL, "dataset: it needs a name");
+    pthread_mutex_lock(&db->pool->lock);
+    db->pool->datasets.named = hash_bytes(name, strlen(name), 0);
+    pthread_mutex_unlock(&db->pool->lock);
+    return TIERCE_OK;
+}
+
+static uint64_t add_text(uint64_t hash, const char *text) {
+    return hash_bytes(text ? text : "", text ? strlen(text) + 1 : 0, hash);
+}
+
+uint64_t tierce__sql_url_hash(const tierce_sql *db) {
+    const struct address *address = &db->pool->address;
+    uint64_t hash = add_text(add_text(0, address->name), address->user);
+    for (size_t i = 0; i < address->host_count; i++)
+        hash = add_text(hash, address->hosts[i].ip);
+    for (size_t i = 0; i < address->settings.count; i++)
+        hash = add_text(add_text(hash, address->settings.names[i]), address->settings.values[i]);
+    for (size_t i = 0; i < address->options.count; i++)
+        if (tierce__sql_word_in(address->options.names[i], "service options initcommand"))
+            hash = add_text(hash, address->options.values[i]);
+    return hash;
+}
+
+uint64_t tierce__sql_proven_dataset(tierce_sql *db) {
+    const struct datasets *datasets = &db->pool->datasets;
+    pthread_mutex_lock(&db->pool->lock);
+    uint64_t dataset = datasets->latest && !datasets->named ? tierce__sql_dataset_now(datasets) : 0;
+    pthread_mutex_unlock(&db->pool->lock);
+    return dataset;
+}
+
+void tierce__sql_assume_dataset(tierce_sql *db, uint64_t dataset) {
+    pthread_mutex_lock(&db->pool->lock);
+    db->pool->datasets.remembered = dataset;
+    pthread_mutex_unlock(&db->pool->lock);
+}
+
+static enum outcome take_description(struct connection *connection, void *user) {
+    struct description *description = user;
+    const struct session *session = &connection->session;
+    snprintf(description->identity, sizeof description->identity, "%.*s",
+             (int)session->identity.size, session->identity.data);
+    description->proxied = session->proxied;
+    description->encrypted = session->encrypted;
+    return SQL_DONE;
+}
+
+int tierce__sql_describe(tierce_sql *db, struct description *description) {
+    *description = (struct description){0};
+    for (int i = 0; i < LOOKS_FOR_ROTATION; i++) {
+        struct job job = {take_description, description, DESCRIBE_LIMIT_MS,
+                          clock_now() + from_ms(DESCRIBE_LIMIT_MS), LEND_EXTRA};
+        if (tierce__sql_pool_run(db->pool, &job) != SQL_DONE)
+            return TIERCE_ELOAD;
+    }
+    tierce__sql_keeper_call(&db->keeper);
+    tierce__sql_keeper_await(&db->keeper);
+    const struct datasets *datasets = &db->pool->datasets;
+    pthread_mutex_lock(&db->pool->lock);
+    description->dataset = tierce__sql_dataset_now(datasets);
+    description->rotates = datasets->rotation;
+    pthread_mutex_unlock(&db->pool->lock);
+    return TIERCE_OK;
+}
+
+/* ---- Its origin ---- */
 
 static void *worker_began(void *pool) {
     tierce__sql_pool_worker_began(pool);
@@ -105,6 +181,7 @@ static void worker_ended(void *thread_data, void *pool) {
 void tierce_sql_fill_origin(tierce_sql *db, tierce_origin_options *options) {
     options->thread_open = worker_began;
     options->thread_close = worker_ended;
-    options->user = &db->pool;
+    options->user = db->pool;
     db->shared_limit_ms = options->load_timeout_ms;
+    db->shared_max_loads = options->max_loads;
 }

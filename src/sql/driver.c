@@ -4,13 +4,14 @@
 
 #include "sql/fail.h"
 
-bool tierce__sql_add_column(struct statement *statement, const char *name, int type) {
+bool tierce__sql_add_column(struct statement *statement, const char *name, int type,
+                            enum holding holds) {
     size_t count = statement->column_count + 1;
     struct column *columns = realloc(statement->columns, count * sizeof *columns);
     if (!columns)
         return false;
     statement->columns = columns;
-    columns[count - 1] = (struct column){name ? strdup(name) : NULL, type};
+    columns[count - 1] = (struct column){name ? strdup(name) : NULL, type, holds};
     statement->column_count = count;
     return columns[count - 1].name != NULL;
 }

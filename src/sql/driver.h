@@ -3,53 +3,91 @@
 #ifndef TIERCE_SQL_DRIVER_H
 #define TIERCE_SQL_DRIVER_H
 
-#include "sql/address.h"
+#include "base/clock.h"
 #include "sql/cell.h"
-#include "sql/rewrite.h"
+#include "sql/connect/address.h"
 #include "tierce.h"
 
 /* The most ids in one statement. */
 #define WIDEST_BATCH 256
 
+/* How long after its own timeout a server may take to say so. */
+#define GRACE SECOND
+
 enum outcome {
     SQL_DONE,
     SQL_FAILED,   /* the connection is still good */
     SQL_BAD_DATA, /* the same, and an id or its row was the cause */
-    SQL_STALE,    /* the connection broke or a table changed: a new connection may work */
+    SQL_STALE,    /* a table or a file changed: a new connection may work */
+    SQL_LOST,     /* the connection broke or went silent, and the others may have too */
     SQL_ABANDONED /* the connection is of no more use, and another would do no better */
+};
+
+static inline bool spoils_connection(enum outcome outcome) {
+    return outcome >= SQL_STALE;
+}
+
+/* What a column's type says of the ids that it can hold. */
+enum holding {
+    HOLDS_ANYTHING,
+    HOLDS_INT64,
+    HOLDS_UINT64,
+    HOLDS_NUMBERS,
+    HOLDS_UUIDS,
+    HOLDS_TEXT,
+    HOLDS_BYTES
 };
 
 struct column {
     char *name;
     int type; /* the driver's */
+    enum holding holds;
 };
+
+/* How ids are given to a statement. */
+enum binding { BIND_TEXT, BIND_BYTES, BIND_INT64, BIND_WIDE_INTEGER };
 
 struct statement {
     void *handle; /* the driver's */
-    bool integer_ids;
+    enum binding binding;
     size_t column_count;
     struct column *columns;
     struct cell *cells; /* the current row */
 };
 
 struct execution {
-    const tierce_id *ids; /* each followed by a NUL */
+    const tierce_id *ids; /* each followed by a NUL; integers are in decimal */
     size_t id_count;
     bool (*visit)(const struct cell *cells, void *user); /* false abandons the rest */
     void *user;
 };
 
+/* One attempt to connect. */
+struct endpoint {
+    const struct host *host;
+    const char *ip; /* NULL if the host is a path, or the driver connects by name */
+    int64_t deadline;
+    bool second_choice; /* no host was of the kind that the URL prefers */
+};
+
 struct session {
-    void *handle;     /* the driver's */
+    void *handle; /* the driver's */
+    const struct address *address;
     int64_t limit_ms; /* on each statement, for the life of the session */
     int64_t deadline; /* of the present work */
+
+    /* What `connect` learns. */
+    struct buffer identity; /* in words, and equal only for the same data */
+    uint64_t instance;      /* changes with the server behind the name, and with its role */
+    bool proxied, encrypted;
 };
 
 struct driver {
     enum dialect dialect;
-    int (*locate)(struct address *address, const char *url, const char *folder);
+    /* Fills in the second part of the address. `folder` is absolute. */
+    int (*locate)(struct address *address, const char *folder);
     /* `disconnect` follows even a failed `connect`, and `release` a failed `prepare`. */
-    enum outcome (*connect)(struct session *session, const char *target);
+    enum outcome (*connect)(struct session *session, const struct endpoint *endpoint);
     void (*disconnect)(struct session *session);
     enum outcome (*prepare)(struct session *session, struct statement *statement, const char *sql,
                             size_t width);
@@ -62,7 +100,8 @@ struct driver {
 extern const struct driver tierce__sql_sqlite, tierce__sql_postgres, tierce__sql_mysql;
 
 /* For `prepare`; false if memory ran out. */
-bool tierce__sql_add_column(struct statement *statement, const char *name, int type);
+bool tierce__sql_add_column(struct statement *statement, const char *name, int type,
+                            enum holding holds);
 
 /* These set the message too. */
 enum outcome tierce__sql_no_memory(void);

@@ -26,6 +26,7 @@ struct batch {
     struct answer *answers; /* in order of id; two loads may have the same one */
     size_t count;
     struct layout layout;
+    uint64_t dataset;
 };
 
 static int compare_ids(tierce_id a, tierce_id b) {
@@ -137,6 +138,7 @@ static bool visit_row(const struct cell *cells, void *user) {
 
 static enum outcome run_batch(struct connection *connection, void *user) {
     struct batch *batch = user;
+    batch->dataset = connection->dataset;
     /* Widths are powers of two, so that a query needs few statements. The last id fills up. */
     size_t width = 1;
     while (width < batch->count)
@@ -149,8 +151,8 @@ static enum outcome run_batch(struct connection *connection, void *user) {
     enum outcome outcome = tierce__sql_layout(&batch->layout, batch->query, connection, width);
     if (outcome != SQL_DONE)
         return outcome;
-    return tierce__sql_execute(connection, batch->layout.statement,
-                               &(struct execution){ids, width, visit_row, batch});
+    return sql_execute(connection, batch->layout.statement,
+                       &(struct execution){ids, width, visit_row, batch});
 }
 
 static int complete(const tierce_sql_query *query, struct answer *answer) {
@@ -179,7 +181,7 @@ static int answer_all(const tierce_sql_query *query, struct answer *answers, siz
                       .user = &batch,
                       .limit_ms = query->limit_ms,
                       .deadline = clock_now() + from_ms(left_ms + 1)};
-    enum outcome outcome = tierce__sql_pool_run(&query->db->pool, &job);
+    enum outcome outcome = tierce__sql_pool_run(query->db->pool, &job);
     if (outcome == SQL_BAD_DATA && count > 1) {
         /* Halve the batch until the id at fault stands alone. */
         answer_all(query, answers, count / 2);
@@ -188,6 +190,7 @@ static int answer_all(const tierce_sql_query *query, struct answer *answers, siz
     struct cause why = outcome == SQL_DONE ? (struct cause){""} : tierce__sql_cause();
     int result = TIERCE_OK;
     for (struct answer *answer = answers; answer < answers + count; answer++) {
+        tierce_load_dataset(answer->load, batch.dataset);
         result = outcome == SQL_DONE       ? complete(query, answer)
                  : outcome == SQL_BAD_DATA ? tierce_load_reject(answer->load, why.text)
                                            : tierce_load_fail(answer->load, why.text);

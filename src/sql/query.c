@@ -11,6 +11,7 @@
 #include "sql/fail.h"
 #include "sql/layout.h"
 #include "sql/loader.h"
+#include "sql/syntax/rewrite.h"
 
 /* Part of every schema: raise it when the same row would give other bytes. */
 enum { FORMAT_VERSION = 1 };
@@ -19,7 +20,7 @@ enum { CHECK_LIMIT_MS = 5000 };
 
 static int find_word(const char *text, const char *const *words, int count) {
     for (int i = 0; text && i < count; i++)
-        if (strcmp(text, words[i]) == 0)
+        if (strcasecmp(text, words[i]) == 0)
             return i;
     return -1;
 }
@@ -47,8 +48,8 @@ int tierce_sql_parse_result(const char *text, tierce_sql_result *result) {
 static int check_text(const tierce_sql *db, const char *option, const char *sql,
                       const char *parameter) {
     struct buffer unused = {0};
-    int result =
-        sql ? tierce__sql_rewrite(&unused, db->pool.driver->dialect, sql, parameter, 1) : TIERCE_OK;
+    int result = sql ? tierce__sql_rewrite(&unused, db->pool->driver->dialect, sql, parameter, 1)
+                     : TIERCE_OK;
     tierce__buffer_free(&unused);
     return result ? tierce__sql_fail(result, "%s: %s", option, tierce_error()) : TIERCE_OK;
 }
@@ -87,14 +88,14 @@ static const char *keep(char **room, const char *text) {
     return kept;
 }
 
-/* The core's default, as its option table gives it. */
-static int64_t default_limit_ms(void) {
-    int64_t ms = 0;
+/* The core's, as its option table gives them. */
+static tierce_origin_options default_limits(void) {
+    tierce_origin_options limits = TIERCE_INIT(tierce_origin_options);
     const tierce_option_info *option;
-    for (size_t i = 0; (option = tierce_option_at(i)) && !ms; i++)
-        if (strcmp(option->name, "load_timeout") == 0)
-            tierce_parse_duration(option->default_text, &ms);
-    return ms;
+    for (size_t i = 0; (option = tierce_option_at(i)); i++)
+        if (option->scope == TIERCE_SCOPE_ORIGIN)
+            tierce_option_set(option->scope, &limits, option->name, option->default_text);
+    return limits;
 }
 
 static tierce_sql_query *copy_query(tierce_sql *db, const tierce_sql_options *options) {
@@ -113,15 +114,15 @@ static tierce_sql_query *copy_query(tierce_sql *db, const tierce_sql_options *op
     for (; query->tag_count < options->tag_count; query->tag_count++)
         query->tags[query->tag_count] = keep(&room, options->tags[query->tag_count]);
 
-    bool integers = options->id == TIERCE_SQL_INT;
-    pthread_mutex_lock(&db->pool.lock);
+    enum binding integers = options->id == TIERCE_SQL_INT ? BIND_INT64 : BIND_TEXT;
+    pthread_mutex_lock(&db->pool->lock);
     query->single =
         (struct source){++db->last_key, keep(&room, options->query), ":id", 1, integers};
     query->batch =
         (struct source){++db->last_key, keep(&room, options->batch_query), ":ids", 0, integers};
     query->filter = (struct source){.key = ++db->last_key, keep(&room, options->filter_query)};
     list_append(&db->queries, &query->link);
-    pthread_mutex_unlock(&db->pool.lock);
+    pthread_mutex_unlock(&db->pool->lock);
     return query;
 }
 
@@ -146,9 +147,9 @@ int tierce_sql_query_open(tierce_sql_query **query, tierce_sql *db,
 void tierce_sql_query_close(tierce_sql_query *query) {
     if (!query)
         return;
-    pthread_mutex_lock(&query->db->pool.lock);
+    pthread_mutex_lock(&query->db->pool->lock);
     list_remove(&query->link);
-    pthread_mutex_unlock(&query->db->pool.lock);
+    pthread_mutex_unlock(&query->db->pool->lock);
     free(query);
 }
 
@@ -166,9 +167,16 @@ static void name_schema(tierce_sql_query *query, const char *given) {
     snprintf(query->schema, sizeof query->schema, "sql%d-%016" PRIx64, FORMAT_VERSION, hash);
 }
 
+uint64_t tierce__sql_dataset(void *query) {
+    return tierce__sql_keeper_dataset(&((tierce_sql_query *)query)->db->keeper);
+}
+
 void tierce_sql_fill_space(tierce_sql_query *query, tierce_space_options *options) {
     int64_t limit_ms = options->origin ? query->db->shared_limit_ms : options->load_timeout_ms;
-    query->limit_ms = limit_ms > 0 ? limit_ms : default_limit_ms();
+    int64_t max_loads = options->origin ? query->db->shared_max_loads : options->max_loads;
+    tierce_origin_options defaults = default_limits();
+    query->limit_ms = limit_ms > 0 ? limit_ms : defaults.load_timeout_ms;
+    query->db->keeper.max_loads = (size_t)(max_loads > 0 ? max_loads : defaults.max_loads);
     if (options->schema != query->schema)
         name_schema(query, options->schema);
     options->schema = query->schema;
@@ -190,6 +198,7 @@ int tierce_sql_space_open(tierce_space **space, tierce *cache, const char *name,
     if (!opened)
         return result;
     tierce_sql_fill_space(opened, &filled);
+    filled.dataset = tierce__sql_dataset;
     result = tierce_space_open(space, cache, name, &filled);
     if (result != TIERCE_OK)
         tierce_sql_query_close(opened);
@@ -209,6 +218,6 @@ int tierce_sql_check(tierce_sql_query *query) {
     if (!query)
         return tierce__sql_fail(TIERCE_EINVAL, "tierce_sql_check needs a query");
     struct job job = {prepare_all, query, CHECK_LIMIT_MS, clock_now() + from_ms(CHECK_LIMIT_MS),
-                      .rare = true};
-    return tierce__sql_pool_run(&query->db->pool, &job) == SQL_DONE ? TIERCE_OK : TIERCE_ELOAD;
+                      LEND_OWN};
+    return tierce__sql_pool_run(query->db->pool, &job) == SQL_DONE ? TIERCE_OK : TIERCE_ELOAD;
 }

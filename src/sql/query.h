@@ -1,18 +1,8 @@
-/* What stands behind the public handles. */
+/* What stands behind a tierce_sql_query. */
 #ifndef TIERCE_SQL_QUERY_H
 #define TIERCE_SQL_QUERY_H
 
-#include <stdatomic.h>
-
-#include "sql/pool.h"
-#include "tierce-sql.h"
-
-struct tierce_sql {
-    struct pool pool;
-    _Atomic int64_t shared_limit_ms; /* the load_timeout of a shared origin */
-    struct list queries;             /* under the pool's lock, like last_key */
-    uint64_t last_key;
-};
+#include "sql/database.h"
 
 struct tierce_sql_query {
     struct list link;

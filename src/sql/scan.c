@@ -32,15 +32,15 @@ static enum outcome run_scan(struct connection *connection, void *user) {
     enum outcome outcome = tierce__sql_prepare_filter(scanning->query, connection, &statement);
     if (outcome != SQL_DONE)
         return outcome;
-    return tierce__sql_execute(connection, statement,
-                               &(struct execution){.visit = visit_id, .user = scanning});
+    return sql_execute(connection, statement,
+                       &(struct execution){.visit = visit_id, .user = scanning});
 }
 
 int tierce__sql_scan(tierce_scan *scan, void *user) {
     struct scanning scanning = {user, scan, TIERCE_OK};
     struct job job = {run_scan, &scanning, SCAN_LIMIT_MS, clock_now() + from_ms(SCAN_LIMIT_MS),
-                      .rare = true};
-    enum outcome outcome = tierce__sql_pool_run(&scanning.query->db->pool, &job);
+                      LEND_OWN};
+    enum outcome outcome = tierce__sql_pool_run(scanning.query->db->pool, &job);
     if (outcome == SQL_DONE || scanning.result != TIERCE_OK)
         return scanning.result;
     return tierce_scan_fail(scan, tierce__sql_cause().text);

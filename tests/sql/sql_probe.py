@@ -1,6 +1,7 @@
 """Drives probe.c: one SQL space in a real cache, through the shared libraries."""
 
 import contextlib
+import os
 import subprocess
 
 import pytest
@@ -14,7 +15,7 @@ class Failure(Exception):
 class Probe:
     """A value is text, absent is None, and an error is a Failure."""
 
-    def __init__(self, url, tags=(), **options):
+    def __init__(self, url, tags=(), env=None, **options):
         options = {"load_timeout": "30s", "retries": "off", "second_delete": "off"} | options
         arguments = [f"{name}={text}" for name, text in options.items()]
         self.process = subprocess.Popen(
@@ -22,6 +23,7 @@ class Probe:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
+            env=os.environ | (env or {}),
         )
 
     def reply(self):

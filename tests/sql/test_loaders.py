@@ -1,6 +1,5 @@
 """One suite for every database, through the shared libraries and a real cache."""
 
-# ruff: noqa: F401, F811 (imported fixtures)
 import base64
 import contextlib
 import json
@@ -9,9 +8,9 @@ import signal
 import socket
 
 import pytest
-from databases import database, mariadb, mysql, mysql_family, postgres, run, server, sqlite
+from databases import Pooler, run
 from servers import BUILD, ROOT, wait_until
-from sql_probe import Failure, Probe, space
+from sql_probe import Failure, Probe
 
 UUID = "0f8fad5b-d9cb-469f-a165-70867728950e"
 ORDERS = """
@@ -315,15 +314,6 @@ def test_loads_go_on_after_a_restart(server, space):
     assert unnoticed.get(7) == noticed.get(7) == SEVEN
 
 
-def test_a_replaced_sqlite_file_is_opened_again(tmp_path, space):
-    for name, status in (("shop.db", "paid"), ("next.db", "sent")):
-        run(["sqlite3", tmp_path / name], input=ORDERS.replace("paid", status))
-    orders = space(f"sqlite://{tmp_path}/shop.db", "SELECT * FROM orders")
-    assert orders.get(8)
-    os.replace(tmp_path / "next.db", tmp_path / "shop.db")
-    assert orders.get(7) == SEVEN.replace("paid", "sent")
-
-
 def test_an_altered_table_is_read_at_once(database, space):
     database.execute(ORDERS)
     orders = space(database.url, "SELECT * FROM orders", max_loads=1)
@@ -344,7 +334,7 @@ def test_a_changed_query_reloads_and_old_statements_are_freed(database, space):
         assert numbers.get(1) == f'{{"v":{step + 1}}}'
     if database.kind == "postgres":
         numbers("replace_query", "SELECT count(*) + :id AS v FROM pg_prepared_statements")
-        assert numbers.get(0) == '{"v":128}'
+        assert numbers.get(0) == ('{"v":0}' if isinstance(database, Pooler) else '{"v":128}')
     if database.kind in ("mariadb", "mysql"):
         assert database.execute("SHOW STATUS LIKE 'Prepared_stmt_count'").split()[1] == "128"
 

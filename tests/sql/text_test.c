@@ -11,7 +11,7 @@
 #include "base/hash.h"
 #include "base/list.h"
 #include "sql/json.h"
-#include "sql/rewrite.h"
+#include "sql/syntax/rewrite.h"
 #include "tierce-sql.h"
 
 static void ids_come_to_one_form(void **state) {

@@ -31,6 +31,7 @@ struct config_admin {
 struct config_origin {
     const struct node *node; /* its key is the name */
     const char *url;         /* NULL: only a guard, for spaces that clients load */
+    const char *dataset;     /* or NULL */
     tierce_origin_options options;
 };
 

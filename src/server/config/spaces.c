@@ -6,6 +6,8 @@ static int read_origin_key(struct config *config, const struct node *node, void 
     struct config_origin *origin = target;
     if (key_is(node, "url"))
         return setting_secret(config, node, &origin->url);
+    if (key_is(node, "dataset"))
+        return setting_secret(config, node, &origin->dataset);
     return setting_option(config, node, TIERCE_SCOPE_ORIGIN, node->key, &origin->options);
 }
 
@@ -13,7 +15,11 @@ static int read_origin(struct config *config, const struct node *node, void *unu
     (void)unused;
     struct config_origin *origin = &config->origins[config->origin_count++];
     *origin = (struct config_origin){.node = node, .options = TIERCE_INIT(tierce_origin_options)};
-    return setting_map(config, node, read_origin_key, origin);
+    int result = setting_map(config, node, read_origin_key, origin);
+    if (!result && origin->dataset && !origin->url)
+        return setting_fail(config, node_find(node, "dataset"),
+                            "only an origin with a url takes it");
+    return result;
 }
 
 static int read_filter_key(struct config *config, const struct node *node, void *target) {

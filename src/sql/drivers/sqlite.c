@@ -1,11 +1,14 @@
 /* SQLite. Values carry few types, so a column's declared type says the rest. */
+#include <fcntl.h>
 #include <sqlite3.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "sql/connect/place.h"
+#include "sql/connect/url.h"
 #include "sql/driver.h"
 #include "sql/fail.h"
 
@@ -14,20 +17,67 @@ enum { TYPE_PLAIN, TYPE_BOOLEAN, TYPE_TIMESTAMP, TYPE_TIME, TYPE_JSON, TYPE_DECI
 
 enum { STEPS_BETWEEN_CLOCK_READS = 2000 };
 
-static int locate(struct address *address, const char *url, const char *folder) {
-    const char *path = strchr(url, ':') + 1;
+struct sqlite {
+    sqlite3 *db;
+    const char *path;
+    struct statx file; /* that the path led to when it was opened */
+};
+
+static sqlite3 *db_of(const struct session *session) {
+    return ((struct sqlite *)session->handle)->db;
+}
+
+static void add_file(struct address *address, const char *folder, const char *path) {
+    char *decoded = tierce__sql_keep(address, "%s", path);
+    bool differs = tierce__sql_url_decode(decoded) && strcmp(decoded, path) != 0;
+    address->hosts[address->host_count++] =
+        (struct host){tierce__sql_anchor(address, folder, path), "", NULL};
+    if (differs)
+        address->hosts[address->host_count++] =
+            (struct host){tierce__sql_anchor(address, folder, decoded), "", NULL};
+}
+
+/* Frameworks disagree on where a path starts. Each meaning is a host, and the first that exists is
+ * opened. */
+static void add_files(struct address *address, const char *folder, const char *path) {
+    /* To SQLAlchemy and Django, sqlite:///shop.db is relative, and a fourth slash is the root. */
+    bool has_three_slashes = strncmp(path, "///", 3) == 0 && path[3] != '/';
+    bool from_sqlalchemy = strchr(address->scheme, '+') || strncmp(path, "///.", 4) == 0;
     if (strncmp(path, "//", 2) == 0)
-        path += 2;
-    if (!*path || strcmp(path, ":memory:") == 0)
+        path += strncmp(path, "////", 4) == 0 ? 3 : 2;
+    if (!has_three_slashes || !from_sqlalchemy)
+        add_file(address, folder, path);
+    if (has_three_slashes)
+        add_file(address, folder, path + 1);
+    else if (*path != '/' && strcmp(address->scheme, "file") == 0)
+        add_file(address, tierce__sql_keep(address, "%s/prisma", folder), path);
+}
+
+static int locate(struct address *address, const char *folder) {
+    const char *path = address->database;
+    const char *mode = tierce__sql_pairs_get(&address->parameters, "mode");
+    if (!path[strspn(path, "/")] || strcmp(path + strspn(path, "/"), ":memory:") == 0 ||
+        (mode && strcmp(mode, "memory") == 0))
         return tierce__sql_fail(TIERCE_EINVAL, "a sqlite: URL needs a file, as in sqlite:shop.db");
-    int result = tierce__sql_absolute_path(&address->target, folder, path);
-    if (result == TIERCE_OK)
-        tierce__buffer_format(&address->name, "sqlite:%s", address->target.data);
-    return result;
+    for (size_t i = 0; i < address->parameters.count; i++) {
+        const char *name = address->parameters.names[i];
+        if (strcmp(name, "mode") != 0 && tierce__sql_url_leftover(address, name))
+            return TIERCE_EINVAL;
+    }
+    add_files(address, folder, path);
+    size_t found = 0;
+    while (found < address->host_count && access(address->hosts[found].name, F_OK))
+        found++;
+    if (found < address->host_count) {
+        address->hosts[0] = address->hosts[found];
+        address->host_count = 1;
+    }
+    address->name = tierce__sql_keep(address, "sqlite:%s", address->hosts[0].name);
+    return TIERCE_OK;
 }
 
 static enum outcome failure(const struct session *session, enum outcome outcome) {
-    sqlite3 *db = session->handle;
+    sqlite3 *db = db_of(session);
     if (sqlite3_errcode(db) == SQLITE_INTERRUPT)
         tierce__sql_fail(TIERCE_ELOAD, "the query was stopped at its timeout");
     else
@@ -45,21 +95,54 @@ static int wait_for_lock(void *user, int attempts) {
     return !is_late(user);
 }
 
-static enum outcome connect_file(struct session *session, const char *path) {
-    sqlite3 *db = NULL;
-    int status = sqlite3_open_v2(path, &db, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX, NULL);
-    session->handle = db;
-    if (status != SQLITE_OK)
+static bool look_at(const char *path, struct statx *file) {
+    return statx(AT_FDCWD, path, 0, STATX_INO | STATX_BTIME, file) == 0;
+}
+
+/* SQLite's own test looks at the path with its links resolved, and misses a link that changes. */
+static enum outcome check_path(const struct sqlite *sqlite) {
+    struct statx now;
+    if (look_at(sqlite->path, &now) && now.stx_ino == sqlite->file.stx_ino &&
+        now.stx_dev_major == sqlite->file.stx_dev_major &&
+        now.stx_dev_minor == sqlite->file.stx_dev_minor)
+        return SQL_DONE;
+    tierce__sql_fail(TIERCE_ELOAD, "the file was replaced");
+    return SQL_STALE;
+}
+
+/* A new file may get the number of one that was deleted, but not its time of birth. Without that,
+ * the device tells the files of two disks apart. */
+static void identify(struct session *session, const struct statx *file) {
+    bool born = file->stx_mask & STATX_BTIME;
+    tierce__buffer_format(&session->identity, "file %llu (%lld.%u) on ", file->stx_ino,
+                          born ? file->stx_btime.tv_sec : file->stx_dev_major,
+                          born ? file->stx_btime.tv_nsec : file->stx_dev_minor);
+    tierce__sql_describe_machine(&session->identity);
+}
+
+static enum outcome connect_file(struct session *session, const struct endpoint *endpoint) {
+    struct sqlite *sqlite = calloc(1, sizeof *sqlite);
+    session->handle = sqlite;
+    if (!sqlite)
+        return tierce__sql_no_memory();
+    sqlite->path = endpoint->host->name;
+    look_at(sqlite->path, &sqlite->file);
+    if (sqlite3_open_v2(sqlite->path, &sqlite->db, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX,
+                        NULL))
         return failure(session, SQL_ABANDONED);
+    sqlite3 *db = sqlite->db;
+    identify(session, &sqlite->file);
     sqlite3_progress_handler(db, STEPS_BETWEEN_CLOCK_READS, is_late, session);
     sqlite3_busy_handler(db, wait_for_lock, session);
     /* Else a misspelt "column" is taken for a string. */
     sqlite3_db_config(db, SQLITE_DBCONFIG_DQS_DML, 0, NULL);
-    return SQL_DONE;
+    return check_path(sqlite);
 }
 
 static void disconnect(struct session *session) {
-    sqlite3_close_v2(session->handle);
+    if (session->handle)
+        sqlite3_close_v2(db_of(session));
+    free(session->handle);
 }
 
 static int column_type(sqlite3_stmt *handle, int column) {
@@ -81,17 +164,29 @@ static int column_type(sqlite3_stmt *handle, int column) {
     return TYPE_PLAIN;
 }
 
+/* These words in a declaration make SQLite convert what it compares with the column. */
+static enum holding holding_of(sqlite3_stmt *handle, int column) {
+    const char *declared = sqlite3_column_decltype(handle, column);
+    if (!declared)
+        return HOLDS_ANYTHING;
+    if (strcasestr(declared, "INT"))
+        return HOLDS_INT64;
+    bool text = strcasestr(declared, "CHAR") || strcasestr(declared, "CLOB") ||
+                strcasestr(declared, "TEXT");
+    return text ? HOLDS_TEXT : HOLDS_ANYTHING;
+}
+
 static enum outcome prepare(struct session *session, struct statement *statement, const char *sql,
                             size_t width) {
     (void)width;
     sqlite3_stmt *handle = NULL;
     /* A connection may not have seen a table's newest columns. */
-    if (sqlite3_prepare_v3(session->handle, sql, -1, SQLITE_PREPARE_PERSISTENT, &handle, NULL))
+    if (sqlite3_prepare_v3(db_of(session), sql, -1, SQLITE_PREPARE_PERSISTENT, &handle, NULL))
         return failure(session, SQL_STALE);
     statement->handle = handle;
     for (int i = 0; i < sqlite3_column_count(handle); i++)
         if (!tierce__sql_add_column(statement, sqlite3_column_name(handle, i),
-                                    column_type(handle, i)))
+                                    column_type(handle, i), holding_of(handle, i)))
             return tierce__sql_no_memory();
     return SQL_DONE;
 }
@@ -167,7 +262,7 @@ static enum outcome step_failure(struct session *session, sqlite3_stmt *handle, 
     if (status != SQLITE_ERROR)
         return status == SQLITE_INTERRUPT || status == SQLITE_BUSY ? SQL_FAILED : SQL_ABANDONED;
     sqlite3_stmt *again = NULL;
-    status = sqlite3_prepare_v2(session->handle, sqlite3_sql(handle), -1, &again, NULL);
+    status = sqlite3_prepare_v2(db_of(session), sqlite3_sql(handle), -1, &again, NULL);
     sqlite3_finalize(again);
     return status == SQLITE_OK ? SQL_BAD_DATA : SQL_FAILED;
 }
@@ -191,17 +286,15 @@ static enum outcome read_rows(struct session *session, struct statement *stateme
 
 static enum outcome execute(struct session *session, struct statement *statement,
                             const struct execution *execution) {
-    int moved = 0;
-    sqlite3_file_control(session->handle, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
-    if (moved) {
-        tierce__sql_fail(TIERCE_ELOAD, "the file was replaced");
+    if (check_path(session->handle) != SQL_DONE)
         return SQL_STALE;
-    }
     sqlite3_stmt *handle = statement->handle;
     for (int i = 0; (size_t)i < execution->id_count; i++) {
         tierce_id id = execution->ids[i];
-        if (statement->integer_ids
+        if (statement->binding == BIND_INT64
                 ? sqlite3_bind_int64(handle, i + 1, strtoll(id.data, NULL, 10))
+            : statement->binding == BIND_BYTES
+                ? sqlite3_bind_blob(handle, i + 1, id.data, (int)id.size, SQLITE_STATIC)
                 : sqlite3_bind_text(handle, i + 1, id.data, (int)id.size, SQLITE_STATIC))
             return failure(session, SQL_ABANDONED);
     }

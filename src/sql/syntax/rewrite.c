@@ -1,4 +1,4 @@
-#include "sql/rewrite.h"
+#include "sql/syntax/rewrite.h"
 
 #include "sql/fail.h"
 #include "sql/text.h"

@@ -3,8 +3,7 @@
 #define TIERCE_SQL_REWRITE_H
 
 #include "base/buffer.h"
-
-enum dialect { DIALECT_SQLITE, DIALECT_POSTGRES, DIALECT_MYSQL };
+#include "sql/syntax/dialect.h"
 
 /* Appends `sql` and a NUL, with `width` placeholders for each `parameter` outside
  * quotes and comments. Refuses any other parameter, and a second statement.

@@ -1,16 +1,11 @@
-/* MySQL and MariaDB, through MariaDB Connector/C. */
+/* Preparing statements, and reading their rows. */
 #include <errmsg.h>
-#include <event2/http.h>
-#include <inttypes.h>
-#include <mysql.h>
 #include <mysqld_error.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "base/clock.h"
-#include "sql/driver.h"
+#include "sql/drivers/mysql/mariadb.h"
 #include "sql/fail.h"
+#include "sql/text.h"
 
 enum {
     TYPE_TEXT,
@@ -27,148 +22,10 @@ enum {
     TYPE_DOUBLE
 };
 
-enum { DEFAULT_PORT = 3306, BINARY_CHARSET = 63 };
+enum { BINARY_CHARSET = 63 };
 
 /* Errors of Oracle's MySQL, which the connector's headers lack. */
 enum { ORACLE_IMPOSSIBLE_CONVERSION = 3988, ORACLE_IDLE_TOO_LONG = 4031 };
-
-/* ---- URLs ---- */
-
-enum { HOST, USER, PASSWORD, DATABASE, SOCKET, TLS, TLS_CA, PARTS };
-
-struct login {
-    char *parts[PARTS];
-    unsigned port;
-};
-
-static void free_login(struct login *login) {
-    for (size_t i = 0; i < PARTS; i++)
-        free(login->parts[i]);
-}
-
-static bool decode(char **part, const char *text, size_t size) {
-    char *encoded = strndup(text, size);
-    free(*part);
-    *part = encoded ? evhttp_uridecode(encoded, false, NULL) : NULL;
-    free(encoded);
-    return *part != NULL;
-}
-
-static int parse_parameters(struct login *login, const char *text) {
-    static const char *const names[PARTS - SOCKET] = {"socket=", "tls=", "tls_ca="};
-    while (text && *text) {
-        size_t size = strcspn(text, "&");
-        size_t i = 0;
-        while (i < PARTS - SOCKET && strncmp(text, names[i], strlen(names[i])) != 0)
-            i++;
-        if (i == PARTS - SOCKET)
-            return tierce__sql_fail(TIERCE_EINVAL, "the mysql:// URL has an unknown parameter; "
-                                                   "it takes socket, tls and tls_ca");
-        if (!decode(&login->parts[SOCKET + i], text + strlen(names[i]), size - strlen(names[i])))
-            return sql_out_of_memory();
-        text += size + (text[size] == '&');
-    }
-    if (login->parts[TLS] && strcmp(login->parts[TLS], "true") != 0)
-        return tierce__sql_fail(TIERCE_EINVAL, "the mysql:// URL takes tls=true, or no tls");
-    return TIERCE_OK;
-}
-
-static int parse_login(struct login *login, const char *url) {
-    struct evhttp_uri *uri = strchr(url, '#') ? NULL : evhttp_uri_parse(url);
-    if (!uri)
-        return tierce__sql_fail(TIERCE_EINVAL,
-                                "the URL is not like mysql://user:password@host:3306/database; "
-                                "special characters must be percent-encoded");
-    int port = evhttp_uri_get_port(uri);
-    login->port = port > 0 ? (unsigned)port : DEFAULT_PORT;
-    const char *host = evhttp_uri_get_host(uri);
-    host = host && *host ? host + (*host == '[') : "localhost";
-    const char *user = evhttp_uri_get_userinfo(uri) ? evhttp_uri_get_userinfo(uri) : "";
-    const char *password = strchr(user, ':') ? strchr(user, ':') + 1 : "";
-    const char *path = evhttp_uri_get_path(uri);
-    path += *path == '/';
-    bool decoded = decode(&login->parts[HOST], host, strcspn(host, "]")) &&
-                   decode(&login->parts[USER], user, strcspn(user, ":")) &&
-                   decode(&login->parts[PASSWORD], password, strlen(password)) &&
-                   decode(&login->parts[DATABASE], path, strlen(path));
-    int result = decoded ? parse_parameters(login, evhttp_uri_get_query(uri)) : sql_out_of_memory();
-    evhttp_uri_free(uri);
-    return result;
-}
-
-static int locate(struct address *address, const char *url, const char *folder) {
-    struct login login = {0};
-    int result = parse_login(&login, url);
-    if (result == TIERCE_OK) {
-        tierce__buffer_format(&address->name, "mysql://%s:%u/%s", login.parts[HOST], login.port,
-                              login.parts[DATABASE]);
-        tierce__buffer_format(&address->target, "%s", url);
-        result =
-            tierce__sql_anchor_parameter(&address->target, "socket", folder, login.parts[SOCKET]);
-    }
-    if (result == TIERCE_OK)
-        result =
-            tierce__sql_anchor_parameter(&address->target, "tls_ca", folder, login.parts[TLS_CA]);
-    free_login(&login);
-    return result;
-}
-
-/* ---- Sessions ---- */
-
-static bool log_in(MYSQL *mysql, const struct login *login, int64_t limit_ms) {
-    /* Whole seconds, and later than the server's own timeout. */
-    unsigned seconds = (unsigned)min_i64((limit_ms + 1999) / 1000, INT32_MAX / 1000);
-    unsigned protocol = login->parts[SOCKET] ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP;
-    unsigned local_files = 0;
-    my_bool tls = login->parts[TLS] || login->parts[TLS_CA] ? 1 : 0;
-    mysql_options(mysql, MYSQL_OPT_CONNECT_TIMEOUT, &seconds);
-    mysql_options(mysql, MYSQL_OPT_READ_TIMEOUT, &seconds);
-    mysql_options(mysql, MYSQL_OPT_WRITE_TIMEOUT, &seconds);
-    mysql_options(mysql, MYSQL_OPT_PROTOCOL, &protocol);
-    mysql_options(mysql, MYSQL_OPT_LOCAL_INFILE, &local_files);
-    mysql_options(mysql, MYSQL_SET_CHARSET_NAME, "utf8mb4");
-    mysql_options(mysql, MYSQL_OPT_SSL_ENFORCE, &tls);
-    mysql_options(mysql, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &tls);
-    if (login->parts[TLS_CA])
-        mysql_options(mysql, MYSQL_OPT_SSL_CA, login->parts[TLS_CA]);
-    return mysql_real_connect(mysql, login->parts[SOCKET] ? NULL : login->parts[HOST],
-                              login->parts[USER], login->parts[PASSWORD], login->parts[DATABASE],
-                              login->port, login->parts[SOCKET], 0) != NULL;
-}
-
-/* Without autocommit, a session would go on reading the snapshot of its first query. */
-static bool set_up(MYSQL *mysql, int64_t limit_ms) {
-    char sql[160];
-    snprintf(sql, sizeof sql, "SET autocommit = 1, time_zone = '+00:00', %s = %" PRId64 "%s",
-             mariadb_connection(mysql) ? "max_statement_time" : "max_execution_time",
-             min_i64(limit_ms, INT32_MAX), mariadb_connection(mysql) ? "e-3" : "");
-    return !mysql_query(mysql, sql) && !mysql_query(mysql, "SET SESSION TRANSACTION READ ONLY");
-}
-
-static enum outcome connect_server(struct session *session, const char *url) {
-    MYSQL *mysql = mysql_init(NULL);
-    session->handle = mysql;
-    struct login login = {0};
-    enum outcome outcome = SQL_DONE;
-    if (!mysql || parse_login(&login, url) != TIERCE_OK) {
-        outcome = tierce__sql_no_memory();
-    } else if (login.parts[TLS_CA] && access(login.parts[TLS_CA], R_OK)) {
-        /* The connector's message would not say which file. */
-        tierce__sql_fail(TIERCE_ELOAD, "cannot read tls_ca %s: %m", login.parts[TLS_CA]);
-        outcome = SQL_ABANDONED;
-    } else if (!log_in(mysql, &login, session->limit_ms) || !set_up(mysql, session->limit_ms)) {
-        tierce__sql_fail(TIERCE_ELOAD, "%s", mysql_error(mysql));
-        outcome = SQL_ABANDONED;
-    }
-    free_login(&login);
-    return outcome;
-}
-
-static void disconnect(struct session *session) {
-    mysql_close(session->handle);
-}
-
-/* ---- Statements ---- */
 
 /* Where the connector puts one column of each row. */
 struct landing {
@@ -190,11 +47,11 @@ struct prepared {
     struct landing *landings;
 };
 
-static bool needs_new_connection(unsigned number, const char *state) {
+static bool is_lost(unsigned number, const char *state) {
     bool from_connector = (number >= CR_MIN_ERROR && number <= CR_MAX_ERROR) ||
                           (number >= CER_MIN_ERROR && number <= CER_MAX_ERROR);
     return from_connector || strncmp(state, "08", 2) == 0 || number == ER_CONNECTION_KILLED ||
-           number == ER_NEED_REPREPARE || number == ORACLE_IDLE_TOO_LONG;
+           number == ORACLE_IDLE_TOO_LONG;
 }
 
 /* The numbers are those of an id that its column's character set cannot hold. */
@@ -210,7 +67,9 @@ static enum outcome failure(MYSQL_STMT *handle) {
     tierce__sql_fail(TIERCE_ELOAD, "%s", mysql ? mysql_error(mysql) : mysql_stmt_error(handle));
     unsigned number = mysql ? mysql_errno(mysql) : mysql_stmt_errno(handle);
     const char *state = mysql ? mysql_sqlstate(mysql) : mysql_stmt_sqlstate(handle);
-    if (needs_new_connection(number, state))
+    if (is_lost(number, state))
+        return SQL_LOST;
+    if (number == ER_NEED_REPREPARE)
         return SQL_STALE;
     return is_about_data(number, state) ? SQL_BAD_DATA : SQL_FAILED;
 }
@@ -257,6 +116,16 @@ static int column_type(const MYSQL_FIELD *field) {
     }
 }
 
+static enum holding holding_of(const MYSQL_FIELD *field) {
+    int type = column_type(field);
+    if (type == TYPE_FLOAT || type == TYPE_DOUBLE || type == TYPE_BITS ||
+        field->type == MYSQL_TYPE_NEWDECIMAL)
+        return HOLDS_NUMBERS;
+    if (type == TYPE_UNSIGNED && field->type == MYSQL_TYPE_LONGLONG)
+        return HOLDS_UINT64;
+    return type >= TYPE_BOOLEAN ? HOLDS_INT64 : type == TYPE_BLOB ? HOLDS_BYTES : HOLDS_TEXT;
+}
+
 static enum outcome prepare(struct session *session, struct statement *statement, const char *sql,
                             size_t width) {
     (void)width;
@@ -272,8 +141,9 @@ static enum outcome prepare(struct session *session, struct statement *statement
         return failure(handle);
     size_t columns = mysql_stmt_field_count(handle);
     size_t parameters = mysql_stmt_param_count(handle);
+    const MYSQL_FIELD *fields = mariadb_stmt_fetch_fields(handle);
     for (size_t i = 0; i < columns; i++)
-        if (!tierce__sql_add_column(statement, mariadb_stmt_fetch_fields(handle)[i].name, 0))
+        if (!tierce__sql_add_column(statement, fields[i].name, 0, holding_of(&fields[i])))
             return tierce__sql_no_memory();
     prepared->parameters = calloc(parameters + 1, sizeof *prepared->parameters);
     prepared->integers = calloc(parameters + 1, sizeof *prepared->integers);
@@ -300,19 +170,21 @@ static void release(struct session *session, struct statement *statement) {
 
 /* Placeholders have no numbers, so the ids repeat for each use in the query. */
 static bool bind_ids(const struct statement *statement, const struct execution *execution) {
+    static const enum enum_field_types types[] = {[BIND_TEXT] = MYSQL_TYPE_STRING,
+                                                  [BIND_BYTES] = MYSQL_TYPE_BLOB,
+                                                  [BIND_INT64] = MYSQL_TYPE_LONGLONG,
+                                                  [BIND_WIDE_INTEGER] = MYSQL_TYPE_NEWDECIMAL};
     struct prepared *prepared = statement->handle;
     size_t count = execution->id_count ? mysql_stmt_param_count(prepared->handle) : 0;
     for (size_t i = 0; i < count; i++) {
         tierce_id id = execution->ids[i % execution->id_count];
         MYSQL_BIND *bind = &prepared->parameters[i];
-        if (statement->integer_ids) {
+        *bind = (MYSQL_BIND){.buffer_type = types[statement->binding],
+                             .buffer = (char *)id.data,
+                             .buffer_length = id.size};
+        if (statement->binding == BIND_INT64) {
             prepared->integers[i] = strtoll(id.data, NULL, 10);
-            *bind =
-                (MYSQL_BIND){.buffer_type = MYSQL_TYPE_LONGLONG, .buffer = &prepared->integers[i]};
-        } else {
-            *bind = (MYSQL_BIND){.buffer_type = MYSQL_TYPE_STRING,
-                                 .buffer = (char *)id.data,
-                                 .buffer_length = id.size};
+            bind->buffer = &prepared->integers[i];
         }
     }
     return !count || !mysql_stmt_bind_param(prepared->handle, prepared->parameters);
@@ -437,5 +309,10 @@ static enum outcome execute(struct session *session, struct statement *statement
     return outcome;
 }
 
-const struct driver tierce__sql_mysql = {DIALECT_MYSQL, locate,  connect_server, disconnect,
-                                         prepare,       release, execute};
+const struct driver tierce__sql_mysql = {DIALECT_MYSQL,
+                                         tierce__mysql_locate,
+                                         tierce__mysql_connect,
+                                         tierce__mysql_disconnect,
+                                         prepare,
+                                         release,
+                                         execute};

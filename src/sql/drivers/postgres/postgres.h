@@ -1,0 +1,42 @@
+/* PostgreSQL, through libpq without blocking, so that a silent server costs a bounded wait.
+ *
+ * Behind a pooler, the server's connection passes to the application after each transaction. So
+ * there each request is one transaction that brings its own settings and its own unnamed statement,
+ * in one round trip. Only a connection that is proven to be direct keeps either. */
+#ifndef TIERCE_SQL_POSTGRES_H
+#define TIERCE_SQL_POSTGRES_H
+
+#include <libpq-fe.h>
+
+#include "sql/driver.h"
+
+struct postgres {
+    PGconn *connection;
+    struct buffer settings; /* a statement that sets them; empty on a direct connection */
+    int64_t ready_by;       /* the deadline while it connects, and then 0 */
+};
+
+/* ---- url.c and session.c ---- */
+
+int tierce__postgres_locate(struct address *address, const char *folder);
+enum outcome tierce__postgres_connect(struct session *session, const struct endpoint *endpoint);
+void tierce__postgres_disconnect(struct session *session);
+
+/* ---- request.c ---- */
+
+/* Takes each result of a request that is not an error. */
+struct result_reader {
+    enum outcome (*read)(const PGresult *result, void *user);
+    void *user;
+    bool streams; /* each row comes as a result of its own */
+};
+
+/* Both come around libpq's calls that send a request. `reader` may be NULL. */
+bool tierce__postgres_begin(const struct session *session);
+enum outcome tierce__postgres_finish(const struct session *session, bool sent,
+                                     const struct result_reader *reader);
+
+enum outcome tierce__postgres_wait(PGconn *connection, short events, int64_t deadline);
+enum outcome tierce__postgres_broken(PGconn *connection);
+
+#endif

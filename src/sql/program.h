@@ -1,0 +1,32 @@
+/* What the tierce program asks of databases and queries, beyond the public header. */
+#ifndef TIERCE_SQL_PROGRAM_H
+#define TIERCE_SQL_PROGRAM_H
+
+#include "tierce-sql.h"
+
+/* A space's `dataset` option, for the space that tierce_sql_fill_space has filled. */
+uint64_t tierce__sql_dataset(void *query);
+
+/* The URL's parameters that have no effect, with commas between them, or NULL. */
+const char *tierce__sql_unused_parameters(const tierce_sql *db);
+
+/* A hash of what the URL says of the data, which leaves out its secrets. */
+uint64_t tierce__sql_url_hash(const tierce_sql *db);
+
+/* The dataset that the servers have shown, or 0. It makes no connection. */
+uint64_t tierce__sql_proven_dataset(tierce_sql *db);
+
+/* Takes `dataset` for the database's, until a server has been reached. */
+void tierce__sql_assume_dataset(tierce_sql *db, uint64_t dataset);
+
+struct description {
+    uint64_t dataset;
+    char identity[512]; /* what the dataset is a hash of, unless it has been named */
+    bool proxied, encrypted;
+    bool rotates; /* the URL leads to several servers in turn */
+};
+
+/* Connects. */
+int tierce__sql_describe(tierce_sql *db, struct description *description);
+
+#endif

@@ -1,0 +1,16 @@
+"""The fixtures of this folder's tests."""
+
+# ruff: noqa: F401
+from databases import (
+    database,
+    mariadb,
+    mysql,
+    mysql_family,
+    pooled,
+    postgres,
+    server,
+    sqlite,
+    start_server,
+)
+from relay import silent_port, start_relay
+from sql_probe import space
