@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from servers import Sidecar, free_port, tierce
+from servers import Sidecar, free_port, tierce, wait_until
 
 CONFIG = """\
 listen: [127.0.0.1:6380, unix:tierce.sock]
@@ -26,6 +26,8 @@ FORMS = {
     "utf-16": lambda text: text.encode("utf-16"),
     "blank lines": lambda text: ("\n---\n" + text.replace("\ns", "\n \n\ns") + "\n---\n").encode(),
     "quotes": lambda text: text.replace("int", "'int'").replace("${TTL}", '"${TTL}"').encode(),
+    "upper case": lambda text: text.replace("int", "INT").replace("value", "Value").encode(),
+    "block scalars": lambda text: text.replace("id: int", "id: |\n      int").encode(),
     "quoted key": lambda text: text.replace("order:détail", '"order:d\\u00e9tail"').encode(),
 }
 
@@ -54,6 +56,83 @@ def test_anchors_and_defaults(start_sidecar):
     assert 70 < client("TTL", "b:1") <= 100 and 3570 < client("TTL", "c:1") <= 3600
 
 
+def test_merge_keys(start_sidecar):
+    client = start_sidecar("""
+x-short: &short {ttl: 100s, jitter: off}
+.long: &long
+  <<: *short
+  ttl: 1h
+log_format: TEXT
+spaces:
+  a:
+    <<: *short
+  b:
+    ttl: 1000s
+    <<: *short
+  c:
+    <<: [*long, *short]
+""").client()
+    client("MSET", "a:1", "v", "b:1", "v", "c:1", "v")
+    for key, ttl in (("a:1", 100), ("b:1", 1000), ("c:1", 3600)):
+        assert ttl - 30 < client("TTL", key) <= ttl
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("${UNSET:-a:b}", "a:b"),
+        ("${EMPTY:-a}", "a"),
+        ("a${EMPTY-b}${UNSET-c}", "ac"),
+        ("${SET:-${UNSET}}", "heron"),
+        ("${UNSET:-${UNSET:-${SET}}}!", "heron!"),
+        ("${UNSET:-{a\\}$${b}}c", "{a\\}${b}c"),
+        ("${ECHOED}", "heron"),
+        ("${FROM_WINDOWS}@${ECHOED}", "heron@heron"),
+        ("${TWO_LINE_ENDS}", "heron\n"),
+        ("|\n  heron", "heron"),
+        ('"heron\\r\\n"', "heron"),
+    ],
+)
+def test_variables_defaults_and_line_ends(start_sidecar, written, meant):
+    env = {"SET": "heron", "EMPTY": "", "ECHOED": "heron\n", "FROM_WINDOWS": "heron\r\n"}
+    env["TWO_LINE_ENDS"] = "heron\n\n"
+    sidecar = start_sidecar(f"password: {written}\nspaces: {{a: }}", env=env)
+    assert sidecar.client()("AUTH", meant) == "OK"
+
+
+def test_urls_from_secrets_with_line_ends(shop, start_redis, start_sidecar):
+    redis = start_redis("--requirepass", "heron")
+    config = shop.config(redis)
+    config["redis"]["url"] = f"redis://:${{SECRET}}@127.0.0.1:{redis.port}"
+    config["origins"]["main"]["url"] = "${DATABASE_URL}"
+    sidecar = start_sidecar(config, env={"SECRET": "heron\n", "DATABASE_URL": f"{shop.url}\n"})
+    assert b"new" in sidecar.wait_for_redis().client()("GET", "order:detail:1")
+
+
+def test_a_fallback_keeps_its_line_end(start_sidecar):
+    config = QUERY + "    id: int\n    query: SELECT :id\n    fallback: |\n      sorry\n"
+    assert start_sidecar(config).client()("GET", "a:1") == b"sorry\n"
+
+
+@pytest.mark.parametrize(("own", "served"), [({}, False), ({"stale_if_error": "1h"}, True)])
+def test_the_catch_all_space_serves_nothing_stale_unless_it_says_so(
+    redis_server, start_sidecar, own, served
+):
+    config = {
+        "max_lag": "200ms",
+        "redis": {"url": redis_server.url, "timeout": "5s"},
+        "defaults": {"stale_if_error": "1h"},
+        "spaces": {"*": own, "page": {}},
+    }
+    client = start_sidecar(config).wait_for_redis().client()
+    assert client("MSET", "session", "v", "page:1", "v") == "OK"
+    wait_until(lambda: client("TIERCE.GET", "session")[2] == b"l1")
+    wait_until(lambda: client("TIERCE.GET", "page:1")[2] == b"l1")
+    redis_server.kill()
+    wait_until(lambda: client("TIERCE.GET", "page:1")[0] == b"stale")
+    assert (client("GET", "session") == b"v") == served
+
+
 SPACE = "spaces:\n  a:\n"
 QUERY = "origins: {m: {url: 'sqlite:x'}}\n" + SPACE
 WRONG = [
@@ -76,7 +155,12 @@ WRONG = [
     (SPACE + "  a b:\n", 3, "blank"),
     (SPACE + "---\n" + SPACE, 4, "second document"),
     (SPACE + "password: ${NOT_SET}\n", 3, "NOT_SET is not set"),
-    (SPACE + "password: ${A:-b}\n", 3, "${NAME}"),
+    (SPACE + "password: ${A:?b}\n", 3, "${NAME:-default}"),
+    (SPACE + "password: ${A:-SECRET\n", 3, "${NAME:-default}"),
+    (SPACE + "password: ${A:-${NOT_SET}}\n", 3, "NOT_SET is not set"),
+    (SPACE + "    <<: SECRET\n", 3, "<< takes a map"),
+    ("x-a: &a {tll: 1m}\n" + SPACE + "    <<: *a\nlisten: ${PORT}\n", 1, 'unknown key "tll"'),
+    (SPACE + "origins:\n  m:\n    dataset: shop\n", 5, "with a url"),
     (SPACE + "password: ''\n", 3, "empty"),
     (SPACE + "password: !SECRET x\n", 3, "put quotes around"),
     (SPACE + "redis: {url:redis://:SECRET@127.0.0.1}\n", 3, "unknown key"),

@@ -48,7 +48,8 @@ static void warn_of_ignored_changes(const struct server *server, const struct co
             const struct node *node = &roots[side]->items[i];
             const struct node *other = node_find(roots[!side], node->key);
             bool changed = side ? !other : !node_equal(node, other);
-            if (changed && !is_reloaded(node->key, server->config, config))
+            if (changed && !node_is_extension(node) &&
+                !is_reloaded(node->key, server->config, config))
                 log_line(server->log, TIERCE_LOG_WARNING, "the change to %s needs a restart",
                          node->key);
         }

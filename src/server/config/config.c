@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/list.h"
 #include "server/config/setting.h"
+#include "server/text.h"
 
 #define MIB (INT64_C(1) << 20)
 
@@ -116,8 +117,8 @@ static int read_limit(struct config *config, const struct node *node, void *targ
 static int read_log_format(struct config *config, const struct node *node) {
     const char *text;
     int result = setting_text(config, node, &text);
-    config->log.json = strcmp(text, "json") == 0;
-    if (!result && !config->log.json && strcmp(text, "text") != 0)
+    config->log.json = word_is(bytes_of(text), "JSON");
+    if (!result && !config->log.json && !word_is(bytes_of(text), "TEXT"))
         return setting_fail(config, node, "expected text or json");
     return result;
 }
@@ -142,7 +143,8 @@ static int read_top_key(struct config *config, const struct node *node, void *un
         return read_log_format(config, node);
     if (key_is(node, "redis"))
         return read_redis(config, node);
-    if (key_is(node, "origins") || key_is(node, "defaults") || key_is(node, "spaces"))
+    if (key_is(node, "origins") || key_is(node, "defaults") || key_is(node, "spaces") ||
+        node_is_extension(node))
         return TIERCE_OK;
     for (size_t i = 0; i < COUNT_OF(redis_options); i++)
         if (key_is(node, redis_options[i].option))

@@ -10,6 +10,7 @@
 
 enum { MAX_FILE = 4 << 20, MAX_DEPTH = 8, MAX_ITEMS = TIERCE_MAX_SPACES, MAX_ANCHORS = 256 };
 
+#define MERGE_TAG "tag:yaml.org,2002:merge"
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
 struct allocation {
@@ -86,7 +87,7 @@ bool node_equal(const struct node *a, const struct node *b) {
         if (!node_equal(item, a->kind == NODE_MAP ? node_find(b, item->key) : &b->items[i]))
             return false;
     }
-    return a->kind != NODE_TEXT || strcmp(a->text, b->text) == 0;
+    return a->kind != NODE_TEXT || strcmp(a->verbatim, b->verbatim) == 0;
 }
 
 struct shown_key node_shown_key(const struct node *node) {
@@ -129,31 +130,61 @@ static int current_line(const struct reader *reader) {
     return (int)reader->event.start_mark.line + 1;
 }
 
-/* Runs after parsing, so that a variable's value is never read as YAML. */
-static int expand(const struct reader *reader, const char *text, struct buffer *expanded) {
-    while (*text) {
-        if (strncmp(text, "$${", 3) == 0) {
-            buffer_text(expanded, "${");
-            text += 3;
-        } else if (strncmp(text, "${", 2) == 0) {
-            char name[128];
-            size_t size = strspn(text + 2, NAME_CHARACTERS);
-            if (!size || size >= sizeof name || text[2 + size] != '}')
-                return document_fail(reader->document, current_line(reader),
-                                     "write a variable as ${NAME}, and a plain ${ as $${");
-            snprintf(name, sizeof name, "%.*s", (int)size, text + 2);
-            const char *value = getenv(name);
-            if (!value)
-                return document_fail(reader->document, current_line(reader),
-                                     "the variable %s is not set", name);
-            buffer_text(expanded, value);
-            text += size + 3;
-        } else {
-            buffer_byte(expanded, *text++);
+/* A secret that was written with echo has one. */
+static size_t size_without_line_end(const char *text) {
+    size_t size = strlen(text);
+    size -= size && text[size - 1] == '\n';
+    return size - (size && text[size - 1] == '\r');
+}
+
+static int expand(const struct reader *reader, const char **text, int depth, struct buffer *out);
+
+/* Takes NAME}, NAME:-default} or NAME-default} off the text. Without `out` it only skips it. */
+static int expand_variable(const struct reader *reader, const char **text, int depth,
+                           struct buffer *out) {
+    char name[128];
+    size_t size = strspn(*text, NAME_CHARACTERS);
+    snprintf(name, sizeof name, "%.*s", (int)size, *text);
+    *text += size;
+    bool unless_empty = strncmp(*text, ":-", 2) == 0;
+    bool has_default = unless_empty || **text == '-';
+    const char *value = out && size ? getenv(name) : NULL;
+    if (value && unless_empty && !size_without_line_end(value))
+        value = NULL;
+    *text += has_default + unless_empty;
+    if (has_default && depth < MAX_DEPTH && expand(reader, text, depth + 1, value ? NULL : out))
+        return TIERCE_EINVAL;
+    if (!size || size >= sizeof name || **text != '}')
+        return document_fail(reader->document, current_line(reader),
+                             "write a variable as ${NAME} or ${NAME:-default}, "
+                             "and a plain ${ as $${");
+    ++*text;
+    if (out && !value && !has_default)
+        return document_fail(reader->document, current_line(reader), "the variable %s is not set",
+                             name);
+    if (value)
+        buffer_append(out, value, size_without_line_end(value));
+    return TIERCE_OK;
+}
+
+/* Runs after parsing, so that a variable's value is never read as YAML. Inside a default, it stops
+ * at the brace that closes it. */
+static int expand(const struct reader *reader, const char **text, int depth, struct buffer *out) {
+    for (int braces = 0; **text && (!depth || braces || **text != '}');) {
+        if (strncmp(*text, "${", 2) == 0) {
+            *text += 2;
+            if (expand_variable(reader, text, depth, out))
+                return TIERCE_EINVAL;
+            continue;
         }
+        bool escaped = strncmp(*text, "$${", 3) == 0;
+        *text += escaped;
+        braces += (escaped || **text == '{') - (**text == '}');
+        if (out)
+            buffer_append(out, *text, 1 + escaped);
+        *text += 1 + escaped;
     }
-    buffer_byte(expanded, 0);
-    return expanded->failed ? tierce__out_of_memory() : TIERCE_OK;
+    return TIERCE_OK;
 }
 
 static int read_text(struct reader *reader, struct node *node) {
@@ -163,15 +194,69 @@ static int read_text(struct reader *reader, struct node *node) {
     if (!*text && reader->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE)
         return TIERCE_OK;
     struct buffer expanded = {0};
-    int result = expand(reader, text, &expanded);
+    bool ends_line = text[size_without_line_end(text)];
+    int result = expand(reader, &text, 0, &expanded);
+    buffer_byte(&expanded, 0);
+    if (!result && expanded.failed)
+        result = tierce__out_of_memory();
     node->kind = NODE_TEXT;
-    if (!result && !(node->text = document_format(reader->document, "%s", expanded.data)))
-        result = TIERCE_ENOMEM;
+    if (!result) {
+        node->text = node->verbatim = document_format(reader->document, "%s", expanded.data);
+        if (ends_line)
+            node->text = document_format(reader->document, "%.*s",
+                                         (int)size_without_line_end(expanded.data), expanded.data);
+        result = node->text && node->verbatim ? TIERCE_OK : TIERCE_ENOMEM;
+    }
     tierce__buffer_free(&expanded);
     return result;
 }
 
 static int read_node(struct reader *reader, struct node *node, int depth);
+
+static bool is_merge(const struct node *item) {
+    return strcmp(item->key, "<<") == 0;
+}
+
+static struct node map_of(const struct buffer *items) {
+    return (struct node){NODE_MAP, .items = (const struct node *)items->data,
+                         .count = items->size / sizeof(struct node)};
+}
+
+static void add_missing(struct buffer *items, const struct node *map) {
+    for (size_t i = 0; i < map->count; i++) {
+        struct node so_far = map_of(items);
+        if (!is_merge(&map->items[i]) && !node_find(&so_far, map->items[i].key))
+            buffer_append(items, &map->items[i], sizeof *map->items);
+    }
+}
+
+/* Replaces each "<<" by the keys of the maps that it names. A map's own keys come first, and then
+ * those of the map that was named earlier. */
+static int merge(const struct reader *reader, struct buffer *items) {
+    struct node own = map_of(items);
+    if (!node_find(&own, "<<"))
+        return TIERCE_OK;
+    struct buffer merged = {0};
+    add_missing(&merged, &own);
+    int result = TIERCE_OK;
+    for (const struct node *item = own.items; item < own.items + own.count && !result; item++) {
+        const struct node *maps = item->kind == NODE_LIST ? item->items : item;
+        size_t count = !is_merge(item) ? 0 : item->kind == NODE_LIST ? item->count : 1;
+        for (size_t i = 0; i < count && !result; i++) {
+            if (maps[i].kind == NODE_TEXT || maps[i].kind == NODE_LIST)
+                result = document_fail(reader->document, item->line,
+                                       "<< takes a map, as in \"<<: *name\", or a list of maps");
+            else if (map_of(&merged).count + maps[i].count > MAX_ITEMS)
+                result =
+                    document_fail(reader->document, item->line, "more than %d entries", MAX_ITEMS);
+            else
+                add_missing(&merged, &maps[i]);
+        }
+    }
+    tierce__buffer_free(items);
+    *items = merged;
+    return result;
+}
 
 static int read_item(struct reader *reader, const struct node *parent, struct node *item,
                      int depth) {
@@ -187,7 +272,7 @@ static int read_item(struct reader *reader, const struct node *parent, struct no
     if (key.kind != NODE_TEXT)
         return document_fail(reader->document, key.line, "a key must be text");
     item->key = key.text;
-    const struct node *first = node_find(parent, key.text);
+    const struct node *first = is_merge(item) ? NULL : node_find(parent, key.text);
     if (first)
         return document_fail(reader->document, key.line, "%s is already set on line %d",
                              node_shown_key(item).text, first->line);
@@ -209,6 +294,9 @@ static int read_items(struct reader *reader, struct node *node, int depth) {
         node->items = (struct node *)items.data;
         node->count = items.size / sizeof item;
     }
+    if (!result && node->kind == NODE_MAP && !items.failed)
+        result = merge(reader, &items);
+    node->count = items.size / sizeof *node->items;
     struct node *kept =
         result || items.failed ? NULL : document_allocate(reader->document, items.size);
     if (kept && items.size)
@@ -242,7 +330,7 @@ static int read_node(struct reader *reader, struct node *node, int depth) {
     /* Scalars, lists and maps all begin with these two members. */
     const char *anchor = (const char *)event->data.scalar.anchor;
     const char *tag = (const char *)event->data.scalar.tag;
-    if (tag && strcmp(tag, YAML_STR_TAG) != 0)
+    if (tag && strcmp(tag, YAML_STR_TAG) != 0 && strcmp(tag, MERGE_TAG) != 0)
         return document_fail(reader->document, node->line,
                              "put quotes around text that begins with !");
     if (anchor && !(anchor = document_format(reader->document, "%s", anchor)))

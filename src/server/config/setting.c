@@ -115,6 +115,8 @@ int setting_option(const struct config *config, const struct node *node, tierce_
         return setting_unknown(config, node);
     const char *text;
     int result = setting_text(config, node, &text);
+    if (!result && (key_is(node, "fallback") || key_is(node, "schema")))
+        text = node->verbatim;
     if (!result && tierce_option_set(scope, options, name, text))
         return document_fail(&config->document, node->line, "%s", tierce_error());
     return result;

@@ -134,6 +134,9 @@ static int read_space(struct config *config, const struct node *node, void *defa
     struct config_space *space = &config->spaces[config->space_count++];
     *space = *(const struct config_space *)defaults;
     space->node = node;
+    /* Sessions and tokens end up there, which must not outlive their time. */
+    if (key_is(node, CATCH_ALL_SPACE))
+        space->options.stale_if_error_ms = TIERCE_OFF;
     int result;
     if ((result = setting_map(config, node, read_space_key, space)) ||
         (result = check_query(config, space)) || !space->origin)
