@@ -480,6 +480,7 @@ typedef struct tierce_shard_info {
     char eviction_policy[32]; /* "" if the server does not say */
     double share;             /* of all keys */
     uint32_t weight, ring_version;
+    char advice[256]; /* a missing right that weakens a promise, or "" */
 } tierce_shard_info;
 
 int tierce_stats(tierce *cache, tierce_snapshot *snapshot);

@@ -206,10 +206,10 @@ class Sidecar(Server):
 
     READY = "ready for connections"
 
-    def __init__(self, folder, config, port=None, env=None):
+    def __init__(self, folder, config, port=None, env=None, program=TIERCE):
         port = port or free_port()
         self.config_path = Path(folder) / "tierce.yaml"
-        command = [TIERCE, "serve", "-c", self.config_path]
+        command = [program, "serve", "-c", self.config_path]
         super().__init__(folder, command, port, {"PORT": str(port), **(env or {})})
         self.configure(config)
 

@@ -137,6 +137,15 @@ static void check_testimony(struct shard *shard) {
         shard->testimony = (struct testimony){0};
 }
 
+/* This node's clock stands still while its machine is suspended, and its copies then seem young. */
+static void check_clock(struct shard *shard, const struct sync_reply *sync) {
+    int64_t server_time = sync->server_time * MICROSECOND;
+    if (shard->most_offset &&
+        server_time - core_now(shard->core) > shard->most_offset + shard->core->max_lag)
+        tierce__shard_lose_track(shard, false);
+    shard->most_offset = server_time - shard->sync.sent_at;
+}
+
 static void take_reply(struct shard *shard, struct server *server, const struct sync_reply *sync) {
     bool is_news = !on_same_connection(shard) || tierce__server_breaker_open(server);
     bool readable = true;
@@ -162,6 +171,7 @@ static void take_reply(struct shard *shard, struct server *server, const struct 
     shard->has_ring = sync->same_ring && asked_current_ring;
     bool caught_up = readable && sync->place.cursor == sync->place.witness;
     note_doubt(shard, sync);
+    check_clock(shard, sync);
     if (shard->has_ring && sync->ring_complete && !shard->retired)
         tierce__ring_completed(shard->core);
     if (caught_up && shard->has_ring && !shard->doubted) {

@@ -83,6 +83,7 @@ struct shard {
     bool doubted;               /* by the last poll */
     struct testimony testimony; /* from the last poll without a doubt */
     int64_t testified_at;
+    int64_t most_offset;   /* of the server's clock from this node's, at the last poll */
     struct ring *proposal; /* a change of the ring that this shard is to decide on */
 
     /* Copies of a generation before these were held across a gap, or into a new era. */

@@ -95,6 +95,11 @@ void tierce__describe_shard(const struct core *core, size_t index, tierce_shard_
     snprintf(info->problem, sizeof info->problem, "%s", problem);
     snprintf(info->eviction_policy, sizeof info->eviction_policy, "%s",
              deployment->primary ? deployment->primary->eviction_policy : "");
+    const char *advice = deployment->advice ? deployment->advice : "";
+    if (deployment->primary && deployment->primary->greeted && !deployment->primary->identity.run)
+        advice = "INFO gives no run_id (allow +info), so a restart from an old snapshot is noticed "
+                 "only by a node that saw the lost writes";
+    snprintf(info->advice, sizeof info->advice, "%s", advice);
     info->share = core->ring->shares[index];
     info->weight = core->ring->members[index].weight;
     info->ring_version = core->ring->version;

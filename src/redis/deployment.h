@@ -39,6 +39,7 @@ struct deployment {
     /* When a third party was last asked and named this primary; NEVER if none is needed. */
     int64_t vouched_at;
     char problem[ERROR_SIZE]; /* of discovery */
+    const char *advice;       /* on a right that is missing, or NULL */
 };
 
 /* The caller has set `url`. After a failure, still stop and free it. */

@@ -11,9 +11,12 @@
 struct sentinel {
     struct link link;
     struct group *group;
-    struct expectation state, address;
-    int64_t epoch;
+    struct expectation state, quorum, replicas, address;
+    int64_t epoch, others; /* as it last said; the second counts the other sentinels */
     bool failing;
+    bool outvoted;       /* those that it cannot reach are enough for a failover */
+    bool misses_replica; /* and it cannot reach some replica, which they may have promoted */
+    bool keeps_quiet;    /* on those two, for lack of a right */
 };
 
 struct group {
@@ -40,12 +43,49 @@ static void note_failure(struct sentinel *sentinel, const char *why) {
     deployment->events->changed(deployment);
 }
 
+/* In a reply of names and values. NULL if it has none of that name. */
+static const redisReply *field_of(const redisReply *reply, const char *name) {
+    for (size_t i = 0; i + 1 < reply_count(reply); i += 2)
+        if (bytes_equal(reply_bytes(reply->element[i]), bytes_of(name)))
+            return reply->element[i + 1];
+    return NULL;
+}
+
 static void on_state(struct expectation *state, const redisReply *reply) {
     struct sentinel *sentinel = CONTAINER_OF(state, struct sentinel, state);
-    sentinel->epoch = 0;
-    for (size_t i = 0; i + 1 < reply_count(reply); i += 2)
-        if (bytes_equal(reply_bytes(reply->element[i]), bytes_of("config-epoch")))
-            sentinel->epoch = reply_number(reply->element[i + 1]);
+    sentinel->epoch = max_i64(reply_number(field_of(reply, "config-epoch")), 0);
+    sentinel->others = max_i64(reply_number(field_of(reply, "num-other-sentinels")), 0);
+}
+
+static void note_refusal(struct sentinel *sentinel, const redisReply *reply) {
+    if (!reply_is_error(reply, "NOPERM"))
+        return;
+    sentinel->keeps_quiet = true;
+    sentinel->outvoted = sentinel->misses_replica = false;
+    sentinel->group->deployment->advice =
+        "allow the sentinels' user +sentinel|ckquorum +sentinel|replicas, or a sentinel that is "
+        "cut off with an old primary is believed";
+}
+
+/* "NOQUORUM 1 usable Sentinels. ..." */
+static void on_quorum(struct expectation *quorum, const redisReply *reply) {
+    struct sentinel *sentinel = CONTAINER_OF(quorum, struct sentinel, quorum);
+    struct bytes words = bytes_of(reply_is_error(reply, "NOQUORUM ") ? reply->str : "");
+    int64_t all = sentinel->others + 1, usable = all;
+    bytes_split(&words, ' ');
+    bytes_to_range(bytes_split(&words, ' '), 0, all, &usable);
+    sentinel->outvoted = all - usable > all / 2;
+    note_refusal(sentinel, reply);
+}
+
+static void on_replicas(struct expectation *replicas, const redisReply *reply) {
+    struct sentinel *sentinel = CONTAINER_OF(replicas, struct sentinel, replicas);
+    sentinel->misses_replica = false;
+    for (size_t i = 0; i < reply_count(reply); i++) {
+        struct bytes flags = reply_bytes(field_of(reply->element[i], "flags"));
+        sentinel->misses_replica |= memmem(flags.data, flags.size, "s_down", 6) != NULL;
+    }
+    note_refusal(sentinel, reply);
 }
 
 static void follow(struct sentinel *sentinel, const struct endpoint *named) {
@@ -80,6 +120,10 @@ static void on_address(struct expectation *address, const redisReply *reply) {
     if (reply_count(reply) == 2)
         snprintf(text, sizeof text, "%s:%s", reply_bytes(reply->element[0]).data,
                  reply_bytes(reply->element[1]).data);
+    if (sentinel->outvoted && sentinel->misses_replica) {
+        note_failure(sentinel, "it is cut off from a replica and from most of the other sentinels");
+        return;
+    }
     if (tierce__endpoint_parse(&named, bytes_of(text), 0)) {
         sentinel->failing = false;
         follow(sentinel, &named);
@@ -100,12 +144,20 @@ static void ask(struct link *link) {
     struct sentinel *sentinel = CONTAINER_OF(link, struct sentinel, link);
     const char *master = sentinel->group->deployment->url.master;
     tierce__link_command(link, &sentinel->state, "SENTINEL", "MASTER", master, NULL);
+    if (!sentinel->keeps_quiet)
+        tierce__link_command(link, &sentinel->quorum, "SENTINEL", "CKQUORUM", master, NULL);
+    /* Also on a new connection, so that its first answer counts and a missing right shows. */
+    if (!sentinel->keeps_quiet && (sentinel->outvoted || !sentinel->replicas.sent_at))
+        tierce__link_command(link, &sentinel->replicas, "SENTINEL", "REPLICAS", master, NULL);
     tierce__link_command(link, &sentinel->address, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", master,
                          NULL);
 }
 
 static void on_closed(struct link *link, const char *why) {
-    note_failure(CONTAINER_OF(link, struct sentinel, link), why);
+    struct sentinel *sentinel = CONTAINER_OF(link, struct sentinel, link);
+    sentinel->keeps_quiet = false;
+    sentinel->replicas.sent_at = 0;
+    note_failure(sentinel, why);
 }
 
 static void on_slow(struct link *link) {
@@ -146,8 +198,11 @@ static int start(struct deployment *deployment) {
     group->tick.fire = on_tick;
     group->primary_up_at = deployment->hub->timers->now;
     for (struct sentinel *each = group->sentinels; each < group->sentinels + count; each++) {
-        *each =
-            (struct sentinel){.group = group, .state.done = on_state, .address.done = on_address};
+        *each = (struct sentinel){.group = group,
+                                  .state.done = on_state,
+                                  .quorum.done = on_quorum,
+                                  .replicas.done = on_replicas,
+                                  .address.done = on_address};
         tierce__link_init(&each->link, deployment->hub, &events);
     }
     on_tick(&group->tick);

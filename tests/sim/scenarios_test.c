@@ -102,6 +102,10 @@ static void skewed_and_stepped_clocks_change_neither_marks_nor_lifetimes(void **
         EXPECT(slow, 2, 1, ORIGIN);
         fault_step_clock(primary(world), step);
         world_run(world, SECOND * 3 / 2);
+        if (step > 0) { /* to a node, that looks as if its own clock had stood still */
+            EXPECT(slow, 1, 2, ORIGIN);
+            EXPECT(slow, 2, 1, ORIGIN);
+        }
         EXPECT(slow, 2, 1, L1);
         void_by_marks(fast, slow, 3);
 
@@ -237,6 +241,19 @@ static void closing_counts_a_clear_that_never_reached_redis(void **state) {
     end(world);
 }
 
+static void a_node_whose_machine_was_suspended_checks_its_copies_again(void **state) {
+    (void)state;
+    struct plan plan = quiet_plan();
+    struct world *world = begin(&plan);
+    struct node *a = connected(node_start_with_clock(world, DAY));
+    EXPECT(a, 0, 1, ORIGIN);
+    fault_pause(a, HOUR);
+    a->clock_offset -= HOUR;
+    world_run(world, HOUR + SECOND);
+    EXPECT(a, 0, 1, ORIGIN);
+    end(world);
+}
+
 /* Rows 0 and 1 are in the snapshot. The writes of the next second are not. */
 static void restart_from_a_snapshot(struct node *writer, bool kills_nodes) {
     struct world *world = writer->world;
@@ -321,6 +338,7 @@ int main(void) {
         cmocka_unit_test(a_failover_that_loses_nothing_keeps_both_levels_warm),
         cmocka_unit_test(a_deposed_primary_confirms_nothing),
         cmocka_unit_test(a_server_clock_stepped_back_does_not_prolong_a_record),
+        cmocka_unit_test(a_node_whose_machine_was_suspended_checks_its_copies_again),
         cmocka_unit_test(records_that_nobody_vouches_for_are_not_used_and_then_void),
         cmocka_unit_test(a_node_that_comes_back_late_may_still_vouch),
         cmocka_unit_test(a_node_that_had_stopped_following_cannot_vouch),

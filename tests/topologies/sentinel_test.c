@@ -156,6 +156,35 @@ static void the_promises_hold_when_a_cut_off_primary_keeps_taking_writes(void **
     assert_promises_hold_through(*state, depose_primary);
 }
 
+/* From its side, a partition looks the same as servers that are frozen. */
+static void a_sentinel_that_is_cut_off_with_the_primary_is_not_believed(void **state) {
+    struct fixture *f = *state;
+    f->cache.max_lag_ms = 500;
+    struct group *group = group_open(f, false);
+    await_quorum(group);
+    struct node *a = node_open(f);
+    for (int i = 1; i < SENTINELS; i++)
+        lab_redis_freeze(group->sentinels[i]);
+    EVENTUALLY(!lab_redis_run(group->sentinels[0], "SENTINEL CKQUORUM main"));
+    assert_true(node_connected(node_open(f))); /* with every replica in sight, none was promoted */
+    lab_redis_freeze(group->replica);
+    EVENTUALLY(!node_connected(a));
+    EVENTUALLY(strstr(shard_info(a, 0).problem, "no sentinel names the primary"));
+    lab_redis_thaw(group->replica);
+    EVENTUALLY(node_connected(a));
+}
+
+static void sentinels_may_withhold_the_rights_that_show_a_partition(void **state) {
+    struct fixture *f = *state;
+    struct group *group = group_open(f, false);
+    assert_string_equal(shard_info(node_open(f), 0).advice, "");
+    for (int i = 0; i < SENTINELS; i++)
+        assert_runs(group->sentinels[i], "ACL SETUSER default -@all +sentinel|master "
+                                         "+sentinel|get-master-addr-by-name");
+    assert_contains(shard_info(node_open(f), 0).advice, "+sentinel|ckquorum");
+    assert_shared_through(f, group->url.text);
+}
+
 int main(int argc, char **argv) {
     (void)argc;
     const struct CMUnitTest cases[] = {
@@ -163,6 +192,8 @@ int main(int argc, char **argv) {
         CASE(a_failover_that_loses_nothing_keeps_l2_warm),
         CASE(records_on_a_promoted_replica_that_lagged_stay_void),
         CASE(a_deposed_primary_confirms_nothing),
+        CASE(a_sentinel_that_is_cut_off_with_the_primary_is_not_believed),
+        CASE(sentinels_may_withhold_the_rights_that_show_a_partition),
         CASE(the_promises_hold_through_a_planned_failover),
         CASE(the_promises_hold_when_the_primary_is_killed),
         CASE(the_promises_hold_when_a_cut_off_primary_keeps_taking_writes),

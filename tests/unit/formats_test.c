@@ -15,6 +15,15 @@ static const char record_1[] =
     "\xc0\x77\x65\x18\xa3\x01\0\0\xc0\x27\x09\0\0\0\0\0\x0b\0"
     "\x0a"
     "customer:7{\"id\":1}";
+static const char record_2[] =
+    "\x54\x63\x02\x56\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x3a\x2b\x89\x71\0\0"
+    "\0\0\x0b\0\0\0\0\0\0\0\x0c\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"
+    "\0\0\0\0\xc0\x77\x65\x18\xa3\x01\0\0\xc0\x27\x09\0\0\0\0\0\x02\0\x80\0\0\0\0\0\0\0"
+    "\x01\x7a\x5b\x5d";
+static const char written_1[] =
+    "\x54\x63\x01\x57\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x78\x9b\xc6\xd0\0\0"
+    "\0\0\x0b\0\0\0\0\0\0\0\x0c\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"
+    "\0\0\0\0\xc0\x77\x65\x18\xa3\x01\0\0\xc0\x27\x09\0\0\0\0\0\x03\0\0\x01\x7a\x5b\x5d";
 static const char record_key[] = "tierce:order:1";
 static const char batch_1[] = "\x01k\x07\0order:1M\x05\0ordert\x04\0"
                               "2916";
@@ -49,6 +58,29 @@ TEST(a_record_is_read_whole_and_written_the_same) {
     tierce__record_write(&written, SAMPLE(record_key), &record);
     assert_true(bytes_equal((struct bytes){written.data, written.size}, SAMPLE(record_1)));
     tierce__buffer_free(&written);
+}
+
+TEST(families_and_exact_lifetimes_are_read) {
+    struct record record;
+    assert_true(tierce__record_read(&record, SAMPLE(record_key), SAMPLE(record_2)));
+    assert_int_equal(record.families, tierce__prefix_families(bytes_of("customer:")));
+    assert_true(bytes_equal(record.tags, SAMPLE("\x01z")) &&
+                bytes_equal(record.value, SAMPLE("[]")));
+
+    assert_true(tierce__record_read(&record, SAMPLE(record_key), SAMPLE(written_1)));
+    assert_true(record.kind == RECORD_WRITTEN && !record.exact_life);
+    assert_true(bytes_equal(record.tags, SAMPLE("\x01z")));
+}
+
+TEST(a_tag_is_named_by_its_slot_and_its_family) {
+    struct tag_name room;
+    struct bytes name = tierce__tag_name(&room, bytes_of("customer:7"));
+    assert_true(bytes_equal(name, bytes_of("2916:7")));
+    struct tag_reach whole = tierce__tag_reach(name), bare = tierce__tag_reach(bytes_of("2916"));
+    assert_true(whole.slot == 2916 && whole.families == UINT64_C(1) << 7);
+    assert_true(bare.slot == 2916 && bare.families == ALL_FAMILIES);
+    assert_int_equal(tierce__tag_reach(bytes_of("2916:")).families, 0);
+    assert_false(tierce__tag_reach(bytes_of(":7")).has_slot);
 }
 
 TEST(a_record_that_is_cut_changed_or_moved_is_not_read) {
@@ -116,6 +148,8 @@ TEST(a_filter_sets_the_same_bits) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_record_is_read_whole_and_written_the_same),
+        cmocka_unit_test(families_and_exact_lifetimes_are_read),
+        cmocka_unit_test(a_tag_is_named_by_its_slot_and_its_family),
         cmocka_unit_test(a_record_that_is_cut_changed_or_moved_is_not_read),
         cmocka_unit_test(a_log_entry_and_a_mark_are_read),
         cmocka_unit_test(a_ring_gives_each_key_the_same_owner),
