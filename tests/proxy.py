@@ -38,7 +38,10 @@ class Handler(socketserver.StreamRequestHandler):
         return self.rfile.read(int(self.rfile.readline()[1:]) + 2)[:-2]
 
     def answer(self, redis, words):
-        if words[0].startswith(b"EVAL") and len(set(map(slot_of, words[3 : 3 + int(words[2])]))) > 1:
+        if (
+            words[0].startswith(b"EVAL")
+            and len(set(map(slot_of, words[3 : 3 + int(words[2])]))) > 1
+        ):
             self.server.refusals += 1
             return ReplyError("CROSSSLOT Keys in request don't hash to the same slot")
         if words[0] == b"INFO":

@@ -97,4 +97,6 @@ def test_behind_a_sharding_proxy_scripts_keep_to_one_slot(shop, redis_server):
         wait_until(lambda: redis_server.client()("STRLEN", f"tierce:{keys[-1]}") > 82)
         assert all(b.client()("MGET", *keys, *pairs[::2]))
         assert (b.info()["l2_hits"], proxy.refusals) == (400, 2)
-        assert [(each.info()["redis_failures"], each.info()["eras"]) for each in (a, b)] == [(0, 0)] * 2
+        assert [(each.info()["redis_failures"], each.info()["eras"]) for each in (a, b)] == [
+            (0, 0)
+        ] * 2

@@ -55,7 +55,9 @@ def fill(client, key, value, *tags):
 
 def test_it_opens_what_the_release_left_in_redis_and_in_state_dir(release, redis, shop, tmp_path):
     config = shop.config(redis, spaces={**SPACES, **CLIENT_SPACES})
-    values = {f"report:{n}": f"value {n}".encode() * n for n in range(1, 100)} | {"plain": b"\0\xff"}
+    values = {f"report:{n}": f"value {n}".encode() * n for n in range(1, 100)} | {
+        "plain": b"\0\xff"
+    }
     queued = ["report:queued", "report:queued-tag", "page:help:1"]
     marked = ["report:deleted", "report:tagged", "page:home:1"]
     with Sidecar(tmp_path, config, program=release / "build" / "tierce") as sidecar:
@@ -97,7 +99,12 @@ def test_side_by_side_neither_serves_what_the_other_invalidated(release, redis, 
     config = shop.config(redis, spaces={**SPACES, "list": listed})
     old = shop.start_sidecar(config, program=release / "build" / "tierce").wait_for_redis().client()
     new = shop.start_sidecar(config).wait_for_redis().client()
-    ways = [("KEY", order(7)), ("TAG", "customer:7"), ("SPACE", "order:detail"), ("MODULE", "order")]
+    ways = [
+        ("KEY", order(7)),
+        ("TAG", "customer:7"),
+        ("SPACE", "order:detail"),
+        ("MODULE", "order"),
+    ]
     for step, way in enumerate(ways * 2):
         writer, reader = (old, new) if step < len(ways) else (new, old)
         assert reader("GET", order(7)) == writer("GET", order(7))
@@ -122,7 +129,9 @@ def build_example(release, name, folder):
     """Built against the release alone."""
     libraries = [f"-L{release / 'build'}", "-ltierce-sql", "-ltierce", "-luv", "-lpthread"]
     source = release / "examples" / f"{name}.c"
-    run(["cc", "-D_GNU_SOURCE", f"-I{release / 'include'}", source, *libraries, "-o", folder / name])
+    run(
+        ["cc", "-D_GNU_SOURCE", f"-I{release / 'include'}", source, *libraries, "-o", folder / name]
+    )
     return folder / name
 
 

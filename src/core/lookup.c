@@ -253,7 +253,7 @@ static bool prepare_claim(struct flight *flight) {
 
 static bool may_borrow(const struct flight *flight, const struct call *call) {
     /* With many keys under way, their requests had better share the main link's writes. */
-    return call && call->may_borrow && !flight->request.patience &&
+    return call->may_borrow && !flight->request.patience &&
            call->timer.at >= flight->redis_deadline &&
            (flight->core->flights.count <= SPARE_LINKS ||
             list_empty(&flight->route.server->link.expected));
@@ -265,7 +265,7 @@ static void send_read(struct flight *flight, struct call *call) {
     flight->state = FLIGHT_READING;
     flight->ring_version = flight->core->ring->version;
     flight_set_timer(flight, flight->redis_deadline, on_redis_timeout);
-    if (may_borrow(flight, call) &&
+    if (call && may_borrow(flight, call) &&
         (call->mailbox->borrowed = tierce__server_borrow(flight->route.server, &flight->request))) {
         flight->references++;
     } else if (!flight_submit(flight)) {

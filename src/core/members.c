@@ -74,9 +74,10 @@ void tierce__ring_completed(struct core *core) {
 /* Takes the ring, which may be NULL after an error. */
 static int adopt(struct core *core, struct ring *ring) {
     struct shard *members[MAX_SHARDS];
+    size_t count = ring ? ring->count : 0;
     struct shard *added[MAX_SHARDS];
     size_t added_count = 0;
-    for (size_t i = 0; ring && i < ring->count; i++) {
+    for (size_t i = 0; ring && i < count; i++) {
         if ((members[i] = find_member(core, ring->members[i].name)))
             continue;
         if ((members[i] = start_member(core, &ring->members[i]))) {
@@ -105,7 +106,7 @@ static int adopt(struct core *core, struct ring *ring) {
     core->stirred = true;
     core->other_bytes +=
         (ring->owners ? VIRTUAL_NODES : 0) - (size_t)(old && old->owners ? VIRTUAL_NODES : 0);
-    for (size_t i = 0; i < ring->count; i++) {
+    for (size_t i = 0; i < count; i++) {
         core->members[i] = members[i];
         members[i]->added = ring->members[i].added;
         members[i]->retired = false;

@@ -291,7 +291,9 @@ static int run_poll(tierce_queue *queue) {
 }
 
 int tierce_poll(tierce_queue *queue) {
-    int result = tierce__check_cache(queue ? queue->cache : NULL);
+    if (!queue)
+        return tierce__fail(TIERCE_EINVAL, "the queue is NULL");
+    int result = tierce__check_cache(queue->cache);
     if (result == TIERCE_OK && queue->polls)
         result = tierce__fail(TIERCE_EINVAL, "tierce_poll was called from its own callback");
     return result < 0 ? result : run_poll(queue);

@@ -357,6 +357,7 @@ APART static int get_many_by_copies(tierce_space *space, const tierce_id *ids, s
             text = mempcpy(text, ids[i].data, ids[i].size);
         }
     }
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the analyser does not know AT_EXIT. */
     return get_many(space, copies, count, values, results);
 }
 

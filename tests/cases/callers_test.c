@@ -23,6 +23,7 @@ static void an_id_may_lie_in_the_value_of_a_read_that_reloads_behind_it(void **s
         EVENTUALLY(!stats(a).flights && inspect(a, "u42").l1.ttl_ms <= left_ms);
         tierce_value value = {0};
         put_in(&value, "to u42");
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the read takes the buffer over. */
         assert_ok(tierce_get(a->space, value.data + 3, 3, &value));
         assert_int_equal(version_in(&value, "u42"), 1);
         tierce_value_free(&value);
