@@ -22,7 +22,7 @@ typedef struct tierce_sql_query tierce_sql_query;
  * answers any other form with an error. */
 
 typedef enum {
-    TIERCE_SQL_INT = 1, /* signed, 64 bits: "+007" is "7" */
+    TIERCE_SQL_INT = 1, /* signed, up to 78 digits: "+007" is "7" */
     TIERCE_SQL_UUID,    /* lower case, with hyphens */
     TIERCE_SQL_TEXT,    /* UTF-8 without NUL, as it is */
     TIERCE_SQL_TEXT_CI  /* the same, folded to ASCII lower case */
@@ -74,7 +74,7 @@ typedef enum {
 typedef struct tierce_sql_options {
     size_t size;
     const char *query;       /* required, with :id */
-    const char *batch_query; /* the same columns and id_column, with :ids */
+    const char *batch_query; /* the same with IN (:ids), and the id_column; else unused */
     tierce_sql_id_type id;   /* required */
     tierce_sql_result result;
     const char *id_column;   /* "id"; text ids and batches must select it */
@@ -87,7 +87,7 @@ typedef struct tierce_sql_options {
 #define TIERCE_SQL_OPTIONS(...) TIERCE_SIZED(tierce_sql_options, __VA_ARGS__)
 #endif
 
-/* "int", "uuid", "text", "text_ci"; "row", "rows", "value". */
+/* "int", "uuid", "text", "text_ci"; "row", "rows", "value". Case does not count. */
 int tierce_sql_parse_id_type(const char *text, tierce_sql_id_type *type);
 int tierce_sql_parse_result(const char *text, tierce_sql_result *result);
 
@@ -109,7 +109,8 @@ void tierce_sql_fill_space(tierce_sql_query *query, tierce_space_options *option
 /* Once no space uses it: after tierce_space_update or tierce_space_close. */
 void tierce_sql_query_close(tierce_sql_query *query);
 
-/* Connects, prepares each statement and checks its columns. Reads no rows. */
+/* Connects, checks the columns of each statement, and where the table has rows reads a few
+ * through each and compares them. After TIERCE_OK, tierce_error has a warning or is empty. */
 int tierce_sql_check(tierce_sql_query *query);
 
 #pragma GCC visibility pop

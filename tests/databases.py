@@ -31,6 +31,10 @@ def run(command, **options):
     return done.stdout
 
 
+def pick(database, sqlite, postgres, mysql):
+    return {"sqlite": sqlite, "postgres": postgres}.get(database.kind, mysql)
+
+
 class Sqlite:
     kind = "sqlite"
 

@@ -40,7 +40,7 @@ def test_every_command_brings_ids_to_one_form(shop):
     shop.set_status("paid")
     assert client("UNLINK", order("+07"), order("abc")) == 1
     assert status(client("GET", order(7))) == "paid"
-    for malformed in ("abc", "7abc", "", "9" * 30, "1" * 2000):
+    for malformed in ("abc", "7abc", "", "9" * 80, "1" * 2000):
         assert client("GET", order(malformed)) is None
         assert client("TIERCE.GET", order(malformed))[:2] == [b"absent", None]
         assert client("TTL", order(malformed)) == -2

@@ -75,20 +75,40 @@ static void check_databases(struct findings *findings, const struct config *conf
     }
 }
 
+static void check_space(struct findings *findings, const struct config *config,
+                        const struct route *route) {
+    const struct config_space *space = route->config;
+    const char *name = space->node->key;
+    struct examination found;
+    if (!route->query) {
+        note(findings, FINE, "space", "%s: filled by its clients", name);
+        return;
+    }
+    if (tierce__sql_examine(route->query, &found)) {
+        config_blame(config, space->node);
+        note(findings, FAILED, "space", "%s: %s", name, tierce_error());
+        return;
+    }
+    const char *objection = tierce__sql_batch_objection(route->query);
+    if (*found.gap)
+        note(findings, WARNING, "space", "%s: its queries fit the database, but %s", name,
+             found.gap);
+    else if (!objection)
+        note(findings, FINE, "space",
+             "%s: its queries fit the database, and %s the rows of %zu id%s", name,
+             space->sql.batch_query || space->sql.filter_query ? "agree on" : "gave",
+             found.ids_read, found.ids_read == 1 ? "" : "s");
+    if (objection)
+        note(findings, WARNING, "space",
+             "%s: loads each id alone, as batch_query could disagree with query: %s", name,
+             objection);
+}
+
 static void check_queries(struct findings *findings, const struct catalog *catalog) {
     const struct config *config = catalog->config;
-    for (size_t i = 0; i < config->space_count; i++) {
-        const struct node *node = config->spaces[i].node;
-        const struct route *route = catalog_space(catalog, bytes_of(node->key));
-        if (!route->query) {
-            note(findings, FINE, "space", "%s: filled by its clients", node->key);
-        } else if (tierce_sql_check(route->query)) {
-            config_blame(config, node);
-            note(findings, FAILED, "space", "%s: %s", node->key, tierce_error());
-        } else {
-            note(findings, FINE, "space", "%s: its queries fit the database", node->key);
-        }
-    }
+    for (size_t i = 0; i < config->space_count; i++)
+        check_space(findings, config,
+                    catalog_space(catalog, bytes_of(config->spaces[i].node->key)));
 }
 
 static void check_state_dir(struct findings *findings, const char *path) {

@@ -98,6 +98,16 @@ const struct backend_origin *backend_origin(const struct backend *backend, const
     return each;
 }
 
+void backend_survey(const struct backend *backend) {
+    const struct backend_origin *first = backend->rehearsal ? NULL : backend->origins;
+    for (const struct backend_origin *each = first; each; each = each->next)
+        if (each->db)
+            tierce__sql_survey_soon(each->db);
+    for (const struct backend_origin *each = first; each; each = each->next)
+        if (each->db)
+            tierce__sql_survey_await(each->db);
+}
+
 void backend_reconnect(const struct backend *backend) {
     for (const struct backend_origin *each = backend->origins; each; each = each->next)
         if (each->db)

@@ -35,6 +35,9 @@ int backend_add_origins(struct backend *backend, const struct config *config);
 
 const struct backend_origin *backend_origin(const struct backend *backend, const char *name);
 
+/* Lets new queries meet their databases before they serve, for a second at most. */
+void backend_survey(const struct backend *backend);
+
 /* Closes the idle connections to every database. */
 void backend_reconnect(const struct backend *backend);
 

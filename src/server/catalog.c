@@ -39,7 +39,8 @@ bool route_normalize(const struct route *route, struct bytes *id, tierce_sql_id 
     if (!type || !id->size)
         return id->size && id->size <= TIERCE_MAX_ID;
     if (tierce_sql_normalize(type, id->data, id->size, room))
-        return false;
+        return route->query && tierce__sql_asks_malformed(route->query) &&
+               !tierce_sql_normalize(TIERCE_SQL_TEXT, id->data, id->size, room);
     *id = (struct bytes){room->data, room->size};
     return true;
 }
@@ -68,6 +69,10 @@ static int prepare(struct route *route, const struct catalog *catalog,
                                  "its origin gets a url only at a restart");
         if (tierce_sql_query_open(&route->query, origin->db, &space->sql))
             return config_blame(catalog->config, space->node);
+        if (backend->log && tierce__sql_batch_objection(route->query))
+            log_line(backend->log, TIERCE_LOG_WARNING,
+                     "space %s loads each id alone, as batch_query could disagree with query: %s",
+                     route->name.data, tierce__sql_batch_objection(route->query));
     }
     if (route->query) {
         tierce_sql_fill_space(route->query, &route->options);
@@ -139,6 +144,8 @@ int catalog_open(struct catalog **opened, struct backend *backend, const struct 
     }
     qsort(catalog->routes, catalog->count, sizeof *catalog->routes, compare_routes);
     catalog->catch_all = catalog_space(catalog, bytes_of(CATCH_ALL_SPACE));
+    if (!result)
+        backend_survey(backend);
     if (result || (result = install_all(catalog, backend->cache, old)))
         catalog_free(catalog, old);
     else

@@ -8,7 +8,7 @@
 #include "base/hash.h"
 #include "sql/connect/url.h"
 #include "sql/fail.h"
-#include "sql/query.h"
+#include "sql/survey.h"
 
 enum { DESCRIBE_LIMIT_MS = 5000, LOOKS_FOR_ROTATION = 3 };
 
@@ -46,9 +46,45 @@ static int locate(struct pool *pool, const char *url, const char *folder) {
     return pool->driver->locate(address, folder);
 }
 
-static enum outcome run_errand(struct connection *connection, void *db) {
-    (void)connection, (void)db;
-    return SQL_DONE;
+/* Holds the first query after `key` that has not been surveyed. Keys rise along the list. */
+static tierce_sql_query *hold_unsurveyed(tierce_sql *db, uint64_t key) {
+    tierce_sql_query *found = NULL;
+    pthread_mutex_lock(&db->pool->lock);
+    for (struct list *link = db->queries.next; link != &db->queries && !found; link = link->next) {
+        tierce_sql_query *query = CONTAINER_OF(link, tierce_sql_query, link);
+        if (query->single.key > key && !query->fit.dataset && !db->keeper.closing)
+            found = query;
+    }
+    if (found)
+        found->holders++;
+    pthread_mutex_unlock(&db->pool->lock);
+    return found;
+}
+
+/* The keeper's errand. */
+static enum outcome survey_queries(struct connection *connection, void *db) {
+    enum outcome worst = SQL_DONE;
+    uint64_t key = 0;
+    for (tierce_sql_query *query; worst < SQL_LOST && (query = hold_unsurveyed(db, key));) {
+        struct fit fit;
+        sql_renew_deadline(connection);
+        enum outcome outcome = tierce__sql_fit(query, connection, &fit);
+        worst = outcome > worst ? outcome : worst;
+        key = query->single.key;
+        tierce_sql_query_close(query);
+    }
+    return worst;
+}
+
+void tierce__sql_survey_soon(tierce_sql *db) {
+    tierce_sql_query *query = hold_unsurveyed(db, 0);
+    if (query)
+        tierce__sql_keeper_call(&db->keeper);
+    tierce_sql_query_close(query);
+}
+
+void tierce__sql_survey_await(tierce_sql *db) {
+    tierce__sql_keeper_await(&db->keeper);
 }
 
 int tierce_sql_open(tierce_sql **db, const char *url, const char *folder) {
@@ -60,7 +96,7 @@ int tierce_sql_open(tierce_sql **db, const char *url, const char *folder) {
     if (!opened)
         return sql_out_of_memory();
     tierce__sql_keeper_init(&opened->keeper);
-    opened->keeper.errand = run_errand;
+    opened->keeper.errand = survey_queries;
     opened->keeper.user = opened;
     opened->pool = &opened->keeper.pool;
     list_init(&opened->queries);

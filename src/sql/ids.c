@@ -1,11 +1,12 @@
 /* The normal form of an id. */
-#include <stdint.h>
 #include <string.h>
 
-#include "base/buffer.h"
 #include "sql/fail.h"
 #include "sql/text.h"
 #include "tierce-sql.h"
+
+/* Enough for 256 bits. */
+enum { MOST_DIGITS = 78 };
 
 static bool normalize_int(const char *at, const char *end, tierce_sql_id *normal) {
     bool negative = at < end && *at == '-';
@@ -16,17 +17,12 @@ static bool normalize_int(const char *at, const char *end, tierce_sql_id *normal
     while (end - at > 1 && *at == '0')
         at++;
     size_t digits = (size_t)(end - at);
-    if (digits >= DECIMAL_SIZE)
-        return false;
-    uint64_t number = 0;
-    for (size_t i = 0; i < digits; i++) {
+    for (size_t i = 0; i < digits; i++)
         if (!is_digit(at[i]))
             return false;
-        number = number * 10 + (uint64_t)(at[i] - '0');
-    }
-    if (number > (uint64_t)INT64_MAX + negative)
+    if (digits > MOST_DIGITS)
         return false;
-    size_t sign = negative && number;
+    size_t sign = negative && *at != '0';
     memmove(normal->data + sign, at, digits);
     if (sign)
         normal->data[0] = '-';

@@ -1,7 +1,6 @@
 #include "sql/layout.h"
 
 #include "sql/fail.h"
-#include "sql/text.h"
 
 static enum outcome prepare(struct connection *connection, const struct source *source,
                             const char *option, struct statement **statement) {
@@ -56,9 +55,11 @@ static int check_batch(const tierce_sql_query *query, const struct statement *si
 
 /* Wrong columns count as stale, because they may be those of a table since altered. */
 enum outcome tierce__sql_layout(struct layout *layout, const tierce_sql_query *query,
-                                struct connection *connection, size_t width) {
+                                struct connection *connection, size_t width, enum binding binding) {
     struct statement *single;
-    enum outcome outcome = prepare(connection, &query->single, "query", &single);
+    struct source source = query->single;
+    source.binding = binding;
+    enum outcome outcome = prepare(connection, &source, "query", &single);
     if (outcome != SQL_DONE)
         return outcome;
     if (check_single(query, single) != TIERCE_OK)
@@ -71,9 +72,10 @@ enum outcome tierce__sql_layout(struct layout *layout, const tierce_sql_query *q
     if (width == 1)
         return SQL_DONE;
 
-    struct source batch = query->batch;
-    batch.width = width;
-    outcome = prepare(connection, &batch, "batch_query", &layout->statement);
+    source = query->batch;
+    source.width = width;
+    source.binding = binding;
+    outcome = prepare(connection, &source, "batch_query", &layout->statement);
     if (outcome != SQL_DONE)
         return outcome;
     layout->id = id_column(query, layout->statement);
@@ -90,20 +92,4 @@ enum outcome tierce__sql_prepare_filter(const tierce_sql_query *query,
         return outcome;
     tierce__sql_fail(TIERCE_EINVAL, "filter_query: it must select one column, the id");
     return SQL_FAILED;
-}
-
-bool tierce__sql_cell_id(const tierce_sql_query *query, const struct cell *cell,
-                         tierce_sql_id *id) {
-    enum { UUID_BYTES = 16 };
-    const char *text = cell->data;
-    size_t size = cell->size;
-    char hex[2 * UUID_BYTES];
-    if (query->id_type == TIERCE_SQL_UUID && cell->kind == CELL_BLOB && size == UUID_BYTES) {
-        for (size_t i = 0; i < sizeof hex; i++)
-            hex[i] = hex_digit((unsigned char)text[i / 2] >> (i % 2 ? 0 : 4));
-        text = hex;
-        size = sizeof hex;
-    }
-    return cell->kind != CELL_NULL &&
-           tierce_sql_normalize(query->id_type, text, size, id) == TIERCE_OK;
 }

@@ -14,13 +14,10 @@ struct layout {
 
 /* Prepares the statement for `width` ids and checks its columns. */
 enum outcome tierce__sql_layout(struct layout *layout, const tierce_sql_query *query,
-                                struct connection *connection, size_t width);
+                                struct connection *connection, size_t width, enum binding binding);
 
 enum outcome tierce__sql_prepare_filter(const tierce_sql_query *query,
                                         struct connection *connection,
                                         struct statement **statement);
-
-/* The normal form of the id in a cell; false if it holds none. */
-bool tierce__sql_cell_id(const tierce_sql_query *query, const struct cell *cell, tierce_sql_id *id);
 
 #endif

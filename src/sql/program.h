@@ -7,6 +7,27 @@
 /* A space's `dataset` option, for the space that tierce_sql_fill_space has filled. */
 uint64_t tierce__sql_dataset(void *query);
 
+/* Why its batch_query is not used, or NULL. */
+const char *tierce__sql_batch_objection(const tierce_sql_query *query);
+
+/* Whether its column may hold ids that are malformed for its type. Such an id is then for the
+ * loader to answer, with an error if it has a row. That is known once the query has been surveyed.
+ */
+bool tierce__sql_asks_malformed(const tierce_sql_query *query);
+
+/* Surveys the new queries in the background. The wait ends a second after that began, at most. */
+void tierce__sql_survey_soon(tierce_sql *db);
+void tierce__sql_survey_await(tierce_sql *db);
+
+/* What a check that passed has shown. */
+struct examination {
+    size_t ids_read; /* that had rows */
+    char gap[400];   /* what it could not try, or "" */
+};
+
+/* tierce_sql_check, with those details. */
+int tierce__sql_examine(tierce_sql_query *query, struct examination *examination);
+
 /* The URL's parameters that have no effect, with commas between them, or NULL. */
 const char *tierce__sql_unused_parameters(const tierce_sql *db);
 

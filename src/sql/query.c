@@ -5,18 +5,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/hash.h"
 #include "base/sized.h"
 #include "sql/fail.h"
-#include "sql/layout.h"
 #include "sql/loader.h"
 #include "sql/syntax/rewrite.h"
+#include "sql/tags.h"
 
 /* Part of every schema: raise it when the same row would give other bytes. */
-enum { FORMAT_VERSION = 1 };
-
-enum { CHECK_LIMIT_MS = 5000 };
+enum { FORMAT_VERSION = 2 };
 
 static int find_word(const char *text, const char *const *words, int count) {
     for (int i = 0; text && i < count; i++)
@@ -114,16 +111,26 @@ static tierce_sql_query *copy_query(tierce_sql *db, const tierce_sql_options *op
     for (; query->tag_count < options->tag_count; query->tag_count++)
         query->tags[query->tag_count] = keep(&room, options->tags[query->tag_count]);
 
-    enum binding integers = options->id == TIERCE_SQL_INT ? BIND_INT64 : BIND_TEXT;
+    query->single = (struct source){.sql = keep(&room, options->query), ":id", 1};
+    query->batch = (struct source){.sql = keep(&room, options->batch_query), ":ids"};
+    query->filter = (struct source){.sql = keep(&room, options->filter_query)};
+    return query;
+}
+
+static void free_query(tierce_sql_query *query) {
+    tierce__sql_key_free(&query->key);
+    free(query);
+}
+
+static void enlist(tierce_sql_query *query) {
+    tierce_sql *db = query->db;
     pthread_mutex_lock(&db->pool->lock);
-    query->single =
-        (struct source){++db->last_key, keep(&room, options->query), ":id", 1, integers};
-    query->batch =
-        (struct source){++db->last_key, keep(&room, options->batch_query), ":ids", 0, integers};
-    query->filter = (struct source){.key = ++db->last_key, keep(&room, options->filter_query)};
+    query->single.key = ++db->last_key;
+    query->batch.key = ++db->last_key;
+    query->filter.key = ++db->last_key;
+    query->holders = 1;
     list_append(&db->queries, &query->link);
     pthread_mutex_unlock(&db->pool->lock);
-    return query;
 }
 
 int tierce_sql_query_open(tierce_sql_query **query, tierce_sql *db,
@@ -140,17 +147,38 @@ int tierce_sql_query_open(tierce_sql_query **query, tierce_sql *db,
         result = check_options(db, &copy);
     if (result != TIERCE_OK)
         return result;
-    *query = copy_query(db, &copy);
-    return *query ? TIERCE_OK : sql_out_of_memory();
+    tierce_sql_query *opened = copy_query(db, &copy);
+    if (!opened)
+        return sql_out_of_memory();
+    enum dialect dialect = db->pool->driver->dialect;
+    if (!tierce__sql_key_read(&opened->key, copy.query, dialect) ||
+        (copy.batch_query && !tierce__sql_agreement(&opened->agreement, &copy, dialect))) {
+        free_query(opened);
+        return sql_out_of_memory();
+    }
+    enlist(opened);
+    *query = opened;
+    return TIERCE_OK;
 }
 
 void tierce_sql_query_close(tierce_sql_query *query) {
     if (!query)
         return;
     pthread_mutex_lock(&query->db->pool->lock);
-    list_remove(&query->link);
+    bool last = --query->holders == 0;
+    if (last)
+        list_remove(&query->link);
     pthread_mutex_unlock(&query->db->pool->lock);
-    free(query);
+    if (last)
+        free_query(query);
+}
+
+const char *tierce__sql_batch_objection(const tierce_sql_query *query) {
+    return query->agreement.objection;
+}
+
+bool tierce__sql_asks_malformed(const tierce_sql_query *query) {
+    return query->asks_malformed;
 }
 
 static uint64_t hash_text(const char *text, uint64_t seed) {
@@ -181,7 +209,8 @@ void tierce_sql_fill_space(tierce_sql_query *query, tierce_space_options *option
         name_schema(query, options->schema);
     options->schema = query->schema;
     options->load = tierce__sql_load;
-    options->load_many = query->batch.sql ? tierce__sql_load_many : NULL;
+    options->load_many =
+        query->batch.sql && !query->agreement.objection ? tierce__sql_load_many : NULL;
     options->scan = query->filter.sql ? tierce__sql_scan : NULL;
     options->user = query;
 }
@@ -203,21 +232,4 @@ int tierce_sql_space_open(tierce_space **space, tierce *cache, const char *name,
     if (result != TIERCE_OK)
         tierce_sql_query_close(opened);
     return result;
-}
-
-static enum outcome prepare_all(struct connection *connection, void *user) {
-    const tierce_sql_query *query = user;
-    struct layout layout;
-    enum outcome outcome = tierce__sql_layout(&layout, query, connection, query->batch.sql ? 2 : 1);
-    if (outcome != SQL_DONE || !query->filter.sql)
-        return outcome;
-    return tierce__sql_prepare_filter(query, connection, &layout.statement);
-}
-
-int tierce_sql_check(tierce_sql_query *query) {
-    if (!query)
-        return tierce__sql_fail(TIERCE_EINVAL, "tierce_sql_check needs a query");
-    struct job job = {prepare_all, query, CHECK_LIMIT_MS, clock_now() + from_ms(CHECK_LIMIT_MS),
-                      LEND_OWN};
-    return tierce__sql_pool_run(query->db->pool, &job) == SQL_DONE ? TIERCE_OK : TIERCE_ELOAD;
 }

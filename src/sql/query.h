@@ -3,9 +3,11 @@
 #define TIERCE_SQL_QUERY_H
 
 #include "sql/database.h"
+#include "sql/fit.h"
+#include "sql/syntax/agreement.h"
+#include "sql/syntax/key.h"
 
 struct tierce_sql_query {
-    struct list link;
     tierce_sql *db;
     struct source single, batch, filter; /* the last two may have no `sql` */
     tierce_sql_id_type id_type;
@@ -13,8 +15,17 @@ struct tierce_sql_query {
     const char *id_column;
     const char *tags[TIERCE_MAX_TAGS];
     size_t tag_count;
+    struct key key;
+    struct agreement agreement;
     _Atomic int64_t limit_ms;
+    atomic_bool asks_malformed; /* the fit's, for those who hold no lock */
     char schema[32];
+
+    /* Under the pool's lock. */
+    struct list link;
+    struct fit fit;
+    size_t holders; /* its owner, and the keeper while that surveys it; each closes it */
+
     char texts[]; /* the strings above */
 };
 

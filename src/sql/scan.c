@@ -1,28 +1,43 @@
 /* The key filter's scan: ids go to the filter as they arrive, and none are kept. */
-#include "base/clock.h"
+#include "sql/coverage.h"
 #include "sql/fail.h"
-#include "sql/layout.h"
 #include "sql/loader.h"
+#include "sql/survey.h"
 
 #define SCAN_LIMIT_MS (10 * INT64_C(60000))
 
 struct scanning {
-    const tierce_sql_query *query;
+    tierce_sql_query *query;
     tierce_scan *scan;
     int result;
 };
 
+/* SQL_BAD_DATA if a filter would hide rows, or the errors that reads should give. */
+static enum outcome check_first(struct connection *connection, void *user) {
+    struct lookup lookup = {user, connection, {0}};
+    const tierce_sql_query *query = lookup.query;
+    enum outcome outcome = tierce__sql_fit(lookup.query, connection, &lookup.fit);
+    if (outcome == SQL_DONE && lookup.fit.mismatch) {
+        tierce__sql_fail(TIERCE_ELOAD, "%s", lookup.fit.why);
+        return SQL_BAD_DATA;
+    }
+    if (outcome != SQL_DONE || !query->key.sample.data)
+        return outcome;
+    struct sample rows;
+    outcome = tierce__sql_sample(&rows, query->id_type, connection, query->key.sample.data);
+    outcome = outcome == SQL_DONE       ? tierce__sql_check_coverage(&lookup, &rows)
+              : outcome == SQL_BAD_DATA ? SQL_FAILED
+                                        : outcome;
+    tierce__sql_sample_free(&rows);
+    return outcome;
+}
+
 static bool visit_id(const struct cell *cells, void *user) {
     struct scanning *scanning = user;
     tierce_sql_id id;
-    if (tierce__sql_cell_id(scanning->query, cells, &id)) {
-        scanning->result = tierce_scan_id(scanning->scan, id.data, id.size);
-    } else if (cells->kind != CELL_NULL && !has_text_ids(scanning->query)) {
-        /* The database may match such a row to an id that the filter would then refuse. */
-        tierce__sql_fail(TIERCE_ELOAD, "filter_query: %s is not an id of this space's type",
-                         tierce__quote(cells->data, cells->size).text);
-        return false;
-    }
+    if (!tierce__sql_cell_id(scanning->query->id_type, cells, &id))
+        return !tierce__sql_refuse_filter_value(scanning->query, cells);
+    scanning->result = tierce_scan_id(scanning->scan, id.data, id.size);
     return scanning->result == TIERCE_OK;
 }
 
@@ -38,10 +53,14 @@ static enum outcome run_scan(struct connection *connection, void *user) {
 
 int tierce__sql_scan(tierce_scan *scan, void *user) {
     struct scanning scanning = {user, scan, TIERCE_OK};
+    struct pool *pool = scanning.query->db->pool;
+    int64_t limit_ms = scanning.query->limit_ms;
+    struct job check = {check_first, user, limit_ms, clock_now() + from_ms(limit_ms), LEND_SHARED};
+    if (tierce__sql_pool_run(pool, &check) == SQL_BAD_DATA)
+        return tierce_scan_fail(scan, tierce__sql_cause().text);
     struct job job = {run_scan, &scanning, SCAN_LIMIT_MS, clock_now() + from_ms(SCAN_LIMIT_MS),
                       LEND_OWN};
-    enum outcome outcome = tierce__sql_pool_run(scanning.query->db->pool, &job);
-    if (outcome == SQL_DONE || scanning.result != TIERCE_OK)
+    if (tierce__sql_pool_run(pool, &job) == SQL_DONE || scanning.result != TIERCE_OK)
         return scanning.result;
     return tierce_scan_fail(scan, tierce__sql_cause().text);
 }

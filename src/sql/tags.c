@@ -3,15 +3,17 @@
 #include "sql/fail.h"
 #include "sql/text.h"
 
+static bool is_named(const char *candidate, const char *name, size_t size) {
+    size_t i = 0;
+    while (i < size && ascii_lower(candidate[i]) == ascii_lower(name[i]))
+        i++;
+    return i == size && !candidate[i];
+}
+
 size_t tierce__sql_find_column(const struct statement *statement, const char *name, size_t size) {
-    for (size_t column = 0; column < statement->column_count; column++) {
-        const char *candidate = statement->columns[column].name;
-        size_t i = 0;
-        while (i < size && ascii_lower(candidate[i]) == ascii_lower(name[i]))
-            i++;
-        if (i == size && !candidate[i])
+    for (size_t column = 0; column < statement->column_count; column++)
+        if (is_named(statement->columns[column].name, name, size))
             return column;
-    }
     return NO_COLUMN;
 }
 
@@ -36,50 +38,115 @@ int tierce__sql_tag_check(const char *template, const struct statement *statemen
     return TIERCE_OK;
 }
 
-static size_t size_at(const struct buffer *tags, size_t at) {
-    return (unsigned char)tags->data[at];
+_Static_assert(TIERCE_MAX_TAGS <= 32, "each template has a bit");
+
+struct tag {
+    char text[TIERCE_MAX_TAG];
+    size_t size;
+};
+
+/* Its data is NULL if it is not known. */
+static tierce_id field_value(const struct tag_source *source, const char *name, size_t size) {
+    size_t column = source->row ? tierce__sql_find_column(source->row, name, size) : NO_COLUMN;
+    if (column != NO_COLUMN && source->row->cells[column].kind != CELL_NULL)
+        return (tierce_id){source->row->cells[column].data, source->row->cells[column].size};
+    return source->id_column && is_named(source->id_column, name, size) ? source->id
+                                                                        : (tierce_id){0};
 }
 
-static int add_once(struct buffer *tags, const char *tag, size_t size) {
-    size_t count = 0;
-    for (size_t at = 0; at < tags->size; at += 1 + size_at(tags, at), count++)
-        if (size_at(tags, at) == size && memcmp(tags->data + at + 1, tag, size) == 0)
-            return TIERCE_OK;
-    if (count == TIERCE_MAX_TAGS)
-        return tierce__sql_fail(TIERCE_ETOOBIG, "the rows give more than %d tags", TIERCE_MAX_TAGS);
-    if (!buffer_reserve(tags, size + 1))
-        return sql_out_of_memory();
-    buffer_byte(tags, (char)size);
-    buffer_append(tags, tag, size);
-    return TIERCE_OK;
-}
-
-int tierce__sql_tag_add(struct buffer *tags, const char *template, tierce_id id,
-                        const struct statement *row) {
-    char tag[TIERCE_MAX_TAG];
-    size_t size = 0;
+/* False if the tag is not whole. It then has the beginning that is known. */
+static bool fill(struct tag *tag, const char *template, const struct tag_source *source) {
+    tag->size = 0;
     for (const char *at = template; *at;) {
         size_t span = *at == '{' ? strcspn(at, "}") + 1 : strcspn(at, "{");
-        tierce_id piece = {at, span};
-        if (names_id(at)) {
-            piece = id;
-        } else if (*at == '{') {
-            size_t column = row ? tierce__sql_find_column(row, at + 1, span - 2) : NO_COLUMN;
-            if (column == NO_COLUMN || row->cells[column].kind == CELL_NULL)
-                return TIERCE_OK;
-            piece = (tierce_id){row->cells[column].data, row->cells[column].size};
-        }
-        if (piece.size > sizeof tag - size)
-            return tierce__sql_fail(TIERCE_ETOOBIG, "the tag %s comes to more than %d bytes",
-                                    sql_quote(template).text, TIERCE_MAX_TAG);
-        memcpy(tag + size, piece.data, piece.size);
-        size += piece.size;
+        tierce_id piece = names_id(at) ? source->id
+                          : *at == '{' ? field_value(source, at + 1, span - 2)
+                                       : (tierce_id){at, span};
+        if (!piece.data || piece.size > sizeof tag->text - tag->size)
+            return false;
+        memcpy(tag->text + tag->size, piece.data, piece.size);
+        tag->size += piece.size;
         at += span;
     }
-    return size ? add_once(tags, tag, size) : TIERCE_OK;
+    return tag->size > 0;
 }
 
-void tierce__sql_tags_apply(const struct buffer *tags, tierce_load *load) {
-    for (size_t at = 0; at < tags->size; at += 1 + size_at(tags, at))
-        tierce_load_tag(load, tags->data + at + 1, size_at(tags, at));
+static size_t template_at(const struct buffer *exact, size_t at) {
+    return (unsigned char)exact->data[at];
+}
+
+static size_t size_at(const struct buffer *exact, size_t at) {
+    return (unsigned char)exact->data[at + 1];
+}
+
+static bool is_open(const struct tag_set *tags, size_t template) {
+    return tags->open_templates >> template & 1;
+}
+
+static void open_template(struct tag_set *tags, size_t template) {
+    struct buffer *exact = &tags->exact;
+    size_t kept = 0;
+    for (size_t at = 0, size; at < exact->size; at += size) {
+        size = 2 + size_at(exact, at);
+        if (template_at(exact, at) == template) {
+            tags->count--;
+        } else {
+            memmove(exact->data + kept, exact->data + at, size);
+            kept += size;
+        }
+    }
+    exact->size = kept;
+    tags->open_templates |= UINT32_C(1) << template;
+    tags->count++;
+}
+
+static size_t fullest_template(const struct buffer *exact) {
+    size_t counts[TIERCE_MAX_TAGS] = {0};
+    size_t fullest = 0;
+    for (size_t at = 0; at < exact->size; at += 2 + size_at(exact, at))
+        if (++counts[template_at(exact, at)] > counts[fullest])
+            fullest = template_at(exact, at);
+    return fullest;
+}
+
+static void add_once(struct tag_set *tags, size_t template, const struct tag *tag) {
+    struct buffer *exact = &tags->exact;
+    for (size_t at = 0; at < exact->size; at += 2 + size_at(exact, at))
+        if (template_at(exact, at) == template && size_at(exact, at) == tag->size &&
+            memcmp(exact->data + at + 2, tag->text, tag->size) == 0)
+            return;
+    if (!buffer_reserve(exact, 2 + tag->size))
+        return;
+    buffer_byte(exact, (char)template);
+    buffer_byte(exact, (char)tag->size);
+    buffer_append(exact, tag->text, tag->size);
+    tags->count++;
+}
+
+void tierce__sql_tags_add(struct tag_set *tags, const struct tag_source *source) {
+    for (size_t i = 0; i < source->count; i++) {
+        struct tag tag;
+        if (is_open(tags, i))
+            continue;
+        if (fill(&tag, source->templates[i], source))
+            add_once(tags, i, &tag);
+        else
+            open_template(tags, i);
+        if (tags->count > TIERCE_MAX_TAGS)
+            open_template(tags, fullest_template(&tags->exact));
+    }
+}
+
+void tierce__sql_tags_apply(const struct tag_set *tags, const struct tag_source *source,
+                            tierce_load *load) {
+    const struct buffer *exact = &tags->exact;
+    for (size_t at = 0; at < exact->size; at += 2 + size_at(exact, at))
+        tierce_load_tag(load, exact->data + at + 2, size_at(exact, at));
+    for (size_t i = 0; i < source->count; i++) {
+        struct tag prefix;
+        if (!is_open(tags, i))
+            continue;
+        fill(&prefix, source->templates[i], source);
+        tierce_load_tag_prefix(load, prefix.text, prefix.size);
+    }
 }

@@ -12,12 +12,30 @@ size_t tierce__sql_find_column(const struct statement *statement, const char *na
 /* Checks the braces and, given a statement, that it selects the columns. */
 int tierce__sql_tag_check(const char *template, const struct statement *statement);
 
-/* Adds the tag to `tags`, a set of strings that each follow a byte with their size.
- * `row` is NULL for an id without rows. A template that needs a column gives no tag
- * then, nor if that column is NULL. */
-int tierce__sql_tag_add(struct buffer *tags, const char *template, tierce_id id,
-                        const struct statement *row);
+/* The tags of one value. Start from {0}. */
+struct tag_set {
+    struct buffer exact; /* each is the byte of its template, the byte of its size, and its text */
+    size_t count;
+    /* A bit for each template that stands for every tag that it could give. */
+    uint32_t open_templates;
+};
 
-void tierce__sql_tags_apply(const struct buffer *tags, tierce_load *load);
+/* What a value's templates are filled from. */
+struct tag_source {
+    const char *const *templates;
+    size_t count;
+    tierce_id id;
+    const struct statement *row; /* NULL for an id without rows */
+    const char *id_column;       /* NULL, or a column that could hold nothing but the id */
+};
+
+/* Adds the tags of one row. A template is left open if its column is NULL or there is no row, since
+ * the write that gives it a value will name a tag that cannot be known yet. So is one whose tags
+ * are too long or too many. */
+void tierce__sql_tags_add(struct tag_set *tags, const struct tag_source *source);
+
+/* `source` has no row. */
+void tierce__sql_tags_apply(const struct tag_set *tags, const struct tag_source *source,
+                            tierce_load *load);
 
 #endif

@@ -17,6 +17,10 @@ static inline char ascii_lower(char c) {
     return (char)(c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c);
 }
 
+static inline bool starts_word(char c) {
+    return (ascii_lower(c) >= 'a' && ascii_lower(c) <= 'z') || c == '_' || (c & 0x80);
+}
+
 /* -1 if it is no hexadecimal digit. */
 static inline int hex_value(char c) {
     char lower = ascii_lower(c);

@@ -127,7 +127,9 @@ static void run(struct probe *probe, const char *command, const tierce_id *ids, 
     } else if (strcmp(command, "metric") == 0 && count) {
         reply_metric(probe, ids->data);
     } else {
-        reply(tierce_sql_check(probe->query), NULL);
+        int result = tierce_sql_check(probe->query);
+        reply(result,
+              &(tierce_value){.data = (char *)tierce_error(), .size = strlen(tierce_error())});
     }
     for (size_t i = 0; i < count; i++)
         tierce_value_free(&values[i]);

@@ -8,7 +8,7 @@ import signal
 import socket
 
 import pytest
-from databases import Pooler, run
+from databases import Pooler, pick, run
 from servers import BUILD, ROOT, wait_until
 from sql_probe import Failure, Probe
 
@@ -18,10 +18,6 @@ ORDERS = """
     INSERT INTO orders VALUES (0, 1, 'zero'), (7, 1, 'paid'), (8, 2, 'sent'), (9, NULL, 'new');
 """
 SEVEN = '{"id":7,"customer_id":1,"status":"paid"}'
-
-
-def pick(database, sqlite, postgres, mysql):
-    return {"sqlite": sqlite, "postgres": postgres}.get(database.kind, mysql)
 
 
 def read_both_ways(probe, keys):
@@ -80,6 +76,27 @@ def test_the_types_of_mysql_alone(mysql_family, space):
     ]
 
 
+@pytest.mark.parametrize("width", [1, 4, 6, 8, 12, 16, 64])
+def test_a_bit_expression_reads_like_its_column(mysql_family, space, width):
+    # Those whose bytes are digits, and those whose digits are as many as the bytes.
+    tricky = [0, 1, 5, 49, 57, 12, 0x3132, 12345678, 0x3132333435363738, 2**width - 1]
+    numbers = sorted({n for n in tricky if n < 2**width})
+    mysql_family.execute(f"""CREATE TABLE t (id integer PRIMARY KEY, b bit({width}));
+        INSERT INTO t VALUES {", ".join(f"({i}, {n})" for i, n in enumerate(numbers))};
+        CREATE VIEW v AS SELECT id, b, COALESCE(b) AS c FROM t""")
+    for query in (
+        """SELECT *, COALESCE(b), IF(id, b, b) i, GREATEST(b, b) AS g,
+           (SELECT b FROM t u WHERE u.id = t.id) s FROM t WHERE id = :id""",
+        "SELECT id, MAX(b), FIRST_VALUE(b) OVER () f FROM t WHERE id = :id GROUP BY id",
+        "SELECT DISTINCT id, COALESCE(b) FROM t WHERE id + 0 = :id",
+        "SELECT id, b, c FROM v WHERE id = :id",
+        "SELECT id, COALESCE(b) FROM t WHERE id = :id UNION ALL SELECT id, b FROM t WHERE id < 0",
+    ):
+        rows = map(json.loads, space(mysql_family.url, query=query).many(range(len(numbers))))
+        found = [{row[name] for name in row if name != "id"} for row in rows]
+        assert found == [{n} for n in numbers], query
+
+
 def test_values_of_every_size_arrive_whole(database, space):
     sizes = [0, 1, 2, 3, 255, 256, 257, 60000]
     blob = pick(database, "blob", "bytea", "blob")
@@ -101,12 +118,12 @@ def test_an_integer_row_has_one_key(database, space):
     database.execute(ORDERS)
     orders = space(database.url, "SELECT * FROM orders", max_loads=1)
     assert [orders.get(key) for key in ("7", "007", "+7")] == [SEVEN] * 3
-    assert [orders.get(key) for key in ("abc", "7abc", "7 ", "", 2**63)] == [None] * 5
+    assert [orders.get(key) for key in ("abc", "7abc", "7 ", "", 10**78)] == [None] * 5
     assert orders.metric("origin_loads") == 1
     assert orders("raw", "7abc") is None
     with pytest.raises(Failure, match='normal form of this id is "7"'):
         orders("raw", "007")
-    assert read_both_ways(orders, [2**31, 7, 2**63 - 1]) == [None, SEVEN, None]
+    assert read_both_ways(orders, [2**31, 7, 2**63 - 1, 2**64 + 7]) == [None, SEVEN, None, None]
 
 
 def test_a_malformed_id_needs_no_database(space):
@@ -214,27 +231,10 @@ def test_a_high_error_number_is_not_taken_for_a_lost_connection(mysql_family, sp
     assert good == [str(n) for n in range(30)] and isinstance(bad, Failure)
 
 
-def test_tags_come_from_the_row(database, space):
-    database.execute(ORDERS)
-    tags = ["customer:{customer_id}", "order:{:id}"]
-    orders = space(database.url, "SELECT * FROM orders", tags=tags)
-    before = orders.many([7, 8, 9])
-    database.execute("UPDATE orders SET status = 'gone'")
-    orders("invalidate_tag", "customer:1")
-    assert orders.many([7, 8, 9]) == [SEVEN.replace("paid", "gone"), *before[1:]]
-    orders("invalidate_tag", "order:9")
-    assert "gone" in orders.get(9)
-    assert orders.get(8) == before[1]
-
-
-def test_a_row_that_cannot_be_tagged_or_written_is_an_error(sqlite, space):
-    rows = ", ".join(f"(1, 'n{n}')" for n in range(33))
-    sqlite.execute(f"""CREATE TABLE t (id integer, name text);
-        INSERT INTO t VALUES {rows}, (2, '{"x" * 256}'), (3, CAST(x'e9' AS text));""")
-    rows = space(sqlite.url, "SELECT * FROM t", result="rows", tags=["{name}"])
-    for key, error in enumerate(["more than 32 tags", "more than 255 bytes", "not UTF-8"], 1):
-        with pytest.raises(Failure, match=error):
-            rows.get(key)
+def test_text_that_is_not_utf_8_is_an_error(sqlite, space):
+    sqlite.execute("CREATE TABLE t AS SELECT 1 AS id, CAST(x'e9' AS text) AS name")
+    with pytest.raises(Failure, match="not UTF-8"):
+        space(sqlite.url, "SELECT * FROM t").get(1)
 
 
 def test_connections_are_read_only(database, space):

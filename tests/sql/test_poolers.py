@@ -68,6 +68,9 @@ def test_mariadb_under_a_mysql_version(start_server, space):
     server.start("--version=8.0.36")
     server.emptied().execute(orders("paid"))
     assert space(server.url, query=QUERY, result="value").get(1) == "paid"
+    server.execute("""CREATE TABLE t (id integer, a json, b longtext COLLATE utf8mb4_bin);
+                      INSERT INTO t VALUES (1, '[1]', '[1]')""")
+    assert space(server.url, "SELECT * FROM t").get(1) == '{"id":1,"a":[1],"b":"[1]"}'
     limit = space(server.url, query="SELECT @@max_statement_time + :id", result="value")
     assert float(limit.get(0)) == 30
     with pytest.raises(Failure, match="READ ONLY"):

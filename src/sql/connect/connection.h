@@ -39,6 +39,11 @@ static inline enum outcome sql_execute(struct connection *connection, struct sta
     return connection->driver->execute(&connection->session, statement, execution);
 }
 
+/* For a job that gives each of its statements the whole limit. */
+static inline void sql_renew_deadline(struct connection *connection) {
+    connection->session.deadline = clock_now() + from_ms(connection->session.limit_ms);
+}
+
 /* Disconnects and frees it. */
 void tierce__sql_connection_close(struct connection *connection);
 

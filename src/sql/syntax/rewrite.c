@@ -1,72 +1,8 @@
 #include "sql/syntax/rewrite.h"
 
 #include "sql/fail.h"
+#include "sql/syntax/tokens.h"
 #include "sql/text.h"
-
-static bool starts_word(char c) {
-    return (ascii_lower(c) >= 'a' && ascii_lower(c) <= 'z') || c == '_' || (c & 0x80);
-}
-
-static const char *word_end(const char *at, bool dollars) {
-    while (starts_word(*at) || is_digit(*at) || (dollars && *at == '$'))
-        at++;
-    return at;
-}
-
-/* These return the end of what starts at `at`, or NULL if it is never closed. */
-
-static const char *quote_end(const char *at, char close, bool backslashes) {
-    for (at++; *at; at++) {
-        if ((backslashes && *at == '\\' && at[1]) || (*at == close && at[1] == close))
-            at++;
-        else if (*at == close)
-            return at + 1;
-    }
-    return NULL;
-}
-
-/* `at` itself if no comment starts there. */
-static const char *comment_end(const char *at, enum dialect dialect) {
-    bool dashes = at[0] == '-' && at[1] == '-';
-    if (dialect == DIALECT_MYSQL ? *at == '#' || (dashes && (!at[2] || is_space(at[2]))) : dashes)
-        return strchrnul(at, '\n');
-    if (at[0] != '/' || at[1] != '*')
-        return at;
-    int depth = 1;
-    for (at += 2; *at; at++) {
-        if (at[0] == '*' && at[1] == '/') {
-            if (--depth == 0)
-                return at + 2;
-            at++;
-        } else if (at[0] == '/' && at[1] == '*' && dialect == DIALECT_POSTGRES) {
-            depth++;
-            at++;
-        }
-    }
-    return NULL;
-}
-
-static const char *token_end(const char *at, enum dialect dialect) {
-    bool postgres = dialect == DIALECT_POSTGRES;
-    if (*at == '\'' || *at == '"')
-        return quote_end(at, *at, dialect == DIALECT_MYSQL);
-    if (*at == '`' && !postgres)
-        return quote_end(at, '`', false);
-    if (*at == '[' && dialect == DIALECT_SQLITE)
-        return quote_end(at, ']', false);
-    if (postgres && ascii_lower(*at) == 'e' && at[1] == '\'')
-        return quote_end(at + 1, '\'', true);
-    if (postgres && *at == '$' && !is_digit(at[1]) && *word_end(at + 1, false) == '$') {
-        size_t size = (size_t)(word_end(at + 1, false) + 1 - at);
-        const char *close = memmem(at + size, strlen(at + size), at, size);
-        return close ? close + size : NULL;
-    }
-    if (at[0] == ':' && at[1] == ':')
-        return at + 2;
-    if (strchr(":@$?", *at) || starts_word(*at) || is_digit(*at))
-        return word_end(at + 1, true);
-    return at + 1;
-}
 
 /* In PostgreSQL `?` is an operator, and a colon in brackets may make a slice. */
 static bool is_parameter(const char *token, enum dialect dialect, bool in_brackets) {
@@ -96,10 +32,8 @@ int tierce__sql_rewrite(struct buffer *out, enum dialect dialect, const char *sq
     bool empty = true;
     int brackets = 0;
     for (const char *at = sql, *end; *at; at = end) {
-        end = is_space(*at) ? at + 1 : comment_end(at, dialect);
-        bool blank = end != at;
-        if (!blank)
-            end = token_end(at, dialect);
+        bool blank;
+        end = tierce__sql_token_end(at, dialect, &blank);
         if (!end)
             return tierce__sql_fail(TIERCE_EINVAL, "the quote or comment at %s is never closed",
                                     sql_quote(at).text);

@@ -8,6 +8,8 @@
 
 #include "sql/driver.h"
 
+enum { BINARY_CHARSET = 63 };
+
 /* ---- url.c ----
  * The address's options are "init_command", and the TLS files under their names in tls.c. */
 
@@ -22,5 +24,19 @@ bool tierce__mysql_check_tls(MYSQL *mysql, const struct address *address, const 
 
 enum outcome tierce__mysql_connect(struct session *session, const struct endpoint *endpoint);
 void tierce__mysql_disconnect(struct session *session);
+
+/* ---- columns.c ---- */
+
+uint64_t tierce__mysql_read_bits(const MYSQL_FIELD *field, const char *text, size_t size);
+
+/* Writes `sql` so that the BIT columns whose values could be misread are numbers. It writes nothing
+ * if there are none, or they cannot be found in the text. */
+void tierce__mysql_bits_as_numbers(struct buffer *out, const char *sql, const MYSQL_FIELD *fields,
+                                   size_t count);
+
+bool tierce__mysql_marked_json(const MYSQL_FIELD *field);
+
+/* Asks the server about a column that may have lost its mark to a proxy. */
+bool tierce__mysql_unmarked_json(MYSQL *mysql, const MYSQL_FIELD *field);
 
 #endif

@@ -5,7 +5,6 @@
 
 #include "sql/drivers/mysql/mariadb.h"
 #include "sql/fail.h"
-#include "sql/text.h"
 
 enum {
     TYPE_TEXT,
@@ -22,8 +21,6 @@ enum {
     TYPE_DOUBLE
 };
 
-enum { BINARY_CHARSET = 63 };
-
 /* Errors of Oracle's MySQL, which the connector's headers lack. */
 enum { ORACLE_IMPOSSIBLE_CONVERSION = 3988, ORACLE_IDLE_TOO_LONG = 4031 };
 
@@ -38,6 +35,7 @@ struct landing {
     struct buffer long_text;
     unsigned long size;
     my_bool is_null, cut;
+    bool unmarked_json;
 };
 
 struct prepared {
@@ -45,6 +43,7 @@ struct prepared {
     MYSQL_BIND *parameters, *results;
     int64_t *integers;
     struct landing *landings;
+    bool rewritten; /* so that its fields have other names than its columns */
 };
 
 static bool is_lost(unsigned number, const char *state) {
@@ -72,13 +71,6 @@ static enum outcome failure(MYSQL_STMT *handle) {
     if (number == ER_NEED_REPREPARE)
         return SQL_STALE;
     return is_about_data(number, state) ? SQL_BAD_DATA : SQL_FAILED;
-}
-
-/* MariaDB's JSON is text with a mark. */
-static bool marked_json(const MYSQL_FIELD *field) {
-    MARIADB_CONST_STRING format;
-    return !mariadb_field_attr(&format, field, MARIADB_FIELD_ATTR_FORMAT_NAME) &&
-           format.length == 4 && memcmp(format.str, "json", 4) == 0;
 }
 
 static int column_type(const MYSQL_FIELD *field) {
@@ -110,7 +102,7 @@ static int column_type(const MYSQL_FIELD *field) {
     case MYSQL_TYPE_NEWDECIMAL:
         return TYPE_TEXT;
     default:
-        return marked_json(field)                   ? TYPE_JSON
+        return tierce__mysql_marked_json(field)     ? TYPE_JSON
                : field->charsetnr == BINARY_CHARSET ? TYPE_BLOB
                                                     : TYPE_TEXT;
     }
@@ -124,6 +116,23 @@ static enum holding holding_of(const MYSQL_FIELD *field) {
     if (type == TYPE_UNSIGNED && field->type == MYSQL_TYPE_LONGLONG)
         return HOLDS_UINT64;
     return type >= TYPE_BOOLEAN ? HOLDS_INT64 : type == TYPE_BLOB ? HOLDS_BYTES : HOLDS_TEXT;
+}
+
+/* If the server refuses the rewritten statement, the first one stays. */
+static enum outcome avoid_ambiguous_bits(MYSQL *mysql, struct prepared *prepared, const char *sql,
+                                         size_t columns) {
+    struct buffer text = {0};
+    tierce__mysql_bits_as_numbers(&text, sql, mariadb_stmt_fetch_fields(prepared->handle), columns);
+    MYSQL_STMT *handle = text.size && !text.failed ? mysql_stmt_init(mysql) : NULL;
+    enum outcome outcome =
+        text.failed || (text.size && !handle) ? tierce__sql_no_memory() : SQL_DONE;
+    if (handle) {
+        prepared->rewritten = !mysql_stmt_prepare(handle, text.data, text.size);
+        mysql_stmt_close(prepared->rewritten ? prepared->handle : handle);
+        prepared->handle = prepared->rewritten ? handle : prepared->handle;
+    }
+    tierce__buffer_free(&text);
+    return outcome;
 }
 
 static enum outcome prepare(struct session *session, struct statement *statement, const char *sql,
@@ -151,7 +160,10 @@ static enum outcome prepare(struct session *session, struct statement *statement
     prepared->landings = calloc(columns + 1, sizeof *prepared->landings);
     if (!prepared->parameters || !prepared->integers || !prepared->results || !prepared->landings)
         return tierce__sql_no_memory();
-    return SQL_DONE;
+    for (size_t i = 0; i < columns; i++)
+        prepared->landings[i].unmarked_json =
+            tierce__mysql_unmarked_json(session->handle, &fields[i]);
+    return avoid_ambiguous_bits(session->handle, prepared, sql, columns);
 }
 
 static void release(struct session *session, struct statement *statement) {
@@ -198,11 +210,12 @@ static enum outcome bind_results(const MYSQL *mysql, struct statement *statement
         return tierce__sql_columns_changed();
     const MYSQL_FIELD *fields = mariadb_stmt_fetch_fields(prepared->handle);
     for (size_t i = 0; i < statement->column_count; i++) {
-        if (mysql->fields && strcmp(mysql->fields[i].name, statement->columns[i].name) != 0)
+        const char *name = prepared->rewritten ? fields[i].name : statement->columns[i].name;
+        if (mysql->fields && strcmp(mysql->fields[i].name, name) != 0)
             return tierce__sql_columns_changed();
-        int type = column_type(&fields[i]);
-        statement->columns[i].type = type;
         struct landing *landing = &prepared->landings[i];
+        int type = landing->unmarked_json ? TYPE_JSON : column_type(&fields[i]);
+        statement->columns[i].type = type;
         prepared->results[i] = (MYSQL_BIND){
             .buffer_type = type < TYPE_BOOLEAN   ? MYSQL_TYPE_STRING
                            : type == TYPE_FLOAT  ? MYSQL_TYPE_FLOAT
@@ -241,11 +254,6 @@ static void read_text(struct cell *cell, const char *text, size_t size, int type
         tierce__sql_cell_timestamp(cell, text, size);
     } else if (type == TYPE_TIME) {
         tierce__sql_cell_time(cell, text, size);
-    } else if (type == TYPE_BITS) {
-        uint64_t bits = 0;
-        for (size_t i = 0; i < size; i++)
-            bits = bits << 8 | (unsigned char)text[i];
-        tierce__sql_cell_unsigned(cell, bits);
     } else {
         cell_set(cell,
                  type == TYPE_BLOB   ? CELL_BLOB
@@ -265,6 +273,10 @@ static bool read_cell(struct statement *statement, unsigned column) {
         cell_set(cell, CELL_NULL, NULL, 0);
     } else if (type >= TYPE_BOOLEAN) {
         read_number(cell, landing, type);
+    } else if (type == TYPE_BITS && landing->size < sizeof landing->value) {
+        const MYSQL_FIELD *field = &mariadb_stmt_fetch_fields(prepared->handle)[column];
+        tierce__sql_cell_unsigned(
+            cell, tierce__mysql_read_bits(field, landing->value.text, landing->size));
     } else if (landing->size < sizeof landing->value) {
         read_text(cell, landing->value.text, landing->size, type);
     } else {
