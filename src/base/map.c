@@ -24,16 +24,24 @@ static struct map_node *pop(struct map *map, size_t index) {
     return node;
 }
 
+static void free_buckets(struct map *map) {
+    if (map->tally && map->buckets)
+        *map->tally -= (map->mask + 1) * sizeof(struct map_node *);
+    free(map->buckets);
+}
+
 COLD static void grow(struct map *map) {
     size_t size = map->buckets ? (map->mask + 1) * 2 : FIRST_BUCKETS;
-    struct map grown = {.mask = size - 1, .count = map->count};
+    struct map grown = {.mask = size - 1, .count = map->count, .tally = map->tally};
     grown.buckets = calloc(size, sizeof(struct map_node *));
     if (!grown.buckets)
         return;
     for (size_t i = 0; i <= map->mask; i++)
         for (struct map_node *node; (node = pop(map, i));)
             push(&grown, node);
-    free(map->buckets);
+    free_buckets(map);
+    if (map->tally)
+        *map->tally += size * sizeof(struct map_node *);
     *map = grown;
 }
 
@@ -56,6 +64,6 @@ void tierce__map_free(struct map *map, void (*drop)(struct map_node *node)) {
     for (size_t i = 0; drop && i <= map->mask; i++)
         for (struct map_node *node; (node = pop(map, i));)
             drop(node);
-    free(map->buckets);
-    *map = (struct map){0};
+    free_buckets(map);
+    *map = (struct map){.tally = map->tally};
 }

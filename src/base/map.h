@@ -15,6 +15,7 @@ struct map {
     struct map_node **buckets; /* NULL while `only` serves */
     struct map_node *only;
     size_t mask, count;
+    size_t *tally; /* if set, the bytes of the buckets are counted there */
 };
 
 void tierce__map_add(struct map *map, struct map_node *node, uint64_t hash);

@@ -2,7 +2,6 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 bool tierce__call_begin(struct call *call, struct core *core, const tierce_space *space) {
     call->core = core;
@@ -44,30 +43,6 @@ void tierce__call_fail(struct call *call, int result, const char *format, ...) {
     if (call->role != ROLE_WRITE)
         call->space->stats.errors++;
     tierce__call_end(call, result);
-}
-
-bool tierce__value_assign(tierce_value *value, struct bytes data) {
-    if (data.size >= value->capacity) {
-        size_t capacity = (data.size | 63) + 1;
-        char *grown = malloc(capacity);
-        if (!grown)
-            return false;
-        free(value->data);
-        value->data = grown;
-        value->capacity = capacity;
-    }
-    if (data.size)
-        memcpy(value->data, data.data, data.size);
-    value->data[data.size] = '\0';
-    value->size = data.size;
-    return true;
-}
-
-void tierce_value_free(tierce_value *value) {
-    if (!value)
-        return;
-    free(value->data);
-    *value = (tierce_value){0};
 }
 
 void tierce__call_answer(struct call *call, const struct copy *copy, tierce_source source,

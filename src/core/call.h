@@ -2,6 +2,7 @@
 #ifndef TIERCE_CALL_H
 #define TIERCE_CALL_H
 
+#include "base/value.h"
 #include "core/state.h"
 
 /* False if the call has ended already, because the cache or the space is closed. */
@@ -20,9 +21,6 @@ void tierce__call_miss(struct call *call, int result);
 
 /* The same for an id that the key filter refused. */
 void tierce__call_refuse(struct call *call);
-
-/* False without memory. */
-bool tierce__value_assign(tierce_value *value, struct bytes data);
 
 static inline bool call_brings_loader(const struct call *call) {
     return call->role == ROLE_LEND || call->role == ROLE_FETCH;

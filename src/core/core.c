@@ -18,8 +18,6 @@
 #include "options/options.h"
 
 enum {
-    LOG_LENGTH = 100000,
-    BUSY_LOADS = 8,
     ABSENT_FILLS_PER_SECOND = 1000,
     DEFAULT_MODE_MS = 15 * 60 * 1000,
     CHARGE_STEP = 4096,
@@ -150,8 +148,7 @@ int tierce__core_start(struct core *core, const tierce_options *options, uint64_
     core->hub.timers = &core->timers;
     core->hub.notices = &core->notices;
     core->random = seed;
-    core->log_length = LOG_LENGTH;
-    core->busy_loads = BUSY_LOADS;
+    core->flights.tally = core->spaces_by_name.tally = &core->other_bytes;
     rate_set(&core->absent_fills, ABSENT_FILLS_PER_SECOND);
     int result = take_options(core, options);
     if (result < 0)
@@ -166,7 +163,7 @@ int tierce__core_start(struct core *core, const tierce_options *options, uint64_
     core->store_seed = random_next(&core->random);
     core->tag_mask = slots - 1;
     core->tag_marks = calloc(tag_mark_count(core), sizeof(struct mark));
-    core->other_bytes = tag_mark_count(core) * sizeof(struct mark);
+    core->other_bytes += tag_mark_count(core) * sizeof(struct mark);
     core->store =
         tierce__store_new(&(struct store_config){.memory_bytes = memory,
                                                  .max_entries = (size_t)core->options.max_entries,

@@ -6,7 +6,6 @@
 #include "core/freshness.h"
 #include "core/marks.h"
 #include "core/outbox.h"
-#include "core/teeth.h"
 #include "core/write.h"
 
 enum { MOST_DISPATCHED = 512, MOST_BATCH_BYTES = 16 * 1024 };
@@ -25,24 +24,26 @@ static struct invalidation invalidation_of(const struct dispatch *dispatch) {
 static void close_dispatch(struct dispatch *dispatch) {
     struct item *item = dispatch->item;
     struct intent *intent = &dispatch->intent;
+    struct core *core = item->shard->core;
     list_remove(&dispatch->node);
+    item->shard->outbox.dispatches--;
     item->shard->outbox.settings_sent -= intent->setting != NULL;
     if (dispatch->failed) {
         tierce__item_failed(item, intent);
     } else {
         if (intent->setting)
-            tierce__setting_free(item->shard->core, intent->setting);
+            tierce__setting_free(core, intent->setting);
         tierce__item_done(item, intent);
     }
     free(dispatch->record.data);
-    free(dispatch);
+    core_release(core, dispatch);
 }
 
 static void note_reply(struct dispatch *dispatch, bool failed) {
     dispatch->failed |= failed;
     if (--dispatch->open || dispatch->appending)
         return;
-    if (dispatch->failed || (dispatch->appended && !KEEPS(delete_first)))
+    if (dispatch->failed)
         close_dispatch(dispatch);
     else
         shard_wants_sync(dispatch->item->shard);
@@ -134,7 +135,8 @@ static void change_record(struct dispatch *dispatch, const struct route *route) 
 static void send_item(struct item *item) {
     struct shard *shard = item->shard;
     struct core *core = shard->core;
-    struct dispatch *dispatch = malloc(sizeof *dispatch + core->namespace_size + item->name_size);
+    struct dispatch *dispatch =
+        core_allocate(core, sizeof *dispatch + core->namespace_size + item->name_size);
     if (!dispatch) {
         tierce__item_delay(item);
         return;
@@ -146,7 +148,7 @@ static void send_item(struct item *item) {
     route.server = deployment_server(&shard->deployment, route.slot);
     if (item->target == TARGET_KEY &&
         (!route.server || !route.server->verified_at || core_now(core) < item->not_before)) {
-        free(dispatch);
+        core_release(core, dispatch);
         tierce__item_delay(item);
         return;
     }
@@ -155,23 +157,29 @@ static void send_item(struct item *item) {
     item->next.first = item->next.again = item->stands_for_keys = false;
     item->dispatch = dispatch;
     list_append(&shard->outbox.sent, &dispatch->node);
+    shard->outbox.dispatches++;
     if (item->target == TARGET_KEY)
         change_record(dispatch, &route);
     if (dispatch->failed && !dispatch->open)
         close_dispatch(dispatch);
 }
 
+static bool has_room_to_dispatch(const struct shard *shard) {
+    const struct core *core = shard->core;
+    return shard->outbox.dispatches * sizeof(struct dispatch) <= core->share / core->ring->count;
+}
+
 void tierce__dispatch_all(struct shard *shard, struct buffer *batch) {
     struct outbox *outbox = &shard->outbox;
-    for (size_t count = 0, bytes = 0;
-         count < MOST_DISPATCHED && bytes < MOST_BATCH_BYTES && !list_empty(&outbox->ready);
+    for (size_t count = 0, bytes = 0; count < MOST_DISPATCHED && has_room_to_dispatch(shard) &&
+                                      bytes < MOST_BATCH_BYTES && !list_empty(&outbox->ready);
          count++) {
         struct item *item = CONTAINER_OF(list_pop(&outbox->ready), struct item, place);
         bytes += item->name_size;
         send_item(item);
     }
     /* One connection keeps the order by itself. Across shards the append waits. */
-    bool in_order = !deployment_is_sharded(&shard->deployment) || !KEEPS(delete_first);
+    bool in_order = !deployment_is_sharded(&shard->deployment);
     for (struct list *node = outbox->sent.next; node != &outbox->sent; node = node->next) {
         struct dispatch *dispatch = dispatch_at(node);
         if (dispatch->failed || (dispatch->open && !in_order))
@@ -230,7 +238,6 @@ void tierce__dispatches_appended(struct shard *shard, uint64_t position) {
             continue;
         dispatch->appending = false;
         dispatch->failed |= !position;
-        dispatch->appended = position != 0;
         if (dispatch->open)
             continue; /* its change was sent again, after the append, so it needs another */
         if (!dispatch->failed)

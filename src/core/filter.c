@@ -161,6 +161,7 @@ void tierce__filter_start_scan(struct filter *filter) {
         filter->cursors[i] = core->members[i]->place.cursor;
     filter->stage = STAGE_SCANNING;
     space->jobs++;
+    core->other_bytes += size;
     tierce__filter_recharge(filter);
     tierce__timer_set(&core->timers, &filter->timer, core_now(core) + FILTER_LEASE / 3);
     tierce__guard_enter_scan(job);
@@ -221,7 +222,7 @@ static void on_timer(struct timer *timer) {
 int tierce__filter_open(tierce_space *space) {
     if (space->filter)
         return TIERCE_OK;
-    struct filter *filter = space->filter = calloc(1, sizeof *filter);
+    struct filter *filter = space->filter = core_allocate(space->core, sizeof *filter);
     if (!filter)
         return tierce__out_of_memory();
     filter->space = space;

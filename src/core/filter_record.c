@@ -139,8 +139,7 @@ static void replay(struct filter *filter) {
     memcpy(place.era, shard->place.era, sizeof place.era);
     tierce__sync_write(&server->link, &(struct sync_request){.keys = &core->log_keys,
                                                              .place = &place,
-                                                             .nonce = random_next(&core->random),
-                                                             .log_length = core->log_length});
+                                                             .nonce = random_next(&core->random)});
     filter->replay.done = on_replay;
     tierce__link_expect(&server->link, &filter->replay);
 }

@@ -7,9 +7,6 @@
 #include "core/guard.h"
 #include "core/lease.h"
 #include "core/marks.h"
-#include "core/teeth.h"
-
-enum { LEAST_FLIGHT_BYTES = 256 * 1024 };
 
 static struct flight *next_of_key(struct map_node *node, const struct key *key) {
     while (node && !keys_equal(&CONTAINER_OF(node, struct flight, node)->key, key))
@@ -27,7 +24,7 @@ static struct flight *next_flight(struct flight *flight) {
 
 static void detach(struct flight *flight) {
     /* A parked flight has seen nothing yet. */
-    if (flight->state == FLIGHT_PARKED || !KEEPS(detach))
+    if (flight->state == FLIGHT_PARKED)
         return;
     flight->detached = true;
     flight->overtaken |= flight->state == FLIGHT_LOADING;
@@ -69,7 +66,7 @@ static size_t size_for(const struct core *core, size_t redis_key_size) {
 }
 
 bool tierce__flights_have_room(const struct core *core, enum priority priority) {
-    size_t most = core->share > LEAST_FLIGHT_BYTES ? core->share : LEAST_FLIGHT_BYTES;
+    size_t most = flights_budget(core);
     /* Background work leaves half to the reads that callers wait for. Flights that are done go
      * in a moment, and have as much room again. */
     size_t open_bytes = core->flight_bytes - core->done_flight_bytes;

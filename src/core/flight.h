@@ -126,6 +126,12 @@ void tierce__answer_nothing(struct call *call, bool outage);
 /* Starts a flight that nobody waits for. False if there is no room for one. */
 bool tierce__warm_key(tierce_space *space, const struct key *key);
 
+/* What flights may take. A small cache gives them more than its usual tenth. */
+static inline size_t flights_budget(const struct core *core) {
+    return (size_t)max_i64((int64_t)core->share,
+                           min_i64(core->options.memory_bytes / 4, 256 << 10));
+}
+
 static inline struct flight *flight_of_timer(struct timer *timer) {
     return CONTAINER_OF(timer, struct flight, timer);
 }

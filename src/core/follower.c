@@ -9,7 +9,6 @@
 #include "core/marks.h"
 #include "core/members.h"
 #include "core/outbox.h"
-#include "core/teeth.h"
 #include "core/write.h"
 
 #define HURRIED_POLL (20 * MILLISECOND) /* while the breaker is open */
@@ -48,8 +47,7 @@ void tierce__shard_lose_track(struct shard *shard, bool new_era) {
         shard->confirmed_before_gap = shard->confirmed_at;
         shard->gap_at = shard->confirmed_at ? core_now(core) : 0; /* first contact is none */
     }
-    if (KEEPS(gap))
-        shard->gap_generation = ++core->generation;
+    shard->gap_generation = ++core->generation;
     if (new_era)
         shard->era_generation = core->generation;
     if (shard->on_trial)
@@ -231,18 +229,14 @@ static void send_sync(struct shard *shard, struct server *server) {
         tierce__dispatches_appended(shard, 0);
         tierce__buffer_reset(&core->batch);
     }
-    struct log_place place = shard->place;
-    if (!KEEPS(witness))
-        place.witness = 0;
     if (connected && !shard->doubted)
         check_testimony(shard);
     struct bytes ring = {core->ring->text.data, core->ring->version ? core->ring->text.size : 0};
     struct sync_request request = {
         .keys = &core->log_keys,
-        .place = &place,
+        .place = &shard->place,
         .same_history = connected || (server->history && server->history == shard->history),
         .nonce = random_next(&core->random),
-        .log_length = core->log_length,
         .server = server->identity,
         .testimony = shard->testimony,
         .trusted_here =
@@ -254,8 +248,6 @@ static void send_sync(struct shard *shard, struct server *server) {
         .offered = !shard->has_ring && !shard->on_trial ? ring : bytes_of(""),
         .batch = {core->batch.data, core->batch.size},
     };
-    if (!KEEPS(doubt))
-        request.server = (struct identity){0};
     if (shard->proposal)
         request.offered = (struct bytes){shard->proposal->text.data, shard->proposal->text.size};
     shard->asked_server = server;
@@ -331,6 +323,7 @@ struct shard *tierce__shard_start(struct core *core, const struct url *url) {
     shard->deployment.url = *url;
     shard->sync.done = on_sync;
     shard->poll.fire = on_poll;
+    shard->module_marks.tally = &core->other_bytes;
     list_init(&shard->journal.chunks);
     list_append(&core->shards, &shard->node);
     tierce__outbox_init(shard);

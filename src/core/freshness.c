@@ -2,7 +2,6 @@
 
 #include "base/hash.h"
 #include "core/marks.h"
-#include "core/teeth.h"
 
 #define DAY_MS INT64_C(86400000)
 #define CLOCK_TOLERANCE_MS 1000 /* between a primary and its successor */
@@ -183,7 +182,7 @@ static bool has_lost_stamp(const struct route *route, const struct record *recor
 bool tierce__record_is_ours(const struct route *route, uint64_t schema,
                             const struct record *record) {
     const struct core *core = route->shard->core;
-    return (has_era(route, record) || !KEEPS(era)) && record->schema == schema &&
+    return has_era(route, record) && record->schema == schema &&
            record->ring_version >= core->ring->floor &&
            record->ring_version >= route->shard->added && !has_lost_stamp(route, record);
 }

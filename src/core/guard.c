@@ -138,6 +138,7 @@ static struct job *new_job(struct flight *first, struct call *lender, size_t cap
                         .size = size,
                         .fetched = lender && lender->role == ROLE_FETCH};
     job->open = !job->fetched;
+    space->core->other_bytes += pool_cost(&space->core->job_pool, size);
     job->origin->stats.origin_calls++;
     if (!lender || lender->role == ROLE_GET) {
         job->load = space->options.load;

@@ -6,9 +6,10 @@
  * the work of Redis and of the kernel. */
 #define CLAIM_PATIENCE (250 * MICROSECOND) /* and at most a quarter of a usual load */
 #define FILL_PATIENCE MILLISECOND
+enum { BUSY_LOADS = 8 };
 
 static bool has_company(const struct flight *flight) {
-    return flight->origin->running >= flight->core->busy_loads;
+    return flight->origin->running >= BUSY_LOADS;
 }
 
 static struct request *prepare_record(struct flight *flight, enum request_class class,

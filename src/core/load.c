@@ -18,6 +18,7 @@ static void close_job_part(struct job *job) {
         --*(job->revision == space->revision ? &space->jobs : &space->old_jobs);
     for (size_t i = 0; i < job->count; i++)
         tierce__flight_release(job->loads[i]->flight);
+    space->core->other_bytes -= pool_cost(&space->core->job_pool, job->size);
     pool_give(&space->core->job_pool, job, job->size);
 }
 

@@ -5,7 +5,6 @@
 #include "core/lease.h"
 #include "core/marks.h"
 #include "core/outbox.h"
-#include "core/teeth.h"
 
 #define FIRST_BACKOFF MILLISECOND
 #define LAST_BACKOFF (25 * MILLISECOND)
@@ -303,7 +302,7 @@ APART static void read_despite_writes(struct flight *flight, struct unsent unsen
 static void read_unless_written(struct flight *flight, struct call *call) {
     struct unsent unsent = tierce__outbox_unsent(flight->route.shard, flight->space,
                                                  key_name(flight->core, flight->redis_key));
-    if (unsent.oldest && KEEPS(outbox_skip))
+    if (unsent.oldest)
         read_despite_writes(flight, unsent);
     else
         send_read(flight, call);

@@ -4,7 +4,6 @@
 
 #include "base/hash.h"
 #include "core/filter.h"
-#include "core/teeth.h"
 
 struct module_mark {
     struct map_node node;
@@ -143,8 +142,6 @@ bool tierce__copy_is_void(const tierce_space *space, const struct copy *copy) {
 bool tierce__record_is_void(const struct shard *shard, const tierce_space *space,
                             const struct record *record) {
     bool written = record->kind == RECORD_WRITTEN;
-    if (!KEEPS(stamp))
-        return false;
     uint16_t slots[MOST_TAG_MARKS];
     size_t count = shard->tag_marks
                        ? tierce__tag_slots(shard->core, slots, record->tags, record->families)

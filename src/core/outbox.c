@@ -31,7 +31,8 @@ struct item *tierce__outbox_find(const struct shard *shard, enum target target, 
 /* ---- Waiting calls ---- */
 
 void tierce__outbox_wait(struct item *item, struct call *call) {
-    struct ticket *ticket = call->ticket.call ? malloc(sizeof *ticket) : &call->ticket;
+    struct ticket *ticket =
+        call->ticket.call ? core_allocate(call->core, sizeof *ticket) : &call->ticket;
     if (!ticket) {
         call->result = TIERCE_QUEUED;
         return;
@@ -49,7 +50,7 @@ void tierce__write_end(struct call *call, int result) {
         struct ticket *ticket = call->ticket.next;
         call->ticket.next = ticket->next;
         list_remove(&ticket->node);
-        free(ticket);
+        core_release(call->core, ticket);
     }
     struct setting *setting = call->setting;
     if (setting) {
@@ -67,7 +68,7 @@ void tierce__setting_free(struct core *core, struct setting *setting) {
     if (setting->call)
         setting->call->setting = NULL;
     if (setting->item)
-        core->other_bytes -= setting->size;
+        core->other_bytes -= sizeof *setting + setting->size;
     free(setting->tags.data);
     free(setting);
 }
@@ -401,6 +402,7 @@ void tierce__outbox_init(struct shard *shard) {
     list_init(&outbox->delayed);
     list_init(&outbox->sent);
     outbox->retry.fire = on_retry;
+    outbox->items.tally = &shard->core->other_bytes;
 }
 
 size_t tierce__outbox_free(struct shard *shard) {

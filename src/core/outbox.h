@@ -51,7 +51,6 @@ struct dispatch {
     struct request deletion, change;
     unsigned open; /* of those two */
     bool appending, failed;
-    bool appended;  /* matters only without the safeguard delete_first */
     bool overtaken; /* its value must not go into L1 */
     struct buffer record;
     char deadline[DECIMAL_SIZE];

@@ -2,6 +2,7 @@
 #ifndef TIERCE_STATE_H
 #define TIERCE_STATE_H
 
+#include <malloc.h>
 #include <stdatomic.h>
 
 #include "base/map.h"
@@ -50,7 +51,7 @@ struct outbox {
     struct list sent;    /* dispatches */
     struct timer retry;
     size_t modules, tags; /* of the items */
-    size_t settings_sent, bytes;
+    size_t dispatches, settings_sent, bytes;
 };
 
 struct shard {
@@ -204,7 +205,6 @@ struct core {
     size_t warm_flights, warm_bytes;
     struct timer warm_timer;
     struct rate absent_fills;
-    size_t busy_loads; /* from this many at an origin, requests to Redis wait for others */
 
     struct ring *ring;   /* NULL without Redis */
     uint64_t ring_count; /* that this node has used */
@@ -216,7 +216,6 @@ struct core {
     struct url *urls;
     size_t url_count;
     struct log_keys log_keys;
-    uint64_t log_length;
     struct buffer batch;
     bool wants_sync;
 
@@ -324,6 +323,18 @@ struct job {
     size_t count;
     tierce_load *loads[];
 };
+
+/* Zeroed memory that counts against the budget. NULL if there is none. */
+static inline void *core_allocate(struct core *core, size_t size) {
+    void *block = calloc(1, size);
+    core->other_bytes += malloc_usable_size(block);
+    return block;
+}
+
+static inline void core_release(struct core *core, void *block) {
+    core->other_bytes -= malloc_usable_size(block);
+    free(block);
+}
 
 static inline int64_t core_now(const struct core *core) {
     return core->timers.now;

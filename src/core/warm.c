@@ -19,9 +19,8 @@ struct warm_list {
 static void drop_first(tierce_space *space) {
     struct warm_list *list = CONTAINER_OF(list_pop(&space->warming), struct warm_list, node);
     space->stats.warm_pending -= list->left;
-    space->core->other_bytes -= list->size;
     space->core->warm_bytes -= list->size;
-    free(list);
+    core_release(space->core, list);
 }
 
 void tierce__warm_stop(tierce_space *space) {
@@ -45,7 +44,7 @@ int tierce__warm(tierce_space *space, const tierce_id *ids, size_t count) {
     if (core->warm_bytes + size > (size_t)core->options.memory_bytes / 4)
         return tierce__fail(TIERCE_ETOOBIG,
                             "the ids that wait to be warmed would take over a quarter of `memory`");
-    struct warm_list *list = malloc(sizeof *list + size);
+    struct warm_list *list = core_allocate(core, sizeof *list + size);
     if (!list)
         return tierce__out_of_memory();
     *list = (struct warm_list){.left = count};
@@ -56,7 +55,6 @@ int tierce__warm(tierce_space *space, const tierce_id *ids, size_t count) {
     }
     list_append(&space->warming, &list->node);
     space->stats.warm_pending += count;
-    core->other_bytes += size;
     core->warm_bytes += size;
     return TIERCE_OK;
 }

@@ -227,7 +227,7 @@ static bool take_setting(struct item *item, struct call *call, struct setting *s
     setting->item = item;
     setting->deadline = core_now(core) + core->hub.timeout;
     setting->generation = core->generation;
-    core->other_bytes += setting->size;
+    core->other_bytes += sizeof *setting + setting->size;
     item->next.setting = call->setting = setting;
     return true;
 }

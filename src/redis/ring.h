@@ -12,11 +12,7 @@
 
 enum { MAX_SHARDS = 64 };
 
-#ifdef TIERCE_SIMULATION /* which builds a ring for every node that it starts */
-enum { VIRTUAL_NODES = 1 << 10 };
-#else
 enum { VIRTUAL_NODES = 1 << 18 };
-#endif
 
 struct ring_member {
     struct bytes name, address;

@@ -5,7 +5,7 @@
 
 #include "redis/script.h"
 
-enum { LOG_FORMAT = 1, CAPITAL = 'a' - 'A', FIXED_ARGUMENTS = 16 };
+enum { LOG_FORMAT = 1, LOG_LENGTH = 100000, CAPITAL = 'a' - 'A', FIXED_ARGUMENTS = 16 };
 
 void tierce__log_keys_init(struct log_keys *keys, const char *key_namespace) {
     snprintf(keys->entries, sizeof keys->entries, "%s:{log}:entries", key_namespace);
@@ -118,7 +118,7 @@ void tierce__sync_write(struct link *link, const struct sync_request *request) {
     resp_text(out, request->place->witness_nonce);
     resp_number(out, request->same_history);
     resp_text(out, nonce);
-    resp_number(out, request->log_length);
+    resp_number(out, LOG_LENGTH);
     resp_bytes(out, bytes_split(&ring, '\n'));
     resp_bytes(out, request->offered);
     resp_number(out, count);

@@ -46,7 +46,6 @@ struct sync_request {
     const struct log_place *place;
     bool same_history; /* if the witness was trimmed away, it was not lost */
     uint64_t nonce;    /* for the new entry, and the id of a new era */
-    uint64_t log_length;
 
     struct identity server;
     struct testimony testimony;

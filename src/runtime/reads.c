@@ -125,9 +125,9 @@ int tierce__get_many_missed(tierce_space *space, const tierce_id *ids, size_t co
     for (size_t i = 0; i < count; i++)
         missed += results[i] == TIERCE_MISS;
     /* Well inside what the flights may take of the memory. */
+    int64_t room = missed ? (int64_t)flights_budget(space->core) : 0;
     size_t window =
-        missed ? (size_t)min_i64(max_i64((int64_t)space->core->share / 8192, 128), (int64_t)missed)
-               : 0;
+        (size_t)min_i64(max_i64(room / 8192, min_i64(room / 2048, 128)), (int64_t)missed);
     AT_EXIT(free_block) struct call *calls = missed ? malloc(window * sizeof *calls) : NULL;
     for (; calls && missed; missed -= missed < window ? missed : window)
         read_window(&batch, calls, window);

@@ -248,5 +248,6 @@ struct store_usage tierce__store_usage(const struct store *store) {
     struct weight live = store->policy.held;
     return (struct store_usage){.entries = live.entries,
                                 .evictions = store->evictions,
-                                .bytes = overhead(store) + live.bytes + store->retired_bytes};
+                                .bytes = overhead(store) + live.bytes + store->retired_bytes,
+                                .charged_bytes = store->charged_bytes};
 }

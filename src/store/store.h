@@ -53,7 +53,8 @@ struct store_config {
 
 struct store_usage {
     uint64_t entries, evictions;
-    uint64_t bytes; /* everything that counts against the budget */
+    uint64_t bytes;         /* everything that counts against the budget */
+    uint64_t charged_bytes; /* the part of that which the owner holds */
 };
 
 struct store *tierce__store_new(const struct store_config *config);

@@ -1,14 +1,31 @@
-add_library(tierce-oracle-lib STATIC history.c oracle.c oracle_loads.c)
+add_library(tierce-oracle-lib STATIC history.c oracle.c oracle_calm.c oracle_loads.c oracle_rates.c)
 target_include_directories(tierce-oracle-lib PUBLIC .)
 target_link_libraries(tierce-oracle-lib PUBLIC tierce-static tierce-internal)
 add_executable(tierce-oracle oracle_main.c)
 target_link_libraries(tierce-oracle PRIVATE tierce-oracle-lib)
 
-# The core is compiled again, with its switches. As objects, it comes before the library's own.
+# The core and the hit path are compiled again. As objects, they come before the library's own.
+include(patches.cmake)
+set(shipped ${TIERCE_PURE_SOURCES})
+foreach(file hit.c hot.c lanes.c)
+  list(APPEND shipped ${PROJECT_SOURCE_DIR}/src/runtime/${file})
+endforeach()
+foreach(file IN LISTS patched_files)
+  list(TRANSFORM shipped REPLACE ".*/src/${file}$" ${patched}/${file})
+endforeach()
+
+# `memory` does not cover the structs of spaces, origins and shards, or bytes on their way.
+set(counted ${shipped})
+list(FILTER counted INCLUDE REGEX "/core/|/base/map.c")
+list(FILTER counted EXCLUDE REGEX "/(spaces|follower|members).c")
+set_source_files_properties(${shipped} PROPERTIES COMPILE_OPTIONS -Dfree=counted_free)
+set_source_files_properties(${counted} PROPERTIES
+                            COMPILE_DEFINITIONS "malloc=counted_malloc;calloc=counted_calloc")
+
 pkg_check_modules(LUA REQUIRED IMPORTED_TARGET lua5.1)
-add_library(tierce-world OBJECT ${TIERCE_PURE_SOURCES}
-            calls.c fake.c faults.c machines.c network.c node.c origin.c scripts.c seeds.c world.c)
-target_compile_definitions(tierce-world PUBLIC TIERCE_SIMULATION)
+add_library(tierce-world OBJECT ${shipped} allocator.c calls.c fake.c faults.c hits.c machines.c
+            network.c node.c origin.c patches.c scripts.c seeds.c world.c)
+target_include_directories(tierce-world BEFORE PUBLIC ${patched} ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tierce-world PUBLIC tierce-oracle-lib PkgConfig::LUA)
 add_executable(tierce-sim sim_main.c)
 target_link_libraries(tierce-sim PRIVATE tierce-world)

@@ -1,6 +1,5 @@
 /* Users' calls. Each has a thread of its own, as a small state machine. */
 #include "core/call.h"
-#include "core/hit.h"
 #include "world.h"
 
 struct operation {
@@ -24,29 +23,31 @@ static void take_value(struct node *node, const struct row *row, struct event *e
         return;
     event->source = (int)value->source;
     event->stale = value->stale;
+    event->ttl_ms = value->ttl_ms;
     if (event->result == TIERCE_OK && value->source != TIERCE_SOURCE_FALLBACK &&
         (event->version = row_version_in(row, (struct bytes){value->data, value->size})) < 0)
         complain(node->world, "node %d gave %s the value of another key", node->number, row->name);
 }
 
-static void conclude(struct node *node, struct event *event, struct answer *answer,
-                     int64_t ttl_ms) {
+static void conclude(struct node *node, struct event *event, struct answer *answer) {
     event->node = node->number;
     event->end = instant(node->world);
     record(node->world, event);
     if (answer)
-        *answer = (struct answer){true, event->result, *event, ttl_ms};
+        *answer = (struct answer){true, event->result, *event, event->ttl_ms};
 }
 
 static void finish(struct operation *operation, int result) {
     struct event *event = &operation->event;
     event->result = result;
+    if (result == TIERCE_ECANCELED)
+        event->timeout_ms = (int)((now(operation->node->world) - event->begin) / MILLISECOND + 1);
     if (event->kind == EVENT_READ)
         take_value(operation->node, operation->row, event, &operation->value);
     if (result < 0)
         TRACE(operation->node->world, "node %d: %s", operation->node->number,
               operation->call.error);
-    conclude(operation->node, event, operation->answer, operation->value.ttl_ms);
+    conclude(operation->node, event, operation->answer);
     list_remove(&operation->place);
     tierce__timer_stop(&operation->give_back);
     tierce__timer_stop(&operation->cancel);
@@ -151,18 +152,12 @@ static struct operation *begin(struct node *node, enum role role, struct event e
 
 /* ---- Reads ---- */
 
-static bool hit(struct node *node, const struct row *row, const struct key *key,
-                struct event *event, struct answer *answer) {
-    int64_t now_ms = (now(node->world) + node->clock_offset) / MILLISECOND;
-    const struct entry *entry = core_pin_fresh(node->spaces[row->space], node->reader, key, now_ms);
-    if (!entry)
+static bool hit(struct node *node, const struct row *row, struct event *event,
+                const struct read_plan *plan) {
+    if ((event->result = try_hit(node, row, plan->role, &node->value)) == TIERCE_MISS)
         return false;
-    struct copy copy = tierce__entry_copy(entry);
-    event->result = copy.terms.absent ? TIERCE_ABSENT : TIERCE_OK;
-    take_value(node, row, event,
-               &(tierce_value){.data = (char *)copy.value, .size = copy.value_size});
-    tierce__reader_unpin(node->reader);
-    conclude(node, event, answer, copy.terms.expires_at - now_ms);
+    take_value(node, row, event, &node->value);
+    conclude(node, event, plan->answer);
     return true;
 }
 
@@ -175,8 +170,9 @@ void call_read(struct node *node, struct row *row, struct read_plan plan) {
     struct event event = {.kind = EVENT_READ,
                           .begin = instant(world),
                           .name = row->name,
-                          .timeout_ms = plan.timeout_ms};
-    if (hit(node, row, &key, &event, plan.answer)) {
+                          .timeout_ms = plan.timeout_ms,
+                          .nested = plan.parent};
+    if (hit(node, row, &event, &plan)) {
         if (plan.parent)
             work_resume(plan.parent);
         return;
@@ -231,10 +227,12 @@ void call_write(struct node *node, struct write_plan plan) {
     const char *name = plan.row ? plan.row->name : plan.name;
     world->operations++;
     TRACE(world, "node %d begins to write %s", node->number, name ? name : "out its outbox");
-    struct operation *operation = begin(
-        node, ROLE_WRITE,
-        (struct event){
-            .kind = plan.kind, .begin = instant(world), .name = name, .version = plan.version});
+    struct operation *operation = begin(node, ROLE_WRITE,
+                                        (struct event){.kind = plan.kind,
+                                                       .begin = instant(world),
+                                                       .name = name,
+                                                       .version = plan.version,
+                                                       .versioned = plan.versioned});
     struct call *call = &operation->call;
     operation->answer = plan.answer;
     operation->event.at_once = name; /* as an async call promises, and the same code serves both */

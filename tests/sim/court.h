@@ -1,4 +1,5 @@
-/* A history, sorted for judging. oracle.c judges reads and writes, and oracle_loads.c loads. */
+/* A history, sorted for judging. oracle.c judges old values, and each oracle_*.c what its name
+ * says. */
 #ifndef TIERCE_COURT_H
 #define TIERCE_COURT_H
 
@@ -22,7 +23,7 @@ typedef ARRAY(struct write) writes;
 
 struct key {
     struct space_rules space; /* without a name if it has none */
-    events commits, sets, loads;
+    events commits, sets, loads, reads;
     writes writes;
 };
 
@@ -53,7 +54,24 @@ int64_t court_reached_for(const struct court *court, const struct write *write, 
 
 bool commit_has_tag(const struct event *commit, const char *tag);
 
+/* The earliest that the flight of a load or a read can have looked for its key. */
+int64_t court_began(const struct court *court, const struct event *event);
+
+/* LATER_WRITES leaves out the `set` that began at `begin`. */
+enum counted_writes { ALL_WRITES, LATER_WRITES, ALL_BUT_SETS, ALL_BUT_VERSIONED_SETS };
+
+/* True if a write to the event's key may have taken effect on its node between two times. */
+bool court_was_written(const struct court *court, const struct event *event, int64_t begin,
+                       int64_t end, enum counted_writes counted);
+
+/* True for two events of one node at one origin. */
+bool court_share_permits(const struct court *court, const struct event *a, const struct event *b);
+
 void court_judge_loads(struct court *court);
+
+/* For a complete history: needless loads, needless errors, and the limits on rates. */
+void court_judge_calm(struct court *court);
+void court_judge_rates(struct court *court);
 
 static inline bool is_under(const char *name, const char *module) {
     size_t size = strlen(module);

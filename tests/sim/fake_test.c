@@ -136,7 +136,7 @@ static void replay(const struct machine *machine, struct command command, void *
 
 static void the_commands_of_whole_seeds_get_the_same_replies(void **state) {
     struct pair *pair = *state;
-    struct interpreter *interpreter = interpreter_without(NULL);
+    struct interpreter *interpreter = sabotage_begin(NULL);
     pair->compared = pair->errors = 0;
     for (uint64_t seed = 1; seed <= SEEDS; seed++) {
         start_empty(pair);

@@ -256,6 +256,17 @@ static void stumble(struct world *world, struct node *node) {
     write_under_fault(node, row, duration);
 }
 
+/* A node is cut off for so long that its copies are unconfirmed, and they are all read. */
+static void cut_off(struct world *world, struct node *node) {
+    int64_t max_lag = from_ms(world->history->limits.max_lag_ms);
+    int64_t duration = max_lag * 5 / 4 + draw(world, max_lag);
+    fault_hinder(world, (struct hindrance){.node = node, .directions = BOTH_WAYS}, duration);
+    note_fault(world, FAULT_OUTAGE, node, duration);
+    read_all_later(node, 0);
+    for (int i = 0; i < 2; i++)
+        read_all_later(node, max_lag + draw(world, duration - max_lag));
+}
+
 static void reset(struct world *world, struct node *node) {
     TRACE(world, "connections of node %d are reset", node->number);
     network_reset_node(node, chance(world, 50) ? 100 : 50);
@@ -399,31 +410,30 @@ static void change_ring(struct world *world, struct node *node) {
 }
 
 static void trouble_origin(struct world *world, struct node *node) {
-    (void)node;
     int64_t duration = any_duration(world);
     if (chance(world, 50)) {
         TRACE(world, "the origin fails");
         world->failing_until = now(world) + duration;
-        note_trouble(world, duration);
+        note_fault(world, FAULT_ORIGIN, NULL, duration);
+        read_all_later(node, draw(world, duration));
         return;
     }
     TRACE(world, "the origin is slow");
     world->slow_until = now(world) + duration;
     world->slow_load_time = draw_time(world, 100 * MILLISECOND, 2 * SECOND);
-    note_trouble(world, duration + world->slow_load_time);
+    note_fault(world, FAULT_ORIGIN, NULL, duration + world->slow_load_time);
 }
 
 static void set_mode(struct world *world, struct node *node) {
     tierce_mode mode = (tierce_mode)(1 + draw(world, 3));
     int64_t ms = any_duration(world) / MILLISECOND;
+    enum fault_kind kind = mode == TIERCE_MODE_BYPASS     ? FAULT_BYPASS
+                           : mode == TIERCE_MODE_DEGRADED ? FAULT_DEGRADED
+                                                          : FAULT_CACHE_ONLY;
+    note_fault(world, kind, node, from_ms(ms) + MICROSECOND);
     node_enter(node);
     tierce__set_mode(node->core, mode, ms);
     node_leave(node);
-    if (mode == TIERCE_MODE_DEGRADED)
-        note_trouble(world, from_ms(ms));
-    else
-        note_fault(world, mode == TIERCE_MODE_BYPASS ? FAULT_BYPASS : FAULT_CACHE_ONLY, node,
-                   from_ms(ms) + MICROSECOND);
 }
 
 static void update_space(struct world *world, struct node *node) {
@@ -453,6 +463,7 @@ void fault_at_random(struct world *world) {
     } faults[] = {
         {hinder, 14 * redis},
         {stumble, (plan->topology == TOPOLOGY_CLUSTER ? 20 : 6) * redis},
+        {cut_off, 4 * redis},
         {reset, 4 * redis},
         {silence, 3 * redis},
         {pause_node, 4},

@@ -20,10 +20,12 @@ struct field {
     { #member, offsetof(struct owner, member), type }
 
 static const struct field limit_fields[] = {
-    FIELD(limits, max_lag_ms, WIDE),   FIELD(limits, redis_timeout_ms, WIDE),
-    FIELD(limits, memory_bytes, WIDE), FIELD(limits, slack_ms, WIDE),
-    FIELD(limits, overrun_ms, WIDE),   FIELD(limits, prompt_ms, WIDE),
-    FIELD(limits, recovery_ms, WIDE),  {0},
+    FIELD(limits, max_lag_ms, WIDE),    FIELD(limits, redis_timeout_ms, WIDE),
+    FIELD(limits, memory_bytes, WIDE),  FIELD(limits, slack_ms, WIDE),
+    FIELD(limits, overrun_ms, WIDE),    FIELD(limits, prompt_ms, WIDE),
+    FIELD(limits, recovery_ms, WIDE),   FIELD(limits, complete, FLAG),
+    FIELD(limits, has_redis, FLAG),     FIELD(limits, l1_holds_all, FLAG),
+    FIELD(limits, log_holds_all, FLAG), {0},
 };
 
 static const struct field space_fields[] = {
@@ -35,6 +37,14 @@ static const struct field space_fields[] = {
     FIELD(space_rules, load_timeout_ms, WIDE),
     FIELD(space_rules, max_loads, WIDE),
     FIELD(space_rules, origin, WIDE),
+    FIELD(space_rules, if_error_ms, WIDE),
+    FIELD(space_rules, jitter_percent, WIDE),
+    FIELD(space_rules, refresh_ahead_percent, WIDE),
+    FIELD(space_rules, l1_ttl_ms, WIDE),
+    FIELD(space_rules, max_load_rate, WIDE),
+    FIELD(space_rules, breaker_failures, WIDE),
+    FIELD(space_rules, breaker_pause_ms, WIDE),
+    FIELD(space_rules, outage_reloads, WIDE),
     FIELD(space_rules, filter, FLAG),
     FIELD(space_rules, loaderless, FLAG),
     {0},
@@ -55,11 +65,15 @@ static const struct field event_fields[] = {
     FIELD(event, lent, FLAG),
     FIELD(event, free, FLAG),
     FIELD(event, at_once, FLAG),
+    FIELD(event, nested, FLAG),
+    FIELD(event, versioned, FLAG),
+    FIELD(event, ttl_ms, WIDE),
     FIELD(event, timeout_ms, NARROW),
     FIELD(event, deadline, WIDE),
     FIELD(event, from, WIDE),
     FIELD(event, healed, WIDE),
     FIELD(event, bytes, WIDE),
+    FIELD(event, uncounted, WIDE),
     {0},
 };
 
@@ -72,16 +86,20 @@ static const char *const *words_of(enum field_type type) {
     static const char *const results[] = {"ok",   "absent",  "queued",    "miss",  "load",
                                           "busy", "pending", "overtaken", "error", NULL};
     static const char *const sources[] = {"l1", "l2", "origin", "fallback", NULL};
-    static const char *const faults[] = {"redis",    "pause",  "split",      "lost", "clock",
-                                         "overflow", "bypass", "cache_only", NULL};
+    static const char *const faults[] = {"redis",    "pause",  "split",      "lost",     "clock",
+                                         "overflow", "bypass", "cache_only", "degraded", "outage",
+                                         "origin",   "start",  "stop",       NULL};
     return type == RESULT ? results : type == SOURCE ? sources : type == FAULT ? faults : NULL;
 }
 
 enum { RESULT_ERROR = TIERCE_OVERTAKEN + 1 };
 
 struct limits limits_default(void) {
-    return (struct limits){
-        .max_lag_ms = 5000, .redis_timeout_ms = 100, .memory_bytes = 64 << 20, .recovery_ms = 2000};
+    return (struct limits){.max_lag_ms = 5000,
+                           .redis_timeout_ms = 100,
+                           .memory_bytes = 64 << 20,
+                           .recovery_ms = 2000,
+                           .has_redis = true};
 }
 
 struct space_rules space_rules_default(const char *name) {
@@ -91,7 +109,14 @@ struct space_rules space_rules_default(const char *name) {
                                 .stale_ms = 600000,
                                 .second_delete_ms = 1000,
                                 .load_timeout_ms = 2000,
-                                .max_loads = 16};
+                                .max_loads = 16,
+                                .if_error_ms = 600000,
+                                .jitter_percent = 15,
+                                .refresh_ahead_percent = 20,
+                                .l1_ttl_ms = 60000,
+                                .breaker_failures = 8,
+                                .breaker_pause_ms = 1000,
+                                .outage_reloads = 100};
 }
 
 /* ---- Writing ---- */

@@ -1,6 +1,6 @@
 /* A history in memory, as history.c keeps it and oracle.c reads it. */
-#ifndef TIERCE_HISTORY_H
-#define TIERCE_HISTORY_H
+#ifndef TIERCE_SIM_HISTORY_H
+#define TIERCE_SIM_HISTORY_H
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* A node: the real core, driven in steps as the runtime drives it. */
 #include "core/follower.h"
 #include "core/write.h"
-#include "store/reader.h"
+#include "runtime/hit.h"
 #include "world.h"
 
 #define PULSE (50 * MILLISECOND)
@@ -68,7 +68,11 @@ static void observe(struct node *node) {
     node->gap_generation = gap_generation;
     node->collapses = collapses;
     node->had_items = core->item_bytes;
-    node->peak_bytes = max_i64(node->peak_bytes, (int64_t)tierce__store_usage(core->store).bytes);
+    /* The store maps its own memory, and makes room for as much as it is told lies elsewhere. */
+    struct store_usage usage = tierce__store_usage(core->store);
+    int64_t uncounted = node->allocated - (int64_t)usage.charged_bytes;
+    node->peak_uncounted = max_i64(node->peak_uncounted, uncounted);
+    node->peak_bytes = max_i64(node->peak_bytes, (int64_t)usage.bytes + uncounted);
 }
 
 void node_report_progress(struct node *node) {
@@ -109,6 +113,7 @@ static void on_pulse(void *subject) {
 
 void node_enter(struct node *node) {
     node->depth++;
+    allocator_charge(node);
     core_begin(node->core, instant(node->world) + node->clock_offset);
 }
 
@@ -147,6 +152,7 @@ void node_leave(struct node *node) {
         tierce__timer_set(&world->timers, &node->alarm, next);
     take_notices(node);
     observe(node);
+    allocator_charge(NULL);
 }
 
 static void on_alarm(struct timer *timer) {
@@ -227,19 +233,22 @@ struct node *node_start_with_clock(struct world *world, int64_t offset) {
     if (world->node_count + 1 == MOST_NODES)
         abort();
     struct node *node = world->nodes[++world->node_count] = world_alloc(world, sizeof *node);
+    struct process *process = must(aligned_alloc(CACHE_LINE, sizeof *process));
+    *process = (struct process){.node = node};
+    check(tierce__hits_start(&process->cache));
+    process->cache.coarse_slack = 2 * (uint32_t)world->plan.clock_tick;
     *node = (struct node){.world = world,
-                          .core = must(aligned_alloc(CACHE_LINE, sizeof(struct core))),
+                          .core = &process->cache.core,
                           .number = world->node_count,
                           .clock_offset = offset,
                           .gap_at = now(world),
                           .alarm.fire = on_alarm,
                           .flush.fire = on_flush};
-    memset(node->core, 0, sizeof *node->core);
     list_init(&node->operations);
     list_init(&node->works);
     list_init(&node->connections);
     list_init(&node->losses);
-    TRACE(world, "node %d starts", node->number);
+    report(node, (struct event){.kind = EVENT_FAULT, .fault = FAULT_START, .begin = now(world)});
 
     struct buffer urls = {0};
     for (int shard = 0; shard < world->plan.shards; shard++)
@@ -250,11 +259,6 @@ struct node *node_start_with_clock(struct world *world, int64_t offset) {
     node_enter(node);
     check(tierce__core_start(node->core, &options, (uint64_t)draw(world, INT64_MAX)));
     free(urls.data);
-    if (world->plan.log_length)
-        node->core->log_length = world->plan.log_length;
-    if (world->plan.busy_loads)
-        node->core->busy_loads = world->plan.busy_loads;
-    node->reader = must(tierce__reader_new(node->core->store));
     check(tierce__origin_open(node->core, &node->shared_origin, "database", &world->plan.origin));
     for (int i = 0; i < world->plan.space_count; i++)
         open_space(node, i);
@@ -267,23 +271,33 @@ struct node *node_start_with_clock(struct world *world, int64_t offset) {
 /* Nothing that the core does from here on leaves the process. Returns what was never sent. */
 static size_t destroy(struct node *node) {
     struct core *core = node->core;
+    int64_t stopping_since = node->closing_since ? node->closing_since : instant(node->world);
     network_forget(node);
     tierce__core_refuse(core);
     works_abandon(node);
     calls_abandon(node);
     tierce__core_abandon_loads(core);
     size_t unsent = tierce__core_stop(core);
+    struct process *process = CONTAINER_OF(core, struct process, cache.core);
+    tierce__hits_free(&process->cache);
     tierce__core_free(core);
     tierce__core_free_loads(core);
-    if (core->flight_bytes || core->item_bytes || core->backlog_bytes)
-        complain(node->world, "node %d leaks flights, items or second deletes", node->number);
-    free(core);
+    if (node->allocated)
+        complain(node->world, "node %d leaks %d bytes", node->number, (int)node->allocated);
+    tierce_value_free(&node->value);
+    free(process);
     node->core = NULL;
     node->gone_at = instant(node->world);
     tierce__timer_stop(&node->alarm);
     tierce__timer_stop(&node->flush);
-    report(node,
-           (struct event){.kind = EVENT_MEMORY, .begin = node->gone_at, .bytes = node->peak_bytes});
+    report(node, (struct event){.kind = EVENT_MEMORY,
+                                .begin = node->gone_at,
+                                .bytes = node->peak_bytes,
+                                .uncounted = node->peak_uncounted});
+    report(node, (struct event){.kind = EVENT_FAULT,
+                                .fault = FAULT_STOP,
+                                .begin = stopping_since,
+                                .end = node->gone_at});
     end_overflow(node);
     losses_settle(node, false);
     return unsent;
@@ -318,9 +332,9 @@ static void go_on_closing(void *subject) {
 
 void node_close(struct node *node) {
     TRACE(node->world, "node %d closes", node->number);
+    node->closing_since = instant(node->world);
     node_enter(node);
     tierce__core_refuse(node->core);
     node_leave(node);
-    node->closing_since = instant(node->world);
     go_on_closing(node);
 }

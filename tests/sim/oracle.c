@@ -47,6 +47,12 @@ static bool was_in(const struct court *court, enum fault_kind kind, const struct
     return court_troubled_until(court, KIND(kind), event->node, event->begin, event->end, 0);
 }
 
+/* A mode that ran out during a pause ends a moment after it. */
+static bool may_be_cache_only(const struct court *court, const struct event *read) {
+    int64_t since = was_in(court, FAULT_PAUSE, read) ? 0 : read->begin;
+    return court_troubled_until(court, KIND(FAULT_CACHE_ONLY), read->node, since, read->end, 0);
+}
+
 int64_t court_reached_for(const struct court *court, const struct write *write, int64_t time) {
     int64_t reached = write->reached;
     const events *faults = &court->all[EVENT_FAULT];
@@ -62,11 +68,22 @@ int64_t court_reached_for(const struct court *court, const struct write *write, 
 
 /* ---- Writes ---- */
 
-/* The first proof that what the node had queued by `queued` has left it. */
+/* A node that lives on owes Redis its queued writes soon after its trouble has ended. */
+static int64_t owed_by(const struct court *court, int node, int64_t queued) {
+    int64_t prompt = from_ms(court->limits->prompt_ms);
+    int64_t recovery = from_ms(court->limits->recovery_ms);
+    int64_t by =
+        max_i64(queued + prompt, court_troubled_until(court, TROUBLE | KIND(FAULT_START), node,
+                                                      queued, queued + prompt, recovery));
+    bool stopped = court_troubled_until(court, KIND(FAULT_STOP), node, 0, by, 0);
+    return court->limits->complete && !stopped ? by : NEVER;
+}
+
+/* The first time by which what the node had queued by `queued` has left it, or should have. */
 static int64_t emptied_at(const struct court *court, const struct event *call, int64_t queued) {
-    int64_t at = NEVER;
+    int64_t at = owed_by(court, call->node, queued);
     const events *drains = &court->all[EVENT_DRAINED], *flushes = &court->all[EVENT_FLUSH];
-    for (size_t i = 0; i < drains->count && at == NEVER; i++)
+    for (size_t i = 0; i < drains->count && drains->at[i]->begin < at; i++)
         if (drains->at[i]->node == call->node && drains->at[i]->begin >= queued)
             at = drains->at[i]->end;
     for (size_t i = 0; i < flushes->count && flushes->at[i]->begin < at; i++)
@@ -240,13 +257,15 @@ static struct charge charge_of(const struct court *court, const struct copy *cop
         return (struct charge){"P2", "Redis had the older value after the write reached it", call};
     if (!read->stale && late > court->max_lag)
         return (struct charge){"P3", "the older value was fresh after max_lag", call};
-    if (!read->stale && limits->prompt_ms && late > from_ms(limits->prompt_ms) &&
-        !was_troubled(court, read->node, write->covers, read->end))
+    /* After a gap a copy may be served stale, and trouble on any node may cause one. */
+    if ((!read->stale || limits->log_holds_all) && limits->prompt_ms &&
+        late > from_ms(limits->prompt_ms) &&
+        !was_troubled(court, read->stale ? 0 : read->node, write->covers, read->end))
         return (struct charge){"P3", "a healthy node did not learn of a write promptly", call};
     if (was_informed(court, read, write, reached))
         return (struct charge){"P7", "a node gave a value that it knew to be invalidated", call};
     if (late - court->max_lag > from_ms(copy->key->space.stale_ms) &&
-        !was_in(court, FAULT_CACHE_ONLY, read))
+        !may_be_cache_only(court, read))
         return (struct charge){"P7", "an unconfirmed value outlasted the stale windows", call};
     return (struct charge){0};
 }
@@ -286,7 +305,7 @@ static void judge_lifetime(struct court *court, const struct event *read, const 
     bool absent = read->result == TIERCE_ABSENT;
     int64_t life = from_ms(absent ? space->absent_ttl_ms : space->ttl_ms);
     if (read->stale)
-        life += was_in(court, FAULT_CACHE_ONLY, read) ? NEVER : from_ms(space->stale_ms);
+        life += may_be_cache_only(court, read) ? NEVER : from_ms(space->stale_ms);
     if (read->stale && (absent || !space->stale_ms))
         court_convict(court, "P7", "a stale answer where there is no stale window", read, NULL);
     else if (court->all[EVENT_LOAD].count && !may_be_filtered(read, key) &&
@@ -377,6 +396,8 @@ static void file_event(struct court *court, const struct event *event) {
         *PUSH(key->sets) = event;
     else if (event->kind == EVENT_LOAD)
         *PUSH(key->loads) = event;
+    else if (event->kind == EVENT_READ)
+        *PUSH(key->reads) = event;
 }
 
 static void judge_event(struct court *court, const struct event *event) {
@@ -386,6 +407,8 @@ static void judge_event(struct court *court, const struct event *event) {
         judge_stored(court, event);
     else if (event->kind == EVENT_MEMORY && event->bytes > court->limits->memory_bytes)
         court_convict(court, "P8", "memory went past its budget", event, NULL);
+    else if (event->kind == EVENT_MEMORY && event->uncounted)
+        court_convict(court, "P8", "memory was not counted against the budget", event, NULL);
     else if (event->kind >= EVENT_INVALIDATE && event->kind <= EVENT_CLEAR && event->result >= 0 &&
              event->end - event->begin >
                  from_ms(court->limits->redis_timeout_ms) + court->overrun &&
@@ -409,6 +432,10 @@ static void hear(struct court *court, const events *all) {
     for (size_t i = 0; i < all->count; i++)
         judge_event(court, all->at[i]);
     court_judge_loads(court);
+    if (court->limits->complete) {
+        court_judge_calm(court);
+        court_judge_rates(court);
+    }
 }
 
 struct judgement oracle_judge(struct history *history, FILE *report) {
@@ -431,6 +458,7 @@ struct judgement oracle_judge(struct history *history, FILE *report) {
         free(court.keys[i].commits.at);
         free(court.keys[i].sets.at);
         free(court.keys[i].loads.at);
+        free(court.keys[i].reads.at);
         free(court.keys[i].writes.at);
     }
     for (size_t i = 0; i < EVENT_KINDS; i++)

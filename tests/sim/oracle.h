@@ -1,4 +1,4 @@
-/* The oracle judges a history against the promises P1 to P8.
+/* The oracle judges a history against the promises, and against what a user expects of a cache.
  *
  * A history is a list of events, in any order. As text, each is one line: its
  * kind, then `field=value` words. Blank lines and those that begin with # are
@@ -12,8 +12,14 @@
  *           overrun_ms=0      and how much later still a call may return, on a busy machine
  *           prompt_ms=0       P3's "few round trips" between healthy nodes; 0 leaves only max_lag
  *           recovery_ms=2000  how long after its end a fault still shows
+ *           complete=0        1: no fault or load is left out, so more is judged: see court.h
+ *           has_redis=1
+ *           l1_holds_all=0    1: no copy is evicted for lack of room
+ *           log_holds_all=0   1: no healthy node falls behind the start of the log
  *   space   name= ttl_ms=600000 absent_ttl_ms=30000 stale_ms=600000 (the longer window)
  *           second_delete_ms=1000 load_timeout_ms=2000 max_loads=16
+ *           if_error_ms=600000 jitter_percent=15 refresh_ahead_percent=20 l1_ttl_ms=60000
+ *           max_load_rate=0 breaker_failures=8 breaker_pause_ms=1000 outage_reloads=100
  *           origin=0          spaces with one number above 0 share their permits
  *           filter=0          1: it has a key filter
  *           loaderless=0      1: a miss is reported as absent
@@ -26,6 +32,7 @@
  *               always been there. absent=1 deletes the row. Its loader names these tags.
  *   invalidate  node= begin= end= name=KEY result=
  *   set         node= begin= end= name=KEY version= result=     of a committed version
+ *               [versioned=1: it gave that version to the cache]
  *   tag         node= begin= end= name=TAG result=
  *   clear       node= begin= end= name=SPACE_OR_MODULE result=
  *   flush       node= begin= end= result=       also tierce_close
@@ -33,22 +40,25 @@
  *               stands for a call that never returned. With at_once=1 a write holds on
  *               its node from `begin`: take that as an async call returns TIERCE_PENDING.
  *   read        node= begin= end= name=KEY result= version= source=l1|l2|origin|fallback
- *               [stale=1] [timeout_ms=] [lent=1: it ran a loader]
- *               A miss of a peek is an error.
+ *               [stale=1] [ttl_ms=] [timeout_ms=: or it was to be cancelled then]
+ *               [lent=1: it ran a loader] [nested=1: a loader made it]
  *   load        node= begin= end= name=KEY version=    what it saw; 0 is absent
  *               [result=error] [free=1: it took no permit of its own: nested, or in a batch]
  *               [deadline=: from tierce_load_time_left_ms; without it, as if it had not queued]
  *               Without any load in the history, lifetimes are not judged.
  *   fault       kind= [node=: else all] begin= end=
  *     redis       Redis, or the way to it, was down, slow or changed
+ *     outage      the node could reach no server at all; a `redis` fault goes with it
+ *     origin      queries failed or were slow
  *     pause       the process did not run
+ *     start, stop the process started; or it was closing, and gone at `end`
  *     split       nodes disagreed on a key's server: a failover, or a change of the ring
  *     lost        as split, and the node's writes of this time may be lost. They are missed
  *                 from `from=` (default: begin), and hold again from `healed=`, when a node
  *                 that saw them had reconnected (default: never).
  *     clock       the server's clock was stepped, or another took over
  *     overflow    the outbox collapsed into a clear, or repeated its last minute of writes
- *     bypass, cache_only    the mode
+ *     bypass, cache_only, degraded    the mode
  *
  * A killed writer needs no event: a queued write binds other nodes only after a
  * later flush or `drained` of its node. These make the verdict stricter:
@@ -57,7 +67,7 @@
  *   informed    node= from= begin= end=
  *               By `end` it had applied the log as of `begin`, with no gap since `from`.
  *   stored      begin= name=KEY version=    Redis took a record of this version
- *   memory      node= begin= bytes= */
+ *   memory      node= begin= bytes= [uncounted=: more than the node took from its budget] */
 #ifndef TIERCE_ORACLE_H
 #define TIERCE_ORACLE_H
 
@@ -93,6 +103,11 @@ enum fault_kind {
     FAULT_OVERFLOW,
     FAULT_BYPASS,
     FAULT_CACHE_ONLY,
+    FAULT_DEGRADED,
+    FAULT_OUTAGE,
+    FAULT_ORIGIN,
+    FAULT_START,
+    FAULT_STOP,
 };
 
 /* In C a result is what the call returned, and a source a tierce_source. */
@@ -100,19 +115,22 @@ struct event {
     enum event_kind kind;
     enum fault_kind fault;
     const char *name, *tags;
-    int64_t begin, end, version, deadline, from, healed, bytes;
+    int64_t begin, end, version, deadline, from, healed, bytes, uncounted, ttl_ms;
     int node, result, source, timeout_ms;
-    bool absent, stale, lent, free, at_once;
+    bool absent, stale, lent, free, at_once, nested, versioned;
 };
 
 struct limits {
     int64_t max_lag_ms, redis_timeout_ms, memory_bytes, slack_ms, overrun_ms, prompt_ms,
         recovery_ms;
+    bool complete, has_redis, l1_holds_all, log_holds_all;
 };
 
 struct space_rules {
     const char *name;
     int64_t ttl_ms, absent_ttl_ms, stale_ms, second_delete_ms, load_timeout_ms, max_loads, origin;
+    int64_t if_error_ms, jitter_percent, refresh_ahead_percent, l1_ttl_ms;
+    int64_t max_load_rate, breaker_failures, breaker_pause_ms, outage_reloads;
     bool filter, loaderless;
 };
 
@@ -137,7 +155,8 @@ bool history_read(struct history *history, FILE *from, FILE *report);
 
 struct judgement {
     size_t violations;
-    const char *first; /* its promise: "P3", or "history" for an event that makes no sense */
+    const char
+        *first; /* a promise such as "P3", a rule such as "waste", or "history" for nonsense */
     /* Reads that gave an answer, and those of them that an earlier write put to the test. */
     size_t answers, answers_after_writes;
 };

@@ -1,9 +1,15 @@
 /* P4 and P5: the loads that were under way together. */
 #include "court.h"
 
-/* True if one of these writes may have taken effect on the node between two times. */
+static bool is_counted(const struct event *call, int64_t begin, enum counted_writes counted) {
+    if (call->kind != EVENT_SET || call->result == TIERCE_QUEUED || call->result < 0)
+        return true;
+    return counted == ALL_WRITES || (counted == LATER_WRITES && call->begin != begin) ||
+           (counted == ALL_BUT_VERSIONED_SETS && !call->versioned);
+}
+
 static bool came_between(const struct court *court, const writes *list, const struct event *load,
-                         int64_t begin, int64_t end) {
+                         int64_t begin, int64_t end, enum counted_writes counted) {
     const struct key *key = key_of(court, load);
     int64_t delay = court->limits->prompt_ms ? from_ms(court->limits->prompt_ms) : court->max_lag;
     for (size_t i = 0; i < list->count && list->at[i].call->begin <= end; i++) {
@@ -11,7 +17,7 @@ static bool came_between(const struct court *court, const writes *list, const st
         bool concerns = write->call->kind != EVENT_TAG;
         for (size_t j = 0; !concerns && j < key->commits.count; j++)
             concerns = commit_has_tag(key->commits.at[j], write->call->name);
-        if (!concerns || write->covers > end ||
+        if (!concerns || write->covers > end || !is_counted(write->call, begin, counted) ||
             (write->call->kind == EVENT_CLEAR && !is_under(key->space.name, write->call->name)))
             continue;
         int64_t heard = court_reached_for(court, write, end) + delay;
@@ -21,6 +27,19 @@ static bool came_between(const struct court *court, const writes *list, const st
             return true;
     }
     return false;
+}
+
+bool court_was_written(const struct court *court, const struct event *event, int64_t begin,
+                       int64_t end, enum counted_writes counted) {
+    return came_between(court, &key_of(court, event)->writes, event, begin, end, counted) ||
+           came_between(court, &court->marks, event, begin, end, counted);
+}
+
+int64_t court_began(const struct court *court, const struct event *event) {
+    int64_t timeout = from_ms(key_of(court, event)->space.load_timeout_ms);
+    if (event->kind == EVENT_READ) /* it may have joined a flight that was about to end */
+        return event->begin - (event->source == TIERCE_SOURCE_ORIGIN ? timeout : 0);
+    return event->kind == EVENT_LOAD && event->deadline ? event->deadline - timeout : event->begin;
 }
 
 static void judge_overlap(struct court *court, const struct event *first,
@@ -38,12 +57,11 @@ static void judge_overlap(struct court *court, const struct event *first,
         if (court_troubled_until(court, TROUBLE | KIND(FAULT_CLOCK), (i ? first : second)->node,
                                  started, second->begin, from_ms(court->limits->recovery_ms)))
             return;
-    if (!came_between(court, &key->writes, first, started, second->begin) &&
-        !came_between(court, &court->marks, first, started, second->begin))
+    if (!court_was_written(court, first, started, second->begin, ALL_WRITES))
         court_convict(court, "P4", "a key was loaded twice at once", second, first);
 }
 
-static bool share_permits(const struct court *court, const struct event *a, const struct event *b) {
+bool court_share_permits(const struct court *court, const struct event *a, const struct event *b) {
     const struct space_rules *one = &key_of(court, a)->space, *other = &key_of(court, b)->space;
     return a->node == b->node &&
            (one->name == other->name || (one->origin && one->origin == other->origin));
@@ -61,7 +79,7 @@ void court_judge_loads(struct court *court) {
             if (other->end <= load->begin)
                 continue;
             running.at[kept++] = other;
-            permits += !other->free && share_permits(court, other, load);
+            permits += !other->free && court_share_permits(court, other, load);
             if (other->name == load->name)
                 judge_overlap(court, other, load);
         }

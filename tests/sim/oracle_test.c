@@ -147,6 +147,55 @@ static void a_read_must_give_what_its_row_once_was(void **state) {
                  "read node=1 begin=3s name=a:b:2 result=absent\n");
 }
 
+#define COMPLETE "limits complete=1 prompt_ms=10 l1_holds_all=1\n"
+#define LOADED COMPLETE LOAD("node=1 begin=10s end=10001m deadline=12s")
+
+static void while_all_is_calm_a_key_is_loaded_once_and_kept(void **state) {
+    (void)state;
+    EXPECT("waste", LOADED LOAD("node=2 begin=50s deadline=52s"));
+    EXPECT("kept", LOADED LOAD("node=2 begin=51s deadline=53s"));
+    EXPECT("kept", LOADED LOAD("node=2 begin=50s deadline=52s") "clear node=3 name=a begin=20s\n");
+    EXPECT("kept", LOADED LOAD("node=2 begin=50s deadline=52s") "fault kind=redis begin=20s\n");
+#define FETCHED LOADED OLD("node=2 begin=11s source=l2 ttl_ms=9000")
+    EXPECT("waste", FETCHED OLD("node=2 begin=19s source=l2"));
+    EXPECT("kept", FETCHED OLD("node=2 begin=20s source=l2") OLD("node=3 begin=19s source=l2"));
+}
+
+static void an_error_needs_a_cause(void **state) {
+    (void)state;
+#define FAILED "read node=1 name=a:b:1 begin=20s result=error\n"
+    EXPECT("failure", LOADED FAILED);
+    EXPECT("failure", LOADED "read node=1 name=a:b:1 begin=20s source=fallback\n");
+    EXPECT("kept", LOADED FAILED "fault kind=origin begin=19s end=21s\n");
+    EXPECT("kept", COMPLETE FAILED LOAD("node=1 begin=19s deadline=21s result=error"));
+}
+
+static void what_was_set_stays_until_a_higher_version_comes(void **state) {
+    (void)state;
+#define SET(version, rest) "set node=1 name=c:1 versioned=1 version=" version " " rest "\n"
+#define WRITTEN                                                                                    \
+    COMPLETE                                                                                       \
+    "space name=c loaderless=1\ncommit name=c:1 version=1\ncommit name=c:1 version=2\n" SET(       \
+        "2", "begin=10s")
+    EXPECT("version", WRITTEN SET("1", "begin=11s"));
+    EXPECT("kept", WRITTEN SET("1", "begin=11s result=overtaken"));
+    EXPECT("nil", WRITTEN SET("2", "begin=11s") "read node=2 name=c:1 begin=11s result=absent\n");
+    EXPECT("kept", WRITTEN "invalidate node=1 name=c:1 begin=11s\n"
+                           "read node=2 name=c:1 begin=12s result=absent\n");
+}
+
+static void the_limits_on_rates_hold(void **state) {
+    (void)state;
+#define CALL(id, at, rest) "load node=1 name=c:" id " begin=" at " deadline=99s " rest "\n"
+#define LIMITED COMPLETE "space name=c max_load_rate=2 breaker_failures=1\n"
+    EXPECT("max_load_rate", LIMITED CALL("1", "10s", "") CALL("2", "10300m", ""));
+    EXPECT("kept", LIMITED CALL("1", "10s", "") CALL("2", "10500m", ""));
+#define BROKEN(id, at) CALL(id, at, "result=error")
+#define OPENED LIMITED BROKEN("1", "9s") BROKEN("1", "10s") BROKEN("2", "10500m")
+    EXPECT("breaker", OPENED BROKEN("3", "10950m"));
+    EXPECT("kept", OPENED BROKEN("3", "11s"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_node_must_not_go_back_behind_its_own_write),
@@ -159,6 +208,10 @@ int main(void) {
         cmocka_unit_test(permits_deadlines_and_memory_are_bounded),
         cmocka_unit_test(stale_values_stay_inside_their_windows),
         cmocka_unit_test(a_read_must_give_what_its_row_once_was),
+        cmocka_unit_test(while_all_is_calm_a_key_is_loaded_once_and_kept),
+        cmocka_unit_test(an_error_needs_a_cause),
+        cmocka_unit_test(what_was_set_stays_until_a_higher_version_comes),
+        cmocka_unit_test(the_limits_on_rates_hold),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

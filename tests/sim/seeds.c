@@ -8,6 +8,7 @@
  * write repairs what that one left wrong. */
 enum { LEAST_OPERATIONS = 200, HOT_ROWS = 4, QUIET_ROWS = 4, USED_ROWS = HOT_ROWS + QUIET_ROWS };
 #define BUSY_TIME (3 * SECOND)
+#define CALM_TIME (400 * MILLISECOND)
 #define BACK_ON_L2 (2 * SECOND)
 #define AT_REST (8 * SECOND)
 
@@ -55,6 +56,7 @@ static struct plan plan_of(uint64_t seed) {
     plan.latency = PICK(100, 400, 1000) * MICROSECOND;
     plan.load_time = PICK(2, 20, 150) * MILLISECOND;
     plan.replica_lag = PICK(0, 0, 0, 0, 250) * MILLISECOND;
+    plan.clock_tick = PICK(1, 4) * MILLISECOND;
     plan.options.max_lag_ms = PICK(400, 1000, 1000);
     plan.options.redis_timeout_ms = PICK(50, 100);
     plan.options.memory_bytes = PICK(64, 256, 256) * 1024;
@@ -156,6 +158,13 @@ static void write_row(struct node *node, struct row *row) {
                                                        : world->plan.spaces[row->space].name};
     else
         errand->plan = (struct write_plan){.kind = EVENT_INVALIDATE, .row = row};
+    if (errand->plan.versioned && version > 1 && !row->versions.at[version - 2].absent &&
+        chance(world, 30)) { /* a slow writer brings the version before */
+        struct errand *slow = world_alloc(world, sizeof *slow);
+        *slow = *errand;
+        slow->plan.version--;
+        later(world, node, draw(world, 100 * MILLISECOND), run_errand, slow);
+    }
     if (chance(world, 70))
         run_errand(errand);
     else
@@ -225,6 +234,16 @@ void write_under_fault(struct node *node, struct row *row, int64_t duration) {
     write_row(node, row);
 }
 
+static void go_on_sweeping(void *subject) {
+    struct node *node = subject;
+    for (int space = 0; node_takes_calls(node) && space < node->world->plan.space_count; space++)
+        read_space(node, space, 1);
+}
+
+void read_all_later(struct node *node, int64_t delay) {
+    later(node->world, node, delay, go_on_sweeping, node);
+}
+
 static void strike(void *world) {
     fault_at_random(world);
 }
@@ -292,9 +311,14 @@ static void await(struct world *world, const char *(*why_not)(struct node *node)
 
 static void read_everything(struct world *world) {
     for (int i = 1; i <= world->node_count; i++)
-        for (int space = 0; node_takes_calls(world->nodes[i]) && space < world->plan.space_count;
-             space++)
-            read_space(world->nodes[i], space, 1);
+        go_on_sweeping(world->nodes[i]);
+}
+
+/* The oracle excuses least when no fault is near. */
+static void run_calm_traffic(struct world *world) {
+    for (int i = 0; i < 4; i++)
+        plan_burst(world, draw(world, CALM_TIME / 2))->pace = CALM_TIME / 12;
+    world_run(world, CALM_TIME * 3 / 2);
 }
 
 static void recover(struct world *world) {
@@ -306,6 +330,8 @@ static void recover(struct world *world) {
     if (world->plan.shards)
         node_start(world);
     read_everything(world);
+    await(world, why_restless, now(world) + AT_REST);
+    run_calm_traffic(world);
     await(world, why_restless, now(world) + AT_REST);
     for (int i = 1; i <= world->node_count; i++)
         if (node_takes_calls(world->nodes[i]))
@@ -353,20 +379,4 @@ struct outcome_of_seed run_seed(uint64_t seed, const struct seed_options *option
         history_print(options->history, history);
     history_free(history);
     return outcome;
-}
-
-const char *const safeguards[] = {"lease",   "detach", "outbox_skip",  "stamp", "gap",
-                                  "witness", "era",    "delete_first", "doubt", NULL};
-
-bool is_safeguard(const char *name) {
-    const char *const *each = safeguards;
-    while (*each && strcmp(*each, name) != 0)
-        each++;
-    return *each;
-}
-
-struct interpreter *interpreter_without(const char *safeguard) {
-    bool lease = safeguard && !strcmp(safeguard, "lease");
-    take_out(safeguard);
-    return interpreter_new(lease ? "== ARGV[3 * i - 2]" : NULL);
 }

@@ -50,7 +50,7 @@ static char *trace_of(uint64_t seed, struct interpreter *interpreter, uint64_t *
 static void a_seed_replays_exactly_with_or_without_its_trace(void **state) {
     for (uint64_t seed = 1; seed <= 20; seed++) {
         uint64_t first, second;
-        struct interpreter *fresh = interpreter_without(NULL);
+        struct interpreter *fresh = sabotage_begin(NULL);
         char *one = trace_of(seed, *state, &first), *other = trace_of(seed, fresh, &second);
         assert_string_equal(one, other);
         assert_int_equal(first, second);
@@ -64,7 +64,7 @@ static void a_seed_replays_exactly_with_or_without_its_trace(void **state) {
 
 static void a_history_is_judged_the_same_as_text(void **state) {
     (void)state;
-    struct interpreter *interpreter = interpreter_without("detach");
+    struct interpreter *interpreter = sabotage_begin("detach");
     size_t violations = 0;
     for (uint64_t seed = 1; seed <= 20; seed++) {
         FILE *text = tmpfile();
@@ -81,13 +81,13 @@ static void a_history_is_judged_the_same_as_text(void **state) {
         history_free(history);
         fclose(text);
     }
-    take_out(NULL);
+    sabotage_choose(NULL);
     interpreter_free(interpreter);
     assert_true(violations > 0);
 }
 
 int main(void) {
-    struct interpreter *interpreter = interpreter_without(NULL);
+    struct interpreter *interpreter = sabotage_begin(NULL);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(no_seed_breaks_a_promise, interpreter),
         cmocka_unit_test_prestate(no_seed_breaks_a_promise_without_redis, interpreter),

@@ -4,8 +4,8 @@
 #include "world.h"
 
 static int usage(void) {
-    fputs("usage: tierce-sim [--seeds COUNT] [--from SEED] [--alone] [--without SAFEGUARD]\n"
-          "       tierce-sim --seed SEED [--history] [--alone] [--without SAFEGUARD]\n"
+    fputs("usage: tierce-sim [--seeds COUNT] [--from SEED] [--alone] [--sabotage NAME]\n"
+          "       tierce-sim --seed SEED [--history] [--alone] [--sabotage NAME]\n"
           "The first form lists the seeds that fail. The second replays one with its trace,\n"
           "or with its history as tierce-oracle reads it.\n",
           stderr);
@@ -38,12 +38,12 @@ int main(int count, char **arguments) {
                                           {"from", required_argument, NULL, 'f'},
                                           {"seed", required_argument, NULL, 's'},
                                           {"history", no_argument, NULL, 'h'},
-                                          {"without", required_argument, NULL, 'w'},
+                                          {"sabotage", required_argument, NULL, 'w'},
                                           {"alone", no_argument, NULL, 'a'},
                                           {0}};
     uint64_t from = 1, seeds = 2000;
     bool replays = false, shows_history = false, alone = false;
-    const char *without = NULL;
+    const char *sabotage = NULL;
     for (int option; (option = getopt_long(count, arguments, "", known, NULL)) != -1;) {
         replays |= option == 's';
         if (option == 'h')
@@ -51,15 +51,15 @@ int main(int count, char **arguments) {
         else if (option == 'a')
             alone = true;
         else if (option == 'w')
-            without = optarg;
+            sabotage = optarg;
         else if (option == '?' ||
                  !bytes_to_number(bytes_of(optarg), option == 'n' ? &seeds : &from))
             return usage();
     }
-    if (optind < count || (without && !is_safeguard(without)))
+    if (optind < count || (sabotage && !sabotage_named(sabotage)))
         return usage();
     setvbuf(stdout, NULL, _IOLBF, 0); /* so that a crash keeps the end of its trace */
-    struct seed_options options = {.alone = alone, .interpreter = interpreter_without(without)};
+    struct seed_options options = {.alone = alone, .interpreter = sabotage_begin(sabotage)};
     if (replays) {
         *(shows_history ? &options.history : &options.trace) = stdout;
         options.report = shows_history ? stderr : stdout;

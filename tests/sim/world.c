@@ -5,19 +5,7 @@
 #include <stdarg.h>
 
 #include "base/hash.h"
-#include "core/teeth.h"
 #include "options/options.h"
-
-/* The core's switches take no argument, so this is one for the whole process. */
-static const char *taken_out;
-
-void take_out(const char *safeguard) {
-    taken_out = safeguard;
-}
-
-bool tierce__sim_keeps(const char *safeguard) {
-    return !taken_out || strcmp(safeguard, taken_out) != 0;
-}
 
 int64_t draw(struct world *world, int64_t limit) {
     return limit > 0 ? (int64_t)(random_next(&world->random) % (uint64_t)limit) : 0;
@@ -79,7 +67,9 @@ void trace_line(struct world *world, const char *format, ...) {
 }
 
 void record(struct world *world, const struct event *event) {
+    struct node *charged = allocator_charge(NULL);
     history_add(world->history, event);
+    allocator_charge(charged);
     if (world->trace && event->kind < EVENT_DRAINED) {
         trace_time(world);
         event_print(world->trace, event);
@@ -100,14 +90,20 @@ void complain(struct world *world, const char *format, ...) {
 static void declare_rules(struct world *world) {
     const struct plan *plan = &world->plan;
     tierce_options options;
-    tierce_origin_options origin;
+    tierce_origin_options origin, own_origin;
     tierce__options_resolve(TIERCE_SCOPE_CACHE, &options, &plan->options);
     tierce__options_resolve(TIERCE_SCOPE_ORIGIN, &origin, &plan->origin);
+    tierce__options_resolve(TIERCE_SCOPE_ORIGIN, &own_origin, NULL);
     struct limits limits = {.max_lag_ms = options.max_lag_ms,
                             .redis_timeout_ms = options.redis_timeout_ms,
                             .memory_bytes = options.memory_bytes,
                             .prompt_ms = 1 + 16 * plan->latency / MILLISECOND,
-                            .recovery_ms = 1000};
+                            .recovery_ms = 1000,
+                            .complete = true,
+                            .log_holds_all = !plan->log_length,
+                            .has_redis = plan->shards,
+                            .l1_holds_all =
+                                options.memory_bytes >= 256 << 10 && !options.max_entries};
     history_set_limits(world->history, &limits);
     if (world->trace)
         limits_print(world->trace, &limits);
@@ -115,6 +111,7 @@ static void declare_rules(struct world *world) {
          each++) {
         tierce_space_options space;
         tierce__options_resolve(TIERCE_SCOPE_SPACE, &space, &each->options);
+        const tierce_origin_options *guard = each->own_origin ? &own_origin : &origin;
         struct space_rules rules = {
             .name = each->name,
             .ttl_ms = space.ttl_ms,
@@ -124,6 +121,14 @@ static void declare_rules(struct world *world) {
             .load_timeout_ms = origin.load_timeout_ms,
             .max_loads = origin.max_loads,
             .origin = !each->own_origin,
+            .if_error_ms = space.stale_if_error_ms,
+            .jitter_percent = space.jitter_percent,
+            .refresh_ahead_percent = space.refresh_ahead_percent,
+            .l1_ttl_ms = space.l1_ttl_ms,
+            .max_load_rate = guard->max_load_rate,
+            .breaker_failures = guard->breaker_failures,
+            .breaker_pause_ms = guard->breaker_pause_ms,
+            .outage_reloads = guard->outage_reloads,
             .filter = each->filtered,
             .loaderless = each->loaderless};
         history_add_space(world->history, &rules);
@@ -144,6 +149,7 @@ struct world *world_new(const struct plan *plan, struct interpreter *interpreter
     world->interpreter = interpreter;
     world->trace = trace;
     world->history = history_new();
+    patches_follow(&world->plan);
     declare_rules(world);
     machines_start(world);
     for (int space = 0; space < plan->space_count; space++)

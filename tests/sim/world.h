@@ -6,6 +6,7 @@
 #include "core/core.h"
 #include "core/freshness.h"
 #include "fake.h"
+#include "runtime/cache.h"
 
 enum { MOST_SPACES = 3, MOST_NODES = 32, MOST_SHARDS = 4, CLUSTER_SEATS = 3, ROWS = 256, TAGS = 3 };
 
@@ -32,6 +33,7 @@ struct plan {
     int64_t latency;     /* the longest, one way */
     int64_t load_time;   /* the usual one */
     int64_t replica_lag; /* the longest */
+    int64_t clock_tick;  /* of the coarse clock that hits read */
 };
 
 struct version {
@@ -69,10 +71,16 @@ struct seat {
     bool changing;
 };
 
+/* What the library sees of a node. Of the cache, only the core and the hit path are run. */
+struct process {
+    tierce cache;
+    struct node *node;
+};
+
 struct node {
     struct world *world;
-    struct core *core; /* NULL once it has gone */
-    struct reader *reader;
+    struct core *core;  /* NULL once it has gone */
+    tierce_value value; /* that its hits read into */
     tierce_origin *shared_origin;
     tierce_space *spaces[MOST_SPACES];
     int number;
@@ -85,7 +93,8 @@ struct node {
     /* What has been told to the oracle. */
     bool had_items, had_journal;
     uint64_t gap_generation, collapses;
-    int64_t gap_at, informed_as_of, overflow_since, peak_bytes;
+    int64_t gap_at, informed_as_of, overflow_since;
+    int64_t allocated, peak_bytes, peak_uncounted;
 };
 
 enum direction { REQUESTS = 1, REPLIES = 2, BOTH_WAYS = 3 };
@@ -166,8 +175,34 @@ static inline bool chance(struct world *world, int percent) {
     return draw(world, 100) < percent;
 }
 
-/* Takes out the safeguard of this name in core/teeth.h, in every world. NULL puts it back. */
-void take_out(const char *safeguard);
+/* ---- patches.c ---- */
+
+/* A fault that can be put into the library, and how the oracle's verdict on it begins. */
+struct sabotage {
+    const char *name, *verdict;
+};
+
+extern const struct sabotage sabotages[]; /* ends with a NULL name */
+const struct sabotage *sabotage_named(const char *name);
+
+/* For every world from now on; NULL for none. The second also gives the interpreter to use. */
+void sabotage_choose(const char *name);
+struct interpreter *sabotage_begin(const char *name);
+
+void patches_follow(const struct plan *plan);
+
+/* ---- allocator.c ---- */
+
+/* What the library allocates from now on is this node's, or nobody's. Returns the one before. */
+struct node *allocator_charge(struct node *node);
+void *counted_malloc(size_t size);
+void *counted_calloc(size_t count, size_t size);
+void counted_free(void *address);
+
+/* ---- hits.c ---- */
+
+/* Through any of the library's ways to a hit. TIERCE_MISS if the read needs the core. */
+int try_hit(struct node *node, const struct row *row, enum role role, tierce_value *value);
 
 /* ---- machines.c ---- */
 
@@ -315,6 +350,8 @@ void losses_conclude(struct world *world);
 struct row *row_for_fault(struct world *world);
 struct node *any_node(struct world *world); /* that takes calls; may be NULL */
 
+void read_all_later(struct node *node, int64_t delay);
+
 /* The node changes a row now, which others read for about this long. */
 void write_under_fault(struct node *node, struct row *row, int64_t duration);
 
@@ -334,12 +371,5 @@ struct seed_options {
 };
 
 struct outcome_of_seed run_seed(uint64_t seed, const struct seed_options *options);
-
-/* The lease check, which is in a script, and the switches of core/teeth.h. Ends with NULL. */
-extern const char *const safeguards[];
-bool is_safeguard(const char *name);
-
-/* An interpreter for worlds that lack this safeguard, or none for NULL. */
-struct interpreter *interpreter_without(const char *safeguard);
 
 #endif

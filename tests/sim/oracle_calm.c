@@ -1,0 +1,193 @@
+/* What a cache owes its user while nothing is wrong: it loads a key once, keeps what it has, and
+ * fails no read. Only a complete history can be judged so. */
+#include "court.h"
+
+/* An origin that was overloaded stays degraded for this long. */
+#define ORIGIN_RECOVERY (3500 * MILLISECOND)
+#define ROOM_FOR_ALL_FLIGHTS (256 << 10)
+#define MODES (KIND(FAULT_BYPASS) | KIND(FAULT_CACHE_ONLY) | KIND(FAULT_DEGRADED))
+
+/* Trouble on any node counts: it may hold a lease, or start a new era. */
+static bool is_calm(const struct court *court, int64_t begin, int64_t end) {
+    return !court_troubled_until(court, TROUBLE | MODES | KIND(FAULT_CLOCK), 0, begin, end,
+                                 from_ms(court->limits->recovery_ms)) &&
+           !court_troubled_until(court, KIND(FAULT_START) | KIND(FAULT_STOP), 0, begin, end,
+                                 from_ms(court->limits->prompt_ms));
+}
+
+/* True if nothing but age can have taken away what `maker` left, by the end of `later`. */
+static bool is_undisturbed(const struct court *court, const struct event *maker,
+                           const struct event *later, enum counted_writes counted) {
+    int64_t begin = court_began(court, maker);
+    int64_t end = later->kind == EVENT_LOAD ? later->begin : later->end;
+    return is_calm(court, begin, end) && !court_was_written(court, maker, begin, end, counted) &&
+           !court_was_written(court, later, begin, end, counted);
+}
+
+static int64_t least_life(const struct space_rules *space, bool absent) {
+    return from_ms((absent ? space->absent_ttl_ms : space->ttl_ms) * (100 - space->jitter_percent) /
+                   100);
+}
+
+/* The last load or `set` of the key that had surely stored its value before `later` began. */
+static const struct event *last_maker(const struct court *court, const struct event *later) {
+    const struct key *key = key_of(court, later);
+    const events *lists[] = {&key->loads, &key->sets};
+    const struct event *last = NULL;
+    int64_t before =
+        min_i64(court_began(court, later), later->begin) - from_ms(court->limits->prompt_ms);
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        for (size_t j = 0; j < lists[i]->count; j++) {
+            const struct event *maker = lists[i]->at[j];
+            if (maker->result == TIERCE_OK && maker->end < before &&
+                (!last || maker->end > last->end))
+                last = maker;
+        }
+    bool overdue = last && last->kind == EVENT_LOAD &&
+                   last->end + from_ms(court->limits->prompt_ms) >= last->deadline;
+    bool is_kept = court->limits->has_redis || court->limits->l1_holds_all;
+    return overdue || !is_kept ? NULL : last;
+}
+
+/* True while less than this share of the life that `maker` gave its value has passed. */
+static bool is_young(const struct court *court, const struct event *maker, int64_t at,
+                     int64_t percent) {
+    int64_t life = least_life(&key_of(court, maker)->space, !maker->version);
+    int64_t born = maker->kind == EVENT_SET ? maker->begin : maker->end;
+    return at + from_ms(court->limits->prompt_ms) < born + life * percent / 100;
+}
+
+static void judge_load(struct court *court, const struct event *load) {
+    const struct event *maker = last_maker(court, load);
+    if (maker &&
+        is_young(court, maker, load->begin,
+                 100 - key_of(court, load)->space.refresh_ahead_percent) &&
+        is_undisturbed(court, maker, load, LATER_WRITES))
+        court_convict(court, "waste", "a key was loaded again for no reason", load, maker);
+}
+
+static bool has_answer(const struct event *read) {
+    return (read->result == TIERCE_OK || read->result == TIERCE_ABSENT) && !read->stale &&
+           read->source != TIERCE_SOURCE_FALLBACK;
+}
+
+/* A node that has just fetched a value finds it in L1. */
+static void judge_trip(struct court *court, const struct event *read, const struct event *before) {
+    const struct space_rules *space = &key_of(court, read)->space;
+    int64_t kept_ms = before->ttl_ms;
+    if (space->l1_ttl_ms && court->limits->has_redis)
+        kept_ms = min_i64(kept_ms, space->l1_ttl_ms);
+    if (before->source != TIERCE_SOURCE_L1 &&
+        read->begin + from_ms(court->limits->prompt_ms) < before->end + from_ms(kept_ms) &&
+        is_undisturbed(court, before, read, LATER_WRITES))
+        court_convict(court, "waste", "a value that its node had fetched was not in L1", read,
+                      before);
+}
+
+static const struct event *read_before(const struct key *key, size_t index) {
+    const struct event *read = key->reads.at[index];
+    while (index--)
+        if (key->reads.at[index]->node == read->node && key->reads.at[index]->end < read->begin &&
+            key->reads.at[index]->source != TIERCE_SOURCE_L1 && has_answer(key->reads.at[index]))
+            return key->reads.at[index];
+    return NULL;
+}
+
+/* However sets race, a key that has only been set has a value. */
+static void judge_nil(struct court *court, const struct event *read) {
+    const struct event *maker = last_maker(court, read);
+    if (maker && maker->kind == EVENT_SET && is_young(court, maker, read->end, 100) &&
+        is_undisturbed(court, maker, read, ALL_BUT_SETS))
+        court_convict(court, "nil", "a key that was set had no value", read, maker);
+}
+
+/* True if this load took the last permit, or the last turn that the rate limit had to give. */
+static bool is_full(const struct court *court, const struct event *load) {
+    const struct space_rules *space = &key_of(court, load)->space;
+    const events *loads = &court->all[EVENT_LOAD];
+    int64_t running = 0, recent = 0;
+    for (size_t i = 0; i < loads->count && loads->at[i]->begin <= load->begin; i++)
+        if (court_share_permits(court, load, loads->at[i])) {
+            running += loads->at[i]->end > load->begin;
+            recent += loads->at[i]->begin > load->begin - SECOND / 10;
+        }
+    return running >= space->max_loads ||
+           (space->max_load_rate && recent >= space->max_load_rate / 10);
+}
+
+/* True if some node's origin was full or hung, or had just failed a load, around that time. */
+static bool origin_was_strained(const struct court *court, const struct event *read) {
+    const struct space_rules *space = &key_of(court, read)->space;
+    const events *loads = &court->all[EVENT_LOAD];
+    const struct event *last = NULL; /* a breaker stays open until a load succeeds */
+    for (size_t i = 0; i < loads->count && loads->at[i]->begin <= read->end; i++) {
+        const struct event *load = loads->at[i];
+        if (court_share_permits(court, load, read) && load->end < read->begin &&
+            (!last || load->end > last->end))
+            last = load;
+        bool matters = load->name == read->name || court_share_permits(court, load, read);
+        int64_t timeout = from_ms(space->load_timeout_ms);
+        /* A load that began late has waited for a permit or for its turn. */
+        bool strained = load->result < 0 || load->end > load->deadline - timeout / 4 ||
+                        load->begin > load->deadline - timeout * 3 / 4;
+        /* Nodes take turns at a result that is not cached. */
+        strained |= !load->version && !space->absent_ttl_ms;
+        strained |= matters && is_full(court, load);
+        if (matters && strained && load->end + ORIGIN_RECOVERY >= read->begin)
+            return true;
+    }
+    return last && (last->result < 0 || last->end > last->deadline);
+}
+
+static void judge_failure(struct court *court, const struct event *read) {
+    int64_t timeout = from_ms(key_of(court, read)->space.load_timeout_ms);
+    bool has_room = court->limits->memory_bytes >= ROOM_FOR_ALL_FLIGHTS;
+    if (has_room && !read->timeout_ms && !read->nested &&
+        is_calm(court, read->begin - timeout, read->end) &&
+        !court_troubled_until(court, KIND(FAULT_ORIGIN), 0, read->begin, read->end,
+                              ORIGIN_RECOVERY) &&
+        !origin_was_strained(court, read) &&
+        !court_was_written(court, read, read->begin - timeout, read->end, ALL_WRITES))
+        court_convict(court, "failure", "a read failed although nothing was wrong", read, NULL);
+}
+
+static void judge_reads(struct court *court, const struct key *key) {
+    for (size_t i = 0; i < key->reads.count; i++) {
+        const struct event *read = key->reads.at[i], *before;
+        if (read->result < 0 || read->source == TIERCE_SOURCE_FALLBACK)
+            judge_failure(court, read);
+        else if (key->space.loaderless && read->result == TIERCE_ABSENT &&
+                 read->source == TIERCE_SOURCE_L1)
+            judge_nil(court, read);
+        else if (court->limits->l1_holds_all && has_answer(read) &&
+                 read->source != TIERCE_SOURCE_L1 && (before = read_before(key, i)))
+            judge_trip(court, read, before);
+    }
+}
+
+static bool was_loaded(const struct key *key, int64_t begin, int64_t end) {
+    for (size_t i = 0; i < key->loads.count; i++)
+        if (key->loads.at[i]->end >= begin && key->loads.at[i]->begin <= end)
+            return true;
+    return false;
+}
+
+static void judge_version(struct court *court, const struct event *set) {
+    const struct event *maker = last_maker(court, set);
+    if (set->versioned && set->result == TIERCE_OK && maker && maker->versioned &&
+        maker->version > set->version && is_young(court, maker, set->end, 100) &&
+        !was_loaded(key_of(court, set), maker->begin, set->end) &&
+        is_undisturbed(court, maker, set, ALL_BUT_VERSIONED_SETS))
+        court_convict(court, "version", "a set replaced a higher version", set, maker);
+}
+
+void court_judge_calm(struct court *court) {
+    for (size_t i = 0; i < court->history->names.count; i++) {
+        const struct key *key = &court->keys[i];
+        for (size_t j = 0; j < key->loads.count; j++)
+            judge_load(court, key->loads.at[j]);
+        for (size_t j = 0; j < key->sets.count; j++)
+            judge_version(court, key->sets.at[j]);
+        judge_reads(court, key);
+    }
+}

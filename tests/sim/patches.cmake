@@ -1,0 +1,97 @@
+# The simulation compiles patched copies of a few of the library's files, so that the library itself
+# has no switch for tests. A patch whose text is not found exactly once stops the build.
+set(patched ${CMAKE_CURRENT_BINARY_DIR}/patched)
+set(patched_files "")
+set(sabotages "")
+
+function(patch file old new)
+  if(NOT file IN_LIST patched_files)
+    file(READ ${PROJECT_SOURCE_DIR}/src/${file} text_of_${file})
+    set(patched_files ${patched_files} ${file} PARENT_SCOPE)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${file})
+  endif()
+  string(FIND "${text_of_${file}}" "${old}" first)
+  string(FIND "${text_of_${file}}" "${old}" last REVERSE)
+  if(first EQUAL -1 OR NOT first EQUAL last)
+    message(FATAL_ERROR "tests/sim/patches.cmake: src/${file} must have this text once: ${old}")
+  endif()
+  string(REPLACE "@" "${old}" new "${new}")
+  string(REPLACE "${old}" "${new}" text "${text_of_${file}}")
+  set(text_of_${file} "${text}" PARENT_SCOPE)
+endfunction()
+
+# In the new text, @ is the old one, and SABOTAGED is true in a run with --sabotage NAME. The oracle
+# must then give a verdict that begins with VERDICT.
+function(sabotage name verdict file old new)
+  string(REPLACE SABOTAGED "is_sabotaged(\"${name}\")" new "${new}")
+  patch(${file} "${old}" "${new}")
+  list(APPEND sabotages "{\"${name}\", \"${verdict}\"}")
+  list(REMOVE_DUPLICATES sabotages)
+  foreach(variable sabotages patched_files text_of_${file})
+    set(${variable} "${${variable}}" PARENT_SCOPE)
+  endforeach()
+endfunction()
+
+# ---- Sizes that a short run can reach ----
+
+patch(redis/ring.h "VIRTUAL_NODES = 1 << 18" "VIRTUAL_NODES = 1 << 10")
+patch(redis/sync.c "(out, LOG_LENGTH)" "(out, planned_log_length(LOG_LENGTH))")
+patch(core/lease.c ">= BUSY_LOADS" ">= planned_busy_loads(BUSY_LOADS)")
+patch(runtime/hit.c "clock_gettime(CLOCK_MONOTONIC_COARSE, &time)" "time = coarse_clock(space)")
+
+# ---- Without a safeguard, an old value is served ----
+
+sabotage(detach P core/flight.c "if (flight->state == FLIGHT_PARKED)"
+         "if (flight->state == FLIGHT_PARKED || SABOTAGED)")
+sabotage(outbox_skip P core/lookup.c "if (unsent.oldest)" "if (unsent.oldest && !SABOTAGED)")
+sabotage(stamp P core/lookup.c "!tierce__record_is_void(route->shard, space, &record)"
+         "(@ || SABOTAGED)")
+sabotage(gap P core/follower.c "shard->gap_generation = ++core->generation" "if (!SABOTAGED) @")
+sabotage(witness P redis/sync.c "request->place->witness)" "SABOTAGED ? 0 : @")
+sabotage(era P core/freshness.c "has_era(route, record)" "(@ || SABOTAGED)")
+sabotage(doubt P redis/sync.c "write_identity(out, request->server)"
+         "write_identity(out, SABOTAGED ? (struct identity){0} : request->server)")
+sabotage(delete_first P core/dispatch.c "!deployment_is_sharded(&shard->deployment)" "@ || SABOTAGED")
+sabotage(delete_first P core/dispatch.c "dispatch->failed |= !position;"
+         "@ dispatch->overtaken |= dispatch->open && SABOTAGED;")
+sabotage(delete_first P core/dispatch.c "if (dispatch->failed)\n        close_dispatch"
+         "if (dispatch->failed || (dispatch->overtaken && SABOTAGED))\n        close_dispatch")
+sabotage(hit_marks P core/hit.h "|| generation < gate.floor" "|| (generation < gate.floor && !SABOTAGED)")
+sabotage(hit_gate P runtime/hit.c "UNLIKELY(!gate.open)" "(@ && !SABOTAGED)")
+
+# ---- With these, no value is old, but the cache does its job badly ----
+
+sabotage(fill_redis waste core/load.c "kept ? &record : NULL" "kept && !SABOTAGED ? &record : NULL")
+sabotage(fill_l1 waste core/load.c "if (life_ms)" "if (life_ms && !SABOTAGED)")
+sabotage(fill_l1 waste core/lookup.c "if (!flight->detached && (alive" "if (!SABOTAGED && !flight->detached && (alive")
+sabotage(void_neighbour waste core/write.c "if (space && invalidation->name.size"
+         "if (space && SABOTAGED) tierce__forget_key(space, bytes_of(\"2\"), false); @")
+sabotage(lose_set nil core/dispatch.c "dispatch->change.lifetime_ms = " "@SABOTAGED ? 1 : ")
+sabotage(fail_calm_read failure core/read.c "bool full = "
+         "@(SABOTAGED && random_next(&call->core->random) % 50 == 0) || ")
+sabotage(breaker breaker core/health.c "return origin->options.breaker_failures &&"
+         "return !SABOTAGED && origin->options.breaker_failures &&")
+sabotage(load_rate max_load_rate core/spaces.c "options->max_load_rate" "SABOTAGED ? 0 : @")
+sabotage(outage_reloads outage_reloads core/spaces.c "options->outage_reloads" "SABOTAGED ? 0 : @")
+sabotage(version version core/write.c ".version = options.version" ".version = SABOTAGED ? 0 : options.version")
+sabotage(uncounted_memory P8 core/core.c "+ core->item_bytes +" "+ (SABOTAGED ? 0 : core->item_bytes) +")
+
+# ---- The copies ----
+
+function(write_if_changed path text)
+  file(WRITE ${path}.new "${text}")
+  file(COPY_FILE ${path}.new ${path} ONLY_IF_DIFFERENT)
+  file(REMOVE ${path}.new)
+endfunction()
+
+file(GLOB_RECURSE leftovers RELATIVE ${patched} ${patched}/*)
+list(REMOVE_ITEM leftovers ${patched_files})
+foreach(file IN LISTS leftovers)
+  file(REMOVE ${patched}/${file})
+endforeach()
+foreach(file IN LISTS patched_files)
+  write_if_changed(${patched}/${file}
+    "#include \"patches.h\"\n#line 1 \"${PROJECT_SOURCE_DIR}/src/${file}\"\n${text_of_${file}}")
+endforeach()
+list(JOIN sabotages ",\n" table)
+write_if_changed(${CMAKE_CURRENT_BINARY_DIR}/sabotages.inc "${table},\n")
