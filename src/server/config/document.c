@@ -5,13 +5,13 @@
 #include <yaml.h>
 
 #include "base/error.h"
+#include "server/config/variables.h"
 #include "server/file.h"
 #include "tierce.h"
 
 enum { MAX_FILE = 4 << 20, MAX_DEPTH = 8, MAX_ITEMS = TIERCE_MAX_SPACES, MAX_ANCHORS = 256 };
 
 #define MERGE_TAG "tag:yaml.org,2002:merge"
-#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
 struct allocation {
     struct allocation *next;
@@ -130,63 +130,6 @@ static int current_line(const struct reader *reader) {
     return (int)reader->event.start_mark.line + 1;
 }
 
-/* A secret that was written with echo has one. */
-static size_t size_without_line_end(const char *text) {
-    size_t size = strlen(text);
-    size -= size && text[size - 1] == '\n';
-    return size - (size && text[size - 1] == '\r');
-}
-
-static int expand(const struct reader *reader, const char **text, int depth, struct buffer *out);
-
-/* Takes NAME}, NAME:-default} or NAME-default} off the text. Without `out` it only skips it. */
-static int expand_variable(const struct reader *reader, const char **text, int depth,
-                           struct buffer *out) {
-    char name[128];
-    size_t size = strspn(*text, NAME_CHARACTERS);
-    snprintf(name, sizeof name, "%.*s", (int)size, *text);
-    *text += size;
-    bool unless_empty = strncmp(*text, ":-", 2) == 0;
-    bool has_default = unless_empty || **text == '-';
-    const char *value = out && size ? getenv(name) : NULL;
-    if (value && unless_empty && !size_without_line_end(value))
-        value = NULL;
-    *text += has_default + unless_empty;
-    if (has_default && depth < MAX_DEPTH && expand(reader, text, depth + 1, value ? NULL : out))
-        return TIERCE_EINVAL;
-    if (!size || size >= sizeof name || **text != '}')
-        return document_fail(reader->document, current_line(reader),
-                             "write a variable as ${NAME} or ${NAME:-default}, "
-                             "and a plain ${ as $${");
-    ++*text;
-    if (out && !value && !has_default)
-        return document_fail(reader->document, current_line(reader), "the variable %s is not set",
-                             name);
-    if (value)
-        buffer_append(out, value, size_without_line_end(value));
-    return TIERCE_OK;
-}
-
-/* Runs after parsing, so that a variable's value is never read as YAML. Inside a default, it stops
- * at the brace that closes it. */
-static int expand(const struct reader *reader, const char **text, int depth, struct buffer *out) {
-    for (int braces = 0; **text && (!depth || braces || **text != '}');) {
-        if (strncmp(*text, "${", 2) == 0) {
-            *text += 2;
-            if (expand_variable(reader, text, depth, out))
-                return TIERCE_EINVAL;
-            continue;
-        }
-        bool escaped = strncmp(*text, "$${", 3) == 0;
-        *text += escaped;
-        braces += (escaped || **text == '{') - (**text == '}');
-        if (out)
-            buffer_append(out, *text, 1 + escaped);
-        *text += 1 + escaped;
-    }
-    return TIERCE_OK;
-}
-
 static int read_text(struct reader *reader, struct node *node) {
     const char *text = (const char *)reader->event.data.scalar.value;
     if (strlen(text) != reader->event.data.scalar.length)
@@ -195,10 +138,10 @@ static int read_text(struct reader *reader, struct node *node) {
         return TIERCE_OK;
     struct buffer expanded = {0};
     bool ends_line = text[size_without_line_end(text)];
-    int result = expand(reader, &text, 0, &expanded);
-    buffer_byte(&expanded, 0);
-    if (!result && expanded.failed)
-        result = tierce__out_of_memory();
+    /* After parsing, so that a variable's value is never read as YAML. */
+    int result = variables_expand(text, &expanded);
+    if (result == TIERCE_EINVAL)
+        document_fail(reader->document, node->line, "%s", tierce_error());
     node->kind = NODE_TEXT;
     if (!result) {
         node->text = node->verbatim = document_format(reader->document, "%s", expanded.data);
