@@ -275,7 +275,12 @@ class MysqlFamily(Server):
         ]
 
     def tls_settings(self, cert, key):
-        return [f"--ssl-cert={cert}", f"--ssl-key={key}", "--require-secure-transport=ON"]
+        return [
+            f"--ssl-cert={cert}",
+            f"--ssl-key={key}",
+            f"--ssl-ca={cert}",
+            "--require-secure-transport=ON",
+        ]
 
     def administer(self, script, database="mysql"):
         flags = ["--no-defaults", "-NB", "-uroot", "--default-character-set=utf8mb4"]

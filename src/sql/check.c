@@ -155,6 +155,31 @@ static enum outcome read_by_query(struct checking *checking) {
     return SQL_DONE;
 }
 
+/* No row shows it yet, or the survey would have. But the next one with a capital letter will. */
+static enum outcome try_other_case(struct checking *checking) {
+    const tierce_sql_query *query = checking->lookup.query;
+    for (const struct answer *each = checking->answers; each < checking->answers + checking->count;
+         each++) {
+        size_t letter = strcspn(each->id.data, "abcdefghijklmnopqrstuvwxyz");
+        if (!each->rows || letter == each->id.size)
+            continue;
+        char other[TIERCE_MAX_ID + 1];
+        memcpy(other, each->id.data, each->id.size + 1);
+        other[letter] -= 'a' - 'A';
+        bool found;
+        sql_renew_deadline(checking->lookup.connection);
+        enum outcome outcome =
+            tierce__sql_finds(checking->lookup.connection, unfolded_query(query), BIND_TEXT,
+                              (tierce_id){other, each->id.size}, &found);
+        if (outcome == SQL_DONE && !found)
+            note_gap(checking,
+                     "the query would miss a row stored as %s; compare lower(column) with :id",
+                     sql_quote(other).text);
+        return blame(checking, "query", outcome);
+    }
+    return SQL_DONE;
+}
+
 /* ---- batch_query ---- */
 
 static bool agree(const struct answer *a, const struct answer *b) {
@@ -226,6 +251,9 @@ static enum outcome check_all(struct connection *connection, void *user) {
     enum outcome outcome = prepare_all(checking);
     if (outcome == SQL_DONE)
         outcome = read_by_query(checking);
+    if (outcome == SQL_DONE && query->id_type == TIERCE_SQL_TEXT_CI && query->key.is_plain &&
+        query->key.is_column)
+        outcome = try_other_case(checking);
     if (outcome == SQL_DONE && query->batch.sql && checking->count)
         outcome = read_by_batch(checking);
     if (outcome == SQL_DONE && query->filter.sql)

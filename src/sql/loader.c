@@ -39,6 +39,8 @@ static int answer_all(tierce_sql_query *query, struct answer *answers, size_t co
         return answer_all(query, answers + count / 2, count - count / 2);
     }
     struct cause why = outcome == SQL_DONE ? (struct cause){""} : tierce__sql_cause();
+    if (outcome == SQL_DONE)
+        query->space_dataset = batch.lookup.fit.dataset;
     int result = TIERCE_OK;
     for (struct answer *answer = answers; answer < answers + count; answer++) {
         result = outcome == SQL_DONE ? tierce__sql_answer_complete(answer, query, &batch.lookup.fit)

@@ -22,7 +22,7 @@ void tierce__sql_survey_await(tierce_sql *db);
 /* What a check that passed has shown. */
 struct examination {
     size_t ids_read; /* that had rows */
-    char gap[400];   /* what it could not try, or "" */
+    char gap[400];   /* what it could not try or has doubts of, or "" */
 };
 
 /* tierce_sql_check, with those details. */

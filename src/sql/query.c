@@ -195,8 +195,11 @@ static void name_schema(tierce_sql_query *query, const char *given) {
     snprintf(query->schema, sizeof query->schema, "sql%d-%016" PRIx64, FORMAT_VERSION, hash);
 }
 
-uint64_t tierce__sql_dataset(void *query) {
-    return tierce__sql_keeper_dataset(&((tierce_sql_query *)query)->db->keeper);
+uint64_t tierce__sql_dataset(void *user) {
+    tierce_sql_query *query = user;
+    uint64_t dataset = tierce__sql_keeper_dataset(&query->db->keeper);
+    query->space_dataset = dataset;
+    return dataset;
 }
 
 void tierce_sql_fill_space(tierce_sql_query *query, tierce_space_options *options) {

@@ -18,7 +18,8 @@ struct tierce_sql_query {
     struct key key;
     struct agreement agreement;
     _Atomic int64_t limit_ms;
-    atomic_bool asks_malformed; /* the fit's, for those who hold no lock */
+    atomic_bool asks_malformed;     /* the fit's, for those who hold no lock */
+    _Atomic uint64_t space_dataset; /* the last that its space was told, or 0 */
     char schema[32];
 
     /* Under the pool's lock. */
@@ -31,6 +32,12 @@ struct tierce_sql_query {
 
 static inline bool has_text_ids(const tierce_sql_query *query) {
     return query->id_type == TIERCE_SQL_TEXT || query->id_type == TIERCE_SQL_TEXT_CI;
+}
+
+/* The query, but with its id compared as it is given. */
+static inline struct source unfolded_query(const tierce_sql_query *query) {
+    const char *sql = query->key.unfolded.data;
+    return sql ? (struct source){ONE_OFF, sql, ":id", .width = 1} : query->single;
 }
 
 #endif

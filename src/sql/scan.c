@@ -43,6 +43,12 @@ static bool visit_id(const struct cell *cells, void *user) {
 
 static enum outcome run_scan(struct connection *connection, void *user) {
     struct scanning *scanning = user;
+    uint64_t expected = scanning->query->space_dataset;
+    /* The filter would be shared with the nodes that are still on the old database. */
+    if (expected && expected != connection->dataset) {
+        tierce__sql_fail(TIERCE_ELOAD, "the URL leads to another dataset than the last load read");
+        return SQL_FAILED;
+    }
     struct statement *statement;
     enum outcome outcome = tierce__sql_prepare_filter(scanning->query, connection, &statement);
     if (outcome != SQL_DONE)

@@ -152,11 +152,8 @@ static enum outcome judge_spelling(struct fit *fit, const tierce_sql_query *quer
         fit->forms |= outcome == SQL_DONE ? FORMS(form) : 0;
         return outcome;
     }
-    struct source exact = query->single;
-    if (query->key.unfolded.data)
-        exact = (struct source){ONE_OFF, query->key.unfolded.data, ":id", .width = 1};
     bool found;
-    outcome = finds_as_stored(connection, exact, &value->cell, &found);
+    outcome = finds_as_stored(connection, unfolded_query(query), &value->cell, &found);
     if (found) {
         tierce__sql_fail(TIERCE_ELOAD,
                          "id: the column holds %s, which the query does not find as "

@@ -75,6 +75,12 @@ def test_a_silent_host_is_passed_over_and_then_left_alone(server, space, start_r
     assert silent.accepted == 1
 
 
+def test_hosts_from_the_environment_have_deadlines_too(postgres, space, silent_port):
+    env = {"PGHOST": "127.0.0.1,localhost", "PGPORT": f"{silent_port},{postgres.port}"}
+    url = postgres.url.replace(f"127.0.0.1:{postgres.port}", "") + "?connect_timeout=1"
+    assert space(url, env=env, query="SELECT :id", result="value").get(1) == "1"
+
+
 def test_every_host_s_fault_is_named(postgres, space, silent_port):
     url = postgres.url_at(silent_port, postgres.port).replace("word", "wrong")
     with pytest.raises(Failure, match=f"{silent_port}: .*timeout; .*authentication failed"):

@@ -156,6 +156,21 @@ def test_an_id_type_that_does_not_fit_is_named(database, start_sidecar, tmp_path
         assert advice in str(client("GET", f"order:{key}"))
 
 
+@pytest.mark.parametrize("value", [":id", "lower(:id)"])
+def test_text_ci_needs_a_comparison_that_ignores_case(database, space, value):
+    fill(database, exact_text(database), ["'ann'"])
+    query = f"SELECT code, n FROM t WHERE code = {value}"
+    options = {"id": "text_ci", "id_column": "code", "result": "value"}
+    assert 'would miss a row stored as "Ann"' in space(database.url, query=query, **options)(
+        "check"
+    )
+    add(database, ["'Bob'"])
+    with pytest.raises(Failure, match='holds "Bob"'):
+        space(database.url, query=query, **options).get("bob")
+    mended = space(database.url, query=query.replace("code =", "lower(code) ="), **options)
+    assert [mended.get("BOB"), mended("check")] == ["0", ""]
+
+
 def test_a_wrong_id_column_is_named(database, space):
     database.execute("""CREATE TABLE users (id integer, email varchar(40), nick varchar(40));
                         INSERT INTO users VALUES (1, 'Ann@x', NULL)""")

@@ -143,6 +143,17 @@ def test_mysql_takes_the_tls_on_offer_and_verifies_when_asked(
             log_in(f"{by_ip}?ssl-mode=VERIFY_CA&ssl-ca={other['cert']}", connector)
 
 
+def test_mysql_shows_a_client_certificate(mariadb, log_in, tmp_path):
+    own = make_certificate(tmp_path, "own")
+    mariadb.administer("""CREATE OR REPLACE USER certified@'127.0.0.1' REQUIRE X509;
+                          GRANT SELECT ON shop.* TO certified@'127.0.0.1'""")
+    url = f"mysql://certified@127.0.0.1:{mariadb.port}/shop"
+    with mariadb.requiring_tls(**own):
+        log_in(f"{url}?ssl_cert={own['cert']}&ssl_key={own['key']}")
+        with pytest.raises(Failure, match="Access denied"):
+            log_in(url)
+
+
 def test_postgres_verifies_when_a_framework_s_url_asks(postgres, log_in, tmp_path):
     own = make_certificate(tmp_path, "own")
     url = postgres.url.replace("127.0.0.1", "localhost")

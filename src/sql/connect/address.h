@@ -36,7 +36,7 @@ struct address {
     const char *name;       /* for messages, so without credentials */
     struct pairs options;   /* of its client library */
     struct pairs settings;  /* of each session */
-    bool connects_by_name;  /* its client library cannot be given an IP address */
+    bool connects_by_name;  /* its client library is to look names up itself */
     bool has_second_choice; /* if no host is of the kind that the URL prefers */
     enum tls_level tls;     /* where its client library has no such option */
 

@@ -177,17 +177,17 @@ static void read_parameter(struct address *address, struct overrides *overrides,
         tierce__sql_pairs_set(&address->parameters, name, value);
 }
 
-static int apply_overrides(struct address *address, const struct overrides *overrides) {
-    if (overrides->hosts) {
+int tierce__sql_url_set_hosts(struct address *address, char *hosts, char *ports) {
+    if (hosts) {
         const char *port = address->hosts[0].port;
         address->host_count = 0;
-        if (add_hosts(address, overrides->hosts, false))
+        if (add_hosts(address, hosts, false))
             return TIERCE_EINVAL;
         for (size_t i = 0; i < address->host_count; i++)
             if (!*address->hosts[i].port)
                 address->hosts[i].port = port;
     }
-    return overrides->ports ? set_ports(address, overrides->ports) : TIERCE_OK;
+    return ports ? set_ports(address, ports) : TIERCE_OK;
 }
 
 static int read_parameters(struct address *address, char *list) {
@@ -205,7 +205,7 @@ static int read_parameters(struct address *address, char *list) {
             return TIERCE_EINVAL;
         read_parameter(address, &overrides, name, value);
     }
-    return apply_overrides(address, &overrides);
+    return tierce__sql_url_set_hosts(address, overrides.hosts, overrides.ports);
 }
 
 /* Part of such a password would be taken for the host or the database, which errors name. A URL

@@ -7,6 +7,9 @@
 /* Fills in the first part of a zeroed address. */
 int tierce__sql_url_parse(struct address *address, const char *url);
 
+/* Replaces the hosts, the ports or both. Each is NULL, or a list that lasts and may be cut up. */
+int tierce__sql_url_set_hosts(struct address *address, char *hosts, char *ports);
+
 /* Undoes percent-encoding in place. False if the text is not encoded properly. */
 bool tierce__sql_url_decode(char *text);
 

@@ -195,6 +195,7 @@ bool tierce__sql_key_read(struct key *key, const char *sql, enum dialect dialect
     if (has_memory && search_select(&search, tokens.all, 0)) {
         const struct comparison *found = &search.comparison;
         key->is_plain = found->is_plain || found->is_folded;
+        key->is_column = tierce__sql_is_column(found->key);
         write_samples(key, &search);
         name_column(key, tokens.all);
         if (found->is_folded)

@@ -23,7 +23,8 @@ struct span tierce__sql_item_of_key(const struct outline *outline, struct span k
 
 /* What can be read from a query's text. Each text is NULL if it cannot be had. */
 struct key {
-    bool is_plain; /* ids are compared with the key as they are */
+    bool is_plain;  /* ids are compared with the key as they are */
+    bool is_column; /* and not an expression */
     /* These select a few values of the key. The first has no condition and is always cheap, and the
      * second has the query's other conditions. */
     struct buffer sample, matching_sample;

@@ -41,9 +41,12 @@ static enum outcome log_in(MYSQL *mysql, const struct session *session,
                            address->database, (unsigned)strtoul(endpoint->host->port, NULL, 10),
                            is_path(host) ? host : NULL, 0))
         return tierce__mysql_check_tls(mysql, address, host) ? SQL_DONE : SQL_ABANDONED;
-    if (mysql_errno(mysql) != CR_SSL_CONNECTION_ERROR || address->tls != TLS_IF_OFFERED)
-        return failure(mysql);
-    tierce__sql_fail(TIERCE_ELOAD, "%s; to go without TLS, add tls=false", mysql_error(mysql));
+    const char *hint = mysql_errno(mysql) != CR_SSL_CONNECTION_ERROR ? ""
+                       : address->tls == TLS_IF_OFFERED ? "; to go without TLS, add tls=false"
+                       : address->tls == TLS_TRUSTED
+                           ? "; even with verify_ca, the certificate must name the host"
+                           : "";
+    tierce__sql_fail(TIERCE_ELOAD, "%s%s", mysql_error(mysql), hint);
     return SQL_ABANDONED;
 }
 

@@ -1,6 +1,6 @@
 /* TLS, with the same meaning under each release of the connector.
  *
- * From 3.4 on, the connector verifies nothing unless it is asked to verify the host, forgives a
+ * The connector cannot verify the authority without the host. From 3.4 on, it forgives a
  * self-signed certificate unless it was given an authority, and skips the host for 127.0.0.1. */
 #include "sql/drivers/mysql/mariadb.h"
 
@@ -43,8 +43,7 @@ bool tierce__mysql_ask_for_tls(MYSQL *mysql, const struct address *address) {
                  {"ssl_key", MYSQL_OPT_SSL_KEY}};
     /* In spite of its name, that option only takes TLS where it is offered. */
     my_bool wanted = address->tls != TLS_OFF ? 1 : 0;
-    my_bool verified =
-        address->tls >= (connector_is_lenient() ? TLS_TRUSTED : TLS_VERIFIED) ? 1 : 0;
+    my_bool verified = address->tls >= TLS_TRUSTED ? 1 : 0;
     mysql_options(mysql, MYSQL_OPT_SSL_ENFORCE, &wanted);
     mysql_options(mysql, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verified);
     for (size_t i = 0; wanted && i < COUNT_OF(files); i++) {
@@ -86,8 +85,7 @@ bool tierce__mysql_check_tls(MYSQL *mysql, const struct address *address, const 
     if (!certificate || SSL_get_verify_result(ssl) != X509_V_OK)
         return !tierce__sql_fail(TIERCE_ELOAD, "the server's certificate is not trusted: %s",
                                  X509_verify_cert_error_string(SSL_get_verify_result(ssl)));
-    if (address->tls == TLS_VERIFIED && !is_path(host) &&
-        X509_check_host(certificate, host, 0, 0, NULL) != 1 &&
+    if (!is_path(host) && X509_check_host(certificate, host, 0, 0, NULL) != 1 &&
         X509_check_ip_asc(certificate, host, 0) != 1)
         return !tierce__sql_fail(TIERCE_ELOAD, "the server's certificate does not name %s", host);
     return true;

@@ -191,8 +191,30 @@ static void anchor_files(struct address *address, const char *folder) {
     }
 }
 
+static char *default_of(struct address *address, const PQconninfoOption *known,
+                        const char *keyword) {
+    while (known->keyword && strcmp(known->keyword, keyword) != 0)
+        known++;
+    return known->val && *known->val ? tierce__sql_keep(address, "%s", known->val) : NULL;
+}
+
+/* Hosts from PGHOST and the like need their own deadlines too. Only libpq can read a service. */
+static int fill_from_environment(struct address *address, const PQconninfoOption *known) {
+    const struct host *first = address->hosts;
+    address->connects_by_name = tierce__sql_pairs_get(&address->options, "service");
+    if (address->connects_by_name || address->host_count > 1 || first->ip)
+        return TIERCE_OK;
+    const char *ips = default_of(address, known, "hostaddr");
+    int result =
+        tierce__sql_url_set_hosts(address, *first->name ? NULL : default_of(address, known, "host"),
+                                  *first->port ? NULL : default_of(address, known, "port"));
+    return result == TIERCE_OK && ips ? set_ips(address, ips) : result;
+}
+
 int tierce__postgres_locate(struct address *address, const char *folder) {
-    PQconninfoOption *known = PQconninfoParse("", NULL);
+    PQconninfoOption *known = PQconndefaults();
+    if (!known) /* also if PGSERVICE names none, which connecting will report */
+        known = PQconninfoParse("", NULL);
     if (!known)
         return sql_out_of_memory();
     struct tls_wishes tls = {0};
@@ -200,6 +222,8 @@ int tierce__postgres_locate(struct address *address, const char *folder) {
     int result = TIERCE_OK;
     for (size_t i = 0; i < given->count && result == TIERCE_OK; i++)
         result = read_parameter(address, known, &tls, given->names[i], given->values[i]);
+    if (result == TIERCE_OK)
+        result = fill_from_environment(address, known);
     PQconninfoFree(known);
     if (result != TIERCE_OK)
         return result;
