@@ -210,7 +210,7 @@ int tierce_parse_size(const char *text, int64_t *bytes);
 /* Succeeds while Redis is down. */
 int tierce_open(tierce **cache, const tierce_options *options);
 
-/* Fails waiting calls, sees out second deletes, joins running loaders and frees
+/* Fails waiting calls, sends queued writes, joins running loaders and frees
  * everything. TIERCE_QUEUED: invalidations never reached Redis, and
  * tierce_error says how many. Close queues first. A load that is still open
  * must be completed all the same, which returns TIERCE_ECLOSED. */

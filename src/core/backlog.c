@@ -21,7 +21,7 @@ bool tierce__backlog_push(struct core *core, struct backlog *backlog, int64_t du
     size_t size = ENTRY_HEADER + invalidation->name.size;
     struct chunk *chunk = chunk_at(backlog->chunks.prev);
     if (list_empty(&backlog->chunks) || chunk->used + size > CHUNK_BYTES) {
-        if (core->item_bytes + core->backlog_bytes > core->share ||
+        if (!has_fair_room(backlog->bytes, core->backlog_bytes, core->share / 2) ||
             !(chunk = malloc(sizeof *chunk)))
             return false;
         chunk->read = chunk->used = 0;
@@ -48,13 +48,9 @@ int64_t tierce__backlog_peek(const struct backlog *backlog, struct invalidation 
     return (int64_t)load_le(entry, 8);
 }
 
-static void skip_entry(struct chunk *chunk) {
-    chunk->read += ENTRY_HEADER + load_le(chunk->bytes + chunk->read + 9, 2);
-}
-
 void tierce__backlog_pop(struct core *core, struct backlog *backlog) {
     struct chunk *chunk = chunk_at(backlog->chunks.next);
-    skip_entry(chunk);
+    chunk->read += ENTRY_HEADER + load_le(chunk->bytes + chunk->read + 9, 2);
     if (chunk->read < chunk->used)
         return;
     list_pop(&backlog->chunks);
@@ -63,15 +59,9 @@ void tierce__backlog_pop(struct core *core, struct backlog *backlog) {
     free(chunk);
 }
 
-size_t tierce__backlog_free(struct core *core, struct backlog *backlog) {
-    size_t count = 0;
-    for (struct list *node; (node = list_pop(&backlog->chunks));) {
-        struct chunk *chunk = chunk_at(node);
-        for (; chunk->read < chunk->used; count++)
-            skip_entry(chunk);
-        free(chunk);
-    }
+void tierce__backlog_free(struct core *core, struct backlog *backlog) {
+    for (struct list *node; (node = list_pop(&backlog->chunks));)
+        free(chunk_at(node));
     core->backlog_bytes -= backlog->bytes;
     backlog->bytes = 0;
-    return count;
 }

@@ -11,7 +11,6 @@ bool tierce__backlog_push(struct core *core, struct backlog *backlog, int64_t du
 int64_t tierce__backlog_peek(const struct backlog *backlog, struct invalidation *invalidation);
 void tierce__backlog_pop(struct core *core, struct backlog *backlog);
 
-/* Returns how many it held. */
-size_t tierce__backlog_free(struct core *core, struct backlog *backlog);
+void tierce__backlog_free(struct core *core, struct backlog *backlog);
 
 #endif

@@ -160,6 +160,7 @@ int tierce__core_start(struct core *core, const tierce_options *options, uint64_
     size_t slots = TAG_SLOTS;
     while (slots * sizeof(struct mark) > memory / 64)
         slots /= 2;
+    core->writer_name = random_next(&core->random);
     core->store_seed = random_next(&core->random);
     core->tag_mask = slots - 1;
     core->tag_marks = calloc(tag_mark_count(core), sizeof(struct mark));
@@ -196,7 +197,11 @@ bool tierce__core_drained(const struct core *core) {
          node = node->next)
         if (expectation_open(&CONTAINER_OF(node, struct flight, live)->request.expectation))
             return false;
-    return !core->ring || (!core->item_bytes && !tierce__repeats_pending(core, NEVER - 1));
+    for (const struct list *node = core->shards.next; node != &core->shards; node = node->next)
+        if (shard_at(node)->debts.is_paying || expectation_open(&shard_at(node)->debts.takeover))
+            return false;
+    return !core->ring ||
+           (!core->item_bytes && !tierce__repeats_pending(core, core->unshared_until));
 }
 
 size_t tierce__core_stop(struct core *core) {
@@ -205,9 +210,10 @@ size_t tierce__core_stop(struct core *core) {
         tierce__shard_stop(shard_at(node));
     for (struct list *node = core->shards.next; node != &core->shards; node = node->next)
         unsent += tierce__outbox_free(shard_at(node));
-    unsent += tierce__repeats_free(&core->repeats);
+    unsent += tierce__repeats_pending(core, core->unshared_until);
+    tierce__repeats_free(&core->repeats);
     for (size_t i = 0; i < core->space_count; i++)
-        unsent += tierce__repeats_free(&core->spaces[i]->repeats);
+        tierce__repeats_free(&core->spaces[i]->repeats);
     return core->ring ? unsent : 0;
 }
 

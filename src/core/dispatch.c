@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/backlog.h"
+#include "core/debts.h"
 #include "core/freshness.h"
 #include "core/marks.h"
 #include "core/outbox.h"
@@ -148,12 +149,17 @@ static void send_item(struct item *item) {
     route.server = deployment_server(&shard->deployment, route.slot);
     if (item->target == TARGET_KEY &&
         (!route.server || !route.server->verified_at || core_now(core) < item->not_before)) {
+        if (core_now(core) >= item->not_before)
+            shard->outbox.stranded_at = core_now(core);
         core_release(core, dispatch);
         tierce__item_delay(item);
         return;
     }
     list_take(&dispatch->intent.tickets, &item->next.tickets);
     item->next.setting = NULL;
+    item->next.again_at = 0;
+    if (dispatch->intent.again_at <= core_now(core)) /* this one is as good as a second */
+        dispatch->intent.again_at = 0;
     item->next.first = item->next.again = item->stands_for_keys = false;
     item->dispatch = dispatch;
     list_append(&shard->outbox.sent, &dispatch->node);
@@ -187,6 +193,9 @@ void tierce__dispatch_all(struct shard *shard, struct buffer *batch) {
         struct invalidation invalidation = invalidation_of(dispatch);
         tierce__batch_add(batch, &invalidation);
         dispatch->appending = true;
+        if (dispatch->intent.again_at)
+            tierce__debts_incur(shard, dispatch->item->space, tierce__item_scope(dispatch->item),
+                                dispatch->intent.again_at);
     }
     if (!list_empty(&outbox->ready))
         shard_wants_sync(shard);

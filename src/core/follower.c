@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/histogram.h"
 #include "core/backlog.h"
+#include "core/debts.h"
 #include "core/filter.h"
 #include "core/marks.h"
 #include "core/members.h"
@@ -34,7 +35,7 @@ void tierce__publish_confirmation(struct core *core) {
 
 static void confirm(struct shard *shard) {
     int64_t at = min_i64(shard->caught_up_at, shard->deployment.vouched_at);
-    if (at <= shard->confirmed_at || !shard->core->ring_complete)
+    if (at <= shard->confirmed_at || !shard->core->ring_complete || tierce__debts_hold_back(shard))
         return;
     shard->confirmed_at = at;
     tierce__publish_confirmation(shard->core);
@@ -48,8 +49,10 @@ void tierce__shard_lose_track(struct shard *shard, bool new_era) {
         shard->gap_at = shard->confirmed_at ? core_now(core) : 0; /* first contact is none */
     }
     shard->gap_generation = ++core->generation;
-    if (new_era)
+    if (new_era) {
         shard->era_generation = core->generation;
+        tierce__debts_lost(shard);
+    }
     if (shard->on_trial)
         return;
     tierce__raise_floors(core);
@@ -172,11 +175,12 @@ static void take_reply(struct shard *shard, struct server *server, const struct 
     check_clock(shard, sync);
     if (shard->has_ring && sync->ring_complete && !shard->retired)
         tierce__ring_completed(shard->core);
+    tierce__dispatches_appended(shard, sync->appended);
+    tierce__debts_polled(shard, &sync->arrears);
     if (caught_up && shard->has_ring && !shard->doubted) {
         shard->caught_up_at = shard->sync.sent_at;
         confirm(shard);
     }
-    tierce__dispatches_appended(shard, sync->appended);
     if (!sync->same_ring && !shard->on_trial)
         tierce__ring_seen(shard, sync->ring, had_ring);
     if (!caught_up || !asked_current_ring || (!shard->has_ring && !shard->offered_ring))
@@ -247,7 +251,10 @@ static void send_sync(struct shard *shard, struct server *server) {
         .ring_complete = core->ring_complete,
         .offered = !shard->has_ring && !shard->on_trial ? ring : bytes_of(""),
         .batch = {core->batch.data, core->batch.size},
+        .writer = core->writer_name,
     };
+    if (connected)
+        tierce__debts_list(shard, &request);
     if (shard->proposal)
         request.offered = (struct bytes){shard->proposal->text.data, shard->proposal->text.size};
     shard->asked_server = server;
@@ -327,6 +334,7 @@ struct shard *tierce__shard_start(struct core *core, const struct url *url) {
     list_init(&shard->journal.chunks);
     list_append(&core->shards, &shard->node);
     tierce__outbox_init(shard);
+    tierce__debts_init(shard);
     tierce__listeners_init(shard);
     if (tierce__deployment_start(&shard->deployment, &core->hub, &events, &core->log_keys,
                                  &shard->stats) == TIERCE_OK)
@@ -343,6 +351,7 @@ void tierce__shard_stop(struct shard *shard) {
     tierce__dispatches_restart(shard);
     tierce__timer_stop(&shard->poll);
     tierce__forget_marks(shard);
+    tierce__debts_free(shard);
     tierce__backlog_free(shard->core, &shard->journal);
 }
 

@@ -90,8 +90,8 @@ static void on_message(struct link *link, const redisReply *message) {
     tierce_space *space = tierce__space_of(core, key.name); /* or it is open on other nodes */
     if (space)
         space->stats.invalidations++;
+    key.again_at = tierce__repeat_later(core, space, &key);
     tierce__publish(core, NULL, space, &key);
-    tierce__repeat_later(core, space, &key);
 }
 
 void tierce__listeners_init(struct shard *shard) {

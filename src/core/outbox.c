@@ -79,14 +79,19 @@ void tierce__intent_unset(struct item *item, struct intent *intent) {
     tierce__setting_free(item->shard->core, intent->setting);
     intent->setting = NULL;
     intent->first = true;
-    tierce__repeat_later(item->shard->core, item->space,
-                         &(struct invalidation){.target = TARGET_KEY, .name = item_name(item)});
+    intent->again_at =
+        tierce__repeat_later(item->shard->core, item->space,
+                             &(struct invalidation){.target = TARGET_KEY, .name = item_name(item)});
 }
 
 /* ---- Items ---- */
 
 static size_t size_of(size_t name_size) {
     return sizeof(struct item) + name_size;
+}
+
+static size_t *bytes_of_space(struct core *core, tierce_space *space) {
+    return space ? &space->item_bytes : &core->spaceless_item_bytes;
 }
 
 static void enter(struct shard *shard, struct item *item) {
@@ -98,6 +103,7 @@ static void enter(struct shard *shard, struct item *item) {
     outbox->tags += item->target == TARGET_TAG;
     outbox->bytes += size_of(item->name_size);
     shard->core->item_bytes += size_of(item->name_size);
+    *bytes_of_space(shard->core, item->space) += size_of(item->name_size);
 }
 
 static void drop(struct item *item) {
@@ -110,6 +116,7 @@ static void drop(struct item *item) {
     outbox->tags -= item->target == TARGET_TAG;
     outbox->bytes -= size_of(item->name_size);
     core->item_bytes -= size_of(item->name_size);
+    *bytes_of_space(core, item->space) -= size_of(item->name_size);
     core->stirred = true;
     free(item);
 }
@@ -134,6 +141,9 @@ static struct item *open_item(struct shard *shard, tierce_space *space, enum tar
         memcpy(item->name, name.data, name.size);
         list_init(&item->next.tickets);
         enter(shard, item);
+    } else if (space && item->space != space) { /* it has been opened since */
+        *bytes_of_space(core, item->space) -= size_of(name.size);
+        *bytes_of_space(core, item->space = space) += size_of(name.size);
     }
     if (intent_is_empty(&item->next)) {
         item->next.number = ++core->write_count;
@@ -152,6 +162,7 @@ static void inherit(struct item *heir, struct intent *older) {
     }
     next->first |= older->first;
     next->again |= older->again;
+    next->again_at = max_i64(next->again_at, older->again_at);
     list_splice(&next->tickets, &older->tickets);
     if (heir->born > next->number) {
         heir->born = 0;
@@ -213,13 +224,20 @@ static struct item *find_collapsed(const struct shard *shard, struct bytes modul
     return clear && clear->stands_for_keys && !intent_is_empty(&clear->next) ? clear : NULL;
 }
 
-static bool is_full(const struct core *core) {
-    return core->item_bytes + core->backlog_bytes > core->share &&
-           core->item_bytes > core->share / 2;
+struct bytes tierce__item_scope(const struct item *item) {
+    struct bytes name = item_name(item);
+    if (item->target != TARGET_KEY)
+        return item->target == TARGET_MODULE ? name : bytes_of("");
+    return item->space ? space_name(item->space) : bytes_split(&name, ':');
+}
+
+static bool is_full(struct core *core, tierce_space *space) {
+    return !has_fair_room(*bytes_of_space(core, space), core->item_bytes,
+                          core->share - core->backlog_bytes);
 }
 
 struct item *tierce__outbox_open(struct shard *shard, tierce_space *space, struct bytes name) {
-    return is_full(shard->core) ? NULL : open_item(shard, space, TARGET_KEY, name);
+    return is_full(shard->core, space) ? NULL : open_item(shard, space, TARGET_KEY, name);
 }
 
 struct item *tierce__outbox_add(struct shard *shard, tierce_space *space,
@@ -228,7 +246,7 @@ struct item *tierce__outbox_add(struct shard *shard, tierce_space *space,
     if (!item && shard->outbox.modules)
         item = find_collapsed(shard, module_over(shard, space, invalidation));
     if (!item || !item->stands_for_keys || intent_is_empty(&item->next))
-        item = item || !is_full(shard->core)
+        item = item || !is_full(shard->core, space)
                    ? open_item(shard, space, invalidation->target, invalidation->name)
                    : NULL;
     if (!item && !(item = collapse(shard, module_over(shard, space, invalidation))))
@@ -238,6 +256,7 @@ struct item *tierce__outbox_add(struct shard *shard, tierce_space *space,
         return item;
     }
     item->next.first = true;
+    item->next.again_at = max_i64(item->next.again_at, invalidation->again_at);
     if (item->next.setting)
         tierce__setting_free(shard->core, item->next.setting);
     item->next.setting = NULL;

@@ -25,6 +25,7 @@ struct intent {
     struct setting *setting;
     uint64_t number; /* core->write_count at its first write */
     int64_t since;
+    int64_t again_at;  /* when the second delete of its last write is due, or 0 */
     bool first, again; /* the invalidation, and its second delete */
 };
 
@@ -66,6 +67,9 @@ size_t tierce__outbox_free(struct shard *shard);
 /* The item whose next intent will do this, perhaps a clear. NULL without memory. */
 struct item *tierce__outbox_add(struct shard *shard, tierce_space *space,
                                 const struct invalidation *invalidation);
+
+/* What to clear in place of the item: its space, or for a tag all of them. */
+struct bytes tierce__item_scope(const struct item *item);
 
 /* The same for a `set`, whose intent the caller completes. NULL if there is no room. */
 struct item *tierce__outbox_open(struct shard *shard, tierce_space *space, struct bytes name);

@@ -52,6 +52,17 @@ struct outbox {
     struct timer retry;
     size_t modules, tags; /* of the items */
     size_t dispatches, settings_sent, bytes;
+    int64_t stranded_at; /* when an item last found its key's server down */
+};
+
+struct debts {
+    struct list list;
+    size_t count;
+    struct expectation takeover;
+    uint64_t offered_name;
+    bool is_paying; /* a page that it took over */
+    int64_t first_heard_at;
+    int64_t paid_until, awaited; /* all debts that were due by the first are paid */
 };
 
 struct shard {
@@ -104,6 +115,7 @@ struct shard {
     uint64_t void_before; /* stands in for marks that there was no memory for */
 
     struct outbox outbox;
+    struct debts debts;
     struct backlog journal; /* in a Cluster, what this node lately sent */
     tierce_snapshot stats;
 };
@@ -160,6 +172,7 @@ struct tierce_space {
     tierce_origin *origin, *own_origin;
     struct mark cleared;
     struct repeats repeats;
+    size_t item_bytes;  /* of its keys in outboxes */
     struct list queued; /* its flights in the guard's queue */
     struct list warming;
     struct filter *filter;
@@ -221,13 +234,16 @@ struct core {
 
     struct repeats repeats;
     int64_t last_repeat_at, longest_second_delete_ms;
-    uint64_t write_count;
+    int64_t unshared_until; /* no other node would send the second deletes that are due by then */
+    int64_t last_unlisted;
+    uint64_t write_count, writer_name;
     struct list writes, flushes, ring_changes; /* waiting calls */
 
     /* Memory outside the store. */
     size_t share; /* a tenth of the budget */
     struct block_pool flight_pool, job_pool;
     size_t done_flight_bytes; /* of `flight_bytes`: those that a fill or a job still holds */
+    size_t spaceless_item_bytes;
     size_t flight_bytes, item_bytes, backlog_bytes, other_bytes, charged;
 };
 
@@ -334,6 +350,11 @@ static inline void *core_allocate(struct core *core, size_t size) {
 static inline void core_release(struct core *core, void *block) {
     core->other_bytes -= malloc_usable_size(block);
     free(block);
+}
+
+/* One user of shared room may take most of it, but always leaves some for the others. */
+static inline bool has_fair_room(size_t own_bytes, size_t all_bytes, size_t room) {
+    return all_bytes + own_bytes / 8 < room;
 }
 
 static inline int64_t core_now(const struct core *core) {

@@ -78,12 +78,11 @@ static void await_redis(struct call *call, bool reachable) {
     list_append(&core->writes, &call->node);
 }
 
-static void write_out(struct call *call, tierce_space *space,
-                      const struct invalidation *invalidation, bool reachable) {
-    bool queued = tierce__publish(call->core, call,
-                                  invalidation->target == TARGET_KEY ? space : NULL, invalidation);
-    tierce__repeat_later(call->core, space, invalidation);
-    if (queued) {
+static void write_out(struct call *call, tierce_space *space, struct invalidation *invalidation,
+                      bool reachable) {
+    invalidation->again_at = tierce__repeat_later(call->core, space, invalidation);
+    if (tierce__publish(call->core, call, invalidation->target == TARGET_KEY ? space : NULL,
+                        invalidation)) {
         await_redis(call, reachable);
     } else {
         strcpy(call->error, "out of memory: the invalidation holds only on this node");
@@ -249,7 +248,6 @@ void tierce__set(struct call *call, tierce_space *space, struct bytes id, struct
     if (reachable && !item)
         strcpy(call->error, "more writes wait for Redis than `memory` has room for");
     if (item && take_setting(item, call, setting)) {
-        item->space = space;
         tierce__forget_key(space, id, false);
         tierce__outbox_wait(item, call);
         await_redis(call, true);

@@ -15,11 +15,13 @@ bool tierce__publish(struct core *core, struct call *call, tierce_space *space,
 
 /* repeats.c */
 void tierce__repeats_init(struct repeats *repeats, struct core *core, tierce_space *space);
-void tierce__repeat_later(struct core *core, tierce_space *space,
-                          const struct invalidation *invalidation);
+/* Returns when it is due, or 0. */
+int64_t tierce__repeat_later(struct core *core, tierce_space *space,
+                             const struct invalidation *invalidation);
 bool tierce__repeats_pending(const struct core *core, int64_t due_by);
-/* Returns how many were still to come. */
-size_t tierce__repeats_free(struct repeats *repeats);
+/* True if one that was due at that time or later did not fit in memory. */
+bool tierce__repeats_overflowed(const struct core *core, const tierce_space *space, int64_t since);
+void tierce__repeats_free(struct repeats *repeats);
 
 /* Ends the flushes that have nothing left to wait for. */
 void tierce__check_flushes(struct core *core);

@@ -1,15 +1,15 @@
 #include "redis/sync.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "redis/script.h"
 
-enum { LOG_FORMAT = 1, LOG_LENGTH = 100000, CAPITAL = 'a' - 'A', FIXED_ARGUMENTS = 16 };
+enum { LOG_FORMAT = 1, LOG_LENGTH = 100000, CAPITAL = 'a' - 'A', FIXED_ARGUMENTS = 19 };
 
 void tierce__log_keys_init(struct log_keys *keys, const char *key_namespace) {
     snprintf(keys->entries, sizeof keys->entries, "%s:{log}:entries", key_namespace);
     snprintf(keys->state, sizeof keys->state, "%s:{log}:state", key_namespace);
+    snprintf(keys->debts, sizeof keys->debts, "%s:{log}:debts", key_namespace);
     snprintf(keys->elsewhere, sizeof keys->elsewhere, "%s:{elsewhere}", key_namespace);
 }
 
@@ -96,6 +96,30 @@ static void write_identity(struct buffer *out, struct identity identity) {
     resp_bytes(out, (struct bytes){start, (size_t)(end - start)});
 }
 
+static void write_hex(struct buffer *out, uint64_t number) {
+    char text[16];
+    for (size_t i = sizeof text; i--; number >>= 4)
+        text[i] = "0123456789abcdef"[number & 15];
+    resp_bytes(out, (struct bytes){text, sizeof text});
+}
+
+static void write_debt(struct buffer *out, const struct debt_note *debt) {
+    write_hex(out, debt->name);
+    if (debt->settled)
+        resp_text(out, "");
+    else
+        resp_number(out, (uint64_t)(debt->due_in / MICROSECOND));
+    resp_bytes(out, debt->scope);
+}
+
+static void call_on_log(struct link *link, enum script script, const struct log_keys *keys,
+                        size_t arguments) {
+    tierce__script_call(link, script, 3, arguments);
+    resp_text(&link->out, keys->entries);
+    resp_text(&link->out, keys->state);
+    resp_text(&link->out, keys->debts);
+}
+
 void tierce__sync_write(struct link *link, const struct sync_request *request) {
     struct bytes batch = request->batch;
     tierce__batch_open(&batch);
@@ -107,17 +131,16 @@ void tierce__sync_write(struct link *link, const struct sync_request *request) {
 
     struct buffer *out = &link->out;
     struct bytes ring = request->ring;
-    char nonce[NONCE_SIZE];
-    snprintf(nonce, sizeof nonce, "%016" PRIx64, request->nonce);
-    tierce__script_call(link, SCRIPT_SYNC, 2, FIXED_ARGUMENTS + marks);
-    resp_text(out, request->keys->entries);
-    resp_text(out, request->keys->state);
+    size_t debts = 0;
+    for (const struct debt_note *debt = request->debts; debt; debt = debt->next)
+        debts++;
+    call_on_log(link, SCRIPT_SYNC, request->keys, FIXED_ARGUMENTS + 3 * debts + marks);
     resp_text(out, request->place->era);
     resp_number(out, request->place->cursor);
     resp_number(out, request->place->witness);
     resp_text(out, request->place->witness_nonce);
     resp_number(out, request->same_history);
-    resp_text(out, nonce);
+    write_hex(out, request->nonce);
     resp_number(out, LOG_LENGTH);
     resp_bytes(out, bytes_split(&ring, '\n'));
     resp_bytes(out, request->offered);
@@ -128,6 +151,11 @@ void tierce__sync_write(struct link *link, const struct sync_request *request) {
     write_identity(out, request->testimony.server);
     resp_number(out, (uint64_t)request->testimony.until);
     resp_number(out, (uint64_t)request->patience_us);
+    write_hex(out, request->writer);
+    resp_number(out, (uint64_t)(request->grace / MICROSECOND));
+    resp_number(out, debts);
+    for (const struct debt_note *debt = request->debts; debt; debt = debt->next)
+        write_debt(out, debt);
     while (marks && tierce__batch_next(&batch, &each))
         if (each.target != TARGET_KEY)
             write_mark_fields(out, &each);
@@ -141,8 +169,13 @@ static bool read_nonce(char *to, const redisReply *reply) {
     return true;
 }
 
+static struct arrears read_arrears(redisReply *const *fields) {
+    int64_t age_us = min_i64(max_i64(reply_number(fields[0]), 0), NEVER / SECOND);
+    return (struct arrears){age_us * MICROSECOND, reply_number(fields[1]) == 1};
+}
+
 bool tierce__sync_read(struct sync_reply *sync, const redisReply *reply) {
-    if (reply_count(reply) != 11)
+    if (reply_count(reply) != 13)
         return false;
     redisReply **field = reply->element;
     *sync = (struct sync_reply){
@@ -156,7 +189,28 @@ bool tierce__sync_read(struct sync_reply *sync, const redisReply *reply) {
         .news = field[8],
         .ring_complete = reply_number(field[9]) == 1,
         .doubted = reply_number(field[10]) != 0,
+        .arrears = read_arrears(field + 11),
     };
     return sync->server_time > 0 && sync->server_time < NEVER / MICROSECOND * 3 &&
            read_nonce(sync->place.era, field[1]) && read_nonce(sync->place.witness_nonce, field[4]);
+}
+
+void tierce__takeover_write(struct link *link, const struct takeover_request *request) {
+    call_on_log(link, SCRIPT_DEBTS, request->keys, 3);
+    write_hex(&link->out, request->name);
+    resp_number(&link->out, (uint64_t)(request->grace / MICROSECOND));
+    resp_number(&link->out, request->most_taken);
+}
+
+bool tierce__takeover_read(struct takeover_reply *takeover, const redisReply *reply) {
+    if (reply_count(reply) != 3)
+        return false;
+    const redisReply *page = reply->element[2];
+    *takeover =
+        (struct takeover_reply){read_arrears(reply->element), .has_page = reply_count(page) == 2};
+    if (takeover->has_page) {
+        takeover->scope = reply_bytes(page->element[0]);
+        takeover->batches = page->element[1]->type == REDIS_REPLY_ARRAY ? page->element[1] : NULL;
+    }
+    return takeover->scope.size <= TIERCE_MAX_NAME + 1 + TIERCE_MAX_ID;
 }

@@ -1,4 +1,4 @@
-/* The poll script, lua/sync.lua, and the log entries that it carries.
+/* The scripts on the log, lua/sync.lua and lua/debts.lua, and the entries that they carry.
  *
  * A position in the log counts invalidations. One entry holds a batch of them:
  * a format byte, then for each its kind, two bytes of length and its name. */
@@ -19,11 +19,12 @@ struct invalidation {
     enum target target;
     bool again; /* a second delete, which spares what `set` wrote; its kind is a capital */
     struct bytes name;
+    int64_t again_at; /* on its writer only: when its second delete is due, or 0 */
 };
 
 /* The Redis keys of a shard's log. They share a Cluster slot. */
 struct log_keys {
-    char entries[TIERCE_MAX_NAME + 16], state[TIERCE_MAX_NAME + 16];
+    char entries[TIERCE_MAX_NAME + 16], state[TIERCE_MAX_NAME + 16], debts[TIERCE_MAX_NAME + 16];
     char elsewhere[TIERCE_MAX_NAME + 16]; /* in another slot, and never written */
 };
 
@@ -39,6 +40,21 @@ struct log_place {
 struct testimony {
     struct identity server; /* {0}: it was not following to the end, and can say nothing */
     int64_t until;          /* by the server's clock, in microseconds */
+};
+
+/* A debt is a stretch of the log whose second deletes its writer has not yet sent. */
+struct debt_note {
+    const struct debt_note *next;
+    uint64_t name;
+    struct bytes scope; /* the space or module that it is for; empty for all */
+    int64_t due_in;
+    bool settled; /* otherwise the stretch grows by this poll's batch */
+};
+
+/* What the whole fleet owes. The poll gives an upper bound, and a takeover the exact figures. */
+struct arrears {
+    int64_t age;  /* of the debt that was due first, or 0 */
+    bool overdue; /* some debt is past its grace */
 };
 
 struct sync_request {
@@ -58,6 +74,10 @@ struct sync_request {
     bool ring_complete;   /* all its members are known to have it */
     struct bytes offered; /* a ring for the shard to take if it is newer; may be empty */
     struct bytes batch;   /* from tierce__batch_add; may be empty */
+
+    uint64_t writer; /* names this node in its entries */
+    const struct debt_note *debts;
+    int64_t grace; /* from when a debt is due until others may take it over */
 };
 
 struct sync_reply {
@@ -71,11 +91,29 @@ struct sync_reply {
     bool gap;
     /* Each entry's position, time and batch; or after a gap each mark's name and position. */
     const redisReply *news;
+    struct arrears arrears;
+};
+
+/* Asks for a page of the oldest overdue debt, which becomes a debt of this node. */
+struct takeover_request {
+    const struct log_keys *keys;
+    uint64_t name;
+    int64_t grace;
+    uint64_t most_taken; /* invalidations; the last batch may pass it */
+};
+
+struct takeover_reply {
+    struct arrears arrears;
+    bool has_page;
+    struct bytes scope;
+    const redisReply *batches; /* NULL if the log no longer has them */
 };
 
 void tierce__log_keys_init(struct log_keys *keys, const char *key_namespace);
 void tierce__sync_write(struct link *link, const struct sync_request *request);
 bool tierce__sync_read(struct sync_reply *sync, const redisReply *reply);
+void tierce__takeover_write(struct link *link, const struct takeover_request *request);
+bool tierce__takeover_read(struct takeover_reply *takeover, const redisReply *reply);
 
 void tierce__batch_add(struct buffer *batch, const struct invalidation *invalidation);
 

@@ -165,11 +165,18 @@ int tierce_open(tierce **opened, const tierce_options *options) {
     return result;
 }
 
+/* Waits for as long as Redis keeps taking the outbox, and otherwise for one redis_timeout. */
 static void drain(tierce *cache, int64_t from) {
     struct core *core = &cache->core;
-    int64_t deadline = max_i64(from, core_now(core)) + core->hub.timeout + 5 * MILLISECOND;
-    while (!tierce__core_drained(core) && core_now(core) < deadline)
+    int64_t patience = core->hub.timeout + 5 * MILLISECOND;
+    from = max_i64(from, core_now(core));
+    for (size_t least = core->item_bytes;
+         !tierce__core_drained(core) && core_now(core) < from + patience;) {
         tierce__pause(cache);
+        if (core->item_bytes < least)
+            from = max_i64(from, core_now(core));
+        least = core->item_bytes < least ? core->item_bytes : least;
+    }
 }
 
 static void await_calls(tierce *cache) {
@@ -186,7 +193,7 @@ int tierce_close(tierce *cache) {
     struct core *core = &cache->core;
     tierce__enter(cache);
     tierce__core_refuse(core);
-    drain(cache, core->last_repeat_at);
+    drain(cache, core->unshared_until);
     await_calls(cache);
     tierce__leave(cache, THIS_THREAD_WRITES);
     tierce__join_workers(cache);

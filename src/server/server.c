@@ -16,7 +16,6 @@
 
 enum {
     FIRST_CONTACT_MS = 250, /* spares the first requests a Redis that is only still connecting */
-    DRAIN_MS = 3000,
     SWEEP_MICROSECONDS = 100000,
     SPARE_FILES = 256 /* for Redis, databases and state_dir */
 };
@@ -157,12 +156,9 @@ static void announce(const struct server *server) {
 
 /* TIERCE_QUEUED if Redis lacks invalidations. */
 static int close_cache(struct server *server) {
-    tierce_snapshot stats = TIERCE_INIT(tierce_snapshot);
     tokens_expire(&server->tokens, NEVER);
     if (server->state)
         state_stop(server->state);
-    if (server->stopping && !tierce_stats(server->backend.cache, &stats) && stats.redis_up)
-        tierce_flush(server->backend.cache, DRAIN_MS);
     generation_free(&server->current, NULL);
     int result = backend_close(&server->backend);
     if (result == TIERCE_QUEUED && server->stopping)

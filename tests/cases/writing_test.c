@@ -85,10 +85,10 @@ static void the_second_delete_spares_a_later_set(void **state) {
     assert_from(get(node_open(f), "1"), 7, TIERCE_SOURCE_L2);
 }
 
-static void flush_and_close_see_out_second_deletes(void **state) {
+static void a_flush_sees_out_second_deletes_and_a_close_leaves_them_to_others(void **state) {
     struct fixture *f = *state;
     f->space.second_delete_ms = 300;
-    struct node *a = node_open(f), *b = node_open(f);
+    struct node *a = node_open(f), *b = node_open(f), *c = node_open(f);
     assert_ok(tierce_flush(a->cache, 0));
     int64_t began = clock_now();
     assert_ok(tierce_invalidate(a->space, BYTES("1")));
@@ -96,9 +96,10 @@ static void flush_and_close_see_out_second_deletes(void **state) {
     assert_true(clock_now() - began >= 290 * MILLISECOND);
     EVENTUALLY(stats(b).log_applied == 2);
 
-    assert_ok(tierce_invalidate(a->space, BYTES("1")));
+    assert_ok(tierce_invalidate(a->space, BYTES("2")));
     assert_ok(node_close(a));
-    EVENTUALLY(stats(b).log_applied == 4);
+    /* One of the two sends it, and the other reads it from the log. */
+    EVENTUALLY(stats(b).log_applied + stats(c).log_applied >= 7);
 }
 
 static void a_tag_voids_its_values_in_every_space_and_no_others(void **state) {
@@ -222,7 +223,7 @@ int main(int argc, char **argv) {
         CASE(versions_are_compared_without_redis_too),
         CASE(a_set_while_redis_is_down_keeps_nothing_and_invalidates_later),
         CASE(the_second_delete_spares_a_later_set),
-        CASE(flush_and_close_see_out_second_deletes),
+        CASE(a_flush_sees_out_second_deletes_and_a_close_leaves_them_to_others),
         CASE(a_tag_voids_its_values_in_every_space_and_no_others),
         CASE(a_tag_prefix_is_voided_by_each_tag_that_has_it_and_spared_by_other_kinds),
         CASE(a_lifetime_that_the_writer_gave_is_never_exceeded),

@@ -3,7 +3,7 @@
 #include "node.h"
 
 /* Places among the words of a call of a script. */
-enum { KEY_COUNT = 2, FIRST_KEY = 3, KNOWN_ERA = 5, CURSOR = 6, BATCH_COUNT = 14 };
+enum { KEY_COUNT = 2, FIRST_KEY = 3, KNOWN_ERA = 6, CURSOR = 7, BATCH_COUNT = 15 };
 
 static void integer(struct buffer *reply, uint64_t number) {
     resp_header(reply, ':', number);
@@ -23,7 +23,7 @@ static void reply_to_poll(struct node *node, const redisReply *command, struct b
     bool has_news = same_era && cursor + 1 == node->head && node->last_batch.data;
     bool gap = !same_era || (cursor != node->head && !has_news);
     node->head += count;
-    resp_array(reply, 11);
+    resp_array(reply, 13);
     integer(reply, now_us);
     resp_text(reply, node->era);
     integer(reply, node->head);
@@ -39,7 +39,8 @@ static void reply_to_poll(struct node *node, const redisReply *command, struct b
         resp_bytes(reply, node->last_batch);
     }
     integer(reply, 1);
-    integer(reply, 0);
+    for (int flags = 0; flags < 3; flags++) /* no doubt, and no debts */
+        integer(reply, 0);
 }
 
 void healthy_reply(struct node *node, const redisReply *command, struct buffer *reply) {

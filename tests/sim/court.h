@@ -17,6 +17,8 @@ struct write {
     int64_t covers;  /* the commits that every loader saw by then */
     int64_t here;    /* from then it holds on its node */
     int64_t reached; /* by then Redis had it */
+    int64_t
+        taken_over; /* by then another node has sent this second delete, if all are well; or 0 */
 };
 
 typedef ARRAY(struct write) writes;

@@ -145,6 +145,12 @@ static void stop_machine(struct machine *machine) {
     network_reset_machine(machine);
 }
 
+static void kill_all(void *subject) {
+    struct world *world = subject;
+    for (int i = 1; i <= world->node_count; i++)
+        node_kill(world->nodes[i]);
+}
+
 static void on_demoted(void *subject) {
     struct handover *handover = subject;
     struct machine *old = handover->old;
@@ -187,8 +193,8 @@ static void on_deposed(void *subject) {
         add_loss(world->nodes[i], handover, handover->old->deposed_at);
     note_fault(world, how->lingering ? FAULT_SPLIT : FAULT_REDIS, NULL,
                how->lingering + how->downtime + LONGEST_NEWS_DELAY);
-    for (int i = 1; how->kills_nodes && i <= world->node_count; i++)
-        node_kill(world->nodes[i]);
+    if (how->kills_nodes)
+        kill_all(world);
     if (how->lingering) {
         on_succeeded(handover);
     } else {
@@ -295,6 +301,35 @@ static void replace_node(struct world *world, struct node *node) {
         node_close(node);
     note_trouble(world, downtime);
     later(world, NULL, downtime, start_node, world);
+}
+
+static void start_and_read(void *world) {
+    read_all_later(node_start(world), 0);
+}
+
+static void stop_node(void *subject) {
+    struct node *node = subject;
+    if (node_takes_calls(node))
+        replace_node(node->world, node);
+}
+
+/* A node stops after a write and before its second delete. Sometimes all stop, and stay away. */
+static void write_and_stop(struct world *world, struct node *node) {
+    int64_t delay = draw_time(world, 8 * world->plan.latency, 200 * MILLISECOND);
+    bool all = world->node_count < MOST_NODES / 3 && chance(world, 30);
+    for (int writes = 0; writes < 3; writes++)
+        write_under_fault(node, row_for_fault(world), delay);
+    note_trouble(world, delay + 1);
+    if (!all) {
+        later(world, node, delay, stop_node, node);
+        return;
+    }
+    later(world, NULL, delay, kill_all, world);
+    for (int nodes = 0; nodes < 3; nodes++) {
+        int64_t downtime = delay + SECOND + draw(world, SECOND);
+        note_trouble(world, downtime);
+        later(world, NULL, downtime, start_and_read, world);
+    }
 }
 
 static void step_clock(struct world *world, struct node *node) {
@@ -468,6 +503,7 @@ void fault_at_random(struct world *world) {
         {silence, 3 * redis},
         {pause_node, 4},
         {replace_node, 5 * redis},
+        {write_and_stop, (plan->replica_lag ? 20 : 2) * redis},
         {step_clock, 2 * redis},
         {lose_keys, 5 * redis},
         {flush_scripts, 2 * redis},

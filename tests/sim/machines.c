@@ -163,7 +163,7 @@ static void trace_command(struct machine *machine, const struct node *from, stru
     size_t size;
     FILE *line = must(open_memstream(&text, &size));
     fputs(polls ? "poll " : "", line);
-    for (size_t i = polls ? 5 : script ? 3 : 0; i < command.count; i++) {
+    for (size_t i = polls ? 6 : script ? 3 : 0; i < command.count; i++) {
         struct bytes word = command.words[i];
         if (script && !polls && bytes_start_with(word, bytes_of("Tc")))
             word.size = 4; /* a record, up to its kind */
@@ -194,8 +194,12 @@ void machine_run(struct machine *machine, struct node *from, struct command comm
             world->tap(machine, command, world->tap_user);
         fake_run(&machine->fake, command, reply);
     }
-    bool polls = command.count > 3 && bytes_start_with(name, bytes_of("EVAL")) &&
+    bool polls = command.count > 12 && bytes_start_with(name, bytes_of("EVAL")) &&
                  word_is(command.words[3], "tierce:{log}:entries");
+    /* From its first poll, a successor waits this long for a node that can vouch for it. */
+    if (polls && machine->before && !machine->polled)
+        note_fault(world, FAULT_REDIS, NULL, from_ms(world->history->limits.max_lag_ms));
+    machine->polled |= polls;
     if (reply->data[start] != '-' && (polls || word_is(name, "TIME")))
         losses_note_contact(from, machine, polls);
     if (world->trace && !machine->sentinel && !word_is(name, "XREAD") && !word_is(name, "TIME") &&

@@ -63,7 +63,7 @@ static void observe(struct node *node) {
     if ((collapses != node->collapses || repeats_journal || has_unlisted_repeats(node)) &&
         !node->overflow_since)
         node->overflow_since = now(node->world);
-    if (node->had_items && !core->item_bytes)
+    if (node->had_items && !core->item_bytes && !node->closing_since)
         report_drained(node);
     node->gap_generation = gap_generation;
     node->collapses = collapses;
@@ -104,7 +104,7 @@ struct route node_route(const struct node *node, const struct row *row) {
 
 static void on_pulse(void *subject) {
     struct node *node = subject;
-    if (!node->core->item_bytes && node->alarm.at > now(node->world))
+    if (!node->closing_since && !node->core->item_bytes && node->alarm.at > now(node->world))
         report_drained(node);
     later(node->world, node, PULSE, on_pulse, node);
 }
@@ -315,17 +315,17 @@ static void go_on_closing(void *subject) {
     struct world *world = node->world;
     const struct core *core = node->core;
     int64_t patience =
-        max_i64(core->last_repeat_at - node->clock_offset, node->closing_since) + core->hub.timeout;
+        max_i64(core->unshared_until - node->clock_offset, node->closing_since) + core->hub.timeout;
     if ((!tierce__core_drained(core) && now(world) < patience) || works_running(node) ||
         !list_empty(&node->operations)) {
         later(world, node, 5 * MILLISECOND, go_on_closing, node);
         return;
     }
     size_t unsent = destroy(node);
-    report(node, (struct event){.kind = EVENT_FLUSH,
-                                .begin = node->closing_since,
-                                .end = node->gone_at,
-                                .result = unsent ? TIERCE_QUEUED : TIERCE_OK});
+    if (!unsent)
+        report(node, (struct event){.kind = EVENT_DRAINED,
+                                    .begin = node->closing_since,
+                                    .end = node->gone_at});
     if (unsent && node->closing_since > world->calm_at + 5 * SECOND)
         complain(world, "node %d closed with %zu writes unsent", node->number, unsent);
 }

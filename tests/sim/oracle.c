@@ -53,8 +53,26 @@ static bool may_be_cache_only(const struct court *court, const struct event *rea
     return court_troubled_until(court, KIND(FAULT_CACHE_ONLY), read->node, since, read->end, 0);
 }
 
+/* True if the servers and every node but the writer were well from the write until then. */
+static bool others_were_well(const struct court *court, const struct write *write, int64_t time) {
+    const struct event *call = write->call;
+    const events *faults = &court->all[EVENT_FAULT];
+    int64_t since = call->begin - from_ms(court->limits->recovery_ms);
+    for (size_t i = 0; i < faults->count && faults->at[i]->begin <= time; i++) {
+        const struct event *fault = faults->at[i];
+        if (KIND(fault->fault) & (TROUBLE | KIND(FAULT_CLOCK) | KIND(FAULT_STOP)) &&
+            (fault->node != call->node || KIND(fault->fault) & SPLITS) &&
+            max_i64(fault->end, fault->healed) >=
+                (fault->fault == FAULT_STOP ? write->covers : since))
+            return false;
+    }
+    return true;
+}
+
 int64_t court_reached_for(const struct court *court, const struct write *write, int64_t time) {
     int64_t reached = write->reached;
+    if (write->taken_over && write->taken_over < reached && others_were_well(court, write, time))
+        return write->taken_over;
     const events *faults = &court->all[EVENT_FAULT];
     for (size_t i = 0; i < faults->count; i++) {
         const struct event *fault = faults->at[i];
@@ -85,7 +103,7 @@ static int64_t emptied_at(const struct court *court, const struct event *call, i
     const events *drains = &court->all[EVENT_DRAINED], *flushes = &court->all[EVENT_FLUSH];
     for (size_t i = 0; i < drains->count && drains->at[i]->begin < at; i++)
         if (drains->at[i]->node == call->node && drains->at[i]->begin >= queued)
-            at = drains->at[i]->end;
+            at = min_i64(at, drains->at[i]->end);
     for (size_t i = 0; i < flushes->count && flushes->at[i]->begin < at; i++)
         if (flushes->at[i]->node == call->node && flushes->at[i]->result == TIERCE_OK &&
             flushes->at[i]->begin >= call->end)
@@ -106,9 +124,19 @@ static int64_t second_delete_ms(const struct court *court, const struct event *c
     return longest;
 }
 
+/* A debt serves the writes of a while, has a grace, and is then found by the next poll. */
+static int64_t taken_over_by(const struct court *court, int64_t due, int64_t delay) {
+    int64_t poll = min_i64(250 * MILLISECOND, court->max_lag / 4);
+    int64_t grace = poll + from_ms(court->limits->redis_timeout_ms);
+    return !court->limits->complete || !court->limits->has_redis || due >= NEVER / 2
+               ? 0
+               : due + max_i64(poll, delay / 4) + grace + poll +
+                     8 * from_ms(court->limits->prompt_ms);
+}
+
 static void note_write(struct court *court, const struct event *call, writes *list) {
     bool holds = call->result >= 0;
-    struct write first = {call, call->begin, holds ? call->end : NEVER, call->end};
+    struct write first = {call, call->begin, holds ? call->end : NEVER, call->end, 0};
     if (call->result != TIERCE_OK)
         first.reached = holds ? emptied_at(court, call, call->end) : NEVER;
     if (call->at_once)
@@ -126,7 +154,8 @@ static void note_write(struct court *court, const struct event *call, writes *li
     due = min_i64(due + court->slack, NEVER);
     /* While it is queued its node still reads L2, so it holds there no sooner than in Redis. */
     int64_t reached = holds ? emptied_at(court, call, due) : NEVER;
-    *PUSH(*list) = (struct write){call, call->begin + delay, reached, reached};
+    *PUSH(*list) = (struct write){call, call->begin + delay, reached, reached,
+                                  taken_over_by(court, max_i64(due, first.reached), delay)};
 }
 
 bool commit_has_tag(const struct event *commit, const char *tag) {
@@ -427,7 +456,7 @@ static void hear(struct court *court, const events *all) {
             note_write(court, event,
                        names_a_key(event->kind) ? &key_of(court, event)->writes : &court->marks);
         else if (event->kind == EVENT_FAULT && event->fault == FAULT_OVERFLOW) /* a clear */
-            *PUSH(court->marks) = (struct write){event, event->begin, NEVER, event->end};
+            *PUSH(court->marks) = (struct write){event, event->begin, NEVER, event->end, 0};
     }
     for (size_t i = 0; i < all->count; i++)
         judge_event(court, all->at[i]);

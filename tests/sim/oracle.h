@@ -35,7 +35,7 @@
  *               [versioned=1: it gave that version to the cache]
  *   tag         node= begin= end= name=TAG result=
  *   clear       node= begin= end= name=SPACE_OR_MODULE result=
- *   flush       node= begin= end= result=       also tierce_close
+ *   flush       node= begin= end= result=
  *               A result is ok (the default), queued, overtaken, absent, or error, which also
  *               stands for a call that never returned. With at_once=1 a write holds on
  *               its node from `begin`: take that as an async call returns TIERCE_PENDING.

@@ -1,6 +1,8 @@
 /* P4 and P5: the loads that were under way together. */
 #include "court.h"
 
+#define LATEST_TAKEOVER (2500 * MILLISECOND)
+
 static bool is_counted(const struct event *call, int64_t begin, enum counted_writes counted) {
     if (call->kind != EVENT_SET || call->result == TIERCE_QUEUED || call->result < 0)
         return true;
@@ -21,6 +23,11 @@ static bool came_between(const struct court *court, const writes *list, const st
             (write->call->kind == EVENT_CLEAR && !is_under(key->space.name, write->call->name)))
             continue;
         int64_t heard = court_reached_for(court, write, end) + delay;
+        /* What a writer had not settled when it went away gets a second delete from another. */
+        heard = max_i64(heard,
+                        court_troubled_until(court, TROUBLE | KIND(FAULT_STOP), write->call->node,
+                                             write->call->begin, write->call->end + LATEST_TAKEOVER,
+                                             LATEST_TAKEOVER));
         heard = max_i64(heard, court_troubled_until(court, TROUBLE, load->node, write->covers,
                                                     heard, from_ms(court->limits->recovery_ms)));
         if (heard + court->slack >= begin)

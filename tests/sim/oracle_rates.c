@@ -51,7 +51,7 @@ static void judge_trials(struct court *court, const events *loads, const struct 
                          int64_t closed_at, int64_t pause) {
     int64_t trials = 0;
     for (size_t i = 0; i < loads->count && loads->at[i]->begin < closed_at; i++)
-        if (!loads->at[i]->free && loads->at[i]->begin > opener->end &&
+        if (!loads->at[i]->free && court_began(court, loads->at[i]) > opener->end &&
             loads->at[i]->begin < opener->end + trials++ * pause - MILLISECOND)
             court_convict(court, "breaker", "a failing origin was called again at once",
                           loads->at[i], opener);

@@ -190,10 +190,11 @@ static void the_limits_on_rates_hold(void **state) {
 #define LIMITED COMPLETE "space name=c max_load_rate=2 breaker_failures=1\n"
     EXPECT("max_load_rate", LIMITED CALL("1", "10s", "") CALL("2", "10300m", ""));
     EXPECT("kept", LIMITED CALL("1", "10s", "") CALL("2", "10500m", ""));
-#define BROKEN(id, at) CALL(id, at, "result=error")
-#define OPENED LIMITED BROKEN("1", "9s") BROKEN("1", "10s") BROKEN("2", "10500m")
-    EXPECT("breaker", OPENED BROKEN("3", "10950m"));
-    EXPECT("kept", OPENED BROKEN("3", "11s"));
+#define BROKEN(id, at, deadline) CALL(id, at, "result=error deadline=" deadline)
+#define OPENED                                                                                     \
+    LIMITED BROKEN("1", "9s", "11s") BROKEN("1", "10s", "11s") BROKEN("2", "10500m", "12500m")
+    EXPECT("breaker", OPENED BROKEN("3", "10950m", "12950m"));
+    EXPECT("kept", OPENED BROKEN("3", "11s", "13s"));
 }
 
 int main(void) {

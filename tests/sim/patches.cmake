@@ -56,6 +56,8 @@ sabotage(delete_first P core/dispatch.c "dispatch->failed |= !position;"
          "@ dispatch->overtaken |= dispatch->open && SABOTAGED;")
 sabotage(delete_first P core/dispatch.c "if (dispatch->failed)\n        close_dispatch"
          "if (dispatch->failed || (dispatch->overtaken && SABOTAGED))\n        close_dispatch")
+sabotage(takeover P core/debts.c "if (!each.again &&" "if (!SABOTAGED && !each.again &&")
+sabotage(hold_back P core/debts.c "return !shard->confirmed_at &&" "return !SABOTAGED && !shard->confirmed_at &&")
 sabotage(hit_marks P core/hit.h "|| generation < gate.floor" "|| (generation < gate.floor && !SABOTAGED)")
 sabotage(hit_gate P runtime/hit.c "UNLIKELY(!gate.open)" "(@ && !SABOTAGED)")
 

@@ -55,7 +55,7 @@ struct machine {
     struct world *world;
     struct seat *seat;
     int number, port, epoch;
-    bool sentinel, down;
+    bool sentinel, down, polled;
     int64_t born_at, clock_offset;
     int64_t deposed_at; /* from then it hears no news */
     int64_t news_delay;

@@ -100,9 +100,9 @@ TEST(a_record_that_is_cut_changed_or_moved_is_not_read) {
 }
 
 TEST(a_log_entry_and_a_mark_are_read) {
-    const struct invalidation expected[] = {{TARGET_KEY, false, SAMPLE("order:1")},
-                                            {TARGET_MODULE, true, SAMPLE("order")},
-                                            {TARGET_TAG, false, SAMPLE("2916")}};
+    const struct invalidation expected[] = {{TARGET_KEY, false, SAMPLE("order:1"), 0},
+                                            {TARGET_MODULE, true, SAMPLE("order"), 0},
+                                            {TARGET_TAG, false, SAMPLE("2916"), 0}};
     struct bytes batch = SAMPLE(batch_1);
     struct invalidation each;
     assert_true(tierce__batch_open(&batch));

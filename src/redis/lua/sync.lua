@@ -1,19 +1,31 @@
 -- Appends a node's invalidations to the log, if it has any, and returns what it
 -- has not seen. sync.h describes the arguments and the reply.
-local log, state = KEYS[1], KEYS[2]
+local log, state, owed = KEYS[1], KEYS[2], KEYS[3]
 local known_era, cursor, witness, witness_nonce = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
 local same_history, nonce, log_length = ARGV[5] == '1', ARGV[6], tonumber(ARGV[7])
 local known_ring, offered_ring, count, data = ARGV[8], ARGV[9], tonumber(ARGV[10]), ARGV[11]
 local flags, server, vouched_server, vouched_until, patience = unpack(ARGV, 12, 16)
-local FIRST_MARK, PAGE, UNSTABLE = 17, '128', 'unstable'
+local writer, grace = ARGV[17], ARGV[18]
+local FIRST_DEBT, PAGE, UNSTABLE, LONGEST_LOG = 20, '128', 'unstable', 10 * log_length
+local first_mark = FIRST_DEBT + 3 * ARGV[19]
 
 -- A write that changes nothing: a replica refuses it, and after it a full Redis allows the others.
 redis.call('PEXPIRE', state, '31536000000', 'XX')
 local time = redis.call('TIME')
 local now = time[1] * 1000000 + time[2]
-local era, head, head_nonce, ring, pending_ring, trusted, doubt, leap = unpack(redis.call('HMGET',
-  state, '.era', '.head', '.nonce', '.ring', '.pending', '.server', '.doubt', '.leap'))
-head, ring, doubt = tonumber(head) or 0, ring or '', doubt or ''
+local era, head, head_nonce, ring, pending_ring, trusted, doubt, leap, debts = unpack(redis.call('HMGET',
+  state, '.era', '.head', '.nonce', '.ring', '.pending', '.server', '.doubt', '.leap', '.debts'))
+-- A Cluster that is moving this slot refuses a script unless all its keys exist.
+if not debts then
+  redis.call('HSET', owed, '.', '')
+  redis.call('HSET', state, '.debts', '')
+end
+head, ring, doubt, debts = tonumber(head) or 0, ring or '', doubt or '', debts or ''
+
+-- No debt is due, overdue or in the log before these.
+local first_due, first_late_at, first_owed = debts:match('^(%d+) (%d+) (%d+)$')
+first_due, first_late_at, first_owed =
+  tonumber(first_due) or math.huge, tonumber(first_late_at) or math.huge, tonumber(first_owed) or math.huge
 
 -- Some releases of Redis would write a round number as 1e+8.
 local function digits(number)
@@ -29,11 +41,11 @@ local function last_entry()
 end
 
 local function append(length, entry_nonce, entry_data)
-  local oldest = head + length - log_length
+  local oldest = math.max(math.min(head + length - log_length, first_owed), head + length - LONGEST_LOG)
   if oldest < (tonumber(leap) or 0) then oldest = 0 end
   local id = digits(head + length)
   redis.call('XADD', log, 'MINID', '~', digits(oldest), id,
-    'n', entry_nonce, 'p', digits(head), 't', digits(now), 'd', entry_data)
+    'n', entry_nonce, 'p', digits(head), 't', digits(now), 'd', entry_data, 'w', writer)
   head, head_nonce = head + length, entry_nonce
   redis.call('HSET', state, '.head', id, '.nonce', head_nonce)
 end
@@ -52,7 +64,8 @@ local function start_era()
   if last then head = math.max(head, position(last)) else redis.call('DEL', log) end
   era, trusted, doubt, leap = nonce, server, '', nil
   redis.call('DEL', state) -- the marks of an old era void nothing
-  redis.call('HSET', state, '.era', era, '.ring', ring, '.pending', pending_ring or '', '.server', server)
+  redis.call('HSET', state, '.era', era, '.ring', ring, '.pending', pending_ring or '', '.server', server,
+    '.debts', debts)
   append(1, 'era ' .. era, '')
 end
 
@@ -136,13 +149,33 @@ if gap then
   cursor, news = head, redis.call('HGETALL', state)
 end
 
+-- Notes that the writer owes second deletes for the entry that was just appended.
+local function note_debt(name, due, scope)
+  local from = (redis.call('HMGET', owed, name)[1] or ''):match('^%d+ %d+ (%d+)')
+  if not from then
+    from = digits(head - count)
+    first_due, first_late_at = math.min(first_due, due), math.min(first_late_at, due + grace)
+    first_owed = math.min(first_owed, head - count)
+    redis.call('HSET', state, '.debts', string.format('%.0f %.0f %.0f', first_due, first_late_at, first_owed))
+  end
+  redis.call('HSET', owed, name,
+    string.format('%.0f %.0f %s %.0f %s ', due, due + grace, from, head, writer) .. scope)
+end
+
 local appended = 0
 if count > 0 and same_ring then
   if cursor == head then cursor = head + count end
   append(count, nonce, data)
   appended = head
-  for i = FIRST_MARK, #ARGV do redis.call('HSET', state, ARGV[i], digits(head)) end
+  for i = first_mark, #ARGV do redis.call('HSET', state, ARGV[i], digits(head)) end
+end
+for i = FIRST_DEBT, first_mark - 1, 3 do
+  if ARGV[i + 1] == '' then
+    redis.call('HSET', owed, ARGV[i], '')
+  elseif appended > 0 then
+    note_debt(ARGV[i], now + ARGV[i + 1], ARGV[i + 2])
+  end
 end
 
 return { now, era, cursor, head, head_nonce, appended, same_ring and 1 or ring, gap and 1 or 0, news,
-  ring_is_pending and 0 or 1, doubt == '' and 0 or 1 }
+  ring_is_pending and 0 or 1, doubt == '' and 0 or 1, math.max(now - first_due, 0), first_late_at <= now and 1 or 0 }
