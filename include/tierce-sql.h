@@ -103,7 +103,7 @@ int tierce_sql_query_open(tierce_sql_query **query, tierce_sql *db,
                           const tierce_sql_options *options);
 
 /* Call it last before tierce_space_open or tierce_space_update. Sets load,
- * load_many, scan, user and schema, which covers a schema that was already set. */
+ * load_many, scan, dataset, user and schema, which covers a schema that was already set. */
 void tierce_sql_fill_space(tierce_sql_query *query, tierce_space_options *options);
 
 /* Once no space uses it: after tierce_space_update or tierce_space_close. */

@@ -87,6 +87,13 @@ def test_check_names_a_wrong_master(redis_server, tmp_path):
     assert "master" in found and "shp" in found
 
 
+def test_check_says_what_a_user_without_info_loses(redis_server, tmp_path):
+    redis_server.client()("ACL", "SETUSER", "app", "on", ">pw", "~*", "+@all", "-info")
+    assert failures(tmp_path, url=f"redis://app:pw@127.0.0.1:{redis_server.port}") == ""
+    lines = tierce("check", cwd=tmp_path).stdout.splitlines()
+    assert any(line.startswith("warning") and "+info" in line for line in lines)
+
+
 @pytest.mark.parametrize("rights", ["+@all -del", "+@all -xadd", "+@all -set", "+@read"])
 def test_check_finds_missing_rights(redis_server, tmp_path, rights):
     redis_server.client()("ACL", "SETUSER", "app", "on", ">pw", "~*", *rights.split())

@@ -186,6 +186,8 @@ static void check_shards(struct findings *findings, const struct backend *backen
         note(findings, FINE, "redis", "%s: %s", shard.name,
              up && !refused ? "reads, writes and invalidations work" : "connected");
         check_policy(findings, &shard);
+        if (*shard.advice)
+            note(findings, WARNING, "redis", "%s: %s", shard.name, shard.advice);
     }
     if (refused && !explained)
         note(findings, FAILED, "redis", "could not %s; check the user's ACL and Redis's memory",

@@ -182,6 +182,8 @@ static void examine(struct flight *flight, struct bytes seen) {
     if (readable && record.schema == space->schema && record.lease_token != flight->lost_token &&
         tierce__lease_left_ms(route, &record))
         await_lease(flight);
+    else if (readable && space->options.dataset && !space->dataset)
+        load_without_redis(flight, false); /* a lease would replace what others may still need */
     else if (may_load(flight) && !tierce__lease_ask(flight, seen, has_value, on_lease))
         tierce__guard_enter(flight);
 }

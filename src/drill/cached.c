@@ -41,6 +41,11 @@ static int scan(tierce_scan *ids, void *user) {
     return cached->sql.scan(ids, cached->sql.user);
 }
 
+static uint64_t dataset(void *user) {
+    struct cached *cached = user;
+    return cached->sql.dataset(cached->sql.user);
+}
+
 static tierce_snapshot stats_of(const struct cached *cached) {
     tierce_snapshot snapshot = TIERCE_INIT(tierce_snapshot);
     tierce_stats(cached->cache, &snapshot);
@@ -76,6 +81,7 @@ static bool open_spaces(struct cached *cached) {
     options.load = NULL;
     options.load_many = load_many;
     options.scan = plan->filter ? scan : NULL;
+    options.dataset = dataset;
     options.user = cached;
     if (tierce_space_open(&cached->spaces[0], cached->cache, "order", &options))
         return false;

@@ -74,10 +74,8 @@ static int prepare(struct route *route, const struct catalog *catalog,
                      "space %s loads each id alone, as batch_query could disagree with query: %s",
                      route->name.data, tierce__sql_batch_objection(route->query));
     }
-    if (route->query) {
+    if (route->query)
         tierce_sql_fill_space(route->query, &route->options);
-        route->options.dataset = tierce__sql_dataset;
-    }
     if (backend->rehearsal) {
         route->options.scan = NULL;
         route->options.dataset = NULL;

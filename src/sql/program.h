@@ -4,9 +4,6 @@
 
 #include "tierce-sql.h"
 
-/* A space's `dataset` option, for the space that tierce_sql_fill_space has filled. */
-uint64_t tierce__sql_dataset(void *query);
-
 /* Why its batch_query is not used, or NULL. */
 const char *tierce__sql_batch_objection(const tierce_sql_query *query);
 

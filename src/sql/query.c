@@ -195,7 +195,7 @@ static void name_schema(tierce_sql_query *query, const char *given) {
     snprintf(query->schema, sizeof query->schema, "sql%d-%016" PRIx64, FORMAT_VERSION, hash);
 }
 
-uint64_t tierce__sql_dataset(void *user) {
+static uint64_t dataset_of(void *user) {
     tierce_sql_query *query = user;
     uint64_t dataset = tierce__sql_keeper_dataset(&query->db->keeper);
     query->space_dataset = dataset;
@@ -216,6 +216,8 @@ void tierce_sql_fill_space(tierce_sql_query *query, tierce_space_options *option
         query->batch.sql && !query->agreement.objection ? tierce__sql_load_many : NULL;
     options->scan = query->filter.sql ? tierce__sql_scan : NULL;
     options->user = query;
+    if (options->size > offsetof(tierce_space_options, dataset))
+        options->dataset = dataset_of;
 }
 
 int tierce_sql_space_open(tierce_space **space, tierce *cache, const char *name, tierce_sql *db,
@@ -230,7 +232,6 @@ int tierce_sql_space_open(tierce_space **space, tierce *cache, const char *name,
     if (!opened)
         return result;
     tierce_sql_fill_space(opened, &filled);
-    filled.dataset = tierce__sql_dataset;
     result = tierce_space_open(space, cache, name, &filled);
     if (result != TIERCE_OK)
         tierce_sql_query_close(opened);

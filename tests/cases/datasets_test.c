@@ -44,6 +44,17 @@ a_node_that_does_not_know_its_dataset_trusts_no_record_until_a_load_names_it(voi
     EVENTUALLY(inspect(a, "1").l2.fresh);
 }
 
+static void a_node_that_does_not_know_its_dataset_replaces_no_record(void **state) {
+    struct fixture *f = *state;
+    struct node *a = open_on(f, 7, 7);
+    assert_from(get(a, "1"), 1, TIERCE_SOURCE_ORIGIN);
+    EVENTUALLY(inspect(a, "1").l2.fresh);
+    struct node *b = open_on(f, 0, 7);
+    f->origin->failures = 2;
+    assert_int_equal(get(b, "1").result, TIERCE_ELOAD);
+    assert_true(inspect(a, "1").l2.fresh);
+}
+
 static void a_load_from_another_dataset_drops_the_copies_of_the_old_one(void **state) {
     struct fixture *f = *state;
     struct node *a = open_on(f, 7, 7);
@@ -72,6 +83,7 @@ static void an_update_keeps_the_copies_only_of_the_same_dataset(void **state) {
 int main(int argc, char **argv) {
     (void)argc;
     const struct CMUnitTest cases[] = {
+        CASE(a_node_that_does_not_know_its_dataset_replaces_no_record),
         CASE(only_nodes_of_one_dataset_share_records),
         CASE(a_node_that_does_not_know_its_dataset_trusts_no_record_until_a_load_names_it),
         CASE(a_load_from_another_dataset_drops_the_copies_of_the_old_one),

@@ -8,9 +8,6 @@
 #include "server/state/record.h"
 #include "sql/program.h"
 
-/* Its data is the hash of a URL and then a dataset, as 8 bytes each. */
-#define RECORD_DATASET ((enum record_kind)'D')
-
 enum { HASH_SIZE = 8 };
 
 static const char file_name[] = "datasets";

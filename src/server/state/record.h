@@ -14,10 +14,11 @@ enum { RECORDS_HEADER_SIZE = 8 };
 
 enum record_kind {
     RECORD_NONE,
-    RECORD_KEY = 'K',   /* name: a space; data: an id */
-    RECORD_TAG = 'T',   /* data: the tag */
-    RECORD_CLEAR = 'C', /* name: a space or a module */
-    RECORD_MODE = 'M'   /* name: the mode; data: its end, as Unix milliseconds in decimal */
+    RECORD_KEY = 'K',     /* name: a space; data: an id */
+    RECORD_TAG = 'T',     /* data: the tag */
+    RECORD_CLEAR = 'C',   /* name: a space or a module */
+    RECORD_DATASET = 'D', /* data: the hash of a database's URL, then its dataset */
+    RECORD_MODE = 'M'     /* name: the mode; data: its end, as Unix milliseconds in decimal */
 };
 
 struct record {
