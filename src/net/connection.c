@@ -8,13 +8,15 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "net/guest.h"
 #include "net/tls.h"
 
-enum { LOOP_READ_SIZE = 128 * 1024, CALLER_READ_SIZE = 16 * 1024 };
+enum { LOOP_READ_SIZE = 128 * 1024, CALLER_READ_SIZE = 16 * 1024, MOST_READY = 16 };
 
 static bool is_current(const struct connection *connection) {
     return connection->session == connection->link->session;
@@ -345,10 +347,10 @@ void tierce__connection_send(struct connection *connection) {
     pthread_mutex_unlock(&connection->lock);
 }
 
-bool tierce__connection_read(struct connection *connection, char *room, size_t size) {
+static bool deliver_to_guest(struct guest *guest, struct connection *connection) {
     struct net *net = connection->net;
-    struct bytes bytes = {NULL, size};
-    if (receive(connection, room, &bytes) < 0) {
+    struct bytes bytes = {NULL, GUEST_ROOM_SIZE};
+    if (receive(connection, guest->room, &bytes) < 0) {
         report_failure(connection);
         return false;
     }
@@ -359,6 +361,29 @@ bool tierce__connection_read(struct connection *connection, char *room, size_t s
         tierce__link_received(connection->link, bytes.data, bytes.size);
     net->leave(net);
     return bytes.size;
+}
+
+/* False if the socket has nothing, or is no longer this guest's. */
+static bool read_socket(struct guest *guest, struct connection *connection) {
+    /* Held until the bytes are delivered, so that the loop cannot overtake them. */
+    pthread_mutex_lock(&connection->lock);
+    bool had_bytes = connection->guest == guest && deliver_to_guest(guest, connection);
+    pthread_mutex_unlock(&connection->lock);
+    return had_bytes;
+}
+
+void tierce__guest_read(struct guest *guest) {
+    /* A signal can wait: the descriptor stays readable, and a later poll finds it. */
+    if (guest->sockets == 1 && guest->last_read && read_socket(guest, guest->last_read))
+        return;
+    struct epoll_event ready[MOST_READY];
+    int count = epoll_wait(guest->fd, ready, MOST_READY, 0);
+    for (int i = 0; i < count; i++) {
+        if (ready[i].data.ptr)
+            read_socket(guest, guest->last_read = ready[i].data.ptr);
+        else
+            eventfd_read(guest->signal_fd, &(eventfd_t){0});
+    }
 }
 
 static int await_bytes(struct connection *connection, int64_t deadline, char *room,

@@ -52,7 +52,4 @@ void tierce__connection_free(struct connection *connection);
 void tierce__connection_change(const struct change *change);
 void tierce__connection_flush(struct connection *connection);
 
-/* For a guest, with the lock: delivers what an open connection has. False if that is nothing. */
-bool tierce__connection_read(struct connection *connection, char *room, size_t size);
-
 #endif

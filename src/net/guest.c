@@ -12,7 +12,7 @@
 /* A guest is busy after a period with this many reads and no longer pause. */
 #define PERIOD (2 * MILLISECOND)
 #define LONGEST_PAUSE MILLISECOND
-enum { BUSY_READS = 32, ROOM_SIZE = 64 * 1024, MOST_READY = 16 };
+enum { BUSY_READS = 32 };
 
 /* With less, the wait for a guest that has stopped could pass for a slow server. */
 #define LEAST_TIMEOUT (50 * MILLISECOND)
@@ -76,33 +76,9 @@ void tierce__guest_note_poll(struct net *net, struct guest *guest, size_t reads)
     if (!busy || (busy_guest(net) && net->guest != guest))
         return;
     if (!guest->room)
-        guest->room = malloc(ROOM_SIZE);
+        guest->room = malloc(GUEST_ROOM_SIZE);
     net->guest = guest->room ? guest : NULL;
     net->guest_until = now + PERIOD + LONGEST_PAUSE;
-}
-
-/* False if it has nothing, or is no longer this guest's. */
-static bool read_socket(struct guest *guest, struct connection *connection) {
-    /* Held until the bytes are delivered, so that the loop cannot overtake them. */
-    pthread_mutex_lock(&connection->lock);
-    bool had_bytes =
-        connection->guest == guest && tierce__connection_read(connection, guest->room, ROOM_SIZE);
-    pthread_mutex_unlock(&connection->lock);
-    return had_bytes;
-}
-
-void tierce__guest_read(struct guest *guest) {
-    /* A signal can wait: the descriptor stays readable, and a later poll finds it. */
-    if (guest->sockets == 1 && guest->last_read && read_socket(guest, guest->last_read))
-        return;
-    struct epoll_event ready[MOST_READY];
-    int count = epoll_wait(guest->fd, ready, MOST_READY, 0);
-    for (int i = 0; i < count; i++) {
-        if (ready[i].data.ptr)
-            read_socket(guest, guest->last_read = ready[i].data.ptr);
-        else
-            eventfd_read(guest->signal_fd, &(eventfd_t){0});
-    }
 }
 
 void tierce__guest_recall(struct connection *connection) {

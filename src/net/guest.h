@@ -10,6 +10,8 @@
 
 #include "net/net.h"
 
+enum { GUEST_ROOM_SIZE = 64 * 1024 };
+
 struct guest {
     int fd;                /* an epoll instance over `signal_fd` and the borrowed sockets */
     int signal_fd;         /* an eventfd, for the owner's use */
@@ -28,8 +30,7 @@ void tierce__guest_close(struct net *net, struct guest *guest);
 /* Inside a step, at each poll, with the number of reads that it has just started. */
 void tierce__guest_note_poll(struct net *net, struct guest *guest, size_t reads);
 
-/* Outside a step: delivers what the borrowed sockets have, and sooner or later resets `signal_fd`.
- */
+/* Outside a step: delivers what the borrowed sockets have, and in time resets `signal_fd`. */
 void tierce__guest_read(struct guest *guest);
 
 /* On the loop: inside a step, after it has delivered what the connection had. */

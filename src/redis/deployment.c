@@ -8,20 +8,10 @@ static void on_change(struct server *server) {
     deployment->events->changed(deployment);
 }
 
-static void on_crossing(struct expectation *crossing, const redisReply *reply) {
-    if (reply_is_error(reply, "CROSSSLOT"))
-        CONTAINER_OF(crossing, struct deployment, crossing)->primary->split_classes |=
-            1U << REQUEST_SPEND | 1U << REQUEST_CHANGE;
-}
-
 static void on_greeted(struct server *server) {
     struct deployment *deployment = server->owner;
     if (deployment->discovery->greeted)
         deployment->discovery->greeted(server);
-    /* Asked before any write, since behind such a proxy an append must wait for its delete. */
-    if (deployment->url.topology == TOPOLOGY_SINGLE)
-        tierce__link_command(&server->link, &deployment->crossing, "EVAL", "return 1", "2",
-                             deployment->log_keys->state, deployment->log_keys->elsewhere, NULL);
     on_change(server);
 }
 
@@ -39,34 +29,6 @@ struct server *tierce__deployment_add_server(struct deployment *deployment, size
     server->stats = deployment->stats;
     list_append(&deployment->servers, &server->node);
     return server;
-}
-
-static int start_single(struct deployment *deployment) {
-    deployment->primary = tierce__deployment_add_server(deployment, sizeof(struct server));
-    if (!deployment->primary)
-        return tierce__out_of_memory();
-    deployment->vouched_at = NEVER;
-    tierce__server_point(deployment->primary, &deployment->url.hosts[0]);
-    return TIERCE_OK;
-}
-
-int tierce__deployment_start(struct deployment *deployment, struct hub *hub,
-                             const struct deployment_events *events,
-                             const struct log_keys *log_keys, tierce_snapshot *stats) {
-    static const struct discovery single = {.start = start_single};
-    static const struct discovery *const discoveries[] = {
-        [TOPOLOGY_SINGLE] = &single,
-        [TOPOLOGY_SENTINEL] = &tierce__sentinel_discovery,
-        [TOPOLOGY_CLUSTER] = &tierce__cluster_discovery,
-    };
-    deployment->hub = hub;
-    deployment->events = events;
-    deployment->log_keys = log_keys;
-    deployment->crossing.done = on_crossing;
-    deployment->stats = stats;
-    deployment->discovery = discoveries[deployment->url.topology];
-    list_init(&deployment->servers);
-    return deployment->discovery->start(deployment);
 }
 
 void tierce__deployment_stop(struct deployment *deployment) {

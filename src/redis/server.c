@@ -1,4 +1,4 @@
-/* A server's connections and health. requests.c has the other half. */
+/* A server's connections: opening them, and what their replies show of the server. */
 #include "redis/server.h"
 
 #include <stdio.h>
@@ -6,17 +6,12 @@
 #include "base/hash.h"
 #include "base/histogram.h"
 
-enum { BREAKER_FAILURES = 3 };
 #define FIRST_BACKOFF (20 * MILLISECOND)
 #define LAST_BACKOFF (400 * MILLISECOND)
 #define CLOCK_DRIFT (200 * MICROSECOND) /* allowed between two polls */
 
 static int64_t now_of(const struct server *server) {
     return server->link.hub->timers->now;
-}
-
-bool tierce__server_breaker_open(const struct server *server) {
-    return server->failures >= BREAKER_FAILURES;
 }
 
 enum reach tierce__server_reach(const struct server *server) {
@@ -28,30 +23,6 @@ enum reach tierce__server_reach(const struct server *server) {
                                                                                : REACH_DOWN;
 }
 
-static void report(struct server *server, const char *why) {
-    if (!strcmp(server->problem, why))
-        return;
-    snprintf(server->problem, sizeof server->problem, "%s", why);
-    tierce__notice(server->link.hub->notices, TIERCE_LOG_WARNING, "Redis at %s is not in use: %s",
-                   tierce__endpoint_text(&server->endpoint).text, why);
-}
-
-COLD void tierce__server_failed(struct server *server, const char *why) {
-    server->stats->redis_failures++;
-    if (server->failures < BREAKER_FAILURES && ++server->failures == BREAKER_FAILURES) {
-        if (!server->problem[0])
-            report(server, why);
-        server->wants_poll = true;
-        server->events->changed(server);
-    }
-}
-
-void tierce__server_give_up(struct server *server, const char *why) {
-    report(server, why);
-    server->stats->redis_failures++;
-    server->failures = BREAKER_FAILURES;
-}
-
 void tierce__server_refused(struct server *server, const redisReply *error) {
     if (server->events->refused(server, NULL, error))
         return;
@@ -60,11 +31,10 @@ void tierce__server_refused(struct server *server, const redisReply *error) {
     const char *tail = strstr(error->str, " script:");
     snprintf(why, sizeof why, "%.*s", tail ? (int)(tail - error->str) : (int)error->len,
              error->str);
-    if (reply_is_error(error, "READONLY")) {
+    if (reply_is_error(error, "READONLY"))
         tierce__link_close(&server->link, why); /* the name may lead to the primary by now */
-        return;
-    }
-    tierce__server_give_up(server, why);
+    else
+        tierce__server_give_up(server, why);
 }
 
 static void track_clock(struct server *server, int64_t sent_at, int64_t server_time) {
@@ -134,7 +104,7 @@ static void on_closed(struct link *link, const char *why) {
     server->greeted = false;
     server->verified_at = 0;
     if (server->wanted) {
-        report(server, why);
+        tierce__server_report(server, why);
         tierce__server_failed(server, why);
         tierce__timer_set(link->hub->timers, &server->reconnect, now_of(server) + server->backoff);
         server->backoff = min_i64(2 * server->backoff + FIRST_BACKOFF, LAST_BACKOFF);

@@ -129,6 +129,7 @@ void tierce__server_give_back(struct spare *spare);
 void tierce__server_polled(struct server *server, int64_t sent_at, int64_t server_time_us);
 void tierce__server_refused(struct server *server, const redisReply *error);
 void tierce__server_failed(struct server *server, const char *why);
+void tierce__server_report(struct server *server, const char *why); /* logs a new reason */
 /* Opens the breaker at once. */
 void tierce__server_give_up(struct server *server, const char *why);
 

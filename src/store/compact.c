@@ -1,4 +1,7 @@
-#include "store/compact.h"
+/* Moves entries out of a range of the arena, when free memory is in the wrong place.
+ * To a reader, a move is a replacement by an equal copy. An entry that fits nowhere
+ * else is evicted, and one that is pinned keeps its block until it is let go. */
+#include "store/parts.h"
 
 #define RANGES_COMPARED 6
 #define EVICTION_COST 16 /* of a granule, against moving it */
@@ -33,7 +36,7 @@ static uint32_t block_around(const struct arena *arena, uint32_t position) {
 
 static void move_away(struct store *store, struct block block, uint32_t limit) {
     struct entry *entry = block.entry;
-    struct key key = tierce__store_key(store, entry->space, entry->bytes, entry->id_len);
+    struct key key = key_make(store->table.index.seed, entry->space, entry->bytes, entry->id_len);
     uint32_t ref = tierce__arena_alloc(&store->arena, block.size, limit);
     if (ref) {
         struct copy copy = tierce__entry_copy(entry);

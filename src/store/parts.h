@@ -1,4 +1,4 @@
-/* The inside of a store, shared by store.c and compact.c. */
+/* The inside of a store, shared by store.c, which calls compact.c, and retire.c below both. */
 #ifndef TIERCE_PARTS_H
 #define TIERCE_PARTS_H
 
@@ -34,7 +34,13 @@ void tierce__store_reclaim(struct store *store);
 void tierce__store_drop(struct store *store, struct entry *entry, uint64_t hash);
 
 /* Copies to the block `ref`, which takes the place of `old` if there is one. */
-struct entry *tierce__store_fill(struct store *store, uint32_t ref, struct entry *old,
-                                 const struct key *key, const struct copy *copy);
+void tierce__store_fill(struct store *store, uint32_t ref, struct entry *old, const struct key *key,
+                        const struct copy *copy);
+
+/* Tries to free `size` granules in a row below `limit`. */
+void tierce__compact_for(struct store *store, uint32_t size, uint32_t limit);
+
+/* Tries to bring the arena's top down to `limit`. */
+void tierce__compact_below(struct store *store, uint32_t limit);
 
 #endif

@@ -17,8 +17,8 @@ void tierce__store_drop(struct store *store, struct entry *entry, uint64_t hash)
     retire(store, entry);
 }
 
-struct entry *tierce__store_fill(struct store *store, uint32_t ref, struct entry *old,
-                                 const struct key *key, const struct copy *copy) {
+void tierce__store_fill(struct store *store, uint32_t ref, struct entry *old, const struct key *key,
+                        const struct copy *copy) {
     struct entry *entry = arena_at(store->arena.map, ref);
     tierce__entry_init(entry, key, copy);
     if (old) {
@@ -29,7 +29,6 @@ struct entry *tierce__store_fill(struct store *store, uint32_t ref, struct entry
         tierce__policy_add(&store->policy, entry, entry->absent ? PLACE_ABSENT : PLACE_WINDOW);
         tierce__table_insert(&store->table, key->hash, entry);
     }
-    return entry;
 }
 
 static bool is_held(const struct store *store, const struct entry *entry, size_t pins) {

@@ -8,7 +8,7 @@
  * back to the limit only once it is resident beyond the room. */
 #include <stdlib.h>
 
-#include "store/compact.h"
+#include "store/parts.h"
 
 #define DRIFT_DIVISOR 64
 #define HOLES_DIVISOR 24

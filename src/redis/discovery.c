@@ -1,0 +1,41 @@
+/* Starts the discovery that a deployment's URL asks for. That of a single server is here too. */
+#include "redis/deployment.h"
+
+static void on_crossing(struct expectation *crossing, const redisReply *reply) {
+    if (reply_is_error(reply, "CROSSSLOT"))
+        CONTAINER_OF(crossing, struct deployment, crossing)->primary->split_classes |=
+            1U << REQUEST_SPEND | 1U << REQUEST_CHANGE;
+}
+
+/* Asked before any write, since behind a sharding proxy an append must wait for its delete. */
+static void probe_single(struct server *server) {
+    struct deployment *deployment = server->owner;
+    tierce__link_command(&server->link, &deployment->crossing, "EVAL", "return 1", "2",
+                         deployment->log_keys->state, deployment->log_keys->elsewhere, NULL);
+}
+
+static int start_single(struct deployment *deployment) {
+    deployment->primary = tierce__deployment_add_server(deployment, sizeof(struct server));
+    if (!deployment->primary)
+        return tierce__out_of_memory();
+    deployment->vouched_at = NEVER;
+    deployment->crossing.done = on_crossing;
+    tierce__server_point(deployment->primary, &deployment->url.hosts[0]);
+    return TIERCE_OK;
+}
+
+int tierce__deployment_start(struct deployment *deployment, struct hub *hub,
+                             const struct deployment_events *events,
+                             const struct log_keys *log_keys, tierce_snapshot *stats) {
+    static const struct discovery single = {.start = start_single, .greeted = probe_single};
+    enum topology topology = deployment->url.topology;
+    deployment->hub = hub;
+    deployment->events = events;
+    deployment->log_keys = log_keys;
+    deployment->stats = stats;
+    deployment->discovery = topology == TOPOLOGY_SENTINEL  ? &tierce__sentinel_discovery
+                            : topology == TOPOLOGY_CLUSTER ? &tierce__cluster_discovery
+                                                           : &single;
+    list_init(&deployment->servers);
+    return deployment->discovery->start(deployment);
+}
