@@ -42,7 +42,7 @@ void connection_drop(struct connection *connection) {
 
 static void evict(struct connection *connection, const char *why) {
     connection->worker->server->connections_dropped++;
-    worker_complain(connection->worker, "closed a connection: %s", why);
+    log_complaint(&connection->worker->complaints, "closed a connection: %s", why);
     connection_drop(connection);
 }
 
@@ -138,7 +138,7 @@ static void refuse(struct connection *connection, const char *why) {
     reply_error(pipeline_output(connection), "ERR Protocol error: %s", why);
     connection->phase = PHASE_CLOSING;
     connection->worker->server->connections_dropped++;
-    worker_complain(connection->worker, "closed a connection: %s", why);
+    log_complaint(&connection->worker->complaints, "closed a connection: %s", why);
 }
 
 /* Runs commands, and returns the bytes that they took. `*more`: it stopped before the input did. */

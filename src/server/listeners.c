@@ -22,9 +22,9 @@ static void on_accept(struct evconnlistener *socket, int fd, struct sockaddr *pe
     if (!full && connection_hand_over(worker, fd, peer->sa_family != AF_UNIX))
         return;
     server->connections_refused++;
-    worker_complain(&server->workers[0], full
-                                             ? "refused a connection: limits.connections is reached"
-                                             : "refused a connection: out of memory");
+    log_complaint(&server->workers[0].complaints,
+                  full ? "refused a connection: limits.connections is reached"
+                       : "refused a connection: out of memory");
     send(fd, refusal, sizeof refusal - 1, MSG_NOSIGNAL);
     close(fd);
 }
@@ -32,8 +32,8 @@ static void on_accept(struct evconnlistener *socket, int fd, struct sockaddr *pe
 /* Out of descriptors, the socket would stay readable and the loop would spin. */
 static void on_error(struct evconnlistener *socket, void *argument) {
     struct listeners *listeners = argument;
-    worker_complain(&listeners->server->workers[0], "cannot accept connections: %s",
-                    strerror(errno));
+    log_complaint(&listeners->server->workers[0].complaints, "cannot accept connections: %s",
+                  strerror(errno));
     evconnlistener_disable(socket);
     evtimer_add(listeners->resume, &(struct timeval){.tv_usec = PAUSE_MICROSECONDS});
 }

@@ -4,7 +4,10 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "server/text.h"
+
+enum { QUIET_SECONDS = 10 };
 
 void log_line(const struct log *log, tierce_log_level level, const char *format, ...) {
     static const char *const levels[] = {"info", "warning", "error"};
@@ -31,6 +34,19 @@ void log_line(const struct log *log, tierce_log_level level, const char *format,
     if (size && size <= sizeof line)
         fprintf(stderr, "%.*s\n", (int)size, line);
     json_decref(entry);
+}
+
+void log_complaint(struct complaints *complaints, const char *format, ...) {
+    int64_t now = clock_now();
+    if (now < complaints->quiet_until)
+        return;
+    complaints->quiet_until = now + QUIET_SECONDS * SECOND;
+    char message[ERROR_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    log_line(complaints->log, TIERCE_LOG_WARNING, "%s", message);
 }
 
 void log_from_cache(tierce_log_level level, const char *line, void *log) {

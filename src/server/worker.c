@@ -1,36 +1,14 @@
 #include "server/worker.h"
 
 #include <event2/event.h>
-#include <stdarg.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "base/thread.h"
 #include "server/connection.h"
 #include "server/spares.h"
 
-enum { STOP_SECONDS = 10, QUIET_SECONDS = 10, ROUND_BYTES = 512 * 1024 };
-
-void worker_complain(struct worker *worker, const char *format, ...) {
-    int64_t now = clock_now();
-    if (now < worker->quiet_until)
-        return;
-    worker->quiet_until = now + QUIET_SECONDS * SECOND;
-    char message[ERROR_SIZE];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    log_line(worker->server->log, TIERCE_LOG_WARNING, "%s", message);
-}
-
-uint64_t workers_commands(const struct server *server) {
-    uint64_t commands = 0;
-    for (size_t i = 0; i < server->worker_count; i++)
-        commands += server->workers[i].commands;
-    return commands;
-}
+enum { STOP_SECONDS = 10, ROUND_BYTES = 512 * 1024 };
 
 static void on_replies(int fd, short what, void *argument) {
     (void)fd, (void)what;
@@ -116,7 +94,7 @@ static struct event_base *new_base(void) {
 }
 
 int worker_open(struct worker *worker, struct server *server) {
-    *worker = (struct worker){.server = server};
+    *worker = (struct worker){.server = server, .complaints.log = server->log};
     list_init(&worker->connections);
     list_init(&worker->ready);
     list_init(&worker->spare_calls);

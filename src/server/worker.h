@@ -32,7 +32,7 @@ struct worker {
     struct list ready;     /* connections that are due a turn */
     struct list *by_key;   /* open tasks, in order, by a hash of their connection and key */
     size_t buffered_bytes; /* what its connections hold */
-    int64_t quiet_until;
+    struct complaints complaints;
 
     SSL_CTX *tls;
     struct event_base *base;
@@ -55,11 +55,12 @@ void worker_adopt_generation(struct worker *worker);
 void worker_stop(struct worker *worker);
 void worker_close(struct worker *worker);
 
-/* Logs a warning that clients can cause, at most one in ten seconds. */
-void worker_complain(struct worker *worker, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
-
 /* The commands that all of them have run. Any thread may ask. */
-uint64_t workers_commands(const struct server *server);
+static inline uint64_t workers_commands(const struct server *server) {
+    uint64_t commands = 0;
+    for (size_t i = 0; i < server->worker_count; i++)
+        commands += server->workers[i].commands;
+    return commands;
+}
 
 #endif

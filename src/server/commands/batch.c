@@ -51,8 +51,7 @@ void command_discard(struct connection *connection, const struct bytes *words, s
     batch_discard(connection);
 }
 
-void command_exec(struct connection *connection, const struct bytes *words, size_t count) {
-    (void)words, (void)count;
+void batch_run(struct connection *connection, command_function *run) {
     struct batch *batch = connection->batch;
     struct buffer *out = pipeline_output(connection);
     connection->batch = NULL;
@@ -66,7 +65,7 @@ void command_exec(struct connection *connection, const struct bytes *words, size
         for (size_t at = 0; at < batch->requests.size; at += request.size) {
             request_parse(&request, &(struct request_progress){0}, batch->requests.data + at,
                           batch->requests.size - at, SIZE_MAX);
-            command_run(connection, request.words, request.count);
+            run(connection, request.words, request.count);
         }
     }
     free_batch(batch);

@@ -19,13 +19,16 @@ command_function command_get, command_mget, command_exists, command_ttl, command
 command_function command_fill, command_abort;
 command_function command_del, command_set, command_setex, command_psetex, command_mset,
     command_invalidate;
-command_function command_multi, command_exec, command_discard;
+command_function command_multi, command_discard;
 command_function command_hello, command_auth, command_ping, command_echo, command_quit,
     command_select, command_client, command_config, command_subscribe, command_unsubscribe;
 command_function command_info, command_inspect, command_warm;
 
 void batch_add(struct connection *connection, const struct bytes *words, size_t count);
 void batch_discard(struct connection *connection);
+
+/* Answers EXEC: ends the batch, and gives each of its commands to `run`, with its name. */
+void batch_run(struct connection *connection, command_function *run);
 
 struct key {
     const struct route *route;

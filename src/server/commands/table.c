@@ -11,7 +11,7 @@ enum {
     WRITES = 8
 };
 
-static command_function command_command;
+static command_function command_command, command_exec;
 
 static const struct command {
     const char *name;
@@ -119,6 +119,11 @@ void command_run(struct connection *connection, const struct bytes *words, size_
         command->run(connection, words + 1, count - 1);
     if (connection->call_count)
         pipeline_reweigh(connection);
+}
+
+static void command_exec(struct connection *connection, const struct bytes *words, size_t count) {
+    (void)words, (void)count;
+    batch_run(connection, command_run);
 }
 
 static void reply_name(struct buffer *out, const struct command *command) {
