@@ -1,5 +1,6 @@
 #include "net/connection.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/in.h>
@@ -49,7 +50,8 @@ static int send_taken(struct connection *connection) {
         tierce__buffer_reset(taken);
         if (result < 0)
             return result;
-    } else if (taken->size) { /* nothing is taken while the wire has bytes */
+    } else if (taken->size) {
+        assert(!wire->size);
         struct buffer empty = *wire;
         *wire = *taken;
         *taken = empty;

@@ -1,5 +1,6 @@
 #include "net/guest.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -43,6 +44,7 @@ static void take_from_guest(struct connection *connection) {
     struct guest *guest = atomic_exchange(&connection->guest, NULL);
     if (!guest)
         return;
+    assert(guest->sockets);
     epoll_ctl(guest->fd, EPOLL_CTL_DEL, connection->fd, NULL);
     guest->sockets--;
 }
@@ -111,6 +113,7 @@ void tierce__guest_offer(struct connection *connection) {
     struct guest *guest = busy_guest(net);
     if (!guest || !link_merges_requests(connection->link))
         return;
+    assert(!connection->guest);
     if (!connection->review)
         connection->review = event_new(net->base, -1, EV_PERSIST, on_review, connection);
     struct timeval period = {.tv_usec = PERIOD / MICROSECOND};

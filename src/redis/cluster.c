@@ -1,6 +1,7 @@
 /* A Cluster's slot map, redirects and failovers. The map is asked again all the
  * time: from the other servers in turn, which thereby vouch for the log's, and from
  * the log's, which knows if one of those has been deposed. */
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -83,6 +84,7 @@ static void assign(struct cluster *cluster, size_t slot, struct member *owner, u
     cluster->epochs[slot] = epoch;
     if (old == owner)
         return;
+    assert(!old || old->slot_count);
     /* A migration moves one slot with its keys. Only a replaced primary loses them all. */
     if (old && --old->slot_count == 0)
         cluster->failed_over = true;

@@ -1,5 +1,6 @@
 #include "redis/link.h"
 
+#include <assert.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -86,6 +87,7 @@ void tierce__link_init(struct link *link, struct hub *hub, const struct link_eve
 
 void tierce__link_open(struct link *link, const struct endpoint *endpoint, const struct url *url,
                        const struct login *login) {
+    assert(link->state == LINK_IDLE);
     link->endpoint = *endpoint;
     link->url = url;
     link->login = login;
@@ -126,6 +128,7 @@ void tierce__link_wants_write(struct link *link) {
 }
 
 void tierce__link_expect(struct link *link, struct expectation *expectation) {
+    assert(!expectation_open(expectation));
     expectation->sent_at = link->hub->timers->now;
     list_append(&link->expected, &expectation->node);
     watch(link);
@@ -137,8 +140,10 @@ void tierce__link_command(struct link *link, struct expectation *expectation, ..
     size_t count = 0;
     va_list arguments;
     va_start(arguments, expectation);
-    while ((words[count] = va_arg(arguments, const char *)))
+    while ((words[count] = va_arg(arguments, const char *))) {
         count++;
+        assert(count < COUNT_OF(words));
+    }
     va_end(arguments);
     resp_array(&link->out, count);
     for (size_t i = 0; i < count; i++)
@@ -147,6 +152,7 @@ void tierce__link_command(struct link *link, struct expectation *expectation, ..
 }
 
 void tierce__link_connected(struct link *link) {
+    assert(link->state == LINK_CONNECTING);
     const struct login *login = link->login;
     link->state = LINK_GREETING;
     link->reader = redisReaderCreate();
@@ -169,6 +175,7 @@ void tierce__link_connected(struct link *link) {
 }
 
 static void answer_oldest(struct link *link, const redisReply *reply) {
+    assert(!list_empty(&link->expected));
     struct expectation *next = CONTAINER_OF(list_pop(&link->expected), struct expectation, node);
     next->done(next, reply);
 }
@@ -284,6 +291,7 @@ void tierce__link_received(struct link *link, const char *bytes, size_t size) {
 }
 
 void tierce__link_take(struct link *link, struct buffer *empty) {
+    assert(!empty->size);
     if (link->state == LINK_READY && link->events->before_write)
         link->events->before_write(link);
     list_remove(&link->writable);

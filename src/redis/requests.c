@@ -1,4 +1,6 @@
 /* Requests on records: merging them into commands, and handing out the replies. */
+#include <assert.h>
+
 #include "base/compiler.h"
 #include "base/histogram.h"
 #include "redis/script.h"
@@ -50,6 +52,7 @@ static void finish(struct request *request, const redisReply *reply) {
 
 FLATTEN static void on_reply(struct expectation *expectation, const redisReply *reply) {
     struct request *request = request_at(&expectation->node);
+    assert(request->server->reads_open || !is_read(request));
     request->server->reads_open -= is_read(request);
     finish(request, reply);
 }
@@ -217,6 +220,7 @@ APART struct spare *tierce__server_borrow(struct server *server, struct request 
 }
 
 void tierce__server_give_back(struct spare *spare) {
+    assert(spare->borrowed);
     spare->borrowed = false;
     if (spare->link.state == LINK_READY && !list_empty(&spare->link.expected))
         tierce__link_close(&spare->link, "the server does not answer");

@@ -1,5 +1,6 @@
 #include "redis/ring.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -93,6 +94,7 @@ static int compare_names(const void *a, const void *b) {
 }
 
 struct ring *tierce__ring_make(const struct ring *draft) {
+    assert(draft->count <= MAX_SHARDS);
     /* Sorted, so that nodes which list the same members in any order agree. */
     struct ring_member members[MAX_SHARDS];
     memcpy(members, draft->members, draft->count * sizeof *members);

@@ -1,5 +1,7 @@
 #include "server/aliases.h"
 
+#include <assert.h>
+
 #include "base/list.h"
 
 struct alias {
@@ -8,6 +10,7 @@ struct alias {
 };
 
 static struct bytes join(struct alias *alias, struct bytes space, struct bytes id) {
+    assert(space.size + 1 + id.size <= sizeof alias->text);
     char *end = mempcpy(alias->text, space.data, space.size);
     *end++ = ':';
     alias->size = (size_t)((char *)mempcpy(end, id.data, id.size) - alias->text);

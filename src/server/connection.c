@@ -1,5 +1,6 @@
 #include "server/connection.h"
 
+#include <assert.h>
 #include <event2/event.h>
 #include <stdlib.h>
 
@@ -47,6 +48,7 @@ static void evict(struct connection *connection, const char *why) {
 }
 
 static void destroy(struct connection *connection) {
+    assert(!connection->open_tasks && !connection->call_bytes && !connection->weight);
     list_remove(&connection->in_worker);
     list_remove(&connection->in_ready);
     connection->worker->server->connections--;
@@ -160,6 +162,7 @@ static size_t execute(struct connection *connection, char *data, size_t size, bo
             refuse(connection, request.error);
         if (status != REQUEST_READY)
             break;
+        assert(request.size && request.size <= size - used);
         used += request.size;
         if (request.count)
             command_run(connection, request.words, request.count);
@@ -301,8 +304,7 @@ static void keep_within_budget(struct worker *worker) {
             struct connection *each = CONTAINER_OF(link, struct connection, in_worker);
             heaviest = heaviest && heaviest->weight >= each->weight ? heaviest : each;
         }
-        if (!heaviest)
-            return;
+        assert(heaviest && heaviest->weight);
         evict(heaviest, "it held the most when limits.buffers was reached");
     }
 }

@@ -1,5 +1,6 @@
 #include "server/mailbox.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -24,6 +25,7 @@ void mailbox_close(struct mailbox *box) {
 }
 
 void mailbox_post(struct mailbox *box, struct mail *mail, void (*deliver)(struct mail *mail)) {
+    assert(!list_linked(&mail->link));
     mail->deliver = deliver;
     pthread_mutex_lock(&box->lock);
     /* Under the lock: once it has the mail, the owner may close the box. */

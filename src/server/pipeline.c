@@ -1,5 +1,7 @@
 #include "server/pipeline.h"
 
+#include <assert.h>
+
 #include "base/hash.h"
 #include "server/resp/reply.h"
 #include "server/spares.h"
@@ -67,6 +69,7 @@ void pipeline_collect(struct connection *connection) {
         }
         append_all(out, &call->after);
         list_remove(&call->link);
+        assert(connection->call_count && connection->call_bytes >= call->weight);
         connection->call_count--;
         connection->call_bytes -= call->weight;
         spares_give_call(connection->worker, call);
@@ -183,6 +186,7 @@ static void leave_place(struct task *task, struct list *due) {
             break;
         first = next;
         next->started = true;
+        assert(connection->waiting_tasks);
         connection->waiting_tasks--;
         list_append(due, &next->in_line);
     }
@@ -202,6 +206,7 @@ static void leave_place(struct task *task, struct list *due) {
 
 static void end_task(struct task *task, const tierce_reply *reply, struct list *due) {
     struct call *call = task->call;
+    assert(task->started && call->open_tasks);
     answer(task, reply, &task->reply);
     leave_place(task, due);
     call->task_bytes += task->reply.size - task->bytes.size;
@@ -272,6 +277,7 @@ struct call *call_begin(struct connection *connection,
         return NULL;
     }
     struct call *call = worker->next_call;
+    assert(!call->open_tasks);
     call->connection = connection;
     call->resp3 = connection->resp3;
     call->queued = false;

@@ -1,5 +1,6 @@
 #include "store/arena.h"
 
+#include <assert.h>
 #include <sanitizer/asan_interface.h>
 
 #include "base/compiler.h"
@@ -141,6 +142,7 @@ uint32_t tierce__arena_alloc(struct arena *arena, uint32_t size, uint32_t limit)
 
 void tierce__arena_free(struct arena *arena, uint32_t ref, uint32_t size) {
     uint32_t start = ref, end = ref + size;
+    assert(end <= arena->top && !(*flags_at(arena, ref) & FREE));
     if (*flags_at(arena, ref) & FOLLOWS_FREE) {
         start -= *size_before(arena, ref);
         tierce__arena_withhold(arena, start);

@@ -1,6 +1,8 @@
 /* Moves entries out of a range of the arena, when free memory is in the wrong place.
  * To a reader, a move is a replacement by an equal copy. An entry that fits nowhere
  * else is evicted, and one that is pinned keeps its block until it is let go. */
+#include <assert.h>
+
 #include "store/parts.h"
 
 #define RANGES_COMPARED 6
@@ -22,6 +24,7 @@ static struct block block_at(const struct arena *arena, uint32_t ref) {
 }
 
 static struct block next_block(const struct arena *arena, struct block block) {
+    assert(block.size <= arena->top - block.ref);
     return block_at(arena, block.ref + block.size);
 }
 

@@ -1,5 +1,7 @@
 #include "store/entry.h"
 
+#include <assert.h>
+
 static size_t version_offset(const struct entry *entry) {
     return entry_size(entry) - sizeof(uint64_t);
 }
@@ -10,6 +12,8 @@ static void copy_bytes(char *to, const void *from, size_t size) {
 }
 
 void tierce__entry_init(struct entry *entry, const struct key *key, const struct copy *copy) {
+    /* A size that overflowed its bit field would later free a block of another length. */
+    assert(key->id_len < 1 << 14 && copy->tag_count < 1 << 7);
     const struct terms *terms = &copy->terms;
     uint64_t life = terms->life_ms > 0 ? (uint64_t)terms->life_ms : 0;
     bool coarse_life = life > UINT32_MAX;

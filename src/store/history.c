@@ -1,5 +1,7 @@
 #include "store/history.h"
 
+#include <assert.h>
+
 #include "base/compiler.h"
 
 #define ROWS 4
@@ -24,6 +26,7 @@ size_t tierce__history_size(size_t entries) {
 }
 
 COLD void tierce__history_resize(struct history *history, size_t entries) {
+    assert(tierce__history_size(entries) <= history->region.size);
     tierce__region_zero(history->region, history->bytes);
     *history = (struct history){.region = history->region,
                                 .entries = entries,

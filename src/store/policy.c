@@ -1,5 +1,7 @@
 #include "store/policy.h"
 
+#include <assert.h>
+
 #define LEAST_WINDOW 0.01
 #define MOST_WINDOW 0.90
 #define WINDOW_STEP 4 /* entries */
@@ -45,6 +47,7 @@ void tierce__policy_add(struct policy *policy, struct entry *entry, enum place p
 }
 
 void tierce__policy_remove(struct policy *policy, struct entry *entry) {
+    assert(entry->place != PLACE_RETIRED);
     struct queue *queue = &policy->queues[entry->place];
     struct entry *next = entry_at(policy, entry->next);
     entry_at(policy, entry->prev)->next = entry->next;
@@ -126,6 +129,7 @@ static bool is_dead(const struct policy *policy, const struct entry *entry) {
 static struct victim turn_hand(struct policy *policy, enum place place, struct demand *demand,
                                bool *dead) {
     struct queue *queue = &policy->queues[place];
+    assert(queue->head);
     for (;; demand->passed++) {
         struct victim head = tierce__policy_head(policy, place);
         unsigned hits = entry_hits(head.entry);

@@ -1,4 +1,6 @@
 /* How entries enter and leave the table, and when their blocks are free again. */
+#include <assert.h>
+
 #include "store/parts.h"
 
 static void retire(struct store *store, struct entry *entry) {
@@ -45,6 +47,7 @@ FLATTEN APART void tierce__store_reclaim(struct store *store) {
     for (uint32_t *link = &store->retired; *link;) {
         uint32_t ref = *link;
         struct entry *entry = arena_at(store->arena.map, ref);
+        assert(entry->place == PLACE_RETIRED);
         if (is_held(store, entry, pins)) {
             link = &entry->next;
             continue;

@@ -6,6 +6,7 @@
  *
  * Blocks are allocated below the limit. Charges come and go, so the arena is cut
  * back to the limit only once it is resident beyond the room. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "store/parts.h"
@@ -235,6 +236,7 @@ APART void tierce__store_remove(struct store *store, const struct key *key) {
 }
 
 APART void tierce__store_charge(struct store *store, ptrdiff_t bytes) {
+    assert(bytes >= 0 || (size_t)-bytes <= store->charged_bytes);
     store->charged_bytes += (size_t)bytes;
     if (bytes <= 0)
         return;

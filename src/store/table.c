@@ -1,5 +1,7 @@
 #include "store/table.h"
 
+#include <assert.h>
+
 /* Mean entries in a bucket. Those that are yet to split hold up to twice as many. */
 #define SPLIT_ABOVE 6
 #define MERGE_BELOW 4
@@ -51,6 +53,7 @@ static uint32_t ref_in(const struct bucket *bucket, unsigned slot) {
 }
 
 static uint32_t take_overflow(struct table *table) {
+    assert(table->overflow_used + 1 < table->overflow.size / sizeof(struct bucket));
     table->overflow_used++;
     uint32_t number = table->overflow_free_list;
     if (!number)
@@ -110,6 +113,7 @@ static void scatter(struct table *table, struct bucket *first) {
 
 APART static void split(struct table *table) {
     uint32_t added = table->count;
+    assert(added < table->buckets.size / sizeof(struct bucket));
     set_count(table, added + 1);
     scatter(table, &table->index.buckets[added ^ 1U << (31 - __builtin_clz(added))]);
 }
@@ -161,13 +165,15 @@ static struct position position_of(const struct table *table, uint64_t hash,
                                    const struct entry *entry) {
     uint32_t ref = arena_ref(table->index.entries, entry);
     struct position at = {.bucket = table_home(&table->index, hash)};
-    for (;; at.before = at.bucket, at.bucket = &table->index.overflow[bucket_overflow(at.bucket)])
+    for (;; at.before = at.bucket, at.bucket = &table->index.overflow[bucket_overflow(at.bucket)]) {
         for (unsigned slots = bucket_matches(at.bucket, table_tag(hash)); slots;
              slots &= slots - 1) {
             at.slot = (unsigned)__builtin_ctz(slots);
             if (ref_in(at.bucket, at.slot) == ref)
                 return at;
         }
+        assert(bucket_overflow(at.bucket) && "the entry is in the table");
+    }
 }
 
 void tierce__table_replace(struct table *table, uint64_t hash, const struct entry *old,

@@ -1,4 +1,5 @@
 /* MULTI, EXEC and DISCARD. A batch has the limits of one request. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "server/commands/commands.h"
@@ -63,8 +64,10 @@ void batch_run(struct connection *connection, command_function *run) {
         resp_array(out, batch->count);
         struct request request = {.words = connection->worker->words};
         for (size_t at = 0; at < batch->requests.size; at += request.size) {
+            request.size = 0;
             request_parse(&request, &(struct request_progress){0}, batch->requests.data + at,
                           batch->requests.size - at, SIZE_MAX);
+            assert(request.size && request.count); /* batch_add wrote only whole commands */
             run(connection, request.words, request.count);
         }
     }

@@ -1,4 +1,5 @@
 /* TIERCE.INSPECT and TIERCE.WARM. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -44,6 +45,7 @@ static int start_inspect(struct task *task, tierce_value *hit, tierce_async *asy
     if (!errand)
         return tierce__out_of_memory();
     *errand = (struct errand){.task = task, worker, task->space, .id.size = task->id.size};
+    assert(task->id.size <= sizeof errand->id.data);
     memcpy(errand->id.data, task->id.data, task->id.size);
     mailbox_post(&worker->server->mailbox, &errand->mail, on_errand);
     return TIERCE_PENDING;

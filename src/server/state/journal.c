@@ -1,5 +1,6 @@
 #include "server/state/journal.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <search.h>
 #include <unistd.h>
@@ -112,6 +113,7 @@ void journal_drop_marked(struct journal *journal) {
     struct buffer *contents = &journal->contents;
     if (journal->marked <= RECORDS_HEADER_SIZE)
         return;
+    assert(journal->marked <= contents->size);
     size_t kept = contents->size - journal->marked;
     memmove(contents->data + RECORDS_HEADER_SIZE, contents->data + journal->marked, kept);
     contents->size = RECORDS_HEADER_SIZE + kept;

@@ -1,5 +1,6 @@
 #include "server/state/record.h"
 
+#include <assert.h>
 #include <endian.h>
 #include <errno.h>
 
@@ -23,6 +24,7 @@ void records_begin(struct buffer *file) {
 void records_add(struct buffer *file, const struct record *record) {
     size_t start = file->size;
     size_t name_size = strlen(record->name);
+    assert(name_size <= UINT8_MAX && record->data.size <= UINT16_MAX);
     uint8_t fixed[FIXED_SIZE] = {[CHECKSUM_SIZE] = (uint8_t)record->kind,
                                  (uint8_t)name_size,
                                  (uint8_t)record->data.size,
