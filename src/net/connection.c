@@ -38,9 +38,9 @@ static void report_failure(struct connection *connection) {
     net->leave(net);
 }
 
-/* ---- Bytes. The caller holds the connection's lock. ---- */
+/* ---- Sending and receiving. The caller holds the connection's lock. ---- */
 
-/* TIERCE_PENDING if the socket is full. */
+/* Sends what was taken from the link. TIERCE_PENDING if the socket is full. */
 static int send_taken(struct connection *connection) {
     struct buffer *wire = &connection->wire;
     struct buffer *taken = &connection->taken;
@@ -68,8 +68,8 @@ static int send_taken(struct connection *connection) {
     return TIERCE_OK;
 }
 
-/* Points `bytes`, which gives the room to use, at what the server said.
- * TIERCE_PENDING during the handshake. */
+/* Reads up to `bytes->size` bytes into `room`, and points `bytes` at them, or at what they decrypt
+ * to. TIERCE_PENDING during the TLS handshake. */
 static int receive(struct connection *connection, char *room, struct bytes *bytes) {
     ssize_t size = recv(connection->fd, room, bytes->size, 0);
     if (size == 0)
@@ -190,7 +190,7 @@ static void on_writable(evutil_socket_t fd, short what, void *argument);
 
 static int connect_socket(struct connection *connection) {
     struct event_base *base = connection->net->base;
-    const struct address *address = &connection->address;
+    const struct socket_address *address = &connection->address;
     close_socket(connection);
     int fd = connection->fd =
         socket(address->storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -218,7 +218,7 @@ static void forget_resolution(struct connection *connection) {
     connection->resolution = NULL;
 }
 
-/* With no address left, the last error stands. */
+/* Tries the host's remaining addresses. If none is left, the last one's error stays set. */
 static int connect_next(struct connection *connection) {
     const struct resolution *resolution = connection->resolution;
     while (resolution && connection->tried < resolution->count) {
@@ -288,7 +288,7 @@ static int resolve(struct connection *connection) {
                : tierce__out_of_memory();
 }
 
-void tierce__connection_change(const struct change *change) {
+void tierce__connection_change(const struct link_change *change) {
     struct connection *connection = change->connection;
     if (change->session == connection->session) {
         if (change->lend && connection->readable)
@@ -304,9 +304,10 @@ void tierce__connection_change(const struct change *change) {
     connection->session = change->session;
     connection->endpoint = change->endpoint;
     connection->url = change->url;
-    if (change->connect && change->leader)
-        connection->address = change->leader->address;
-    if (change->connect && (change->leader ? connect_socket(connection) : resolve(connection)) < 0)
+    if (change->connect && change->main_link)
+        connection->address = change->main_link->address;
+    if (change->connect &&
+        (change->main_link ? connect_socket(connection) : resolve(connection)) < 0)
         report_failure(connection);
     pthread_mutex_unlock(&connection->lock);
 }
@@ -322,7 +323,7 @@ size_t tierce__net_claim(struct net *net, struct connection **claimed, size_t mo
         struct connection *connection = link->transport;
         list_remove(&link->writable);
         list_append(&net->hub->writable, &link->writable);
-        /* Against the order of the locks, so it may only try. */
+        /* A connection's lock comes before the step's, so waiting for it here could deadlock. */
         if (count == most || !connection || pthread_mutex_trylock(&connection->lock))
             continue;
         if (is_current(connection) && connection->phase == PHASE_OPEN && !connection->wire.size) {
@@ -432,8 +433,8 @@ void tierce__connection_free(struct connection *connection) {
         shutdown(connection->fd, SHUT_RDWR); /* a forked child may hold it too */
     close_socket(connection);
     forget_resolution(connection);
-    if (connection->review)
-        event_free(connection->review);
+    if (connection->recall_timer)
+        event_free(connection->recall_timer);
     pthread_mutex_destroy(&connection->lock);
     free(connection);
 }

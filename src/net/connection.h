@@ -12,44 +12,48 @@ struct connection {
     struct net *net;
     struct link *link;
 
-    /* The loop's alone. */
+    /* Only the loop's thread uses these. */
     struct endpoint endpoint;
     struct resolution *resolution;
-    struct event *resolved, *readable, *writable, *review;
-    struct address address;
-    size_t first_address, tried;
+    struct event *resolved, *readable, *writable;
+    struct event
+        *recall_timer; /* a timer that takes the socket back from a guest that has paused */
+    struct socket_address address;
+    size_t first_address; /* moves on when connecting hangs, so the next attempt starts elsewhere */
+    size_t tried;
     const struct url *url;
     bool resolution_used;
 
-    /* Changed by the loop under the lock, which a writer holds too. */
+    /* The loop changes these under `lock`, which any thread that sends or receives holds too. */
     pthread_mutex_t lock;
     uint32_t session;
     int fd;
     SSL *tls;
     enum { PHASE_CLOSED, PHASE_RESOLVING, PHASE_CONNECTING, PHASE_HANDSHAKE, PHASE_OPEN } phase;
-    struct buffer taken; /* from the link */
-    struct buffer wire;  /* not yet sent */
-    struct buffer plain; /* decrypted */
+    struct buffer taken; /* taken from the link, and not yet encrypted */
+    struct buffer wire;  /* ready for the socket, and sent as far as `sent` */
+    struct buffer plain; /* received and decrypted */
     size_t sent;
 
     struct guest *_Atomic guest; /* reads in the loop's place; changed inside a step */
 };
 
 /* What the link looked like when the loop took it off the hub's list. */
-struct change {
+struct link_change {
     struct connection *connection;
-    struct connection *leader;
+    struct connection *main_link;
     struct endpoint endpoint;
     const struct url *url;
     uint32_t session;
-    bool connect, lend;
+    bool connect;
+    bool lend; /* it is a spare that is ready, so the loop stops reading it */
 };
 
 struct connection *tierce__connection_new(struct net *net, struct link *link);
 void tierce__connection_free(struct connection *connection);
 
-/* On the loop, outside a step. */
-void tierce__connection_change(const struct change *change);
+/* The loop calls these outside a step. */
+void tierce__connection_change(const struct link_change *change);
 void tierce__connection_flush(struct connection *connection);
 
 #endif

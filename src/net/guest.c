@@ -15,7 +15,7 @@
 #define LONGEST_PAUSE MILLISECOND
 enum { BUSY_READS = 32 };
 
-/* With less, the wait for a guest that has stopped could pass for a slow server. */
+/* Below this redis_timeout nothing is lent: a guest's pause could pass for a slow server. */
 #define LEAST_TIMEOUT (50 * MILLISECOND)
 
 static void close_descriptors(const struct guest *guest) {
@@ -85,15 +85,15 @@ void tierce__guest_note_poll(struct net *net, struct guest *guest, size_t reads)
 
 void tierce__guest_recall(struct connection *connection) {
     struct net *net = connection->net;
-    if (!connection->review || !event_pending(connection->review, EV_TIMEOUT, NULL))
+    if (!connection->recall_timer || !event_pending(connection->recall_timer, EV_TIMEOUT, NULL))
         return;
-    event_del(connection->review);
+    event_del(connection->recall_timer);
     net->enter(net);
     take_from_guest(connection);
     net->leave(net);
 }
 
-static void on_review(evutil_socket_t fd, short what, void *argument) {
+static void on_recall_timer(evutil_socket_t fd, short what, void *argument) {
     (void)fd, (void)what;
     struct connection *connection = argument;
     struct net *net = connection->net;
@@ -114,13 +114,14 @@ void tierce__guest_offer(struct connection *connection) {
     if (!guest || !link_merges_requests(connection->link))
         return;
     assert(!connection->guest);
-    if (!connection->review)
-        connection->review = event_new(net->base, -1, EV_PERSIST, on_review, connection);
+    if (!connection->recall_timer)
+        connection->recall_timer =
+            event_new(net->base, -1, EV_PERSIST, on_recall_timer, connection);
     struct timeval period = {.tv_usec = PERIOD / MICROSECOND};
-    if (!connection->review || event_add(connection->review, &period) < 0)
+    if (!connection->recall_timer || event_add(connection->recall_timer, &period) < 0)
         return;
     if (!watch(guest, connection->fd, connection)) {
-        event_del(connection->review);
+        event_del(connection->recall_timer);
         return;
     }
     event_del(connection->readable);

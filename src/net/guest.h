@@ -16,7 +16,7 @@ struct guest {
     int fd;                /* an epoll instance over `signal_fd` and the borrowed sockets */
     int signal_fd;         /* an eventfd, for the owner's use */
     atomic_size_t sockets; /* borrowed now */
-    char *room;            /* to read into */
+    char *room;            /* GUEST_ROOM_SIZE bytes to read into */
     struct connection *last_read;
     int64_t polled_at, counting_since;
     size_t reads;
@@ -24,19 +24,19 @@ struct guest {
 
 int tierce__guest_open(struct guest *guest);
 
-/* Inside a step. */
+/* Inside a step: gives back its sockets, and closes its own descriptors. */
 void tierce__guest_close(struct net *net, struct guest *guest);
 
-/* Inside a step, at each poll, with the number of reads that it has just started. */
+/* Call this inside a step at each poll, with the number of reads that the poll has started. */
 void tierce__guest_note_poll(struct net *net, struct guest *guest, size_t reads);
 
 /* Outside a step: delivers what the borrowed sockets have, and in time resets `signal_fd`. */
 void tierce__guest_read(struct guest *guest);
 
-/* On the loop: inside a step, after it has delivered what the connection had. */
+/* On the loop, inside a step and after a read: lends the socket if some guest is busy. */
 void tierce__guest_offer(struct connection *connection);
 
-/* On the loop, with the connection's lock. Does nothing unless it is lent. */
+/* On the loop, with the connection's lock: takes the socket back, if it is lent. */
 void tierce__guest_recall(struct connection *connection);
 
 #endif

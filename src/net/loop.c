@@ -74,7 +74,7 @@ void tierce__net_wake(struct net *net) {
     eventfd_write(net->wake_fd, 1);
 }
 
-/* An alarm that is early costs one idle turn, so it is never moved back. */
+/* The alarm is never moved to a later time: ringing early costs only one idle turn. */
 void tierce__net_look_by(struct net *net, int64_t time) {
     if (time >= net->alarm_at)
         return;
@@ -86,7 +86,7 @@ void tierce__net_look_by(struct net *net, int64_t time) {
 bool tierce__net_writes_soon(const struct net *net) {
     const struct list *writable = &net->hub->writable;
     for (const struct list *node = writable->next; node != writable; node = node->next)
-        if (!link_hears_soon(CONTAINER_OF(node, struct link, writable)))
+        if (!link_expects_reply_soon(CONTAINER_OF(node, struct link, writable)))
             return false;
     return true;
 }
@@ -100,24 +100,24 @@ bool tierce__net_plan(struct net *net) {
     return true;
 }
 
-static bool take_change(struct net *net, struct change *change) {
+static bool take_change(struct net *net, struct link_change *change) {
     struct link *link = CONTAINER_OF(list_pop(&net->hub->changed), struct link, changed);
     if (!link->transport && link->state != LINK_IDLE &&
         !(link->transport = tierce__connection_new(net, link)))
         tierce__link_close(link, "out of memory");
-    *change = (struct change){.connection = link->transport,
-                              .leader = link->leader ? link->leader->transport : NULL,
-                              .endpoint = link->endpoint,
-                              .session = link->session,
-                              .connect = link->state == LINK_CONNECTING,
-                              .url = link->url,
-                              .lend = link->spare && link->state == LINK_READY};
+    *change = (struct link_change){.connection = link->transport,
+                                   .main_link = link->main_link ? link->main_link->transport : NULL,
+                                   .endpoint = link->endpoint,
+                                   .session = link->session,
+                                   .connect = link->state == LINK_CONNECTING,
+                                   .url = link->url,
+                                   .lend = link->spare && link->state == LINK_READY};
     return change->connection;
 }
 
 void tierce__net_turn(struct net *net, void (*step)(struct net *net)) {
     struct hub *hub = net->hub;
-    struct change changes[MOST_AT_ONCE];
+    struct link_change changes[MOST_AT_ONCE];
     struct connection *claimed[MOST_AT_ONCE];
     struct connection *contested[MOST_AT_ONCE];
     size_t change_count = 0;

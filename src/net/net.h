@@ -13,7 +13,8 @@ struct guest;
 
 struct net {
     struct hub *hub;
-    /* Begin and end a step on the links' owner. A connection's lock is taken first. */
+    /* These begin and end a step: a time under the owner's lock, in which links may be used. A
+     * thread that needs a connection's lock as well takes that first. */
     void (*enter)(struct net *net);
     void (*leave)(struct net *net);
 
@@ -24,18 +25,18 @@ struct net {
     bool awake; /* the loop will look at the hub again without being told */
     SSL_CTX *tls;
     struct list connections;
-    struct guest *guest; /* may borrow sockets until then */
+    struct guest *guest; /* the one that may borrow sockets, until `guest_until` */
     int64_t guest_until;
 };
 
-/* After a failure, still free it. */
+/* Free the net even if this fails. */
 int tierce__net_init(struct net *net, struct hub *hub);
 void tierce__net_free(struct net *net);
 
 /* One turn of the loop: the hub's work, then a wait for the next event. */
 void tierce__net_turn(struct net *net, void (*step)(struct net *net));
 
-/* Inside a step: false if the loop has nothing to learn from it. */
+/* Inside a step: true if there is output, a changed link or an earlier timer for the loop. */
 static inline bool net_has_news(const struct net *net) {
     const struct hub *hub = net->hub;
     return !list_empty(&hub->writable) || !list_empty(&hub->changed) ||
@@ -45,11 +46,11 @@ static inline bool net_has_news(const struct net *net) {
 /* Inside a step: true if all that waits to be written will go with the next replies. */
 bool tierce__net_writes_soon(const struct net *net);
 
-/* Inside a step, at its end. True if tierce__net_wake must follow, after it. */
+/* At the end of a step: sets the loop's alarm. If true, call tierce__net_wake after the step. */
 bool tierce__net_plan(struct net *net);
 void tierce__net_wake(struct net *net);
 
-/* Inside a step: the loop will take one of its own no later than this. */
+/* Inside a step: makes the loop take a step of its own no later than `time`. */
 void tierce__net_look_by(struct net *net, int64_t time);
 
 /* Inside a step: takes the output of up to `most` links that nobody else is

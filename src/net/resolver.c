@@ -22,7 +22,7 @@ static void look_up(struct resolution *resolution, int flags) {
         return;
     for (const struct addrinfo *each = found; each && resolution->count < MOST_ADDRESSES;
          each = each->ai_next) {
-        struct address *address = &resolution->addresses[resolution->count++];
+        struct socket_address *address = &resolution->addresses[resolution->count++];
         memcpy(&address->storage, each->ai_addr, each->ai_addrlen);
         address->size = each->ai_addrlen;
     }

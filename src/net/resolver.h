@@ -10,22 +10,22 @@
 
 enum { MOST_ADDRESSES = 8 };
 
-struct address {
+struct socket_address {
     struct sockaddr_storage storage;
     socklen_t size;
 };
 
 struct resolution {
     struct endpoint endpoint;
-    int fd; /* readable once `done`; -1 if that was at once */
+    int fd; /* becomes readable once `done` is set; -1 if no look-up was needed */
     atomic_bool done;
     atomic_int holders;
     int error; /* getaddrinfo's */
     size_t count;
-    struct address addresses[MOST_ADDRESSES];
+    struct socket_address addresses[MOST_ADDRESSES];
 };
 
-/* NULL with an error set. */
+/* Returns at once, perhaps before `done` is set. NULL with an error set if it cannot start. */
 struct resolution *tierce__resolve(const struct endpoint *endpoint);
 void tierce__resolution_release(struct resolution *resolution);
 

@@ -1,6 +1,6 @@
-/* A Cluster's slot map, redirects and failovers. The map is asked again all the
- * time: from the other servers in turn, which thereby vouch for the log's, and from
- * the log's, which knows if one of those has been deposed. */
+/* A Cluster's slot map, redirects and failovers. At each poll two servers are asked for the map.
+ * One is another primary, taken in turn, which can confirm that the log's server is not deposed.
+ * The other is the log's server, which knows if that primary is deposed itself. */
 #include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,16 +9,17 @@
 #include "redis/deployment.h"
 
 #define KEEP_WITHOUT_SLOTS (2 * SECOND)
-/* No map has borne out a claim for this long, so a Cluster that was built anew may overrule it. */
-#define CLAIM_LAPSES (10 * SECOND)
+/* A higher epoch wins a slot, but a Cluster that was built anew starts from low ones. So an epoch
+ * stops counting once no map has named its server for this long. */
+#define EPOCH_LAPSES (10 * SECOND)
 #define LONGEST_LOG_MIGRATION SECOND
 enum { MOST_MEMBERS = 1024 };
 
-struct member {
+struct cluster_member {
     struct server server;
     struct expectation time, nodes;
     struct endpoint announced; /* what redirects call it, though it may be reached by a name */
-    uint64_t node_id;          /* a hash, which covers the epoch too; 0 until a map names it */
+    uint64_t node_id;          /* the hash of its id and epoch; 0 until a map names it */
     uint64_t known_run;
     int64_t named_at;
     size_t slot_count;
@@ -30,31 +31,31 @@ struct cluster {
     struct timer tick;
     size_t member_count, turn;
     uint16_t log_slot;
-    int64_t others_asked_at, log_asked_at; /* for the last maps that named the log's server */
+    int64_t others_asked_at, log_asked_at; /* when the last confirming maps were asked for */
     int64_t log_migrating_since, log_refused_at;
     bool failed_over, may_have_restarted;
     struct server *slots[CLUSTER_SLOTS];
-    uint32_t epochs[CLUSTER_SLOTS]; /* of the claim that each owner rests on */
+    uint32_t epochs[CLUSTER_SLOTS]; /* the epoch with which each slot was given to its owner */
 };
 
 static struct cluster *cluster_of(const struct server *server) {
     return ((struct deployment *)server->owner)->discovered;
 }
 
-static struct member *member_at(struct list *node) {
-    return CONTAINER_OF(node, struct member, server.node);
+static struct cluster_member *member_at(struct list *node) {
+    return CONTAINER_OF(node, struct cluster_member, server.node);
 }
 
 static void on_time(struct expectation *time, const redisReply *reply);
 static void on_nodes(struct expectation *nodes, const redisReply *reply);
 
-static struct member *connect_to(struct cluster *cluster, const struct endpoint *endpoint,
-                                 bool is_redirect) {
+static struct cluster_member *connect_to(struct cluster *cluster, const struct endpoint *endpoint,
+                                         bool is_redirect) {
     struct deployment *deployment = cluster->deployment;
-    struct member *member = NULL;
+    struct cluster_member *member = NULL;
     struct list *servers = &deployment->servers;
     for (struct list *node = servers->next; node != servers; node = node->next) {
-        struct member *each = member_at(node);
+        struct cluster_member *each = member_at(node);
         if (!each->server.wanted) {
             member = each;
         } else if (endpoint_equal(&each->server.endpoint, endpoint) ||
@@ -64,7 +65,7 @@ static struct member *connect_to(struct cluster *cluster, const struct endpoint 
         }
     }
     if (!member && cluster->member_count < MOST_MEMBERS) {
-        member = (struct member *)tierce__deployment_add_server(deployment, sizeof *member);
+        member = (struct cluster_member *)tierce__deployment_add_server(deployment, sizeof *member);
         cluster->member_count += member != NULL;
     }
     if (!member)
@@ -79,8 +80,9 @@ static struct member *connect_to(struct cluster *cluster, const struct endpoint 
     return member;
 }
 
-static void assign(struct cluster *cluster, size_t slot, struct member *owner, uint32_t epoch) {
-    struct member *old = (struct member *)cluster->slots[slot];
+static void assign(struct cluster *cluster, size_t slot, struct cluster_member *owner,
+                   uint32_t epoch) {
+    struct cluster_member *old = (struct cluster_member *)cluster->slots[slot];
     cluster->epochs[slot] = epoch;
     if (old == owner)
         return;
@@ -114,21 +116,21 @@ static bool parse_address(struct endpoint *endpoint, struct bytes text, const st
     return tierce__endpoint_parse(endpoint, bytes_of(full), 0);
 }
 
-static void note_history(struct member *member) {
+static void note_history(struct cluster_member *member) {
     struct server *server = &member->server;
     server->history = member->node_id ? member->node_id + server->identity.run : 0;
 }
 
-static void probe(struct member *member) {
+static void ask_for_time(struct cluster_member *member) {
     if (!expectation_open(&member->time))
         tierce__link_command(&member->server.link, &member->time, "TIME", NULL);
 }
 
-static void note_named(struct cluster *cluster, struct member *member, struct bytes id,
+static void note_named(struct cluster *cluster, struct cluster_member *member, struct bytes id,
                        uint64_t epoch) {
     struct server *server = &member->server;
     int64_t now = cluster->deployment->hub->timers->now;
-    if (epoch < server->identity.epoch && now - member->named_at < CLAIM_LAPSES)
+    if (epoch < server->identity.epoch && now - member->named_at < EPOCH_LAPSES)
         return;
     uint64_t node_id = hash_bytes(id.data, id.size, epoch);
     bool is_first = !member->node_id;
@@ -141,16 +143,17 @@ static void note_named(struct cluster *cluster, struct member *member, struct by
     server->identity.epoch = epoch;
     note_history(member);
     if (is_first && server->greeted)
-        probe(member);
+        ask_for_time(member);
 }
 
 static bool is_overruled(const struct cluster *cluster, size_t slot, uint64_t epoch) {
-    const struct member *owner = (const struct member *)cluster->slots[slot];
+    const struct cluster_member *owner = (const struct cluster_member *)cluster->slots[slot];
     return epoch < cluster->epochs[slot] &&
-           cluster->deployment->hub->timers->now - owner->named_at < CLAIM_LAPSES;
+           cluster->deployment->hub->timers->now - owner->named_at < EPOCH_LAPSES;
 }
 
-/* id ip:port@bus[,hostname] flags primary ping pong epoch link slots... */
+/* Reads a line of CLUSTER NODES, and returns true if that server holds the log's slot:
+ * id ip:port@bus[,hostname] flags primary ping pong epoch link slots... */
 static bool read_node(struct cluster *cluster, struct bytes line, const struct server *from) {
     struct bytes field[8];
     for (size_t i = 0; i < COUNT_OF(field); i++)
@@ -167,7 +170,7 @@ static bool read_node(struct cluster *cluster, struct bytes line, const struct s
     if (hostname.size && !memchr(hostname.data, '=', hostname.size) && from->url->tls)
         snprintf(endpoint.host, sizeof endpoint.host, "%.*s", (int)hostname.size, hostname.data);
 
-    struct member *member = NULL;
+    struct cluster_member *member = NULL;
     bool holds_log = false;
     while (line.size) {
         struct bytes range = bytes_split(&line, ' ');
@@ -193,7 +196,7 @@ static bool read_node(struct cluster *cluster, struct bytes line, const struct s
 }
 
 static void on_nodes(struct expectation *nodes, const redisReply *reply) {
-    struct member *member = CONTAINER_OF(nodes, struct member, nodes);
+    struct cluster_member *member = CONTAINER_OF(nodes, struct cluster_member, nodes);
     struct cluster *cluster = cluster_of(&member->server);
     struct deployment *deployment = cluster->deployment;
     if (!reply)
@@ -215,15 +218,15 @@ static void on_nodes(struct expectation *nodes, const redisReply *reply) {
     announce(cluster);
 }
 
-static void ask_for_map(struct member *member) {
+static void ask_for_map(struct cluster_member *member) {
     if (!expectation_open(&member->nodes))
         tierce__link_command(&member->server.link, &member->nodes, "CLUSTER", "NODES", NULL);
 }
 
 static void on_time(struct expectation *time, const redisReply *reply) {
-    struct server *server = &CONTAINER_OF(time, struct member, time)->server;
+    struct server *server = &CONTAINER_OF(time, struct cluster_member, time)->server;
     struct deployment *deployment = server->owner;
-    if (!reply || server == deployment->primary) /* that one is judged by the log's poll */
+    if (!reply || server == deployment->primary) /* the log's poll judges that server */
         return;
     if (reply_failed(reply))
         tierce__server_refused(server, reply);
@@ -238,7 +241,7 @@ static void on_time(struct expectation *time, const redisReply *reply) {
 }
 
 static void on_greeted(struct server *server) {
-    struct member *member = (struct member *)server;
+    struct cluster_member *member = (struct cluster_member *)server;
     struct cluster *cluster = cluster_of(server);
     uint64_t run = server->identity.run;
     /* Without run_id, a restart from a snapshot looks like any reconnection. */
@@ -247,43 +250,44 @@ static void on_greeted(struct server *server) {
     member->known_run = run;
     note_history(member);
     ask_for_map(member);
-    probe(member);
+    ask_for_time(member);
 }
 
 static void on_tick(struct timer *tick) {
     struct cluster *cluster = CONTAINER_OF(tick, struct cluster, tick);
     struct deployment *deployment = cluster->deployment;
     struct timers *timers = deployment->hub->timers;
-    struct member *informants[MOST_MEMBERS];
-    struct member *keeper = NULL;
+    struct cluster_member *others[MOST_MEMBERS];
+    struct cluster_member *log_server = NULL;
     size_t count = 0;
     struct list *servers = &deployment->servers;
     for (struct list *node = servers->next; node != servers; node = node->next) {
-        struct member *member = member_at(node);
+        struct cluster_member *member = member_at(node);
         if (member->server.wanted && !member->slot_count &&
             timers->now - member->needed_at > KEEP_WITHOUT_SLOTS)
             tierce__server_point(&member->server, NULL);
         if (!member->server.greeted)
             continue;
-        probe(member);
+        ask_for_time(member);
         if (&member->server == deployment->primary)
-            keeper = member;
+            log_server = member;
         else if (!expectation_open(&member->nodes))
-            informants[count++] = member;
+            others[count++] = member;
     }
     if (count)
-        ask_for_map(informants[cluster->turn++ % count]);
-    if (keeper)
-        ask_for_map(keeper);
-    bool lost = !deployment->primary || (!count && (!keeper || keeper->slot_count < CLUSTER_SLOTS));
+        ask_for_map(others[cluster->turn++ % count]);
+    if (log_server)
+        ask_for_map(log_server);
+    bool lost =
+        !deployment->primary || (!count && (!log_server || log_server->slot_count < CLUSTER_SLOTS));
     for (size_t i = 0; lost && i < deployment->url.host_count; i++)
         connect_to(cluster, &deployment->url.hosts[i], false);
     deployment->searching = false;
     tierce__timer_set(timers, tick, timers->now + deployment->hub->poll_interval);
 }
 
-/* Polls work while the log's keys are on the slot's owner. They are away only for a moment, unless
- * the migration was interrupted. */
+/* While the log's slot migrates, polls fail from the time that its keys leave the old owner. That
+ * lasts only a moment, unless the migration was interrupted, which an operator must then mend. */
 static void note_log_migrating(struct cluster *cluster, struct server *server) {
     int64_t now = cluster->deployment->hub->timers->now;
     if (server->verified_at > cluster->log_refused_at || !cluster->log_refused_at)
@@ -320,14 +324,14 @@ static bool on_refused(struct server *server, struct request *request, const red
     if (!bytes_to_number(bytes_split(&address, ' '), &slot) || slot >= CLUSTER_SLOTS ||
         !parse_address(&endpoint, address, server))
         return false;
-    struct member *target = connect_to(cluster, &endpoint, true);
+    struct cluster_member *target = connect_to(cluster, &endpoint, true);
     if (!target)
         return false;
     if (moved) {
         /* Epoch 0 lets any map overrule this, even one of a Cluster that was built anew. */
         assign(cluster, slot, target, 0);
         if (server->greeted)
-            ask_for_map((struct member *)server);
+            ask_for_map((struct cluster_member *)server);
         announce(cluster);
     }
     if (request)

@@ -14,10 +14,10 @@ struct deployment_events {
     void (*failed_over)(struct deployment *deployment, bool certainly);
 };
 
-/* What differs between topologies. */
+/* How one topology finds its servers. `refused` and `greeted` may be NULL. */
 struct discovery {
     int (*start)(struct deployment *deployment);
-    void (*stop)(struct deployment *deployment); /* closes its links; may be NULL */
+    void (*stop)(struct deployment *deployment); /* called only if `discovered` is set */
     bool (*refused)(struct server *server, struct request *request, const redisReply *error);
     void (*greeted)(struct server *server);
 };
@@ -30,19 +30,20 @@ struct deployment {
     void *discovered; /* the topology's own state; freed with the deployment */
     tierce_snapshot *stats;
     const struct log_keys *log_keys;
-    struct expectation crossing; /* a script on two slots, which a sharding proxy refuses */
+    struct expectation proxy_probe; /* a script on two slots, which a sharding proxy refuses */
 
     struct list servers;    /* none is freed before the deployment */
     struct server *primary; /* holds the log; NULL while unknown */
     struct server **slots;  /* in a Cluster, each slot's owner or NULL */
-    bool searching;         /* for the first word on where the primaries are */
-    /* When a third party was last asked and named this primary; NEVER if none is needed. */
+    bool searching;         /* no answer has yet said where the primaries are */
+    /* When a sentinel or another Cluster server was last asked and named this primary. NEVER for a
+     * single server, which needs nobody to confirm it. */
     int64_t vouched_at;
-    char problem[ERROR_SIZE]; /* of discovery */
-    const char *advice;       /* on a right that is missing, or NULL */
+    char problem[ERROR_SIZE]; /* why the servers cannot be found, or "" */
+    const char *advice;       /* names an ACL right that is missing, or is NULL */
 };
 
-/* The caller has set `url`. After a failure, still stop and free it. */
+/* The caller has set `url`. Stop and free the deployment even if this fails. */
 int tierce__deployment_start(struct deployment *deployment, struct hub *hub,
                              const struct deployment_events *events,
                              const struct log_keys *log_keys, tierce_snapshot *stats);
@@ -52,7 +53,7 @@ void tierce__deployment_free(struct deployment *deployment);
 /* The first reason why some of it is not in use, or "". */
 const char *tierce__deployment_problem(const struct deployment *deployment);
 
-/* For topologies. `size` is that of a struct that begins with the server. */
+/* A discovery calls these two. `size` is that of a struct that begins with the server. */
 struct server *tierce__deployment_add_server(struct deployment *deployment, size_t size);
 void tierce__deployment_report(struct deployment *deployment, const char *problem);
 

@@ -1,16 +1,17 @@
 /* Starts the discovery that a deployment's URL asks for. That of a single server is here too. */
 #include "redis/deployment.h"
 
-static void on_crossing(struct expectation *crossing, const redisReply *reply) {
+static void on_probe(struct expectation *proxy_probe, const redisReply *reply) {
     if (reply_is_error(reply, "CROSSSLOT"))
-        CONTAINER_OF(crossing, struct deployment, crossing)->primary->split_classes |=
+        CONTAINER_OF(proxy_probe, struct deployment, proxy_probe)->primary->split_classes |=
             1U << REQUEST_SPEND | 1U << REQUEST_CHANGE;
 }
 
-/* Asked before any write, since behind a sharding proxy an append must wait for its delete. */
+/* Finds out whether the server is really a sharding proxy. That must be known before any write:
+ * behind one, an append to the log could overtake its delete, and so must wait for it. */
 static void probe_single(struct server *server) {
     struct deployment *deployment = server->owner;
-    tierce__link_command(&server->link, &deployment->crossing, "EVAL", "return 1", "2",
+    tierce__link_command(&server->link, &deployment->proxy_probe, "EVAL", "return 1", "2",
                          deployment->log_keys->state, deployment->log_keys->elsewhere, NULL);
 }
 
@@ -19,7 +20,7 @@ static int start_single(struct deployment *deployment) {
     if (!deployment->primary)
         return tierce__out_of_memory();
     deployment->vouched_at = NEVER;
-    deployment->crossing.done = on_crossing;
+    deployment->proxy_probe.done = on_probe;
     tierce__server_point(deployment->primary, &deployment->url.hosts[0]);
     return TIERCE_OK;
 }

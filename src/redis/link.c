@@ -60,7 +60,7 @@ static void on_greeting(struct link *link, const redisReply *reply, const char *
         return;
     if (reply_failed(reply)) {
         char why[ERROR_SIZE];
-        /* A server without AUTH repeats its arguments. */
+        /* The text is cut at a quote, since a server without AUTH repeats the password. */
         snprintf(why, sizeof why, "%s: %.*s", refusal, (int)strcspn(reply->str, "'`"), reply->str);
         tierce__link_close(link, why);
     } else if (list_empty(&link->expected)) {
@@ -196,8 +196,8 @@ static void deliver(struct link *link, const redisReply *reply) {
         return;
     }
     uint32_t session = link->session;
-    size_t count = first->shared ? first->shared : 1;
-    bool split = first->shared && reply_count(reply) == count;
+    size_t count = first->merged ? first->merged : 1;
+    bool split = first->merged && reply_count(reply) == count;
     for (size_t i = 0; i < count && link->session == session; i++)
         answer_oldest(link, split ? reply->element[i] : reply);
 }
@@ -237,10 +237,10 @@ static bool take_string(struct bytes *rest, struct bytes *string) {
 FLATTEN static bool deliver_in_place(struct link *link, struct bytes *input) {
     const struct expectation *first = oldest(link);
     struct bytes rest = *input;
-    struct bytes strings[MOST_SHARED];
+    struct bytes strings[MOST_MERGED];
     size_t count = 1;
-    if (link->reader_busy || !first || !first->shared || first->after_asking ||
-        (*rest.data != '$' && !take_header(&rest, '*', &count)) || count != first->shared)
+    if (link->reader_busy || !first || !first->merged || first->after_asking ||
+        (*rest.data != '$' && !take_header(&rest, '*', &count)) || count != first->merged)
         return false;
     for (size_t i = 0; i < count; i++)
         if (!take_string(&rest, &strings[i]))

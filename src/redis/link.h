@@ -9,7 +9,7 @@
 #include "redis/replies.h"
 #include "redis/url.h"
 
-/* What the links of one cache share, and the transport's work. */
+/* What the links of one cache share, with the lists of those that need the transport. */
 struct hub {
     struct timers *timers;
     struct notices *notices;
@@ -19,15 +19,15 @@ struct hub {
     int64_t poll_interval;
 };
 
-enum { MOST_SHARED = 256 };
+enum { MOST_MERGED = 256 };
 
-/* A place in the order of replies. */
+/* A reply that a link waits for. Replies come in the order in which they were expected. */
 struct expectation {
     struct list node;
-    /* The reply is NULL if the connection was lost. A shared one's string has no NUL. */
+    /* The reply is NULL if the connection was lost. With merged requests, strings end in no NUL. */
     void (*done)(struct expectation *expectation, const redisReply *reply);
     int64_t sent_at;
-    uint16_t shared;   /* on the first of those that split one array reply: how many do */
+    uint16_t merged;   /* set on the first request of a command: how many share its reply */
     bool after_asking; /* ASKING's own reply comes first */
 };
 
@@ -38,21 +38,21 @@ struct link_events {
     void (*closed)(struct link *link, const char *why);
     /* These three may be NULL. */
     void (*before_write)(struct link *link);
-    void (*slow)(struct link *link); /* for each redis_timeout that a reply is late */
+    void (*slow)(struct link *link); /* runs after each redis_timeout that a reply is late */
     void (*pushed)(struct link *link, const redisReply *reply); /* takes every Pub/Sub message */
 };
 
 enum link_state { LINK_IDLE, LINK_CONNECTING, LINK_GREETING, LINK_READY };
 
 struct link {
-    /* For the transport, which drops whatever belongs to an older session. */
+    /* The transport uses these. It drops whatever belongs to an older session. */
     struct list changed, writable;
     struct endpoint endpoint;
     enum link_state state;
-    uint32_t session;
-    const struct url *url;     /* that led here; it lasts as long as the cache */
-    bool spare;                /* once ready, only the thread that borrows it reads and writes */
-    const struct link *leader; /* if set, connect to the very address that it did */
+    uint32_t session;             /* rises at each open and each close */
+    const struct url *url;        /* the deployment's, which lasts as long as the cache */
+    bool spare;                   /* once ready, only the thread that borrows it reads and writes */
+    const struct link *main_link; /* if set, connect to the same IP address as that link */
     void *transport;
 
     struct hub *hub;
@@ -66,7 +66,7 @@ struct link {
     struct timer watchdog;
     int64_t blocks_for; /* how long the server may rightly stay silent */
     int64_t heard_at;
-    int64_t round_trip;    /* the shortest of late */
+    int64_t round_trip;    /* the shortest recent one; it rises slowly */
     unsigned scripts_sent; /* a bit for each script that this connection has loaded */
 };
 
@@ -74,7 +74,7 @@ void tierce__link_init(struct link *link, struct hub *hub, const struct link_eve
 void tierce__link_open(struct link *link, const struct endpoint *endpoint, const struct url *url,
                        const struct login *login);
 
-/* Fails what is expected, then reports `closed`. Does nothing to an idle link. */
+/* Fails every expectation, then reports `closed`. Does nothing to an idle link. */
 void tierce__link_close(struct link *link, const char *why);
 
 /* Call after writing a command to `out`. */
@@ -98,9 +98,9 @@ static inline bool link_merges_requests(const struct link *link) {
     return link->events->before_write;
 }
 
-/* True if replies are on their way from a server that is near. What is written after them is
- * hardly later, and shares its system calls with whatever else has come by then. */
-static inline bool link_hears_soon(const struct link *link) {
+/* True if replies are on their way from a server that is near. A request that waits for them is
+ * hardly delayed, and shares one write with the others that have come by then. */
+static inline bool link_expects_reply_soon(const struct link *link) {
     return link_merges_requests(link) && !link->out.size && !list_empty(&link->expected) &&
            link->round_trip < 100 * MICROSECOND;
 }

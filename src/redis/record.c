@@ -5,7 +5,7 @@
 
 static const char magic[2] = {'T', 'c'};
 
-/* A node that knows no families must take a record with them for a miss. */
+/* Tag families have a format of their own, so that an older node takes such a record for a miss. */
 enum { FORMAT_PLAIN = 1, FORMAT_WITH_FAMILIES = 2 };
 
 static uint32_t checksum(struct bytes key, struct bytes bytes) {

@@ -16,13 +16,13 @@
 
 enum {
     RECORD_HEADER_SIZE = 82,
-    RECORD_PRINT_SIZE = 28, /* the start, which differs between any two states of a record */
+    RECORD_PRINT_SIZE = 28, /* these first bytes change whenever the record does */
 };
 
 enum record_kind {
     RECORD_LEASE = 'L', /* no value yet */
     RECORD_LOADED = 'V',
-    RECORD_WRITTEN = 'W', /* by `set` */
+    RECORD_WRITTEN = 'W', /* stored by `set` */
     RECORD_ABSENT = 'A',
 };
 
@@ -34,7 +34,7 @@ struct record {
     uint64_t era, schema, version, stamp;
     int64_t end, life_ms;
     bool exact_life;   /* its writer gave the lifetime, so it is never served past its end */
-    uint64_t families; /* a bit for each family, of which any tag voids it */
+    uint64_t families; /* invalidating any tag of these families voids it; a bit for each */
     struct bytes tags, value;
 };
 

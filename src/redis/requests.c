@@ -42,7 +42,7 @@ static void finish(struct request *request, const redisReply *reply) {
         struct hub *hub = server->link.hub;
         int64_t took = hub->timers->now - request->expectation.sent_at;
         server->stats->redis_reads++;
-        if (request->expectation.shared)
+        if (request->expectation.merged)
             histogram_add(&server->stats->redis_latency, took);
         if (took <= hub->timeout && !tierce__server_breaker_open(server))
             server->failures = 0;
@@ -75,7 +75,8 @@ static void on_patience_spent(struct timer *timer) {
     ask_to_write(CONTAINER_OF(timer, struct request_queue, patience)->server);
 }
 
-/* For a request that is about to join the queue. The first one's patience counts. */
+/* True if the queue may stay unwritten after this request joins it. It waits as long as its first
+ * request allows, unless a later one cannot wait or enough have gathered. */
 static bool keeps_waiting(struct request_queue *queue, const struct request *request) {
     if (request->patience && list_empty(&queue->requests)) {
         struct timers *timers = queue->server->link.hub->timers;
@@ -95,7 +96,8 @@ bool tierce__server_submit(struct server *server, struct request *request) {
     request->expectation = (struct expectation){.done = on_reply};
     server->reads_open += is_read(request);
     struct request_queue *queue = &server->queued[request->class];
-    if (request->class == REQUEST_CHANGE) /* a `set` compares versions with what was loaded */
+    /* Waiting fills go first, since a `set` compares its version with what they store. */
+    if (request->class == REQUEST_CHANGE)
         tierce__timer_stop(&server->queued[REQUEST_SPEND].patience);
     if (!keeps_waiting(queue, request))
         ask_to_write(server);
@@ -111,7 +113,7 @@ static uint16_t slot_of(const struct request *request) {
 static size_t count_mergeable(struct list *queue) {
     const struct request *first = request_at(queue->next);
     size_t count = 1;
-    for (struct list *node = queue->next->next; node != queue && count < MOST_SHARED;
+    for (struct list *node = queue->next->next; node != queue && count < MOST_MERGED;
          node = node->next, count++)
         if (first->alone || request_at(node)->alone || slot_of(request_at(node)) != slot_of(first))
             break;
@@ -127,7 +129,7 @@ static void write_name(struct link *link, enum request_class class, size_t count
         buffer_text(&link->out, "*7\r\n$3\r\nSET\r\n");
     } else {
         resp_array(&link->out, 1 + count);
-        /* Not GET, which fails on a key of another type. */
+        /* Even one key is read with MGET, since GET fails on a key of another type. */
         resp_text(&link->out, class == REQUEST_GET ? "MGET" : "DEL");
     }
 }
@@ -154,7 +156,7 @@ static void write_command(struct link *link, struct list *queue) {
     struct request *first = request_at(queue->next);
     enum request_class class = first->class;
     size_t count = class == REQUEST_CLAIM ? 1 : count_mergeable(queue);
-    first->expectation.shared = (uint16_t)count;
+    first->expectation.merged = (uint16_t)count;
     first->expectation.after_asking = first->asking;
     if (first->asking)
         buffer_text(&link->out, "*1\r\n$6\r\nASKING\r\n");

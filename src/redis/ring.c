@@ -11,7 +11,7 @@
 
 enum { BLOCK = 1024 };
 
-/* Part of the stored format: every node must draw the same numbers. */
+/* This is part of the stored format, since every node must draw the same numbers. */
 static inline uint32_t draw(uint64_t seed, uint32_t node) {
     uint32_t x = (node ^ (uint32_t)seed) * 0x9E3779B1U;
     x = (x ^ x >> 15 ^ (uint32_t)(seed >> 32)) * 0x85EBCA77U;

@@ -17,7 +17,7 @@ enum { VIRTUAL_NODES = 1 << 18 };
 struct ring_member {
     struct bytes name, address;
     uint32_t weight;
-    uint32_t added; /* the version that did; its older records are void */
+    uint32_t added; /* the ring version that added it; older records on it are void */
 };
 
 struct ring {
@@ -26,7 +26,7 @@ struct ring {
     uint32_t checksum;
     size_t count;
     struct ring_member members[MAX_SHARDS];
-    double shares[MAX_SHARDS]; /* of all keys */
+    double shares[MAX_SHARDS]; /* each member's share of all keys */
     struct buffer text;        /* what the members point into */
     uint8_t *owners;           /* a member for each virtual node; NULL if there is only one */
 };

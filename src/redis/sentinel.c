@@ -5,21 +5,21 @@
 
 #include "redis/deployment.h"
 
-/* After this long without a primary, believe sentinels that have lost their epochs. */
+/* After this long without a primary, a lower epoch is believed: sentinels can lose theirs. */
 #define FORGET_AFTER (10 * SECOND)
 
 struct sentinel {
     struct link link;
-    struct group *group;
+    struct sentinel_group *group;
     struct expectation state, quorum, replicas, address;
-    int64_t epoch, others; /* as it last said; the second counts the other sentinels */
+    int64_t epoch, others; /* its last word on the epoch, and on how many other sentinels exist */
     bool failing;
-    bool outvoted;       /* those that it cannot reach are enough for a failover */
-    bool misses_replica; /* and it cannot reach some replica, which they may have promoted */
-    bool keeps_quiet;    /* on those two, for lack of a right */
+    bool outvoted;       /* the sentinels that it cannot reach are enough for a failover */
+    bool misses_replica; /* it cannot reach some replica, which those may have promoted */
+    bool lacks_rights;   /* its ACL refuses the commands that tell those two things */
 };
 
-struct group {
+struct sentinel_group {
     struct deployment *deployment;
     struct timer tick;
     int64_t epoch; /* the newest configuration heard of */
@@ -43,7 +43,7 @@ static void note_failure(struct sentinel *sentinel, const char *why) {
     deployment->events->changed(deployment);
 }
 
-/* In a reply of names and values. NULL if it has none of that name. */
+/* Finds a value in a reply of names and values. NULL if it has none of that name. */
 static const redisReply *field_of(const redisReply *reply, const char *name) {
     for (size_t i = 0; i + 1 < reply_count(reply); i += 2)
         if (bytes_equal(reply_bytes(reply->element[i]), bytes_of(name)))
@@ -60,14 +60,14 @@ static void on_state(struct expectation *state, const redisReply *reply) {
 static void note_refusal(struct sentinel *sentinel, const redisReply *reply) {
     if (!reply_is_error(reply, "NOPERM"))
         return;
-    sentinel->keeps_quiet = true;
+    sentinel->lacks_rights = true;
     sentinel->outvoted = sentinel->misses_replica = false;
     sentinel->group->deployment->advice =
         "allow the sentinels' user +sentinel|ckquorum +sentinel|replicas, or a sentinel that is "
         "cut off with an old primary is believed";
 }
 
-/* "NOQUORUM 1 usable Sentinels. ..." */
+/* A sentinel that reaches too few others answers "NOQUORUM 1 usable Sentinels. ...". */
 static void on_quorum(struct expectation *quorum, const redisReply *reply) {
     struct sentinel *sentinel = CONTAINER_OF(quorum, struct sentinel, quorum);
     struct bytes words = bytes_of(reply_is_error(reply, "NOQUORUM ") ? reply->str : "");
@@ -89,7 +89,7 @@ static void on_replicas(struct expectation *replicas, const redisReply *reply) {
 }
 
 static void follow(struct sentinel *sentinel, const struct endpoint *named) {
-    struct group *group = sentinel->group;
+    struct sentinel_group *group = sentinel->group;
     struct deployment *deployment = group->deployment;
     struct server *primary = deployment->primary;
     if (sentinel->epoch < group->epoch)
@@ -144,10 +144,10 @@ static void ask(struct link *link) {
     struct sentinel *sentinel = CONTAINER_OF(link, struct sentinel, link);
     const char *master = sentinel->group->deployment->url.master;
     tierce__link_command(link, &sentinel->state, "SENTINEL", "MASTER", master, NULL);
-    if (!sentinel->keeps_quiet)
+    if (!sentinel->lacks_rights)
         tierce__link_command(link, &sentinel->quorum, "SENTINEL", "CKQUORUM", master, NULL);
-    /* Also on a new connection, so that its first answer counts and a missing right shows. */
-    if (!sentinel->keeps_quiet && (sentinel->outvoted || !sentinel->replicas.sent_at))
+    /* A new connection asks too, so that its first answer counts and a missing right shows. */
+    if (!sentinel->lacks_rights && (sentinel->outvoted || !sentinel->replicas.sent_at))
         tierce__link_command(link, &sentinel->replicas, "SENTINEL", "REPLICAS", master, NULL);
     tierce__link_command(link, &sentinel->address, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", master,
                          NULL);
@@ -155,7 +155,7 @@ static void ask(struct link *link) {
 
 static void on_closed(struct link *link, const char *why) {
     struct sentinel *sentinel = CONTAINER_OF(link, struct sentinel, link);
-    sentinel->keeps_quiet = false;
+    sentinel->lacks_rights = false;
     sentinel->replicas.sent_at = 0;
     note_failure(sentinel, why);
 }
@@ -166,7 +166,7 @@ static void on_slow(struct link *link) {
 }
 
 static void on_tick(struct timer *tick) {
-    struct group *group = CONTAINER_OF(tick, struct group, tick);
+    struct sentinel_group *group = CONTAINER_OF(tick, struct sentinel_group, tick);
     struct deployment *deployment = group->deployment;
     const struct url *url = &deployment->url;
     struct timers *timers = deployment->hub->timers;
@@ -188,7 +188,7 @@ static int start(struct deployment *deployment) {
     static const struct link_events events = {.ready = ask, .closed = on_closed, .slow = on_slow};
     size_t count = deployment->url.host_count;
     deployment->primary = tierce__deployment_add_server(deployment, sizeof(struct server));
-    struct group *group =
+    struct sentinel_group *group =
         deployment->primary ? calloc(1, sizeof *group + count * sizeof(struct sentinel)) : NULL;
     if (!group)
         return tierce__out_of_memory();
@@ -210,7 +210,7 @@ static int start(struct deployment *deployment) {
 }
 
 static void stop(struct deployment *deployment) {
-    struct group *group = deployment->discovered;
+    struct sentinel_group *group = deployment->discovered;
     tierce__timer_stop(&group->tick);
     for (size_t i = 0; i < deployment->url.host_count; i++)
         tierce__link_close(&group->sentinels[i].link, "no longer needed");

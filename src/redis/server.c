@@ -8,7 +8,7 @@
 
 #define FIRST_BACKOFF (20 * MILLISECOND)
 #define LAST_BACKOFF (400 * MILLISECOND)
-#define CLOCK_DRIFT (200 * MICROSECOND) /* allowed between two polls */
+#define CLOCK_DRIFT (200 * MICROSECOND) /* how far the two clocks may drift between two polls */
 
 static int64_t now_of(const struct server *server) {
     return server->link.hub->timers->now;
@@ -71,7 +71,7 @@ static void on_info(struct expectation *info, const redisReply *reply) {
     struct server *server = CONTAINER_OF(info, struct server, info);
     if (!reply)
         return;
-    /* Redis hangs up on a long command from a stranger, so the poll would not get this reply. */
+    /* A poll would never get this error: before AUTH, Redis hangs up on long commands. */
     if (reply_is_error(reply, "NOAUTH")) {
         tierce__link_close(&server->link, "it needs a password");
         return;
@@ -84,7 +84,7 @@ static void on_info(struct expectation *info, const redisReply *reply) {
     struct bytes policy = reply_info(reply, "maxmemory_policy");
     snprintf(server->eviction_policy, sizeof server->eviction_policy, "%.*s", (int)policy.size,
              policy.data);
-    /* A refusal only leaves these unknown. */
+    /* If the server refuses INFO, these stay 0, and it is used all the same. */
     server->identity.run = hash_of_field(reply, "run_id");
     server->replication_id = hash_of_field(reply, "master_replid");
     server->history = server->identity.run ? server->identity.run + server->identity.epoch : 0;
@@ -129,7 +129,8 @@ static void on_reconnect(struct timer *timer) {
     tierce__link_open(&server->link, &server->endpoint, server->url, &server->url->login);
 }
 
-/* A later poll on the main connection shows that both lead to one living server. */
+/* A spare is used only after a later poll on the main connection, which shows that the server was
+ * not replaced between the two. */
 static void on_spare_ready(struct link *link) {
     struct spare *spare = CONTAINER_OF(link, struct spare, link);
     spare->ready_at = now_of(spare->server);
@@ -158,7 +159,7 @@ void tierce__server_init(struct server *server, struct hub *hub, const struct ur
     for (size_t i = 0; i < SPARE_LINKS; i++) {
         tierce__link_init(&server->spares[i].link, hub, &spare_events);
         server->spares[i].link.spare = true;
-        server->spares[i].link.leader = &server->link;
+        server->spares[i].link.main_link = &server->link;
         server->spares[i].server = server;
     }
     for (size_t class = 0; class < REQUEST_CLASSES; class ++) {

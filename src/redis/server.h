@@ -11,11 +11,11 @@ enum { SPARE_LINKS = 2 };
 enum { CLUSTER_SLOTS = 16384 };
 uint16_t tierce__cluster_slot(struct bytes key);
 
-/* In the order in which they are written. */
+/* Queued requests are written in this order of their classes. */
 enum request_class {
     REQUEST_DELETE,
-    REQUEST_SPEND,  /* lua/spend.lua */
-    REQUEST_CHANGE, /* lua/record.lua */
+    REQUEST_SPEND,  /* ends a lease, with lua/spend.lua */
+    REQUEST_CHANGE, /* any other change to a record, with lua/record.lua */
     REQUEST_CLAIM,  /* a GET that stores `record` if it finds nothing */
     REQUEST_GET,
     REQUEST_CLASSES
@@ -23,11 +23,11 @@ enum request_class {
 
 struct request {
     struct expectation expectation;
-    /* Runs once, never inside tierce__server_submit. See reply_failed. */
+    /* Runs once, never inside tierce__server_submit. The reply may be NULL or an error. */
     void (*done)(struct request *request, const redisReply *reply);
     struct server *server;
     struct bytes key;
-    /* The arguments of a script. A claim has the last two. */
+    /* The arguments of a script. A claim uses only `record` and `lifetime_ms`. */
     const char *operation;
     struct bytes check, record;
     int64_t lifetime_ms;
@@ -35,19 +35,21 @@ struct request {
     enum request_class class;
     uint16_t slot; /* only requests of one slot merge */
     uint8_t resends;
-    bool alone, asking;
+    bool alone;  /* it must not be merged with others */
+    bool asking; /* it follows an ASK redirect, so ASKING goes before it */
 };
 
-/* SOON: a first answer is on its way, and worth a short wait. */
+/* Whether a server can be used. REACH_SOON: it is connecting, and worth a short wait. */
 enum reach { REACH_UP, REACH_SOON, REACH_DOWN };
 
 struct server_events {
-    void (*greeted)(struct server *server);
-    void (*changed)(struct server *server);
-    /* May send the request, if there is one, elsewhere, and then returns true. */
+    void (*greeted)(struct server *server); /* a new connection has answered INFO */
+    void (*changed)(struct server *server); /* its health changed, or it wants a poll */
+    /* Returns true if it has dealt with the error, as by a redirect. `request` may be NULL. */
     bool (*refused)(struct server *server, struct request *request, const redisReply *error);
 };
 
+/* A further connection, on which a lone caller sends its read and waits for the reply itself. */
 struct spare {
     struct link link;
     struct server *server;
@@ -60,10 +62,10 @@ struct request_queue {
     struct list requests;
     struct server *server;
     struct timer patience; /* armed while they wait for more */
-    size_t patient;
+    size_t patient;        /* how many have joined since the timer was armed */
 };
 
-/* A restart changes the first. A failover changes the second, even if it is undone later. */
+/* A restart changes `run`. A failover changes `epoch`, even if it is undone later. */
 struct identity {
     uint64_t run;   /* the hash of run_id, or 0 */
     uint64_t epoch; /* as Sentinel or the Cluster gives it, or 0 */
@@ -76,7 +78,7 @@ struct server {
     const struct url *url;
     tierce_snapshot *stats;
     struct endpoint endpoint;
-    bool wanted;
+    bool wanted; /* it has an endpoint, and reconnects when the connection is lost */
 
     struct link link;
     struct spare spares[SPARE_LINKS];
@@ -112,20 +114,20 @@ bool tierce__server_breaker_open(const struct server *server);
 /* False if there is no connection, and none is being made. */
 bool tierce__server_submit(struct server *server, struct request *request);
 
-/* Writes what is queued and not patient, so that the next command comes after it. */
+/* Writes the queued requests that need not wait, so that the next command comes after them. */
 void tierce__server_flush(struct server *server);
 
-/* In `done`: true if a claim that was written with this request is answered next. */
+/* Call this in `done`. True if the next reply is to a claim that was written with this request. */
 bool tierce__request_has_sibling(const struct request *request);
 
-/* For a connection that is lost. */
+/* Fails the requests that are not yet written, once the connection is lost. */
 void tierce__server_fail_queued(struct server *server);
 
-/* Writes a lone read to a spare connection, for the caller to carry. NULL if none is free. */
+/* Puts a lone read on a spare connection, which the caller then drives. NULL if none is free. */
 struct spare *tierce__server_borrow(struct server *server, struct request *request);
 void tierce__server_give_back(struct spare *spare);
 
-/* What the owner's own commands showed of the server's health. */
+/* The owner reports with these what its own commands showed of the server's health. */
 void tierce__server_polled(struct server *server, int64_t sent_at, int64_t server_time_us);
 void tierce__server_refused(struct server *server, const redisReply *error);
 void tierce__server_failed(struct server *server, const char *why);

@@ -31,8 +31,8 @@ struct tag_name {
 
 struct bytes tierce__tag_name(struct tag_name *room, struct bytes tag);
 
-/* What such a name voids. One without a colon may be of any family. The state has a mark for each
- * half, "<slot>:" and ":<family>". */
+/* The slot and the families that such a name voids. A name without a colon voids every family. The
+ * log's state keeps a mark for each half of a name, as "<slot>:" and ":<family>". */
 struct tag_reach {
     bool has_slot;
     uint16_t slot;

@@ -157,7 +157,7 @@ static void append_encoded(struct buffer *out, const char *text) {
             (unsigned char)*text);
 }
 
-/* One spelling for each deployment, since a ring hashes its members' names. */
+/* Each deployment gets one spelling, since a ring hashes its members' names. */
 static int write_address(struct url *url, const struct scheme *scheme) {
     struct buffer out = {0};
     buffer_text(&out, scheme->name);

@@ -8,11 +8,12 @@
 
 enum { FREE = 1, LISTED = 2, FOLLOWS_FREE = 4 };
 
-#define STRETCH 2048    /* granules for each landmark */
+#define STRETCH 2048    /* granules that share one entry of `first_used` */
 #define CLASS_BITS 4    /* 16 classes for each power of two */
-#define LEAST_LISTED 32 /* bytes; a smaller hole only waits for a neighbour */
+#define LEAST_LISTED 32 /* bytes; a smaller hole is unused until it merges with a neighbour */
 
-/* A free block also ends with its size. The smallest has 8 bytes, and no links. */
+/* The start of a free block. Its size is repeated at its end, so that the next block can find it.
+ * A hole that is too small to be listed has no links. */
 struct hole {
     uint8_t flags;
     uint32_t size;
@@ -38,21 +39,21 @@ static unsigned shift_for(size_t arena_size) {
     return shift;
 }
 
-size_t tierce__arena_landmarks_size(size_t arena_size) {
+size_t tierce__arena_first_used_size(size_t arena_size) {
     return ((arena_size >> shift_for(arena_size)) / STRETCH + 1) * sizeof(uint16_t);
 }
 
-void tierce__arena_init(struct arena *arena, struct region region, struct region landmarks) {
+void tierce__arena_init(struct arena *arena, struct region region, struct region first_used) {
     *arena = (struct arena){.map = {region.start, shift_for(region.size)},
                             .region = region,
-                            .landmarks = (uint16_t *)landmarks.start,
+                            .first_used = (uint16_t *)first_used.start,
                             .top = 1,
-                            .touched = 1};
+                            .resident = 1};
 }
 
 void tierce__arena_destroy(struct arena *arena) {
     (void)arena;
-    ASAN_UNPOISON_MEMORY_REGION(arena->region.start, arena_bytes(arena, arena->touched));
+    ASAN_UNPOISON_MEMORY_REGION(arena->region.start, arena_bytes(arena, arena->resident));
 }
 
 static unsigned class_of(uint32_t size) {
@@ -80,7 +81,7 @@ static void make_hole(struct arena *arena, uint32_t ref, uint32_t size) {
     arena->classes_with_blocks[class / 64] |= UINT64_C(1) << class % 64;
 }
 
-void tierce__arena_withhold(struct arena *arena, uint32_t ref) {
+void tierce__arena_unlist(struct arena *arena, uint32_t ref) {
     struct hole *hole = hole_at(arena, ref);
     if (!(hole->flags & LISTED))
         return;
@@ -111,7 +112,7 @@ static uint32_t find_hole(const struct arena *arena, uint32_t size) {
     return 0;
 }
 
-static uint16_t landmark_of(uint32_t ref) {
+static uint16_t offset_in_stretch(uint32_t ref) {
     return ref % STRETCH + 1;
 }
 
@@ -119,7 +120,7 @@ uint32_t tierce__arena_alloc(struct arena *arena, uint32_t size, uint32_t limit)
     uint32_t ref = find_hole(arena, size);
     if (ref) {
         uint32_t spare = hole_at(arena, ref)->size - size;
-        tierce__arena_withhold(arena, ref);
+        tierce__arena_unlist(arena, ref);
         if (spare)
             make_hole(arena, ref + size, spare);
         else
@@ -129,14 +130,14 @@ uint32_t tierce__arena_alloc(struct arena *arena, uint32_t size, uint32_t limit)
             return 0;
         ref = arena->top;
         arena->top += size;
-        if (arena->touched < arena->top)
-            arena->touched = arena->top;
+        if (arena->resident < arena->top)
+            arena->resident = arena->top;
     }
     ASAN_UNPOISON_MEMORY_REGION(flags_at(arena, ref), arena_bytes(arena, size));
     *flags_at(arena, ref) = 0;
-    uint16_t *landmark = &arena->landmarks[ref / STRETCH];
-    if (!*landmark || *landmark > landmark_of(ref))
-        *landmark = landmark_of(ref);
+    uint16_t *first = &arena->first_used[ref / STRETCH];
+    if (!*first || *first > offset_in_stretch(ref))
+        *first = offset_in_stretch(ref);
     return ref;
 }
 
@@ -145,15 +146,15 @@ void tierce__arena_free(struct arena *arena, uint32_t ref, uint32_t size) {
     assert(end <= arena->top && !(*flags_at(arena, ref) & FREE));
     if (*flags_at(arena, ref) & FOLLOWS_FREE) {
         start -= *size_before(arena, ref);
-        tierce__arena_withhold(arena, start);
+        tierce__arena_unlist(arena, start);
     }
     if (end < arena->top && *flags_at(arena, end) & FREE) {
-        tierce__arena_withhold(arena, end);
+        tierce__arena_unlist(arena, end);
         end += hole_at(arena, end)->size;
     }
-    uint16_t *landmark = &arena->landmarks[ref / STRETCH];
-    if (*landmark == landmark_of(ref))
-        *landmark = end < arena->top && end / STRETCH == ref / STRETCH ? landmark_of(end) : 0;
+    uint16_t *first = &arena->first_used[ref / STRETCH];
+    if (*first == offset_in_stretch(ref))
+        *first = end < arena->top && end / STRETCH == ref / STRETCH ? offset_in_stretch(end) : 0;
 
     ASAN_POISON_MEMORY_REGION(flags_at(arena, ref), arena_bytes(arena, size));
     if (end == arena->top) {
@@ -167,9 +168,9 @@ void tierce__arena_free(struct arena *arena, uint32_t ref, uint32_t size) {
 COLD void tierce__arena_trim(struct arena *arena) {
     size_t top = arena_bytes(arena, arena->top);
     ASAN_UNPOISON_MEMORY_REGION(arena->region.start + top,
-                                arena_bytes(arena, arena->touched) - top);
+                                arena_bytes(arena, arena->resident) - top);
     tierce__region_release(arena->region, top, arena->region.size);
-    arena->touched = arena->top;
+    arena->resident = arena->top;
 }
 
 uint32_t tierce__arena_free_size(const struct arena *arena, uint32_t ref) {
@@ -187,8 +188,8 @@ uint32_t tierce__arena_large_hole(const struct arena *arena) {
 
 uint32_t tierce__arena_block_before(const struct arena *arena, uint32_t position) {
     for (uint32_t stretch = position / STRETCH + 1; stretch--;) {
-        uint32_t ref = stretch * STRETCH + arena->landmarks[stretch] - 1;
-        if (arena->landmarks[stretch] && ref <= position)
+        uint32_t ref = stretch * STRETCH + arena->first_used[stretch] - 1;
+        if (arena->first_used[stretch] && ref <= position)
             return ref;
     }
     return 1;

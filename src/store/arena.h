@@ -1,7 +1,7 @@
 /* The allocator of entries: segregated free lists with immediate coalescing, in
  * one region. A block is named by a 32-bit `ref`, its offset in granules; 0 is
  * none. The arena keeps only the first byte of a used block, so the owner
- * remembers sizes. For the writer alone, except arena_at.
+ * remembers sizes. Only the writer may use it, but readers may call arena_at.
  *
  *   | used | free | used | used | free | used |             |
  *   1                                        top          limit */
@@ -23,9 +23,10 @@ struct arena_map {
 struct arena {
     struct arena_map map;
     struct region region;
-    uint16_t *landmarks; /* for each stretch, 1 + the offset of its first used block */
-    uint32_t top;        /* nothing from here on is used */
-    uint32_t touched;    /* nothing from here on is resident */
+    /* Lets compaction find a block near any position without a walk from the start. */
+    uint16_t *first_used; /* for each stretch, 1 + the offset of its first used block, or 0 */
+    uint32_t top;         /* nothing from here on is used */
+    uint32_t resident;    /* nothing from here on is resident */
     uint64_t classes_with_blocks[ARENA_CLASSES / 64];
     uint32_t free_lists[ARENA_CLASSES];
 };
@@ -46,8 +47,8 @@ static inline uint32_t arena_granules(const struct arena *arena, size_t bytes) {
     return (uint32_t)((bytes + arena_bytes(arena, 1) - 1) >> arena->map.shift);
 }
 
-size_t tierce__arena_landmarks_size(size_t arena_size);
-void tierce__arena_init(struct arena *arena, struct region region, struct region landmarks);
+size_t tierce__arena_first_used_size(size_t arena_size);
+void tierce__arena_init(struct arena *arena, struct region region, struct region first_used);
 void tierce__arena_destroy(struct arena *arena);
 
 /* Takes a free block, or else raises the top, but not past `limit`. */
@@ -59,7 +60,7 @@ void tierce__arena_trim(struct arena *arena);
 
 /* ---- For compaction ---- */
 
-/* 0 for a used block. */
+/* The size of the free block at `ref`, or 0 if that block is used. */
 uint32_t tierce__arena_free_size(const struct arena *arena, uint32_t ref);
 
 /* One of the largest free blocks, or 0. */
@@ -68,7 +69,7 @@ uint32_t tierce__arena_large_hole(const struct arena *arena);
 /* The start of a block at or shortly before `position`. */
 uint32_t tierce__arena_block_before(const struct arena *arena, uint32_t position);
 
-/* Keeps a free block from being allocated until a neighbour is freed. */
-void tierce__arena_withhold(struct arena *arena, uint32_t ref);
+/* Takes a free block off its list, so that it is not allocated until a neighbour is freed. */
+void tierce__arena_unlist(struct arena *arena, uint32_t ref);
 
 #endif

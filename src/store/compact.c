@@ -6,7 +6,7 @@
 #include "store/parts.h"
 
 #define RANGES_COMPARED 6
-#define EVICTION_COST 16 /* of a granule, against moving it */
+#define EVICTION_COST 16 /* evicting a granule counts as much as moving this many */
 
 struct block {
     uint32_t ref, size;
@@ -50,7 +50,8 @@ static void move_away(struct store *store, struct block block, uint32_t limit) {
     }
 }
 
-/* The range holds a used block, so each free one has a neighbour that will be freed. */
+/* Frees a range. Its holes are unlisted first, so that no entry moves back into it. They are listed
+ * again when they merge with the used blocks beside them. */
 static void vacate(struct store *store, uint32_t start, uint32_t end, uint32_t limit) {
     struct arena *arena = &store->arena;
     if (end > arena->top) {
@@ -59,7 +60,7 @@ static void vacate(struct store *store, uint32_t start, uint32_t end, uint32_t l
     }
     for (struct block at = block_at(arena, start); at.ref < end; at = next_block(arena, at))
         if (!at.entry && at.size < end - start)
-            tierce__arena_withhold(arena, at.ref);
+            tierce__arena_unlist(arena, at.ref);
     for (struct block at = block_at(arena, start); at.ref < end; at = next_block(arena, at))
         if (at.entry && at.entry->place != PLACE_RETIRED)
             move_away(store, at, limit);
@@ -73,7 +74,7 @@ static uint64_t cost_to_vacate(const struct arena *arena, uint32_t start, uint32
         if (!at.entry)
             continue;
         if (at.entry->place == PLACE_RETIRED)
-            return UINT64_MAX; /* pinned, or it would be free by now */
+            return UINT64_MAX; /* a reader has pinned it, so the range cannot be freed */
         cost += (uint64_t)at.size * (at.size < hole_size ? 1 : EVICTION_COST) *
                 (at.size < hole_size ? 1 : 1 + entry_hits(at.entry));
     }

@@ -19,7 +19,7 @@ void tierce__entry_init(struct entry *entry, const struct key *key, const struct
     bool coarse_life = life > UINT32_MAX;
     if (coarse_life)
         life = ((life - 1) >> ENTRY_COARSE_LIFE_SHIFT) + 1;
-    /* Field by field: a copy of a struct built on the stack would wait for those stores. */
+    /* Fields are set one by one: copying a struct just built on the stack stalls the processor. */
     entry->load_ms = terms->load_ms;
     entry->value_size = (uint32_t)copy->value_size;
     atomic_init(&entry->recheck_at, terms->recheck_at);

@@ -1,4 +1,4 @@
-/* One copy in one block of the arena:
+/* An entry is one cached copy, in one block of the arena:
  *
  *   | the writer's links | terms and sizes | id | value | tag slots | version |
  *   0                    12                53            if any      if any
@@ -33,7 +33,7 @@ struct entry {
             uint16_t id_len : 14, absent : 1, coarse_life : 1;
             uint16_t space;
         };
-        uint32_t label;
+        uint32_t label; /* those four as one word, for a quick comparison */
     };
     uint32_t life;
     uint32_t look_at_low;
@@ -79,8 +79,9 @@ static inline bool entry_has_key(const struct entry *entry, const struct key *ke
            same_bytes(entry->bytes, key->id, key->id_len);
 }
 
-/* The key's, and a row with an exact life: one comparison of the label covers all but the id. */
-static inline bool entry_is_plainly(const struct entry *entry, const struct key *key) {
+/* Like entry_has_key, but false also if `absent` or `coarse_life` is set. One comparison of the
+ * label checks both flags, the space and the id's length. */
+static inline bool entry_is_plain_row_of(const struct entry *entry, const struct key *key) {
 #if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
     uint32_t label = (uint32_t)key->space << 16 | key->id_len;
 #else
@@ -117,7 +118,8 @@ static inline void entry_set_hits(struct entry *entry, unsigned hits) {
     atomic_store_explicit(&entry->hits, (uint8_t)hits, memory_order_relaxed);
 }
 
-/* A race may lose a hit. A popular entry is not written at all. */
+/* Counts a hit, which a race may lose. An entry at the most hits is not written, so its cache line
+ * stays shared between processors. */
 static inline void entry_touch(const struct entry *entry) {
     unsigned hits = entry_hits(entry);
     if (UNLIKELY(hits < ENTRY_MOST_HITS))
@@ -140,7 +142,7 @@ static inline const uint16_t *entry_tag_slots(const struct entry *entry) {
     return (const uint16_t *)((const char *)entry + offset);
 }
 
-/* Fills all but the arena's byte and the links. */
+/* Sets every field but `arena_flags`, `place`, `prev` and `next`. */
 void tierce__entry_init(struct entry *entry, const struct key *key, const struct copy *copy);
 
 #endif

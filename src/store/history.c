@@ -7,10 +7,10 @@
 #define ROWS 4
 #define ROW_BYTES 16
 #define BLOCK_WORDS 8
-#define ENTRIES_PER_BLOCK 8 /* 16 counters each */
+#define ENTRIES_PER_BLOCK 8 /* which gives each entry 16 counters */
 #define MOST_COUNT 15
-#define ADDITIONS_PER_ENTRY 10 /* between halvings */
-#define HALVING_STEP 64        /* blocks for each addition, so that no writer pauses */
+#define ADDITIONS_PER_ENTRY 10 /* after this many, all counts are halved */
+#define HALVING_STEP 64        /* blocks halved at each addition, so that no writer pauses */
 #define ENTRIES_PER_GHOST 20
 
 static size_t blocks_for(size_t entries) {
@@ -43,7 +43,7 @@ static uint64_t *block_at(const struct history *history, size_t index) {
     return (uint64_t *)history->region.start + index * BLOCK_WORDS;
 }
 
-struct counter {
+struct sketch_counter {
     uint8_t *byte;
     unsigned shift;
 };
@@ -52,12 +52,12 @@ static uint8_t *block_of(const struct history *history, uint64_t hash) {
     return (uint8_t *)block_at(history, pick(hash, history->blocks));
 }
 
-static struct counter counter_of(uint8_t *block, uint64_t hash, unsigned row) {
+static struct sketch_counter counter_of(uint8_t *block, uint64_t hash, unsigned row) {
     unsigned column = hash >> row * 5 & 31;
-    return (struct counter){block + row * ROW_BYTES + column / 2, column % 2 * 4};
+    return (struct sketch_counter){block + row * ROW_BYTES + column / 2, column % 2 * 4};
 }
 
-static unsigned count_in(struct counter counter) {
+static unsigned count_in(struct sketch_counter counter) {
     return *counter.byte >> counter.shift & MOST_COUNT;
 }
 
@@ -79,7 +79,7 @@ void tierce__history_add(struct history *history, uint64_t hash, unsigned count)
     uint8_t *block = block_of(history, hash);
 #pragma GCC unroll 4
     for (unsigned row = 0; row < ROWS; row++) {
-        struct counter counter = counter_of(block, hash, row);
+        struct sketch_counter counter = counter_of(block, hash, row);
         unsigned room = MOST_COUNT - count_in(counter);
         *counter.byte += (uint8_t)((count < room ? count : room) << counter.shift);
     }
@@ -99,7 +99,8 @@ unsigned tierce__history_estimate(const struct history *history, uint64_t hash) 
     return least;
 }
 
-/* A ghost lasts until another takes its slot: on average, for as many exits as there are slots. */
+/* A ghost is the fingerprint of an evicted key. It lasts until another takes its slot, which is on
+ * average after as many evictions as there are slots. */
 static uint16_t *ghost_of(const struct history *history, enum exit exit, uint64_t hash) {
     uint16_t *ghosts = (uint16_t *)block_at(history, history->blocks);
     return &ghosts[pick(hash, history->ghosts) * EXITS + exit];

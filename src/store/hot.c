@@ -10,8 +10,8 @@
 #include "base/hash.h"
 
 #define STAGE_MS 1000
-/* A sampler aims at half its allowance in a stage. The sooner that is spent, the more its
- * interval grows. */
+/* A sampler may take an allowance of samples in each stage, and aims at half of it. A stage ends
+ * early when the allowance is spent, and the sooner that is, the more the interval grows. */
 #define MOST_ALLOWANCE 16384
 #define SHARED_ALLOWANCE 32768
 
@@ -23,8 +23,8 @@
 #define MALLOC_OVERHEAD 24
 
 uint32_t tierce__sampler_take(struct sampler *sampler, uint64_t hits, int64_t now,
-                              uint32_t rivals) {
-    uint32_t share = rivals > 2 ? SHARED_ALLOWANCE / rivals : MOST_ALLOWANCE;
+                              uint32_t sharing) {
+    uint32_t share = sharing > 2 ? SHARED_ALLOWANCE / sharing : MOST_ALLOWANCE;
     uint32_t allowance = share > 4 * SAMPLER_BUSY ? share : 4 * SAMPLER_BUSY;
     uint32_t reads = hits == sampler->due && sampler->interval ? sampler->interval : 1;
     bool stage_is_over = now >= sampler->stage_ends;
@@ -38,33 +38,33 @@ uint32_t tierce__sampler_take(struct sampler *sampler, uint64_t hits, int64_t no
         sampler->samples = 0;
         sampler->stage_ends = now + STAGE_MS;
     }
-    /* Random gaps, so that a cycle of keys cannot fall in step with them. */
+    /* The gaps are random, so that keys which are read in a cycle cannot fall in step with them. */
     sampler->due = hits + 1 + random_next(&sampler->random) % (2 * sampler->interval - 1);
     return reads;
 }
 
-struct id {
+struct stored_id {
     uint16_t size;
     char bytes[];
 };
 
-struct counter {
+struct key_counter {
     uint32_t fingerprint;
     float count;
-    struct id *id; /* NULL while hotter keys take all the room for ids */
+    struct stored_id *id; /* NULL while hotter keys take all the room for ids */
 };
 
 struct hot {
     int64_t began_at, faded_at;
     size_t id_room;
-    float weakest_named; /* at most the least count that has an id */
+    float least_count_with_id; /* no counter that has an id counts less than this */
     size_t size;
-    struct counter counters[];
+    struct key_counter counters[];
 };
 
 struct hot *tierce__hot_new(size_t bytes, int64_t now) {
-    size_t size = bytes / 4 / (WAYS * sizeof(struct counter)) * WAYS;
-    size_t own = sizeof(struct hot) + size * sizeof(struct counter);
+    size_t size = bytes / 4 / (WAYS * sizeof(struct key_counter)) * WAYS;
+    size_t own = sizeof(struct hot) + size * sizeof(struct key_counter);
     struct hot *hot = calloc(1, own);
     if (hot)
         *hot = (struct hot){.began_at = now, .faded_at = now, .id_room = bytes - own, .size = size};
@@ -78,10 +78,10 @@ void tierce__hot_free(struct hot *hot) {
 }
 
 static size_t cost_of_id(size_t size) {
-    return sizeof(struct id) + size + MALLOC_OVERHEAD;
+    return sizeof(struct stored_id) + size + MALLOC_OVERHEAD;
 }
 
-static void forget_id(struct hot *hot, struct counter *counter) {
+static void forget_id(struct hot *hot, struct key_counter *counter) {
     if (counter->id)
         hot->id_room += cost_of_id(counter->id->size);
     free(counter->id);
@@ -90,29 +90,29 @@ static void forget_id(struct hot *hot, struct counter *counter) {
 
 static bool make_room_for_id(struct hot *hot, size_t cost, float count) {
     while (hot->id_room < cost) {
-        if (count <= hot->weakest_named)
+        if (count <= hot->least_count_with_id)
             return false;
-        struct counter *weakest = NULL;
-        for (struct counter *at = hot->counters; at < hot->counters + hot->size; at++)
+        struct key_counter *weakest = NULL;
+        for (struct key_counter *at = hot->counters; at < hot->counters + hot->size; at++)
             if (at->id && (!weakest || at->count < weakest->count))
                 weakest = at;
         if (!weakest)
             return false;
-        hot->weakest_named = weakest->count;
+        hot->least_count_with_id = weakest->count;
         if (weakest->count < count)
             forget_id(hot, weakest);
     }
     return true;
 }
 
-static void remember_id(struct hot *hot, struct counter *counter, const struct key *key) {
+static void remember_id(struct hot *hot, struct key_counter *counter, const struct key *key) {
     if (!make_room_for_id(hot, cost_of_id(key->id_len), counter->count))
         return;
     counter->id = malloc(sizeof *counter->id + key->id_len);
     if (!counter->id)
         return;
     hot->id_room -= cost_of_id(key->id_len);
-    hot->weakest_named = fminf(hot->weakest_named, counter->count);
+    hot->least_count_with_id = fminf(hot->least_count_with_id, counter->count);
     counter->id->size = key->id_len;
     if (key->id_len)
         memcpy(counter->id->bytes, key->id, key->id_len);
@@ -123,11 +123,11 @@ static void fade(struct hot *hot, int64_t now) {
         return;
     float factor = (float)exp((double)(hot->faded_at - now) / FADE_MS);
     bool any = false;
-    for (struct counter *at = hot->counters; at < hot->counters + hot->size; at++) {
+    for (struct key_counter *at = hot->counters; at < hot->counters + hot->size; at++) {
         at->count = at->count * factor < LEAST_COUNT ? 0 : at->count * factor;
         any |= at->count > 0;
     }
-    hot->weakest_named *= factor;
+    hot->least_count_with_id *= factor;
     hot->faded_at = now;
     if (!any)
         hot->began_at = now;
@@ -136,9 +136,9 @@ static void fade(struct hot *hot, int64_t now) {
 void tierce__hot_count(struct hot *hot, const struct key *key, uint32_t reads, int64_t now) {
     fade(hot, now);
     uint32_t fingerprint = (uint32_t)key->hash;
-    struct counter *set = &hot->counters[((key->hash >> 32) * (hot->size / WAYS) >> 32) * WAYS];
-    struct counter *counter = set;
-    for (struct counter *at = set; at < set + WAYS && counter->fingerprint != fingerprint; at++)
+    struct key_counter *set = &hot->counters[((key->hash >> 32) * (hot->size / WAYS) >> 32) * WAYS];
+    struct key_counter *counter = set;
+    for (struct key_counter *at = set; at < set + WAYS && counter->fingerprint != fingerprint; at++)
         if (at->fingerprint == fingerprint || at->count < counter->count)
             counter = at;
 
@@ -149,7 +149,7 @@ void tierce__hot_count(struct hot *hot, const struct key *key, uint32_t reads, i
         return;
     } else {
         forget_id(hot, counter);
-        *counter = (struct counter){.fingerprint = fingerprint, .count = (float)reads};
+        *counter = (struct key_counter){.fingerprint = fingerprint, .count = (float)reads};
     }
     if (!counter->id)
         remember_id(hot, counter, key);
@@ -174,7 +174,7 @@ struct hot_key *tierce__hot_list(struct hot *hot, size_t *count, int64_t now) {
     double age_ms = fmax((double)(now - hot->began_at), LEAST_AGE_MS);
     double seconds = FADE_MS / 1000 * (1 - exp(-age_ms / FADE_MS));
     char *ids = (char *)&keys[hot->size];
-    for (struct counter *at = hot->counters; at < hot->counters + hot->size; at++) {
+    for (struct key_counter *at = hot->counters; at < hot->counters + hot->size; at++) {
         if (!at->id || at->count == 0)
             continue;
         memcpy(ids, at->id->bytes, at->id->size);

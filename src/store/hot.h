@@ -5,29 +5,30 @@
 
 #include "store/store.h"
 
-#define SAMPLER_BUSY 16 /* samples in a stage, below which none is cut back */
+#define SAMPLER_BUSY 16 /* a sampler is busy from this many samples in a stage */
 
 /* One thread's choice of reads. It takes all of them while they are few, and then an ever
  * smaller share, so that its cost in a second is bounded. It goes by the owner's count of
  * hits, so a hit has nothing more to count. Start from {0}. */
 struct sampler {
-    int64_t stage_ends;
-    uint64_t due;      /* the count of hits at the next sample */
-    uint32_t interval; /* the mean number of reads from one sample to the next */
-    uint32_t samples;  /* in this stage */
+    int64_t stage_ends; /* `interval` is chosen anew for each stage, of up to a second */
+    uint64_t due;       /* the count of hits at the next sample */
+    uint32_t interval;  /* the mean number of reads from one sample to the next */
+    uint32_t samples;   /* in this stage */
     uint64_t random;
 };
 
-/* Asked before each read. If so, that read must be taken. */
+/* Call this before each read. If it is true, call tierce__sampler_take for that read. */
 static inline bool sampler_is_due(const struct sampler *sampler, uint64_t hits, int64_t now) {
     return hits == sampler->due || now >= sampler->stage_ends;
 }
 
-/* Returns the number of reads that this one stands for. `rivals` is the number of samplers
+/* Returns the number of reads that this one stands for. `sharing` is the number of samplers
  * that are busy and share one allowance with this one. */
-uint32_t tierce__sampler_take(struct sampler *sampler, uint64_t hits, int64_t now, uint32_t rivals);
+uint32_t tierce__sampler_take(struct sampler *sampler, uint64_t hits, int64_t now,
+                              uint32_t sharing);
 
-/* After each read that does not add to the hits. */
+/* Call this after each read that is not a hit, so that it too brings the next sample nearer. */
 static inline void sampler_note_miss(struct sampler *sampler) {
     sampler->due--;
 }

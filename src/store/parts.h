@@ -11,7 +11,7 @@ struct store {
     struct readers readers;
     struct region mapping;
     size_t fixed_bytes, charged_bytes;
-    size_t overhead, room; /* see store.c */
+    size_t overhead, room; /* the budget is their sum, as drawn in store.c */
     uint32_t arena_limit;
     uint64_t evictions;
     uint64_t random;
@@ -20,12 +20,12 @@ struct store {
     uint32_t retired; /* a list through `next` */
     size_t retired_bytes;
     struct weight newly_retired; /* since the last attempt to free them */
-    const char *lent;            /* the value being put, which may lie in one of them */
+    const char *incoming_value;  /* the value being put; a retired entry that holds it is kept */
 
     struct arena arena;
 };
 
-_Static_assert(offsetof(struct store, table.index) == 0, "see store_index");
+_Static_assert(offsetof(struct store, table.index) == 0, "store_index casts a store to its index");
 
 /* Frees the retired entries that nobody holds. */
 void tierce__store_reclaim(struct store *store);
@@ -33,7 +33,7 @@ void tierce__store_reclaim(struct store *store);
 /* Takes an entry out of the table and the policy, and retires it. */
 void tierce__store_drop(struct store *store, struct entry *entry, uint64_t hash);
 
-/* Copies to the block `ref`, which takes the place of `old` if there is one. */
+/* Makes an entry in the block `ref` and puts it in the table, in place of `old` if given. */
 void tierce__store_fill(struct store *store, uint32_t ref, struct entry *old, const struct key *key,
                         const struct copy *copy);
 

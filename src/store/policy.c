@@ -4,11 +4,11 @@
 
 #define LEAST_WINDOW 0.01
 #define MOST_WINDOW 0.90
-#define WINDOW_STEP 4 /* entries */
+#define WINDOW_STEP 4 /* entries by which the window grows or shrinks at a time */
 #define ABSENT_DIVISOR 10
 
-/* When every entry has hits, the hands would go round the whole cache in one put. */
-#define MOST_PASSED 1024
+/* Without this limit, one put would visit the whole cache when every entry has hits. */
+#define MOST_SPARED 1024
 
 void tierce__policy_init(struct policy *policy, const struct store_config *config,
                          const struct arena *arena, struct region history) {
@@ -125,16 +125,16 @@ static bool is_dead(const struct policy *policy, const struct entry *entry) {
     return policy->config.is_dead && policy->config.is_dead(entry, policy->config.owner);
 }
 
-/* Sends heads with hits to the back, and stops at one that has none or is dead. */
+/* Turns CLOCK's hand: a head with hits goes to the back, until one has none or is dead. */
 static struct victim turn_hand(struct policy *policy, enum place place, struct demand *demand,
                                bool *dead) {
     struct queue *queue = &policy->queues[place];
     assert(queue->head);
-    for (;; demand->passed++) {
+    for (;; demand->spared++) {
         struct victim head = tierce__policy_head(policy, place);
         unsigned hits = entry_hits(head.entry);
         *dead = is_dead(policy, head.entry);
-        if (*dead || !hits || demand->passed >= MOST_PASSED)
+        if (*dead || !hits || demand->spared >= MOST_SPARED)
             return head;
         unsigned spent = place == PLACE_WINDOW ? hits : 1;
         tierce__history_add(&policy->history, head.hash, spent);
@@ -143,7 +143,7 @@ static struct victim turn_hand(struct policy *policy, enum place place, struct d
     }
 }
 
-static struct victim leave(struct policy *policy, struct victim victim) {
+static struct victim note_eviction(struct policy *policy, struct victim victim) {
     enum exit exit = victim.entry->place == PLACE_WINDOW ? EXIT_WINDOW : EXIT_MAIN;
     tierce__history_note_exit(&policy->history, exit, victim.hash);
     return victim;
@@ -173,7 +173,7 @@ static struct victim choose(struct policy *policy, struct demand *demand) {
         if (dead)
             return candidate;
         if (!has_main)
-            return leave(policy, candidate);
+            return note_eviction(policy, candidate);
     }
     struct victim victim = turn_hand(policy, PLACE_MAIN, demand, &dead);
     if (dead)
@@ -181,7 +181,7 @@ static struct victim choose(struct policy *policy, struct demand *demand) {
     bool victim_stays =
         candidate.entry && tierce__history_estimate(&policy->history, candidate.hash) <=
                                tierce__history_estimate(&policy->history, victim.hash);
-    return leave(policy, victim_stays ? candidate : victim);
+    return note_eviction(policy, victim_stays ? candidate : victim);
 }
 
 struct victim tierce__policy_victim(struct policy *policy, struct demand *demand) {

@@ -8,6 +8,7 @@
 #include "store/entry.h"
 #include "store/history.h"
 
+/* The queue that an entry is in. A retired one is in none, and waits for readers to let it go. */
 enum place { PLACE_WINDOW, PLACE_MAIN, PLACE_ABSENT, PLACE_RETIRED };
 
 struct weight {
@@ -19,7 +20,7 @@ struct victim {
     uint64_t hash;
 };
 
-/* A ring: the head's `prev` is the tail. */
+/* A circular list of entries: the head's `prev` is the tail. */
 struct queue {
     struct entry *head;
     struct weight weight;
@@ -30,7 +31,7 @@ struct policy {
     const struct arena *arena;
     struct store_config config;
     struct queue queues[PLACE_RETIRED];
-    struct weight held; /* in all of them */
+    struct weight held; /* in all queues together */
     struct weight limit, window_limit, absent_limit;
     struct history history;
     double window_share;
@@ -39,8 +40,8 @@ struct policy {
 /* A request for room. */
 struct demand {
     struct weight coming; /* what is about to be added */
-    enum place place;     /* and where */
-    unsigned passed;      /* entries that the hands have spared so far */
+    enum place place;     /* the queue that it will join */
+    unsigned spared;      /* entries passed over so far because they had hits */
 };
 
 static inline size_t block_bytes(const struct arena *arena, const struct entry *entry) {
@@ -50,16 +51,16 @@ static inline size_t block_bytes(const struct arena *arena, const struct entry *
 void tierce__policy_init(struct policy *policy, const struct store_config *config,
                          const struct arena *arena, struct region history);
 
-/* Of all entries together. */
+/* Sets the limit on all entries together, and from it those of the window and of absent rows. */
 void tierce__policy_set_limit(struct policy *policy, struct weight limit);
 
 /* Whether an entry of this size may be kept at all. */
 bool tierce__policy_accepts(const struct policy *policy, const struct demand *demand);
 
-/* A row that was not held has been read. */
+/* Counts a read of a key that was not held, and resizes the window if it was lately evicted. */
 void tierce__policy_note_miss(struct policy *policy, uint64_t hash);
 
-/* The entry that the hand of a place will look at next, if it has any. */
+/* The entry of that queue which eviction will look at next. `entry` is NULL if it is empty. */
 struct victim tierce__policy_head(struct policy *policy, enum place place);
 
 /* The next entry that must go, which the caller removes; none once the demand is met. */

@@ -43,8 +43,8 @@ struct reader *tierce__readers_add(struct readers *readers, const struct table_i
     return reader;
 }
 
-/* For a process that entered a sandbox after it opened the cache. A reader that has not
- * seen the change has already stored its pin, which the pause gives time to be seen. */
+/* Runs if membarrier stops working, as when the process enters a sandbox after opening the cache.
+ * A reader that missed the change has already stored its pin, and the pause lets that be seen. */
 COLD static void start_fencing(struct readers *readers) {
     readers->fenced = true;
     for (struct reader *reader = readers->first; reader; reader = reader->next)

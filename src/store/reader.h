@@ -7,21 +7,21 @@
 
 #include "store/table.h"
 
-#define READER_DEPTH 4
-#define READER_BRIEF READER_DEPTH /* one more pin, for a moment in which nothing else reads */
+#define READER_DEPTH 4            /* entries that one thread may hold at once, in nested views */
+#define READER_BRIEF READER_DEPTH /* the index of one more pin, held only while copying */
 #define READER_PINS (READER_DEPTH + 1)
 
-/* One for each thread. */
+/* One thread's pins, which are its hazard pointers. */
 struct reader {
     _Alignas(CACHE_LINE) _Atomic(const struct entry *) pins[READER_PINS];
     struct arena_map entries;
     unsigned depth;
-    atomic_bool fenced;
+    atomic_bool fenced; /* membarrier is refused, so each pin needs a barrier of its own */
     const struct table_index *index;
     struct reader *next;
 };
 
-/* Under the writer's lock. NULL if memory is short. It is freed with the store. */
+/* Call this under the writer's lock. NULL if memory is short. It is freed with the store. */
 struct reader *tierce__reader_new(struct store *store);
 
 /* A store begins with its index. */
@@ -29,6 +29,7 @@ static inline const struct table_index *store_index(const struct store *store) {
     return (const struct table_index *)store;
 }
 
+/* Pins the entry. False if the slot changed meanwhile, so that the entry may already be freed. */
 static inline bool reader_hold(struct reader *reader, size_t depth, const struct entry *entry,
                                const _Atomic uint32_t *slot, uint32_t ref) {
     _Atomic(const struct entry *) *pin = &reader->pins[depth];
@@ -40,7 +41,7 @@ static inline bool reader_hold(struct reader *reader, size_t depth, const struct
 }
 
 /* Leaves the key's entry in the pin at `depth`, which the caller clears whatever this returns.
- * `plain` passes over entries without the plain label, and saves a few instructions. */
+ * `plain` passes over absent rows and very long lives, which saves a few instructions. */
 static inline const struct entry *reader_find(struct reader *reader, size_t depth,
                                               const struct bucket *bucket, const struct key *key,
                                               bool plain) {
@@ -55,8 +56,9 @@ static inline const struct entry *reader_find(struct reader *reader, size_t dept
         uint32_t ref = atomic_load_explicit(slot, memory_order_relaxed);
         const struct entry *entry = arena_at(reader->entries, ref);
         if (UNLIKELY(!reader_hold(reader, depth, entry, slot, ref)))
-            continue; /* replaced just now: take its successor */
-        if (LIKELY(ref) && LIKELY(plain ? entry_is_plainly(entry, key) : entry_has_key(entry, key)))
+            continue; /* the slot has just changed, so read it again */
+        if (LIKELY(ref) &&
+            LIKELY(plain ? entry_is_plain_row_of(entry, key) : entry_has_key(entry, key)))
             return entry;
         slots &= slots - 1;
     }

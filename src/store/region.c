@@ -61,7 +61,7 @@ void tierce__region_release(struct region region, size_t from, size_t to) {
 
 void tierce__region_zero(struct region region, size_t to) {
     struct region pages = whole_pages(region, 0, to);
-    if (!release(pages)) { /* also in a process that has locked its memory */
+    if (!release(pages)) { /* it also fails in a process that has locked its memory */
         memset(region.start, 0, to);
         return;
     }

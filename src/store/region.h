@@ -18,7 +18,7 @@ struct region {
 bool tierce__regions_map(struct region *mapping, struct region *regions, size_t count);
 void tierce__regions_unmap(struct region mapping);
 
-/* Asks for huge pages below `end`. The first stays small, and so does an idle cache. */
+/* Asks for huge pages below `end`, but not for the first, so that an idle cache stays small. */
 void tierce__region_prefer_huge(struct region region, size_t end);
 
 /* Returns the whole pages in [from, to) to the system. */

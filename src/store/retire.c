@@ -37,7 +37,7 @@ static bool is_held(const struct store *store, const struct entry *entry, size_t
     for (size_t i = 0; i < pins; i++)
         if (store->readers.pinned[i] == entry)
             return true;
-    return store->lent == entry_value(entry);
+    return store->incoming_value == entry_value(entry);
 }
 
 FLATTEN APART void tierce__store_reclaim(struct store *store) {

@@ -1,5 +1,5 @@
-/* The budget. What the table, the history and the owner's charges leave of it is the
- * arena's room, of which live entries may fill all but a margin:
+/* Putting and removing entries within the budget. What the table, the history and the owner's
+ * charges leave of the budget is the arena's room. Live entries may fill all of it but a margin:
  *
  *   | live entries | holes, retired entries | drift | table, history, charges |
  *   0              capacity                 limit   room                      budget
@@ -11,23 +11,23 @@
 
 #include "store/parts.h"
 
-#define DRIFT_DIVISOR 64
-#define HOLES_DIVISOR 24
-#define RETIRED_DIVISOR 128 /* of the budget, before they are freed */
-#define RETIRED_BATCH 256   /* entries that share the cost of one barrier */
+#define DRIFT_DIVISOR 64    /* this part of the budget lets charges grow without a compaction */
+#define HOLES_DIVISOR 24    /* this part of the arena stays free, so that new entries find a gap */
+#define RETIRED_DIVISOR 128 /* retired entries are freed once they take this part of the budget */
+#define RETIRED_BATCH 256   /* or once this many can share the cost of one barrier */
 #define COMPACTION_TRIES 3
 
-/* From this budget on, it can spare the unused ends of three huge pages. */
+/* A budget of this size can afford a partly used huge page at the end of three regions. */
 #define ALL_HUGE_BUDGET (128 * HUGE_PAGE)
 #define MOST_BUDGET ((size_t)1 << (sizeof(size_t) > 4 ? 44 : 30))
 
-enum { LANDMARKS, BUCKETS, OVERFLOW, HISTORY, ARENA, REGIONS };
+enum { FIRST_USED, BUCKETS, OVERFLOW, HISTORY, ARENA, REGIONS };
 
-static size_t less(size_t bytes, size_t taken) {
+static size_t minus_or_zero(size_t bytes, size_t taken) {
     return bytes > taken ? bytes - taken : 0;
 }
 
-static size_t least(size_t a, size_t b) {
+static size_t min_size(size_t a, size_t b) {
     return a < b ? a : b;
 }
 
@@ -44,13 +44,13 @@ static void prefer_huge_pages(struct store *store, const struct region *regions,
 
 struct store *tierce__store_new(const struct store_config *config) {
     struct store_config bounded = *config;
-    size_t budget = bounded.memory_bytes = least(config->memory_bytes, MOST_BUDGET);
-    size_t most = least(budget / sizeof(struct entry) + 1, UINT32_MAX);
+    size_t budget = bounded.memory_bytes = min_size(config->memory_bytes, MOST_BUDGET);
+    size_t most = min_size(budget / sizeof(struct entry) + 1, UINT32_MAX);
     if (config->max_entries)
-        most = least(most, config->max_entries);
+        most = min_size(most, config->max_entries);
     bounded.max_entries = most;
 
-    struct region regions[REGIONS] = {[LANDMARKS].size = tierce__arena_landmarks_size(budget),
+    struct region regions[REGIONS] = {[FIRST_USED].size = tierce__arena_first_used_size(budget),
                                       [BUCKETS].size = tierce__table_buckets_size(most),
                                       [OVERFLOW].size = tierce__table_overflow_size(most),
                                       [HISTORY].size = tierce__history_size(most),
@@ -64,12 +64,12 @@ struct store *tierce__store_new(const struct store_config *config) {
         return NULL;
     }
     prefer_huge_pages(store, regions, budget);
-    tierce__arena_init(&store->arena, regions[ARENA], regions[LANDMARKS]);
+    tierce__arena_init(&store->arena, regions[ARENA], regions[FIRST_USED]);
     tierce__table_init(&store->table, regions[BUCKETS], regions[OVERFLOW], store->arena.map,
                        config->seed);
     tierce__policy_init(&store->policy, &bounded, &store->arena, regions[HISTORY]);
     tierce__readers_init(&store->readers);
-    store->fixed_bytes += regions[LANDMARKS].size;
+    store->fixed_bytes += regions[FIRST_USED].size;
     return store;
 }
 
@@ -107,16 +107,17 @@ static size_t overhead(const struct store *store) {
 COLD static void divide_budget(struct store *store) {
     const struct arena *arena = &store->arena;
     store->overhead = overhead(store);
-    store->room = less(budget_of(store), store->overhead);
-    size_t granules = less(store->room, budget_of(store) / DRIFT_DIVISOR) >> arena->map.shift;
+    store->room = minus_or_zero(budget_of(store), store->overhead);
+    size_t granules =
+        minus_or_zero(store->room, budget_of(store) / DRIFT_DIVISOR) >> arena->map.shift;
     store->arena_limit = granules ? (uint32_t)granules : 1;
     size_t bytes = arena_bytes(arena, store->arena_limit - 1);
     tierce__policy_set_limit(&store->policy, (struct weight){store->policy.config.max_entries,
                                                              bytes - bytes / HOLES_DIVISOR});
 }
 
-/* After anything that may have resized the table, the history or the charges. */
-static void follow_overhead(struct store *store) {
+/* Call this after anything that may have resized the table, the history or the charges. */
+static void redivide_if_needed(struct store *store) {
     if (store->overhead != overhead(store))
         divide_budget(store);
 }
@@ -131,23 +132,23 @@ static void evict_for(struct store *store, struct demand demand) {
     for (struct victim victim; (victim = tierce__policy_victim(&store->policy, &demand)).entry;) {
         tierce__store_drop(store, victim.entry, victim.hash);
         store->evictions++;
-        follow_overhead(store);
+        redivide_if_needed(store);
     }
     reclaim_if_due(store);
 }
 
 static void shrink_to_room(struct store *store) {
     struct arena *arena = &store->arena;
-    if (LIKELY(arena_bytes(arena, arena->touched - 1) <= store->room))
+    if (LIKELY(arena_bytes(arena, arena->resident - 1) <= store->room))
         return;
     tierce__store_reclaim(store);
     tierce__compact_below(store, store->arena_limit);
-    if (arena->top < arena->touched)
+    if (arena->top < arena->resident)
         tierce__arena_trim(arena);
-    follow_overhead(store);
+    redivide_if_needed(store);
 }
 
-COLD static uint32_t allocate_with_effort(struct store *store, uint32_t size) {
+COLD static uint32_t allocate_after_compacting(struct store *store, uint32_t size) {
     uint32_t limit = store->arena_limit, ref = 0;
     for (int tries = 0; !ref && size < limit && tries <= COMPACTION_TRIES; tries++) {
         if (tries == 0)
@@ -159,7 +160,8 @@ COLD static uint32_t allocate_with_effort(struct store *store, uint32_t size) {
     return ref;
 }
 
-/* Makes room for the entry to grow. NULL if it has had to go, or is of the other kind. */
+/* Makes room for a new value in place of `old`, and returns that entry. NULL if it was evicted for
+ * that, or dropped because only one of the two is an absent row. */
 APART static struct entry *prepare_to_replace(struct store *store, struct entry *old,
                                               const struct key *key, const struct demand *demand) {
     if (old->absent != (demand->place == PLACE_ABSENT)) {
@@ -168,21 +170,22 @@ APART static struct entry *prepare_to_replace(struct store *store, struct entry 
             tierce__policy_note_miss(&store->policy, key->hash);
         return NULL;
     }
-    struct weight growth = {0, less(demand->coming.bytes, block_bytes(&store->arena, old))};
+    struct weight growth = {0,
+                            minus_or_zero(demand->coming.bytes, block_bytes(&store->arena, old))};
     evict_for(store, (struct demand){.coming = growth, .place = old->place});
     return tierce__store_find(store, key);
 }
 
 /* Readers go on finding the key's older entry until the new one takes its slot. */
 static bool keep(struct store *store, const struct key *key, const struct copy *copy) {
-    if (copy->value_size > least(budget_of(store) / 4 * 3, UINT32_MAX) ||
+    if (copy->value_size > min_size(budget_of(store) / 4 * 3, UINT32_MAX) ||
         !tierce__table_prepare(&store->table))
         return false;
     size_t bytes = entry_size_for(key->id_len, copy->value_size, copy->tag_count, copy->version);
     uint32_t size = arena_granules(&store->arena, bytes);
     struct demand demand = {.coming = {1, arena_bytes(&store->arena, size)},
                             .place = copy->terms.absent ? PLACE_ABSENT : PLACE_WINDOW};
-    follow_overhead(store);
+    redivide_if_needed(store);
     if (!tierce__policy_accepts(&store->policy, &demand))
         return false;
 
@@ -195,7 +198,7 @@ static bool keep(struct store *store, const struct key *key, const struct copy *
         evict_for(store, demand);
     shrink_to_room(store);
     uint32_t ref = tierce__arena_alloc(&store->arena, size, store->arena_limit);
-    if (!ref && !(ref = allocate_with_effort(store, size)))
+    if (!ref && !(ref = allocate_after_compacting(store, size)))
         return false;
     /* Compaction may have moved the older entry. */
     tierce__store_fill(store, ref, old ? tierce__store_find(store, key) : NULL, key, copy);
@@ -219,11 +222,11 @@ FLATTEN APART void tierce__store_expect(struct store *store, const struct key *k
 
 FLATTEN APART bool tierce__store_put(struct store *store, const struct key *key,
                                      const struct copy *copy) {
-    store->lent = copy->value;
+    store->incoming_value = copy->value;
     bool kept = keep(store, key, copy);
     if (!kept)
         tierce__store_remove(store, key);
-    store->lent = NULL;
+    store->incoming_value = NULL;
     return kept;
 }
 
@@ -240,7 +243,7 @@ APART void tierce__store_charge(struct store *store, ptrdiff_t bytes) {
     store->charged_bytes += (size_t)bytes;
     if (bytes <= 0)
         return;
-    follow_overhead(store);
+    redivide_if_needed(store);
     if (store->policy.held.bytes > store->policy.limit.bytes)
         evict_for(store, (struct demand){0});
     shrink_to_room(store);

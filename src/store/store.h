@@ -20,16 +20,16 @@ struct key {
 
 #define TERMS_NOT_LOADED_HERE UINT16_MAX
 
-/* On what terms a copy may be served. Times are in [0, 2^42). */
+/* The terms on which a copy may be served. Times are in [0, 2^42). */
 struct terms {
-    uint64_t generation; /* marks of a later generation void it; below 2^48 */
-    int64_t recheck_at;  /* until then a hit needs no other time; at most look_at */
+    uint64_t generation; /* a clear or a tag with a later one voids the copy; below 2^48 */
+    int64_t recheck_at;  /* until then a hit checks no other time; at most look_at */
     int64_t look_at;     /* when it must be compared with L2; at most expires_at */
     int64_t expires_at;
     int64_t life_ms;  /* from its birth to expires_at; at most TIERCE_MAX_TTL_MS */
     uint16_t load_ms; /* how long before its birth this node began to load it */
     bool absent;      /* "no such row": these share a tenth of the budget */
-    bool written;     /* by `set` */
+    bool written;     /* it was stored by `set`, not loaded */
     bool exact_life;  /* never served past expires_at */
 };
 
@@ -46,7 +46,7 @@ struct store_config {
     size_t memory_bytes;
     size_t max_entries; /* 0: no limit */
     uint64_t seed;
-    /* The eviction hand drops such an entry, however popular it was. */
+    /* True if the entry can never be served again. Eviction then drops it, whatever its hits. */
     bool (*is_dead)(const struct entry *entry, void *owner);
     void *owner;
 };
@@ -63,7 +63,7 @@ void tierce__store_free(struct store *store);
 struct key tierce__store_key(const struct store *store, uint16_t space, const char *id,
                              size_t id_len);
 
-/* For the writer. An entry stays valid until the next put, remove or charge. */
+/* Only the writer may call this. An entry stays valid until the next put, remove or charge. */
 struct entry *tierce__store_find(struct store *store, const struct key *key);
 
 /* A hint that the key will soon be put: starts to fetch the memory that this will need. */
@@ -81,7 +81,7 @@ struct copy tierce__entry_copy(const struct entry *entry);
 uint16_t tierce__entry_space(const struct entry *entry);
 void tierce__entry_touch(struct entry *entry); /* counts a hit for eviction */
 
-/* The only terms that change in place. Readers may see either one first. */
+/* Changes the only two terms that may change in place. Readers may see either change first. */
 void tierce__entry_renew(struct entry *entry, int64_t recheck_at, uint64_t generation);
 
 #endif

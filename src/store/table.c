@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-/* Mean entries in a bucket. Those that are yet to split hold up to twice as many. */
+/* Limits on the mean number of entries in a bucket. One not yet split holds up to twice as many. */
 #define SPLIT_ABOVE 6
 #define MERGE_BELOW 4
 
@@ -19,8 +19,8 @@ static void set_count(struct table *table, uint32_t count) {
     atomic_store_explicit(&table->index.mask, mask * sizeof(struct bucket), memory_order_relaxed);
     atomic_store_explicit(&table->index.end, count * sizeof(struct bucket), memory_order_relaxed);
     table->count = count;
-    if (table->touched < count)
-        table->touched = count;
+    if (table->resident < count)
+        table->resident = count;
 }
 
 void tierce__table_init(struct table *table, struct region buckets, struct region overflow,
@@ -57,7 +57,7 @@ static uint32_t take_overflow(struct table *table) {
     table->overflow_used++;
     uint32_t number = table->overflow_free_list;
     if (!number)
-        return ++table->overflow_touched;
+        return ++table->overflow_resident;
     table->overflow_free_list = bucket_overflow(&table->index.overflow[number]);
     set_overflow(&table->index.overflow[number], 0);
     return number;
@@ -121,10 +121,10 @@ APART static void split(struct table *table) {
 APART static void merge(struct table *table) {
     set_count(table, table->count - 1);
     scatter(table, &table->index.buckets[table->count]);
-    if (table->count < table->touched - table->touched / 8) {
+    if (table->count < table->resident - table->resident / 8) {
         tierce__region_release(table->buckets, table->count * sizeof(struct bucket),
                                table->buckets.size);
-        table->touched = table->count;
+        table->resident = table->count;
     }
 }
 

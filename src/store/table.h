@@ -24,7 +24,7 @@ struct bucket {
     _Atomic uint32_t refs[BUCKET_SLOTS];
 };
 
-/* What readers use. Only the first two change. */
+/* The part of the table that readers use. Only `end` and `mask` ever change. */
 struct table_index {
     /* Offsets in bytes: the end of the buckets, and the smallest mask that covers them.
      * Any mixture of old and new values leads to some bucket. */
@@ -39,8 +39,8 @@ struct table {
     _Alignas(CACHE_LINE) struct table_index index;
     _Alignas(CACHE_LINE) struct region buckets, overflow;
     size_t entries;
-    uint32_t count, touched; /* buckets in use, and resident */
-    uint32_t overflow_used, overflow_touched, overflow_free_list;
+    uint32_t count, resident; /* how many buckets are in use, and how many have memory */
+    uint32_t overflow_used, overflow_resident, overflow_free_list;
 };
 
 static inline unsigned table_tag(uint64_t hash) {
@@ -52,7 +52,7 @@ static inline struct bucket *table_home(const struct table_index *index, uint64_
     size_t mask = atomic_load_explicit(&index->mask, memory_order_relaxed);
     size_t end = atomic_load_explicit(&index->end, memory_order_relaxed);
     size_t wide = hash & mask, narrow = hash & (mask >> 1 & mask);
-    __asm__("" : "+r"(narrow)); /* no branch: it could not be predicted */
+    __asm__("" : "+r"(narrow)); /* keeps the compiler from a branch that cannot be predicted */
     return (struct bucket *)((char *)index->buckets + (wide < end ? wide : narrow));
 }
 
@@ -92,7 +92,7 @@ void tierce__table_init(struct table *table, struct region buckets, struct regio
                         struct arena_map entries, uint64_t seed);
 
 static inline size_t table_bytes(const struct table *table) {
-    return ((size_t)table->touched + table->overflow_touched) * sizeof(struct bucket);
+    return ((size_t)table->resident + table->overflow_resident) * sizeof(struct bucket);
 }
 
 struct entry *tierce__table_find(const struct table *table, const struct key *key);
