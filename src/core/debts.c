@@ -219,6 +219,6 @@ void tierce__debts_init(struct shard *shard) {
 }
 
 void tierce__debts_free(struct shard *shard) {
-    while (!list_empty(&shard->debts.list))
-        drop_debt(shard, debt_at(shard->debts.list.next));
+    for (struct list *node; (node = list_pop(&shard->debts.list));)
+        drop_debt(shard, debt_at(node));
 }

@@ -366,6 +366,11 @@ static void advance_change(struct call *call) {
     struct core *core = call->core;
     if (!core->ring_settled && !core->ring_stalled)
         return;
+    for (size_t i = 0; call->barrier == core->ring_count && i < core->ring->count; i++)
+        if (core->members[i]->proposal && !is_up(core->members[i])) {
+            withdraw_proposals(core); /* a shard that is to be removed may have died just before */
+            call->barrier = 0;
+        }
     if (!call->barrier) {
         int result = propose(call);
         if (result == TIERCE_OK)

@@ -238,7 +238,7 @@ static bool parse_value(const struct field *field, char *at, const char *text) {
     }
     if (words_of(field->type)) {
         int index = index_of(words_of(field->type), text);
-        *(int *)at = index == RESULT_ERROR ? TIERCE_ELOAD : index;
+        *(int *)at = field->type == RESULT && index == RESULT_ERROR ? TIERCE_ELOAD : index;
         return index >= 0;
     }
     char *end;

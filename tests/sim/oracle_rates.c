@@ -23,7 +23,7 @@ static void judge_load_rate(struct court *court, const events *loads,
 
 /* The tries of one load have one deadline. */
 static bool is_retry(const events *loads, const struct event *load) {
-    for (size_t i = 0; loads->at[i] != load; i++)
+    for (size_t i = 0; i < loads->count && loads->at[i] != load; i++)
         if (loads->at[i]->name == load->name && loads->at[i]->deadline == load->deadline)
             return true;
     return false;
