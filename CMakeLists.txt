@@ -21,6 +21,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_compile_definitions(_GNU_SOURCE)
+# Assertions stay on in every build: a cache that goes on with a broken invariant gives wrong answers.
+add_compile_options(-UNDEBUG)
 add_compile_options(-Wall -Wextra -Wshadow -Wvla
                     "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
 # Messages are cut to fit their buffers on purpose.

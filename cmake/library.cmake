@@ -6,7 +6,7 @@ pkg_check_modules(TIERCE_DEPS REQUIRED IMPORTED_TARGET ${TIERCE_REQUIRES})
 pkg_check_modules(XXHASH REQUIRED libxxhash>=0.8) # compiled in from its header
 
 # What the simulation shares with the library, and what it replaces.
-file(GLOB TIERCE_PURE_SOURCES CONFIGURE_DEPENDS
+file(GLOB_RECURSE TIERCE_PURE_SOURCES CONFIGURE_DEPENDS
      src/base/*.c src/options/*.c src/store/*.c src/redis/*.c src/core/*.c)
 file(GLOB TIERCE_SYSTEM_SOURCES CONFIGURE_DEPENDS src/net/*.c src/runtime/*.c)
 file(GLOB scripts CONFIGURE_DEPENDS src/redis/lua/*.lua)

@@ -11,6 +11,14 @@ ROOT = Path(__file__).parent.parent
 BUILD = Path(os.environ.get("TIERCE_BUILD", ROOT / "build"))
 LIBRARY = ["base", "options", "store", "redis", "core", "net", "runtime"]
 USERS = ["base", "sql", "lab", "drill", "server", "cli"]
+CORE_USES = {
+    "shared": [],
+    "origin": ["shared"],
+    "log": ["shared"],
+    "filter": ["shared", "origin", "log"],
+    "read": ["shared", "origin", "log", "filter"],
+    "write": ["shared", "log", "filter", "read"],
+}
 
 
 @pytest.mark.parametrize("page", ["options", "metrics"])
@@ -30,6 +38,17 @@ def test_includes_point_one_way():
         for included in re.findall(r'#include "(\w+)/', path.read_text()):
             if included not in order[: order.index(folder) + 1]:
                 wrong.append(f"{path} includes {included}/")
+    assert not wrong
+
+
+def test_the_parts_of_the_core_keep_to_themselves():
+    wrong = []
+    for path in (ROOT / "src").rglob("*.[ch]"):
+        own = path.parent.name if path.parent.parent.name == "core" else None
+        for part, header in re.findall(r'#include "core/(\w+)/(\w+)', path.read_text()):
+            is_public = part == "shared" or header == part
+            if part != own and not (is_public and (not own or part in CORE_USES[own])):
+                wrong.append(f"{path} includes {part}/{header}.h")
     assert not wrong
 
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "store/store.h"
+#include "store/entry.h"
 #include "support/bench.h"
 #include "tierce.h"
 
@@ -19,7 +19,7 @@ static void read_key(struct replay *replay, const char *id, size_t id_len) {
     struct key key = tierce__store_key(replay->store, 0, id, id_len);
     struct entry *entry = tierce__store_find(replay->store, &key);
     if (entry)
-        tierce__entry_touch(entry);
+        entry_touch(entry);
     else if (!tierce__store_put(replay->store, &key, &(struct copy){0}))
         bench_fail("the store refused a key");
     replay->hits += entry != NULL;

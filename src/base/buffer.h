@@ -16,7 +16,7 @@ struct buffer {
     bool failed;
 };
 
-APART bool tierce__buffer_grow(struct buffer *buffer, size_t extra);
+NOINLINE bool tierce__buffer_grow(struct buffer *buffer, size_t extra);
 void tierce__buffer_free(struct buffer *buffer);
 
 /* Leaves a NUL after the text, outside `size`. */

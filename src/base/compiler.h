@@ -6,9 +6,9 @@
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 #define INLINE static inline __attribute__((always_inline))
-/* Inlines all that a function calls, across files too, except what is APART or COLD. */
+/* Inlines all that a function calls, across files too, except what is NOINLINE or COLD. */
 #define FLATTEN __attribute__((flatten))
-#define APART __attribute__((noinline))
+#define NOINLINE __attribute__((noinline))
 #define COLD __attribute__((cold, noinline))
 
 /* Runs `function` on the variable at the end of its scope, also when a C++ exception from a
@@ -21,6 +21,13 @@
 #define SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
 #else
 #define SANITIZED 0
+#endif
+
+#if SANITIZED /* clang has this header only where its sanitizers are installed */
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
+#define ASAN_UNPOISON_MEMORY_REGION ASAN_POISON_MEMORY_REGION
 #endif
 
 #endif

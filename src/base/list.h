@@ -67,4 +67,16 @@ static inline void list_take(struct list *to, struct list *from) {
     list_splice(to, from);
 }
 
+static inline void *list_owner(const struct list *node, const struct list *head, size_t offset) {
+    return node == head ? NULL : (char *)node - offset;
+}
+
+/* A loop over the structs in a list. Its body may remove the present one. */
+#define LIST_EACH(type, each, head, member)                                                        \
+    for (__typeof__(type) *each = list_owner((head)->next, head, offsetof(type, member)),          \
+                          *each##_next = NULL;                                                     \
+         each &&                                                                                   \
+         (each##_next = list_owner((each)->member.next, head, offsetof(type, member)), true);      \
+         (each) = each##_next)
+
 #endif

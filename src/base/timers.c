@@ -21,7 +21,7 @@ static struct timer *meld(struct timer *a, struct timer *b) {
     return parent;
 }
 
-APART static struct timer *meld_siblings(struct timer *next) {
+NOINLINE static struct timer *meld_siblings(struct timer *next) {
     struct timer *pairs = NULL;
     while (next) {
         struct timer *a = next;
@@ -63,6 +63,7 @@ void tierce__timers_run(struct timers *timers) {
     while (timers->first && timers->first->at <= timers->now) {
         struct timer *timer = timers->first;
         tierce__timer_stop(timer);
-        timer->fire(timer);
+        if (timer->fire)
+            timer->fire(timer);
     }
 }

@@ -10,7 +10,7 @@ struct timer {
     struct timer *child, *sibling;
     struct timer **from; /* the pointer that leads here; NULL while not armed */
     int64_t at;
-    void (*fire)(struct timer *timer);
+    void (*fire)(struct timer *timer); /* NULL if it only has to bring about a step */
 };
 
 struct timers {

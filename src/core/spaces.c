@@ -1,38 +1,13 @@
 /* Opening, updating and closing spaces and origins. */
 #include <stdio.h>
-#include <stdlib.h>
 
-#include "base/hash.h"
-#include "core/core.h"
-#include "core/filter.h"
-#include "core/guard.h"
-#include "core/marks.h"
-#include "core/spaces.h"
-#include "core/warm.h"
-#include "core/write.h"
+#include "core/filter/filter.h"
+#include "core/life.h"
 #include "options/options.h"
 
-static void configure_origin(tierce_origin *origin, const tierce_origin_options *options) {
-    origin->options = *options;
-    origin->timeout = from_ms(options->load_timeout_ms);
-    rate_set(&origin->load_rate, options->max_load_rate);
-    rate_set(&origin->outage_rate, options->outage_reloads);
-}
-
-static tierce_origin *new_origin(struct core *core, const char *name) {
-    tierce_origin *origin = calloc(1, sizeof *origin);
-    if (!origin)
-        return NULL;
-    origin->core = core;
-    snprintf(origin->name, sizeof origin->name, "%s", name);
-    tierce__guard_init(origin);
-    list_append(&core->origins, &origin->node);
-    return origin;
-}
-
 static bool origin_exists(const struct core *core, const char *name) {
-    for (const struct list *node = core->origins.next; node != &core->origins; node = node->next)
-        if (!strcmp(CONTAINER_OF(node, tierce_origin, node)->name, name))
+    LIST_EACH (tierce_origin, origin, &core->origins, node)
+        if (!strcmp(origin->name, name))
             return true;
     return false;
 }
@@ -45,9 +20,9 @@ int tierce__origin_open(struct core *core, tierce_origin **origin, const char *n
         return result;
     if (origin_exists(core, name))
         return tierce__fail(TIERCE_EINVAL, "an origin named %s is open already", name);
-    if (!(*origin = new_origin(core, name)))
+    if (!(*origin = tierce__origin_new(core, name)))
         return tierce__out_of_memory();
-    configure_origin(*origin, &options);
+    tierce__origin_configure(*origin, &options);
     return TIERCE_OK;
 }
 
@@ -70,9 +45,9 @@ static int choose_origin(tierce_space *space, tierce_space_options *options) {
     char name[NAME_SIZE]; /* metrics need each origin's name to be its own */
     snprintf(name, sizeof name, origin_exists(space->core, space->name) ? "%.120s{own}" : "%s",
              space->name);
-    if (!space->own_origin && !(space->own_origin = new_origin(space->core, name)))
+    if (!space->own_origin && !(space->own_origin = tierce__origin_new(space->core, name)))
         return tierce__out_of_memory();
-    configure_origin(space->own_origin, &limits);
+    tierce__origin_configure(space->own_origin, &limits);
     options->origin = space->own_origin;
     return TIERCE_OK;
 }
@@ -91,48 +66,12 @@ static int copy_fallback(const struct core *core, tierce_space_options *options)
     return TIERCE_OK;
 }
 
-static void void_copies(tierce_space *space) {
-    space->cleared.written = ++space->core->generation;
-    atomic_store(&space->cleared.loaded, space->cleared.written);
-}
-
 static void retire_options(tierce_space *space) {
     free((char *)space->options.fallback);
     space->options.fallback = NULL;
     space->revision++;
     space->old_jobs += space->jobs;
     space->jobs = 0;
-}
-
-static void find_longest_second_delete(struct core *core) {
-    core->longest_second_delete_ms = 0;
-    for (size_t i = 0; i < core->space_count; i++)
-        core->longest_second_delete_ms =
-            max_i64(core->longest_second_delete_ms, core->spaces[i]->options.second_delete_ms);
-}
-
-static uint64_t schema_of(const tierce_space *space) {
-    if (!space->dataset && !space->options.dataset)
-        return space->own_schema;
-    /* While the dataset is not known, no other node's record may match. */
-    char bytes[sizeof space->dataset];
-    store_le(bytes, sizeof bytes, space->dataset ? space->dataset : space->seed);
-    return hash_bytes(bytes, sizeof bytes, space->own_schema);
-}
-
-void tierce__space_learn_dataset(tierce_space *space, uint64_t dataset) {
-    if (dataset == space->dataset)
-        return;
-    if (space->dataset) {
-        tierce__notice(&space->core->notices, TIERCE_LOG_WARNING,
-                       "the space %s now loads from another dataset, and drops its copies",
-                       space->name);
-        void_copies(space);
-        tierce__raise_floor(space);
-        tierce__filter_lose(space);
-    }
-    space->dataset = dataset;
-    space->schema = schema_of(space);
 }
 
 static int configure(tierce_space *space, const tierce_space_options *given, uint64_t dataset) {
@@ -153,14 +92,16 @@ static int configure(tierce_space *space, const tierce_space_options *given, uin
     retire_options(space);
     options.schema = NULL;
     space->options = options;
-    space->dataset = dataset;
-    if (schema_of(space) != space->schema || space->closed)
-        void_copies(space);
-    space->schema = schema_of(space);
+    if (tierce__space_set_dataset(space, dataset) || space->closed)
+        tierce__mark_space(space, false);
     space->origin = options.origin;
     space->closed = false;
-    tierce__raise_floor(space);
+    tierce__raise_floors(space->core);
     tierce__filter_lose(space);
+    int64_t longest_ms = 0;
+    for (size_t i = 0; i < space->core->space_count; i++)
+        longest_ms = max_i64(longest_ms, space->core->spaces[i]->options.second_delete_ms);
+    space->core->longest_second_delete_ms = longest_ms;
     return TIERCE_OK;
 }
 
@@ -168,9 +109,7 @@ int tierce__space_update(tierce_space *space, const tierce_space_options *option
                          uint64_t dataset) {
     if (space->closed)
         return tierce__fail(TIERCE_ECLOSED, "the space %s is closed", space->name);
-    int result = configure(space, options, dataset);
-    find_longest_second_delete(space->core);
-    return result;
+    return configure(space, options, dataset);
 }
 
 static tierce_space *new_space(struct core *core, const char *name) {
@@ -188,7 +127,10 @@ static tierce_space *new_space(struct core *core, const char *name) {
         (size_t)snprintf(space->prefix, sizeof space->prefix, "%s:%s:", core->key_namespace, name);
     list_init(&space->queued);
     list_init(&space->warming);
-    tierce__repeats_init(&space->repeats, core, space);
+    if (!tierce__log_open_space(space)) {
+        free(space);
+        return NULL;
+    }
     tierce__map_add(&core->spaces_by_name, &space->node, hash_bytes(name, space->name_size, 0));
     core->spaces[core->space_count++] = space;
     return space;
@@ -220,41 +162,15 @@ int tierce__space_open(struct core *core, tierce_space **opened, const char *nam
         return tierce__out_of_memory();
     if ((result = configure(space, options, dataset)) < 0)
         return result;
-    core->longest_second_delete_ms =
-        max_i64(core->longest_second_delete_ms, space->options.second_delete_ms);
     *opened = space;
     return TIERCE_OK;
 }
 
-void tierce__end_flights(struct core *core, const tierce_space *space) {
-    struct list *live = &core->live_flights;
-    for (struct list *node = live->next, *next; node != live; node = next) {
-        struct flight *flight = CONTAINER_OF(node, struct flight, live);
-        next = node->next;
-        if ((space && flight->space != space) || flight->state == FLIGHT_DONE)
-            continue;
-        /* A running load may still fill Redis, but nobody waits for it. */
-        while (!list_empty(&flight->waiters))
-            tierce__give_up(CONTAINER_OF(flight->waiters.next, struct call, node), TIERCE_ECLOSED,
-                            "closed while the read waited");
-        if (flight->state != FLIGHT_LOADING)
-            tierce__flight_end(flight);
-    }
-}
-
 void tierce__space_close(tierce_space *space) {
     space->closed = true;
-    void_copies(space);
-    tierce__raise_floor(space);
+    tierce__mark_space(space, false);
     tierce__warm_stop(space);
     tierce__filter_lose(space);
-    tierce__end_flights(space->core, space);
+    tierce__end_flights(space);
     retire_options(space);
-}
-
-void tierce__space_free(tierce_space *space) {
-    tierce__warm_stop(space);
-    tierce__filter_free(space);
-    free((char *)space->options.fallback);
-    free(space);
 }

@@ -52,11 +52,9 @@ static void take_from_guest(struct connection *connection) {
 void tierce__guest_close(struct net *net, struct guest *guest) {
     if (net->guest == guest)
         net->guest = NULL;
-    for (struct list *node = net->connections.next; node != &net->connections; node = node->next) {
-        struct connection *connection = CONTAINER_OF(node, struct connection, node);
+    LIST_EACH (struct connection, connection, &net->connections, node)
         if (connection->guest == guest)
             take_from_guest(connection);
-    }
     close_descriptors(guest);
     free(guest->room);
 }

@@ -1,6 +1,6 @@
 /* The metric table: one row for each field of tierce_snapshot. */
 #include "base/list.h"
-#include "tierce.h"
+#include "options/options.h"
 
 #define ROW(scope, type, name, help)                                                               \
     { TIERCE_SCOPE_##scope, TIERCE_##type, #name, offsetof(tierce_snapshot, name), help }
@@ -65,4 +65,17 @@ static const tierce_metric_info rows[] = {
 
 const tierce_metric_info *tierce_metric_at(size_t index) {
     return index < COUNT_OF(rows) ? &rows[index] : NULL;
+}
+
+void tierce__metrics_add(tierce_snapshot *sum, const tierce_snapshot *part, tierce_scope scope) {
+    const tierce_metric_info *metric;
+    for (size_t i = 0; (metric = tierce_metric_at(i)); i++) {
+        if (metric->scope != scope)
+            continue;
+        uint64_t *to = (uint64_t *)((char *)sum + metric->offset);
+        const uint64_t *from = (const uint64_t *)((const char *)part + metric->offset);
+        size_t words = metric->type == TIERCE_HISTOGRAM ? sizeof(tierce_histogram) / sizeof *to : 1;
+        for (size_t word = 0; word < words; word++)
+            to[word] += from[word];
+    }
 }

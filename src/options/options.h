@@ -15,4 +15,7 @@ int tierce__check_tag(struct bytes tag);
 int tierce__check_ttl(int64_t ttl_ms);
 int tierce__check_id(const char *id, size_t id_len);
 
+/* Adds the metrics of one scope. */
+void tierce__metrics_add(tierce_snapshot *sum, const tierce_snapshot *part, tierce_scope scope);
+
 #endif

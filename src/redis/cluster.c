@@ -42,10 +42,6 @@ static struct cluster *cluster_of(const struct server *server) {
     return ((struct deployment *)server->owner)->discovered;
 }
 
-static struct cluster_member *member_at(struct list *node) {
-    return CONTAINER_OF(node, struct cluster_member, server.node);
-}
-
 static void on_time(struct expectation *time, const redisReply *reply);
 static void on_nodes(struct expectation *nodes, const redisReply *reply);
 
@@ -53,9 +49,7 @@ static struct cluster_member *connect_to(struct cluster *cluster, const struct e
                                          bool is_redirect) {
     struct deployment *deployment = cluster->deployment;
     struct cluster_member *member = NULL;
-    struct list *servers = &deployment->servers;
-    for (struct list *node = servers->next; node != servers; node = node->next) {
-        struct cluster_member *each = member_at(node);
+    LIST_EACH (struct cluster_member, each, &deployment->servers, server.node) {
         if (!each->server.wanted) {
             member = each;
         } else if (endpoint_equal(&each->server.endpoint, endpoint) ||
@@ -260,9 +254,7 @@ static void on_tick(struct timer *tick) {
     struct cluster_member *others[MOST_MEMBERS];
     struct cluster_member *log_server = NULL;
     size_t count = 0;
-    struct list *servers = &deployment->servers;
-    for (struct list *node = servers->next; node != servers; node = node->next) {
-        struct cluster_member *member = member_at(node);
+    LIST_EACH (struct cluster_member, member, &deployment->servers, server.node) {
         if (member->server.wanted && !member->slot_count &&
             timers->now - member->needed_at > KEEP_WITHOUT_SLOTS)
             tierce__server_point(&member->server, NULL);

@@ -35,9 +35,8 @@ void tierce__deployment_stop(struct deployment *deployment) {
     if (deployment->discovered)
         deployment->discovery->stop(deployment);
     deployment->searching = false;
-    struct list *servers = &deployment->servers;
-    for (struct list *node = servers->next; node != servers; node = node->next)
-        tierce__server_point(CONTAINER_OF(node, struct server, node), NULL);
+    LIST_EACH (struct server, server, &deployment->servers, node)
+        tierce__server_point(server, NULL);
 }
 
 void tierce__deployment_free(struct deployment *deployment) {
@@ -57,11 +56,8 @@ void tierce__deployment_report(struct deployment *deployment, const char *proble
 }
 
 const char *tierce__deployment_problem(const struct deployment *deployment) {
-    const struct list *servers = &deployment->servers;
-    for (const struct list *node = servers->next; node != servers; node = node->next) {
-        const struct server *server = CONTAINER_OF(node, struct server, node);
+    LIST_EACH (struct server, server, &deployment->servers, node)
         if (server->wanted && server->problem[0])
             return server->problem;
-    }
     return deployment->problem;
 }

@@ -197,7 +197,7 @@ static void on_spare_reply(struct expectation *expectation, const redisReply *re
         finish(request, reply);
 }
 
-APART struct spare *tierce__server_borrow(struct server *server, struct request *request) {
+NOINLINE struct spare *tierce__server_borrow(struct server *server, struct request *request) {
     if (server->reads_open)
         return NULL;
     for (struct spare *spare = server->spares; spare < server->spares + SPARE_LINKS; spare++) {

@@ -1,14 +1,11 @@
 /* Queues. Reads that miss L1 are gathered without the lock, and enter the core
  * together at the next poll, which also writes them to Redis itself. */
 #include <sched.h>
-#include <stdlib.h>
 #include <sys/eventfd.h>
 
-#include "core/call.h"
-#include "core/outbox.h"
+#include "base/value.h"
 #include "net/guest.h"
 #include "runtime/hit.h"
-#include "runtime/write_plan.h"
 
 enum { MOST_SPARE_BYTES = 4 << 20, KEPT_VALUE_BYTES = 4096, MOST_ROUNDS = 8, LEAST_BATCH = 32 };
 
@@ -18,10 +15,14 @@ struct tierce_request {
     void (*callback)(const tierce_reply *reply, void *user);
     void *user;
     int64_t timeout_ms;
-    bool started, cancelled;
+    bool is_write, started, cancelled;
     struct buffer id;
     tierce_value value;
-    struct call call;
+    union {
+        struct call call;
+        struct read read;
+        union write_call write;
+    };
 };
 
 struct tierce_queue {
@@ -35,10 +36,6 @@ struct tierce_queue {
     unsigned polls; /* under way: a callback that closes the queue starts a second */
     bool signalled, closing, closed;
 };
-
-static tierce_request *request_at(struct list *node) {
-    return CONTAINER_OF(node, tierce_request, node);
-}
 
 static tierce_request *request_of(struct call *call) {
     return CONTAINER_OF(call, tierce_request, call);
@@ -75,10 +72,11 @@ static int check_async(const tierce_async *async, const tierce *cache) {
     return async->queue->closing ? tierce__fail(TIERCE_ECLOSED, "the queue is closing") : TIERCE_OK;
 }
 
-static tierce_request *open_request(const tierce_async *async, enum role role) {
+static tierce_request *open_request(const tierce_async *async, size_t call_size) {
     tierce_queue *queue = async->queue;
     struct list *node = list_pop(&queue->spare);
-    tierce_request *request = node ? request_at(node) : calloc(1, sizeof *request);
+    tierce_request *request =
+        node ? CONTAINER_OF(node, tierce_request, node) : calloc(1, sizeof *request);
     if (node)
         queue->spare_bytes -= bytes_of_request(request);
     if (!request)
@@ -87,12 +85,9 @@ static tierce_request *open_request(const tierce_async *async, enum role role) {
     request->callback = async->callback;
     request->user = async->user;
     request->timeout_ms = async->timeout_ms;
-    request->started = request->cancelled = false;
-    request->value =
-        (tierce_value){.data = request->value.data, .capacity = request->value.capacity};
-    if (request->value.data)
-        request->value.data[0] = '\0';
-    call_init(&request->call, &queue->sleeper.mailbox, role);
+    request->is_write = request->started = request->cancelled = false;
+    value_empty(&request->value);
+    call_init(&request->call, call_size, &queue->sleeper.mailbox);
     list_append(&queue->open, &request->node);
     queue->open_count++;
     return request;
@@ -105,13 +100,13 @@ static void ask_for_poll(tierce_queue *queue) {
     eventfd_write(queue->sleeper.fd, 1);
 }
 
-FLATTEN APART static int read_async(tierce_space *space, const char *id, size_t id_len,
-                                    tierce_value *hit, tierce_async *async, enum role role) {
+FLATTEN NOINLINE static int read_async(tierce_space *space, const char *id, size_t id_len,
+                                       tierce_value *hit, tierce_async *async, enum role role) {
     struct key key;
     int result = tierce__hit(space, id, id_len, hit, &key);
     if (result != TIERCE_MISS || (result = check_async(async, cache_of(space))) < 0)
         return result;
-    tierce_request *request = open_request(async, role);
+    tierce_request *request = open_request(async, sizeof(struct read));
     if (!request)
         return tierce__out_of_memory();
     tierce__buffer_reset(&request->id);
@@ -120,13 +115,14 @@ FLATTEN APART static int read_async(tierce_space *space, const char *id, size_t 
         recycle(request);
         return tierce__out_of_memory();
     }
-    struct call *call = &request->call;
-    call->space = space;
-    call->key = key;
-    call->key.id = request->id.data;
-    call->value = &request->value;
-    call->impatient = role == ROLE_FETCH && async->timeout_ms == TIERCE_OFF;
-    list_append(&async->queue->gathered, &call->node);
+    struct read *read = &request->read;
+    read->role = role;
+    read->space = space;
+    read->key = key;
+    read->key.id = request->id.data;
+    read->value = &request->value;
+    read->impatient = role == ROLE_FETCH && async->timeout_ms == TIERCE_OFF;
+    list_append(&async->queue->gathered, &read->call.node);
     ask_for_poll(async->queue);
     async->request = request;
     return TIERCE_PENDING;
@@ -147,25 +143,22 @@ int tierce_fetch_async(tierce_space *space, const char *id, size_t id_len, tierc
     return read_async(space, id, id_len, hit, async, ROLE_FETCH);
 }
 
-int tierce__write_async(struct write_plan *plan, tierce_async *async) {
-    int result = tierce__write_check(plan);
-    if (result < 0)
-        return result;
-    result = check_async(async, plan->cache);
-    tierce_request *request = result < 0 ? NULL : open_request(async, ROLE_WRITE);
+int tierce__write_async(tierce *cache, const struct write_order *order, tierce_async *async) {
+    int result = check_async(async, cache);
+    tierce_request *request = result < 0 ? NULL : open_request(async, sizeof(union write_call));
     if (!request) {
-        if (plan->setting)
-            tierce__setting_free(&plan->cache->core, plan->setting);
+        if (order->set)
+            tierce__pending_set_free(order->set);
         return result < 0 ? result : tierce__out_of_memory();
     }
     struct call *call = &request->call;
-    request->started = true;
-    tierce__enter(plan->cache);
-    tierce__write_start(plan, call);
+    request->is_write = request->started = true;
+    tierce__enter(cache);
+    tierce__write(&request->write, &cache->core, order);
     result = call->ended ? tierce__result_of(call) : TIERCE_PENDING;
     if (call->ended)
         list_remove(&call->node);
-    tierce__leave(plan->cache, IO_THREAD_WRITES);
+    tierce__leave(cache, IO_THREAD_WRITES);
     if (result == TIERCE_PENDING)
         async->request = request;
     else
@@ -193,8 +186,8 @@ static void call_back(tierce_request *ended) {
     struct call *call = &request->call;
     tierce_reply reply = {.result = call->result,
                           .error = call->result < 0 ? call->error : NULL,
-                          .value = call->role == ROLE_WRITE ? (tierce_value){0} : request->value,
-                          .load = call->result == TIERCE_LOAD ? call->job->loads[0] : NULL};
+                          .value = request->is_write ? (tierce_value){0} : request->value,
+                          .load = call->result == TIERCE_LOAD ? request->read.job->loads[0] : NULL};
     if (request->cancelled && reply.load) {
         tierce__enter(request->queue->cache);
         tierce__load_complete(reply.load, OUTCOME_ABANDONED, bytes_of(""));
@@ -217,7 +210,7 @@ FLATTEN static void start_gathered(tierce_queue *queue) {
         if (request->cancelled)
             list_append(&queue->sleeper.mailbox.ended, node);
         else
-            tierce__read(&request->call, from_ms(max_i64(request->timeout_ms, 0)));
+            tierce__read(&request->read, from_ms(max_i64(request->timeout_ms, 0)));
     }
     tierce__guest_note_poll(&queue->cache->net, &queue->guest, count);
 }
@@ -242,8 +235,8 @@ static void read_descriptors(tierce_queue *queue) {
 }
 
 static void free_queue(tierce_queue *queue) {
-    for (struct list *node; (node = list_pop(&queue->spare));)
-        free_request(request_at(node));
+    LIST_EACH (tierce_request, request, &queue->spare, node)
+        free_request(request);
     free(queue);
 }
 
@@ -333,8 +326,8 @@ void tierce_queue_close(tierce_queue *queue) {
     AT_EXIT(end_poll) struct poll poll = {queue, false};
     poll.queue->polls++;
     queue->closing = true;
-    for (struct list *node = queue->open.next; node != &queue->open; node = node->next)
-        tierce_cancel(request_at(node));
+    LIST_EACH (tierce_request, request, &queue->open, node)
+        tierce_cancel(request);
     while (run_poll(queue) > 0)
         continue;
     if (queue->closed)

@@ -1,7 +1,6 @@
 /* Opening and closing caches, spaces and origins; the I/O and log threads. */
 #include "runtime/cache.h"
 
-#include <stdlib.h>
 #include <sys/random.h>
 
 #include "base/sized.h"
@@ -9,25 +8,6 @@
 #include "net/tls.h"
 #include "options/options.h"
 #include "runtime/hit.h"
-
-int tierce__check_cache(const tierce *cache) {
-    if (!cache)
-        return tierce__fail(TIERCE_EINVAL, "the cache is NULL");
-    if (cache->forks != tierce__forks)
-        return tierce__fail(TIERCE_EFORKED,
-                            "the cache was opened before a fork: open one in the child");
-    return TIERCE_OK;
-}
-
-int tierce__check_space(const tierce_space *space) {
-    return space ? tierce__check_cache(cache_of(space))
-                 : tierce__fail(TIERCE_EINVAL, "the space is NULL");
-}
-
-int tierce__check_key(const tierce_space *space, const char *id, size_t id_len) {
-    int result = tierce__check_space(space);
-    return result < 0 ? result : tierce__check_id(id, id_len);
-}
 
 static tierce *cache_of_net(struct net *net) {
     return CONTAINER_OF(net, tierce, net);
@@ -76,18 +56,12 @@ static void *run_log(void *argument) {
     return NULL;
 }
 
-static bool uses_tls(const struct core *core) {
-    for (size_t i = 0; i < core->url_count; i++)
-        if (core->urls[i].tls)
-            return true;
-    return false;
-}
-
 static int start(tierce *cache, const tierce_options *given) {
     struct core *core = &cache->core;
     const tierce_options *options = &core->options;
     uint64_t seed = 0;
     bool seeded = getrandom(&seed, sizeof seed, 0) == sizeof seed;
+    cache->feed_worker = tierce__feed_worker;
     cache->net.enter = enter_for_net;
     cache->net.leave = leave_for_net;
     core_begin(core, clock_now());
@@ -97,10 +71,10 @@ static int start(tierce *cache, const tierce_options *given) {
         return result;
     if (!seeded)
         return tierce__fail(TIERCE_ESYSTEM, "the system gives no random numbers");
-    if (!uses_tls(core) && (options->tls_ca || options->tls_cert || options->tls_key))
+    if (!tierce__log_uses_tls(core) && (options->tls_ca || options->tls_cert || options->tls_key))
         return tierce__fail(TIERCE_EINVAL,
                             "a TLS option is set, but the Redis URL does not start with rediss");
-    if (uses_tls(core) && !(cache->net.tls = tierce__tls_context(options)))
+    if (tierce__log_uses_tls(core) && !(cache->net.tls = tierce__tls_context(options)))
         return TIERCE_EINVAL;
     if (options->log) {
         if ((result = tierce__thread_start(&cache->log_thread, "tierce-log", run_log, cache)) < 0)
@@ -117,7 +91,7 @@ void tierce__let_go(tierce *cache) {
     pthread_mutex_unlock(&cache->lock);
     if (!last)
         return;
-    tierce__core_free_loads(&cache->core);
+    tierce__flights_free(&cache->core);
     pthread_cond_destroy(&cache->has_notices);
     pthread_mutex_destroy(&cache->lock);
     free(cache);
@@ -170,12 +144,13 @@ static void drain(tierce *cache, int64_t from) {
     struct core *core = &cache->core;
     int64_t patience = core->hub.timeout + 5 * MILLISECOND;
     from = max_i64(from, core_now(core));
-    for (size_t least = core->item_bytes;
+    for (size_t least = tierce__log_unfinished(core).bytes;
          !tierce__core_drained(core) && core_now(core) < from + patience;) {
         tierce__pause(cache);
-        if (core->item_bytes < least)
+        if (tierce__log_unfinished(core).bytes < least) {
+            least = tierce__log_unfinished(core).bytes;
             from = max_i64(from, core_now(core));
-        least = core->item_bytes < least ? core->item_bytes : least;
+        }
     }
 }
 
@@ -193,14 +168,14 @@ int tierce_close(tierce *cache) {
     struct core *core = &cache->core;
     tierce__enter(cache);
     tierce__core_refuse(core);
-    drain(cache, core->unshared_until);
+    drain(cache, tierce__log_unfinished(core).last_due_at);
     await_calls(cache);
     tierce__leave(cache, THIS_THREAD_WRITES);
     tierce__join_workers(cache);
     tierce__enter(cache);
-    cache->holders = 1 + tierce__core_abandon_loads(core);
+    cache->holders = 1 + tierce__abandon_loads(core);
     await_calls(cache);
-    if (!core->item_bytes)
+    if (!tierce__log_unfinished(core).bytes)
         drain(cache, 0); /* what the last loaders fill */
     tierce__leave(cache, THIS_THREAD_WRITES);
     size_t unsent = destroy(cache);

@@ -4,9 +4,8 @@
 
 #include <pthread.h>
 #include <semaphore.h>
-#include <stdlib.h>
 
-#include "core/core.h"
+#include "core/life.h"
 #include "net/net.h"
 
 struct tierce {
@@ -25,6 +24,7 @@ struct tierce {
     size_t calls_begun; /* blocking ones, which end outside the lock */
     atomic_size_t calls_ended;
     size_t hot_bytes;
+    sem_t *(*feed_worker)(tierce *cache); /* tierce__feed_worker, for the end of a step */
     /* Once it is closed: the loads that are still to be completed, and tierce_close itself. */
     size_t holders;
 };
@@ -37,9 +37,9 @@ struct sleeper {
     atomic_int wakers; /* threads that are about to write to it */
     /* What it is woken for, so that it need not take the lock to find out. */
     bool all_ended;
-    struct call *lender;
-    struct call *calls; /* of a blocking function */
-    size_t call_count;
+    struct read *lender;
+    struct read *reads; /* of a blocking function */
+    size_t read_count;
 };
 
 /* The times that this process has been the child of a fork. */
@@ -57,7 +57,7 @@ static inline void free_block(void *variable) {
 /* With the lock, which it releases. The last holder frees what is left of a closed cache. */
 void tierce__let_go(tierce *cache);
 
-/* TIERCE_OK, or an error if the cache is NULL or was inherited. */
+/* checks.c. TIERCE_OK, or an error if the cache is NULL or was inherited. */
 int tierce__check_cache(const tierce *cache);
 int tierce__check_space(const tierce_space *space);
 int tierce__check_key(const tierce_space *space, const char *id, size_t id_len);
@@ -75,8 +75,9 @@ void tierce__leave_for_now(tierce *cache);
 /* For the rare waits on other threads: leaves the step, sleeps a moment, and enters again. */
 void tierce__pause(tierce *cache);
 
-/* Begins a step in which to make these blocking calls on the sleeper's mailbox. */
-void tierce__enter_blocking(tierce *cache, struct sleeper *sleeper, struct call *calls,
+/* Begins a step in which to make blocking calls on the sleeper's mailbox. Name those that are
+ * reads. */
+void tierce__enter_blocking(tierce *cache, struct sleeper *sleeper, struct read *reads,
                             size_t count);
 
 /* Ends that step, and returns once they have all ended. `loader` is for a call that lends. */
@@ -86,13 +87,17 @@ void tierce__await(tierce *cache, struct sleeper *sleeper, enum writer writer, t
 /* The call's result, with tierce_error set from it. */
 int tierce__result_of(const struct call *call);
 
-/* workers.c */
+/* jobs.c */
 struct job *tierce__current_job(const struct core *core);
 /* Outside a step. `own`, if set, replaces the loader of the job. */
 int tierce__run_job(struct job *job, tierce_loader own, void *user);
-/* Inside a step: gives ready jobs to workers, and returns the semaphore to post, or NULL at the
- * end. */
+
+/* workers.c. Inside a step: gives ready jobs to workers, and returns the semaphore to post, or NULL
+ * at the end. */
 sem_t *tierce__feed_worker(tierce *cache);
 void tierce__join_workers(tierce *cache);
+
+/* async.c. The order has been checked. */
+int tierce__write_async(tierce *cache, const struct write_order *order, tierce_async *async);
 
 #endif

@@ -6,9 +6,9 @@
  * compiled once for each class of id length, and asks for the bucket before it reads the clock. */
 #include "runtime/hit.h"
 
-#include "core/call.h"
-#include "core/hit.h"
-#include "runtime/lanes.h"
+#include "base/value.h"
+#include "core/shared/hit.h"
+#include "runtime/threads.h"
 
 enum {
     GROUP = 32, /* ids of a batch whose cache misses overlap */
@@ -36,9 +36,9 @@ INLINE const struct table_index *index_of(const tierce_space *space) {
     return store_index(space->core->store);
 }
 
-INLINE void count_hit(struct lane *lane, const struct entry *entry) {
+INLINE void count_hit(struct thread_state *state, const struct entry *entry) {
     entry_touch(entry);
-    lane_count(&lane->hits);
+    count_one(&state->hits);
 }
 
 INLINE void describe(tierce_value *value, const struct entry *entry, int64_t life_ms,
@@ -53,34 +53,36 @@ INLINE void describe(tierce_value *value, const struct entry *entry, int64_t lif
 
 /* ---- The long way ---- */
 
+static const struct read_order plain_get = {.role = ROLE_GET};
+
 /* On TIERCE_OK or TIERCE_ABSENT, `lent` points into an entry that `*reader` has pinned. */
 static int pin(tierce_space *space, const char *id, size_t id_len, struct key *key,
                tierce_value *lent, struct reader **reader) {
     if (!space || cache_of(space)->forks != tierce__forks || !is_id(id, id_len))
         return tierce__check_key(space, id, id_len);
     *key = key_of(space, id, id_len);
-    struct lane *lane = lane_of(space);
-    if (!lane && !(lane = tierce__lane_open(space)))
+    struct thread_state *state = own_state(space);
+    if (!state && !(state = tierce__thread_state_open(space)))
         return TIERCE_MISS;
     int64_t now_ms = coarse_now_ms(space);
-    if (sampler_is_due(&lane->sampler, lane_hits(lane), now_ms))
-        tierce__sample(space, lane, key, now_ms);
-    const struct entry *entry = core_pin_fresh(space, lane->reader, key, now_ms);
+    if (sampler_is_due(&state->sampler, hits_counted(state), now_ms))
+        tierce__sample(space, state, key, now_ms);
+    const struct entry *entry = core_pin_fresh(space, state->reader, key, now_ms);
     if (!entry) {
-        sampler_note_miss(&lane->sampler);
+        sampler_note_miss(&state->sampler);
         return TIERCE_MISS;
     }
-    count_hit(lane, entry);
+    count_hit(state, entry);
     if (entry->absent)
-        lane_count(&lane->absent);
-    *reader = lane->reader;
+        count_one(&state->absent);
+    *reader = state->reader;
     lent->data = (char *)entry_value(entry);
     describe(lent, entry, entry_life_ms(entry), now_ms);
     return entry->absent ? TIERCE_ABSENT : TIERCE_OK;
 }
 
-APART static int hit_long(tierce_space *space, const char *id, size_t id_len, tierce_value *value,
-                          struct key *key) {
+NOINLINE static int hit_long(tierce_space *space, const char *id, size_t id_len,
+                             tierce_value *value, struct key *key) {
     if (!value)
         return tierce__fail(TIERCE_EINVAL, "the value is NULL");
     tierce_value lent = {0};
@@ -99,10 +101,11 @@ APART static int hit_long(tierce_space *space, const char *id, size_t id_len, ti
     return result;
 }
 
-APART static int get_long(tierce_space *space, const char *id, size_t id_len, tierce_value *value) {
+NOINLINE static int get_long(tierce_space *space, const char *id, size_t id_len,
+                             tierce_value *value) {
     struct key key;
     int result = hit_long(space, id, id_len, value, &key);
-    return result == TIERCE_MISS ? tierce__get_missed(space, &key, value) : result;
+    return result == TIERCE_MISS ? tierce__read_missed(space, &key, value, &plain_get) : result;
 }
 
 static void unpin(struct reader **reader) {
@@ -110,8 +113,8 @@ static void unpin(struct reader **reader) {
         tierce__reader_unpin(*reader);
 }
 
-APART static int view_long(tierce_space *space, const char *id, size_t id_len, tierce_viewer viewer,
-                           void *user) {
+NOINLINE static int view_long(tierce_space *space, const char *id, size_t id_len,
+                              tierce_viewer viewer, void *user) {
     if (!viewer)
         return tierce__fail(TIERCE_EINVAL, "the viewer is NULL");
     struct key key;
@@ -120,7 +123,7 @@ APART static int view_long(tierce_space *space, const char *id, size_t id_len, t
     AT_EXIT(unpin) struct reader *reader = NULL;
     int result = pin(space, id, id_len, &key, &lent, &reader);
     if (result == TIERCE_MISS)
-        result = tierce__get_missed(space, &key, &loaded);
+        result = tierce__read_missed(space, &key, &loaded, &plain_get);
     if (result == TIERCE_OK)
         viewer(reader ? &lent : &loaded, user);
     return result;
@@ -156,20 +159,21 @@ INLINE void copy_value(char *to, const char *from, size_t size) {
 }
 
 /* The caller clears the pin, whatever this returns. */
-INLINE const struct entry *find_fresh(const tierce_space *space, struct lane *lane, size_t depth,
-                                      const struct bucket *home, const struct key *key,
-                                      struct gate gate) {
+INLINE const struct entry *find_fresh(const tierce_space *space, struct thread_state *state,
+                                      size_t depth, const struct bucket *home,
+                                      const struct key *key, struct gate gate) {
     if (UNLIKELY(!gate.open) ||
-        UNLIKELY(sampler_is_due(&lane->sampler, lane_hits(lane), gate.now_ms)))
+        UNLIKELY(sampler_is_due(&state->sampler, hits_counted(state), gate.now_ms)))
         return NULL;
-    const struct entry *entry = reader_find(lane->reader, depth, home, key, true);
+    const struct entry *entry = reader_find(state->reader, depth, home, key, true);
     return UNLIKELY(!entry || !core_is_fresh(space, entry, gate)) ? NULL : entry;
 }
 
-INLINE bool copy_short(const tierce_space *space, struct lane *lane, const struct bucket *home,
-                       const struct key *key, struct gate gate, tierce_value *value) {
-    struct reader *reader = lane->reader;
-    const struct entry *entry = find_fresh(space, lane, READER_BRIEF, home, key, gate);
+INLINE bool copy_short(const tierce_space *space, struct thread_state *state,
+                       const struct bucket *home, const struct key *key, struct gate gate,
+                       tierce_value *value) {
+    struct reader *reader = state->reader;
+    const struct entry *entry = find_fresh(space, state, READER_BRIEF, home, key, gate);
     if (UNLIKELY(!entry || (entry->value_size | (CHUNK - 1)) >= value->capacity)) {
         reader_clear(reader, READER_BRIEF);
         return false;
@@ -177,7 +181,7 @@ INLINE bool copy_short(const tierce_space *space, struct lane *lane, const struc
     size_t size = entry->value_size;
     char *to = value->data;
     describe(value, entry, entry->life, gate.now_ms);
-    count_hit(lane, entry);
+    count_hit(state, entry);
     copy_value(to, entry->bytes + key->id_len, size);
     reader_clear(reader, READER_BRIEF);
     return true;
@@ -193,20 +197,21 @@ INLINE void end_view(const struct view *view) {
     reader_clear(view->reader, view->depth);
 }
 
-INLINE bool view_short(const tierce_space *space, struct lane *lane, const struct bucket *home,
-                       const struct key *key, struct gate gate, tierce_viewer viewer, void *user) {
-    struct reader *reader = lane->reader;
+INLINE bool view_short(const tierce_space *space, struct thread_state *state,
+                       const struct bucket *home, const struct key *key, struct gate gate,
+                       tierce_viewer viewer, void *user) {
+    struct reader *reader = state->reader;
     unsigned depth = reader->depth;
     if (UNLIKELY(depth == READER_DEPTH))
         return false;
     AT_EXIT(end_view) const struct view view = {reader, depth};
-    const struct entry *entry = find_fresh(space, lane, view.depth, home, key, gate);
+    const struct entry *entry = find_fresh(space, state, view.depth, home, key, gate);
     if (LIKELY(entry)) {
         tierce_value lent;
         lent.data = (char *)entry->bytes + key->id_len;
         lent.capacity = 0;
         describe(&lent, entry, entry->life, gate.now_ms);
-        count_hit(lane, entry);
+        count_hit(state, entry);
         reader->depth = depth + 1;
         viewer(&lent, user);
     }
@@ -225,20 +230,20 @@ enum attempt { ATTEMPT_HIT, ATTEMPT_MISSED, ATTEMPT_GAVE_UP };
 
 INLINE enum attempt read_one_class(const tierce_space *space, const char *id, size_t id_len,
                                    struct destination to) {
-    struct lane *lane = lane_of(space);
-    if (UNLIKELY(!lane))
+    struct thread_state *state = own_state(space);
+    if (UNLIKELY(!state))
         return ATTEMPT_GAVE_UP;
     struct key key = key_of(space, id, id_len);
     const struct bucket *home = table_home(index_of(space), key.hash);
     __builtin_prefetch(home);
     struct gate gate = core_gate(space, coarse_now_ms(space));
-    if (LIKELY(to.value ? copy_short(space, lane, home, &key, gate, to.value)
-                        : view_short(space, lane, home, &key, gate, to.viewer, to.user)))
+    if (LIKELY(to.value ? copy_short(space, state, home, &key, gate, to.value)
+                        : view_short(space, state, home, &key, gate, to.viewer, to.user)))
         return ATTEMPT_HIT;
     if (!to.missing || bucket_matches(home, table_tag(key.hash)) || bucket_overflow(home) ||
-        sampler_is_due(&lane->sampler, lane_hits(lane), gate.now_ms))
+        sampler_is_due(&state->sampler, hits_counted(state), gate.now_ms))
         return ATTEMPT_GAVE_UP;
-    sampler_note_miss(&lane->sampler);
+    sampler_note_miss(&state->sampler);
     *to.missing = key;
     return ATTEMPT_MISSED;
 }
@@ -256,8 +261,8 @@ INLINE enum attempt read_short(const tierce_space *space, const char *id, size_t
     return is_id(id, id_len) ? read_one_class(space, id, id_len, to) : ATTEMPT_GAVE_UP;
 }
 
-FLATTEN APART int tierce__hit(tierce_space *space, const char *id, size_t id_len,
-                              tierce_value *value, struct key *key) {
+FLATTEN NOINLINE int tierce__hit(tierce_space *space, const char *id, size_t id_len,
+                                 tierce_value *value, struct key *key) {
     enum attempt attempt =
         read_short(space, id, id_len, (struct destination){.value = value, .missing = key});
     if (LIKELY(attempt == ATTEMPT_HIT))
@@ -287,7 +292,7 @@ static bool hit_long_in_batch(tierce_space *space, tierce_id id, tierce_value *v
     return *result == TIERCE_OK || *result == TIERCE_ABSENT;
 }
 
-FLATTEN static bool hit_group(tierce_space *space, struct lane *lane, const tierce_id *ids,
+FLATTEN static bool hit_group(tierce_space *space, struct thread_state *state, const tierce_id *ids,
                               size_t count, tierce_value *values, int *results) {
     const struct table_index *index = index_of(space);
     uint64_t hashes[GROUP];
@@ -306,7 +311,7 @@ FLATTEN static bool hit_group(tierce_space *space, struct lane *lane, const tier
         struct key key = {ids[i].data, hashes[i], (uint16_t)ids[i].size, space->index};
         results[i] = TIERCE_OK;
         if (UNLIKELY(!is_id(key.id, ids[i].size) ||
-                     !copy_short(space, lane, homes[i], &key, gate, &values[i])))
+                     !copy_short(space, state, homes[i], &key, gate, &values[i])))
             all_hit &= hit_long_in_batch(space, ids[i], &values[i], &results[i]);
     }
     return all_hit;
@@ -316,10 +321,10 @@ static int get_many(tierce_space *space, const tierce_id *ids, size_t count, tie
                     int *results) {
     bool all_hit = true;
     for (size_t at = 0, taken; at < count; at += taken) {
-        struct lane *lane = space ? lane_of(space) : NULL;
-        taken = lane ? (size_t)min_i64((int64_t)(count - at), GROUP) : 1;
-        all_hit &= lane ? hit_group(space, lane, ids + at, taken, values + at, results + at)
-                        : hit_long_in_batch(space, ids[at], values + at, results + at);
+        struct thread_state *state = space ? own_state(space) : NULL;
+        taken = state ? (size_t)min_i64((int64_t)(count - at), GROUP) : 1;
+        all_hit &= state ? hit_group(space, state, ids + at, taken, values + at, results + at)
+                         : hit_long_in_batch(space, ids[at], values + at, results + at);
     }
     return all_hit ? TIERCE_OK : tierce__get_many_missed(space, ids, count, values, results);
 }
@@ -339,8 +344,8 @@ static bool may_lie_in_values(const tierce_id *ids, const tierce_value *values, 
     return false;
 }
 
-APART static int get_many_by_copies(tierce_space *space, const tierce_id *ids, size_t count,
-                                    tierce_value *values, int *results) {
+NOINLINE static int get_many_by_copies(tierce_space *space, const tierce_id *ids, size_t count,
+                                       tierce_value *values, int *results) {
     size_t size = count * sizeof *ids;
     for (size_t i = 0; i < count; i++)
         size += is_id(ids[i].data, ids[i].size) ? ids[i].size : 0;

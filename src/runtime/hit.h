@@ -15,8 +15,17 @@ int tierce__hit(tierce_space *space, const char *id, size_t id_len, tierce_value
 /* Inside a step: adds the hits that threads counted for themselves. */
 void tierce__count_hits(const tierce_space *space, tierce_snapshot *snapshot);
 
-/* reads.c: the rest of a read that hit.c could not answer. */
-int tierce__get_missed(tierce_space *space, const struct key *key, tierce_value *value);
+struct read_order {
+    enum role role;
+    int64_t timeout_ms;
+    tierce_loader loader;
+    void *user;
+    tierce_load **load;
+};
+
+/* misses.c: the rest of a read that hit.c could not answer. */
+int tierce__read_missed(tierce_space *space, const struct key *key, tierce_value *value,
+                        const struct read_order *order);
 /* The same for those of a batch whose result is TIERCE_MISS. Returns the first error. */
 int tierce__get_many_missed(tierce_space *space, const tierce_id *ids, size_t count,
                             tierce_value *values, int *results);

@@ -1,12 +1,10 @@
 /* The hot keys of each space: threads bring their samples here. */
-#include <stdlib.h>
-
-#include "runtime/lanes.h"
+#include "runtime/threads.h"
 
 /* All spaces share a sixteenth of the budget, and each takes a part of what is left. */
 enum { BUDGET_DIVISOR = 16, LEFT_DIVISOR = 32, USUAL_BYTES = 12 << 10, MOST_BYTES = 40 << 10 };
 
-/* Counts the lanes whose samplers are busy, by the second. */
+/* Counts the states whose samplers are busy, by the second. */
 struct census {
     uint32_t second, count, count_before;
 };
@@ -31,7 +29,7 @@ struct hot_keys *tierce__hot_keys_new(tierce *cache) {
     }
     *hot_keys = (struct hot_keys){.lock = PTHREAD_MUTEX_INITIALIZER, .hot = hot};
     cache->hot_bytes += bytes;
-    core->other_bytes += bytes + sizeof *hot_keys;
+    core->held_bytes += bytes + sizeof *hot_keys;
     return hot_keys;
 }
 
@@ -53,39 +51,40 @@ static uint32_t census_add(struct census *census, uint32_t second, bool one_more
 
 /* A thread's spaces share one allowance, and so do a space's threads.
  * A read never waits for the lock. Its weight then goes to the thread's next sample. */
-void tierce__sample(const tierce_space *space, struct lane *lane, const struct key *key,
+void tierce__sample(const tierce_space *space, struct thread_state *state, const struct key *key,
                     int64_t now_ms) {
     static _Thread_local struct census spaces __attribute__((tls_model("initial-exec")));
-    struct hot_keys *hot_keys = atomic_load(&space->lanes)->hot_keys;
+    struct hot_keys *hot_keys = atomic_load(&space->threads)->hot_keys;
     uint32_t second = (uint32_t)(now_ms / 1000);
-    bool newly_busy = lane->busy_in != second && lane->sampler.samples >= SAMPLER_BUSY;
+    bool newly_busy = state->busy_in != second && state->sampler.samples >= SAMPLER_BUSY;
     if (newly_busy)
-        lane->busy_in = second;
+        state->busy_in = second;
     uint32_t rivals = census_add(&spaces, second, newly_busy);
     uint32_t threads =
         hot_keys ? atomic_load_explicit(&hot_keys->busy_threads, memory_order_relaxed) : 0;
-    lane->owed += tierce__sampler_take(&lane->sampler, lane_hits(lane), now_ms,
-                                       rivals > threads ? rivals : threads);
+    state->owed += tierce__sampler_take(&state->sampler, hits_counted(state), now_ms,
+                                        rivals > threads ? rivals : threads);
     if (!hot_keys || pthread_mutex_trylock(&hot_keys->lock))
         return;
     atomic_store_explicit(&hot_keys->busy_threads,
                           census_add(&hot_keys->threads, second, newly_busy), memory_order_relaxed);
-    tierce__hot_count(hot_keys->hot, key, lane->owed, now_ms);
+    tierce__hot_count(hot_keys->hot, key, state->owed, now_ms);
     pthread_mutex_unlock(&hot_keys->lock);
-    lane->owed = 0;
+    state->owed = 0;
 }
 
 int tierce_hot_keys(tierce_space *space, size_t most, tierce_hot_visitor visit, void *user) {
     int result = tierce__check_space(space);
     if (result < 0 || !visit)
         return result < 0 ? result : tierce__fail(TIERCE_EINVAL, "the visitor is NULL");
-    const struct lanes *lanes = space->lanes;
-    if (!lanes || !lanes->hot_keys)
+    const struct thread_states *states = space->threads;
+    if (!states || !states->hot_keys)
         return TIERCE_OK;
-    pthread_mutex_lock(&lanes->hot_keys->lock);
+    pthread_mutex_lock(&states->hot_keys->lock);
     AT_EXIT(free_block)
-    struct hot_key *keys = tierce__hot_list(lanes->hot_keys->hot, &most, clock_now() / MILLISECOND);
-    pthread_mutex_unlock(&lanes->hot_keys->lock);
+    struct hot_key *keys =
+        tierce__hot_list(states->hot_keys->hot, &most, clock_now() / MILLISECOND);
+    pthread_mutex_unlock(&states->hot_keys->lock);
     if (!keys)
         return tierce__out_of_memory();
     for (size_t i = 0; i < most; i++)

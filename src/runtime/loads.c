@@ -1,10 +1,9 @@
 /* What a loader calls. Until it completes a load, the load is its own and needs no lock. */
-#include "core/flight.h"
 #include "options/options.h"
 #include "runtime/cache.h"
 
 tierce_id tierce_load_id(const tierce_load *load) {
-    return (tierce_id){load->flight->key.id, load->flight->key.id_len};
+    return load->id;
 }
 
 int64_t tierce_load_time_left_ms(const tierce_load *load) {
@@ -12,7 +11,7 @@ int64_t tierce_load_time_left_ms(const tierce_load *load) {
 }
 
 void *tierce_load_thread_data(const tierce_load *load) {
-    const struct job *job = tierce__current_job(load->flight->core);
+    const struct job *job = tierce__current_job(load->core);
     return job ? job->thread_data : NULL;
 }
 
@@ -46,10 +45,10 @@ void tierce_load_version(tierce_load *load, uint64_t version) {
     load->version = version;
 }
 
-FLATTEN APART static int complete(tierce_load *load, enum outcome outcome, struct bytes data) {
+FLATTEN NOINLINE static int complete(tierce_load *load, enum outcome outcome, struct bytes data) {
     if (!load)
         return tierce__fail(TIERCE_EINVAL, "the load is NULL");
-    tierce *cache = CONTAINER_OF(load->flight->core, tierce, core);
+    tierce *cache = CONTAINER_OF(load->core, tierce, core);
     int result = tierce__check_cache(cache);
     if (result < 0)
         return result;

@@ -2,10 +2,9 @@
  * "_total", and times are in seconds. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/buffer.h"
-#include "core/call.h"
+#include "base/value.h"
 #include "runtime/hit.h"
 
 /* A space, an origin, a shard or the cache. */
@@ -29,9 +28,9 @@ static tierce_snapshot *enrol(struct census *census, tierce_scope scope, const c
 
 /* Inside one step, so that a reload can neither drop a series nor repeat one. */
 static bool take_census(struct census *census, const struct core *core) {
-    size_t shards = core->ring ? core->ring->count : 0;
+    size_t shards = tierce__shard_count(core);
     size_t most = 1 + core->space_count + shards;
-    for (const struct list *node = core->origins.next; node != &core->origins; node = node->next)
+    LIST_EACH (tierce_origin, origin, &core->origins, node)
         most++;
     if (!(census->members = calloc(most, sizeof *census->members)))
         return false;
@@ -44,14 +43,13 @@ static bool take_census(struct census *census, const struct core *core) {
         tierce__stats_of_space(space, stats);
         tierce__count_hits(space, stats);
     }
-    for (struct list *node = core->origins.next; node != &core->origins; node = node->next) {
-        const tierce_origin *origin = CONTAINER_OF(node, tierce_origin, node);
-        tierce__stats_of_origin(origin, enrol(census, TIERCE_SCOPE_ORIGIN, origin->name));
-    }
+    LIST_EACH (tierce_origin, origin, &core->origins, node)
+        tierce__origin_stats(origin, enrol(census, TIERCE_SCOPE_ORIGIN, origin->name));
     for (size_t i = 0; i < shards; i++) {
         tierce_shard_info info = {0};
-        tierce__describe_shard(core, i, &info);
-        tierce__stats_of_shard(core->members[i], enrol(census, TIERCE_SCOPE_SHARD, info.name));
+        tierce_snapshot stats = {0};
+        tierce__describe_shard(core, i, &stats, &info);
+        *enrol(census, TIERCE_SCOPE_SHARD, info.name) = stats;
     }
     return true;
 }

@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <sys/eventfd.h>
 
-#include "core/call.h"
 #include "runtime/cache.h"
 
 enum { MOST_WAKES = 128, MOST_WRITES = 8 };
@@ -22,17 +21,17 @@ static void perform(struct wake wake) {
     atomic_fetch_sub(&wake.queue->wakers, 1);
 }
 
-static struct call *next_to_load(struct mailbox *mailbox) {
+static struct read *next_to_load(struct mailbox *mailbox) {
     for (struct list *node; (node = list_pop(&mailbox->ended));)
-        if (call_at(node)->result == TIERCE_LOAD && call_at(node)->role != ROLE_FETCH)
-            return call_at(node);
+        if (call_at(node)->result == TIERCE_LOAD && read_at(node)->role != ROLE_FETCH)
+            return read_at(node);
     return NULL;
 }
 
 static bool next_wake(tierce *cache, struct wake *wake) {
     struct core *core = &cache->core;
-    *wake =
-        (struct wake){.semaphore = list_empty(&core->hungry) ? NULL : tierce__feed_worker(cache)};
+    *wake = (struct wake){.semaphore =
+                              list_empty(&core->needs_worker) ? NULL : cache->feed_worker(cache)};
     if (wake->semaphore || !core->woken)
         return wake->semaphore;
     struct sleeper *sleeper = CONTAINER_OF(core_take_woken(core), struct sleeper, mailbox);
@@ -50,7 +49,7 @@ static bool next_wake(tierce *cache, struct wake *wake) {
 /* Most steps are far shorter than a sleep and its wake-up, so a thread first waits awake.
  * Moving the core to another processor's cache costs as much as several steps. So threads that
  * keep meeting at the lock stay away for longer, and each gets a long turn. */
-APART static int64_t lock_contested(pthread_mutex_t *lock, int64_t began) {
+NOINLINE static int64_t lock_contested(pthread_mutex_t *lock, int64_t began) {
     static _Thread_local struct {
         int64_t pause, ended_at;
     } last __attribute__((tls_model("initial-exec")));
@@ -76,7 +75,7 @@ void tierce__enter(tierce *cache) {
     enter_at(cache, clock_now());
 }
 
-APART static void leave_with_effects(tierce *cache, enum writer writer) {
+NOINLINE static void leave_with_effects(tierce *cache, enum writer writer) {
     struct core *core = &cache->core;
     struct connection *claimed[MOST_WRITES];
     struct wake wakes[MOST_WAKES];
@@ -110,7 +109,7 @@ APART static void leave_with_effects(tierce *cache, enum writer writer) {
 void tierce__leave(tierce *cache, enum writer writer) {
     struct core *core = &cache->core;
     tierce__core_settle(core);
-    if (core->woken || !list_empty(&core->hungry) || core->notices.lines.size ||
+    if (core->woken || !list_empty(&core->needs_worker) || core->notices.lines.size ||
         net_has_news(&cache->net))
         leave_with_effects(cache, writer);
     else
@@ -128,10 +127,10 @@ void tierce__pause(tierce *cache) {
     tierce__enter(cache);
 }
 
-void tierce__enter_blocking(tierce *cache, struct sleeper *sleeper, struct call *calls,
+void tierce__enter_blocking(tierce *cache, struct sleeper *sleeper, struct read *reads,
                             size_t count) {
-    sleeper->calls = calls;
-    sleeper->call_count = count;
+    sleeper->reads = reads;
+    sleeper->read_count = count;
     sleeper->mailbox = (struct mailbox){0};
     list_init(&sleeper->mailbox.ended);
     tierce__enter(cache);
@@ -140,14 +139,14 @@ void tierce__enter_blocking(tierce *cache, struct sleeper *sleeper, struct call 
 
 /* An exception is taking the calls' stack frame away. Their loads go on without them, except the
  * one whose loader threw. */
-COLD static void unwind(struct call *lender, struct job *thrown) {
-    tierce *cache = CONTAINER_OF(lender->core, tierce, core);
-    struct sleeper *sleeper = CONTAINER_OF(lender->mailbox, struct sleeper, mailbox);
+COLD static void unwind(struct read *lender, struct job *thrown) {
+    tierce *cache = CONTAINER_OF(lender->call.core, tierce, core);
+    struct sleeper *sleeper = CONTAINER_OF(lender->call.mailbox, struct sleeper, mailbox);
     tierce__enter(cache);
-    for (size_t i = 0; i < sleeper->call_count; i++)
-        tierce__cancel(&sleeper->calls[i]);
+    for (size_t i = 0; i < sleeper->read_count; i++)
+        tierce__cancel(&sleeper->reads[i].call);
     thrown->lender = NULL;
-    for (struct call *other; (other = next_to_load(&sleeper->mailbox));) {
+    for (struct read *other; (other = next_to_load(&sleeper->mailbox));) {
         other->job->lender = NULL;
         tierce__load_complete(other->job->loads[0], OUTCOME_ABANDONED, bytes_of(""));
         tierce__job_returned(other->job, TIERCE_OK);
@@ -159,38 +158,38 @@ COLD static void unwind(struct call *lender, struct job *thrown) {
 }
 
 struct lending {
-    struct call *call; /* NULL once the loader has returned */
+    struct read *read; /* NULL once the loader has returned */
     struct job *job;
 };
 
 static void unwind_unless_returned(const struct lending *lending) {
-    if (UNLIKELY(lending->call))
-        unwind(lending->call, lending->job);
+    if (UNLIKELY(lending->read))
+        unwind(lending->read, lending->job);
 }
 
 /* Begins outside a step, and ends inside one. */
-static void load_here(tierce *cache, struct call *call, tierce_loader loader, void *user) {
-    struct job *job = call->job;
-    AT_EXIT(unwind_unless_returned) struct lending lending = {call, job};
-    tierce_loader own = call->role == ROLE_LEND ? loader : NULL;
+static void load_here(tierce *cache, struct read *read, tierce_loader loader, void *user) {
+    struct job *job = read->job;
+    AT_EXIT(unwind_unless_returned) struct lending lending = {read, job};
+    tierce_loader own = read->role == ROLE_LEND ? loader : NULL;
     if (job->parent && job->parent->origin == job->origin)
         job->thread_data = job->parent->thread_data;
     int result = tierce__run_job(job, own, user);
-    lending.call = NULL;
+    lending.read = NULL;
     /* A load that went well has just read the precise clock. */
     bool done = result >= 0 && result != TIERCE_PENDING;
     enter_at(cache, clock_read(done ? CLOCK_MONOTONIC_COARSE : CLOCK_MONOTONIC));
     tierce__job_returned(job, result);
 }
 
-APART static void carry(tierce *cache, struct mailbox *mailbox) {
+NOINLINE static void carry(tierce *cache, struct mailbox *mailbox) {
     struct spare *spare = mailbox->borrowed;
     mailbox->borrowed = NULL;
     tierce__net_carry(&cache->net, &spare->link, core_now(&cache->core) + cache->core.hub.timeout);
     tierce__server_give_back(spare);
 }
 
-APART static void leave_and_sleep(tierce *cache, struct sleeper *sleeper, enum writer writer) {
+NOINLINE static void leave_and_sleep(tierce *cache, struct sleeper *sleeper, enum writer writer) {
     sem_init(&sleeper->semaphore, 0, 0);
     sleeper->mailbox.asleep = true;
     tierce__leave(cache, writer);
@@ -199,8 +198,8 @@ APART static void leave_and_sleep(tierce *cache, struct sleeper *sleeper, enum w
     sem_destroy(&sleeper->semaphore);
 }
 
-FLATTEN APART void tierce__await(tierce *cache, struct sleeper *sleeper, enum writer writer,
-                                 tierce_loader loader, void *user) {
+FLATTEN NOINLINE void tierce__await(tierce *cache, struct sleeper *sleeper, enum writer writer,
+                                    tierce_loader loader, void *user) {
     struct mailbox *mailbox = &sleeper->mailbox;
     for (;;) {
         if (mailbox->borrowed) {
@@ -209,7 +208,7 @@ FLATTEN APART void tierce__await(tierce *cache, struct sleeper *sleeper, enum wr
             continue;
         }
         tierce__core_settle(&cache->core);
-        struct call *lender = next_to_load(mailbox);
+        struct read *lender = next_to_load(mailbox);
         if (lender || !mailbox->open) {
             tierce__leave(cache, writer);
             if (!lender)

@@ -57,7 +57,7 @@ int tierce_origin_stats(tierce_origin *origin, tierce_snapshot *snapshot) {
     int result = begin(cache, snapshot);
     if (result < 0)
         return result;
-    tierce__stats_of_origin(origin, &whole);
+    tierce__origin_stats(origin, &whole);
     return end(cache, snapshot, &whole);
 }
 
@@ -69,12 +69,11 @@ int tierce_shard_stats(tierce *cache, size_t index, tierce_snapshot *snapshot,
     if (result < 0 || (result = begin(cache, snapshot)) < 0)
         return result;
     const struct core *core = &cache->core;
-    if (!core->ring || index >= core->ring->count) {
+    if (index >= tierce__shard_count(core)) {
         tierce__leave(cache, IO_THREAD_WRITES);
         return tierce__fail(TIERCE_EINVAL, "there is no shard %zu", index);
     }
-    tierce__stats_of_shard(core->members[index], &whole);
-    tierce__describe_shard(core, index, &whole_info);
+    tierce__describe_shard(core, index, &whole, &whole_info);
     give(info, &whole_info, sizeof whole_info);
     return end(cache, snapshot, &whole);
 }
@@ -93,12 +92,11 @@ tierce_space *tierce_space_at(tierce *cache, size_t index) {
 tierce_origin *tierce_origin_at(tierce *cache, size_t index) {
     if (begin(cache, NULL) < 0)
         return NULL;
-    struct list *origins = &cache->core.origins;
-    struct list *node = origins->next;
-    for (; node != origins && index; index--)
-        node = node->next;
+    tierce_origin *found = NULL;
+    LIST_EACH (tierce_origin, origin, &cache->core.origins, node)
+        found = index-- ? found : origin;
     tierce__leave(cache, IO_THREAD_WRITES);
-    return node == origins ? NULL : CONTAINER_OF(node, tierce_origin, node);
+    return found;
 }
 
 int tierce_inspect(tierce_space *space, const char *id, size_t id_len, tierce_key_info *info) {
@@ -107,13 +105,13 @@ int tierce_inspect(tierce_space *space, const char *id, size_t id_len, tierce_ke
         return result;
     tierce_key_info whole = {0};
     struct sleeper sleeper;
-    struct call call;
-    call_init(&call, &sleeper.mailbox, ROLE_WRITE);
-    call.space = space;
-    call.key = space_key(space, (struct bytes){id, id_len});
-    tierce__enter_blocking(cache_of(space), &sleeper, &call, 1);
-    tierce__inspect(&call, &whole);
+    struct inspection inspection = {.call.mailbox = &sleeper.mailbox,
+                                    .space = space,
+                                    .key = space_key(space, (struct bytes){id, id_len}),
+                                    .info = &whole};
+    tierce__enter_blocking(cache_of(space), &sleeper, NULL, 0);
+    tierce__inspect(&inspection);
     tierce__await(cache_of(space), &sleeper, THIS_THREAD_WRITES, NULL, NULL);
     give(info, &whole, sizeof whole);
-    return tierce__result_of(&call);
+    return tierce__result_of(&inspection.call);
 }

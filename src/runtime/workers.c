@@ -2,11 +2,8 @@
  * permits, and reuses the one that rested last, whose connection is warmest. */
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/thread.h"
-#include "core/flight.h"
-#include "core/scan.h"
 #include "runtime/cache.h"
 
 struct worker {
@@ -23,33 +20,6 @@ struct worker {
 struct workers {
     struct worker *all, *idle;
 };
-
-static _Thread_local struct job *current_job __attribute__((tls_model("initial-exec")));
-
-struct job *tierce__current_job(const struct core *core) {
-    return current_job && current_job->space->core == core ? current_job : NULL;
-}
-
-APART static int run_batch(const struct job *job) {
-    tierce_load *loads[MOST_BATCHED]; /* the loader may reorder its own copy */
-    memcpy(loads, job->loads, job->count * sizeof(tierce_load *));
-    return job->load_many(loads, job->count, job->user);
-}
-
-static void return_to(struct job *const *outer) {
-    current_job = *outer;
-}
-
-int tierce__run_job(struct job *job, tierce_loader own, void *user) {
-    AT_EXIT(return_to) __attribute__((unused)) struct job *const outer = current_job;
-    current_job = job;
-    if (job->scan)
-        return tierce__scan_run(job->scan);
-    if (job->load_many)
-        return run_batch(job);
-    const struct key *key = &job->loads[0]->flight->key;
-    return (own ? own : job->load)(job->loads[0], key->id, key->id_len, own ? user : job->user);
-}
 
 static struct job *take_ready(tierce_origin *origin) {
     struct list *node = list_pop(&origin->ready);
@@ -116,8 +86,8 @@ static struct worker *hire(tierce_origin *origin) {
 
 sem_t *tierce__feed_worker(tierce *cache) {
     struct core *core = &cache->core;
-    while (!list_empty(&core->hungry)) {
-        tierce_origin *origin = CONTAINER_OF(core->hungry.next, tierce_origin, hungry);
+    while (!list_empty(&core->needs_worker)) {
+        tierce_origin *origin = CONTAINER_OF(core->needs_worker.next, tierce_origin, needs_worker);
         struct job *job = take_ready(origin);
         struct worker *worker = job ? hire(origin) : NULL;
         if (worker) {
@@ -135,15 +105,13 @@ sem_t *tierce__feed_worker(tierce *cache) {
         }
         if (job) /* the first worker that is free takes it */
             list_append(origin->ready.next, &job->node);
-        list_remove(&origin->hungry);
+        list_remove(&origin->needs_worker);
     }
     return NULL;
 }
 
 void tierce__join_workers(tierce *cache) {
-    struct list *origins = &cache->core.origins;
-    for (struct list *node = origins->next; node != origins; node = node->next) {
-        tierce_origin *origin = CONTAINER_OF(node, tierce_origin, node);
+    LIST_EACH (tierce_origin, origin, &cache->core.origins, node) {
         tierce__enter(cache);
         struct workers *workers = origin->workers;
         for (; workers && workers->idle; workers->idle = workers->idle->next_idle) {

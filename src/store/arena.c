@@ -1,7 +1,6 @@
 #include "store/arena.h"
 
 #include <assert.h>
-#include <sanitizer/asan_interface.h>
 
 #include "base/compiler.h"
 #include "base/list.h"

@@ -81,7 +81,7 @@ static uint64_t cost_to_vacate(const struct arena *arena, uint32_t start, uint32
     return cost;
 }
 
-APART void tierce__compact_for(struct store *store, uint32_t size, uint32_t limit) {
+NOINLINE void tierce__compact_for(struct store *store, uint32_t size, uint32_t limit) {
     const struct arena *arena = &store->arena;
     uint32_t hole = tierce__arena_large_hole(arena);
     uint32_t hole_size = hole ? tierce__arena_free_size(arena, hole) : 0;
@@ -101,6 +101,6 @@ APART void tierce__compact_for(struct store *store, uint32_t size, uint32_t limi
         vacate(store, best, best + size, limit);
 }
 
-APART void tierce__compact_below(struct store *store, uint32_t limit) {
+NOINLINE void tierce__compact_below(struct store *store, uint32_t limit) {
     vacate(store, block_around(&store->arena, limit), UINT32_MAX, 0);
 }

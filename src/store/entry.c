@@ -68,14 +68,6 @@ struct copy tierce__entry_copy(const struct entry *entry) {
         .version = entry->versioned ? word_at(start + version_offset(entry), sizeof(uint64_t)) : 0};
 }
 
-uint16_t tierce__entry_space(const struct entry *entry) {
-    return entry->space;
-}
-
-void tierce__entry_touch(struct entry *entry) {
-    entry_touch(entry);
-}
-
 void tierce__entry_renew(struct entry *entry, int64_t recheck_at, uint64_t generation) {
     atomic_store_explicit(&entry->recheck_at, recheck_at, memory_order_release);
     atomic_store_explicit(&entry->generation, generation, memory_order_release);

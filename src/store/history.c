@@ -61,7 +61,7 @@ static unsigned count_in(struct sketch_counter counter) {
     return *counter.byte >> counter.shift & MOST_COUNT;
 }
 
-APART static void fade(struct history *history) {
+NOINLINE static void fade(struct history *history) {
     if (history->additions >= history->entries * ADDITIONS_PER_ENTRY) {
         history->additions = 0;
         history->unhalved = history->blocks;

@@ -40,7 +40,7 @@ static bool is_held(const struct store *store, const struct entry *entry, size_t
     return store->incoming_value == entry_value(entry);
 }
 
-FLATTEN APART void tierce__store_reclaim(struct store *store) {
+FLATTEN NOINLINE void tierce__store_reclaim(struct store *store) {
     if (!store->retired)
         return;
     size_t pins = tierce__readers_collect(&store->readers);

@@ -162,8 +162,9 @@ COLD static uint32_t allocate_after_compacting(struct store *store, uint32_t siz
 
 /* Makes room for a new value in place of `old`, and returns that entry. NULL if it was evicted for
  * that, or dropped because only one of the two is an absent row. */
-APART static struct entry *prepare_to_replace(struct store *store, struct entry *old,
-                                              const struct key *key, const struct demand *demand) {
+NOINLINE static struct entry *prepare_to_replace(struct store *store, struct entry *old,
+                                                 const struct key *key,
+                                                 const struct demand *demand) {
     if (old->absent != (demand->place == PLACE_ABSENT)) {
         tierce__store_drop(store, old, key->hash);
         if (demand->place != PLACE_ABSENT)
@@ -205,7 +206,7 @@ static bool keep(struct store *store, const struct key *key, const struct copy *
     return true;
 }
 
-FLATTEN APART void tierce__store_expect(struct store *store, const struct key *key) {
+FLATTEN NOINLINE void tierce__store_expect(struct store *store, const struct key *key) {
     struct policy *policy = &store->policy;
     if (!policy->history.entries) /* the cache has never been full */
         return;
@@ -220,8 +221,8 @@ FLATTEN APART void tierce__store_expect(struct store *store, const struct key *k
     }
 }
 
-FLATTEN APART bool tierce__store_put(struct store *store, const struct key *key,
-                                     const struct copy *copy) {
+FLATTEN NOINLINE bool tierce__store_put(struct store *store, const struct key *key,
+                                        const struct copy *copy) {
     store->incoming_value = copy->value;
     bool kept = keep(store, key, copy);
     if (!kept)
@@ -230,7 +231,7 @@ FLATTEN APART bool tierce__store_put(struct store *store, const struct key *key,
     return kept;
 }
 
-APART void tierce__store_remove(struct store *store, const struct key *key) {
+NOINLINE void tierce__store_remove(struct store *store, const struct key *key) {
     struct entry *entry = tierce__store_find(store, key);
     if (!entry)
         return;
@@ -238,7 +239,7 @@ APART void tierce__store_remove(struct store *store, const struct key *key) {
     reclaim_if_due(store);
 }
 
-APART void tierce__store_charge(struct store *store, ptrdiff_t bytes) {
+NOINLINE void tierce__store_charge(struct store *store, ptrdiff_t bytes) {
     assert(bytes >= 0 || (size_t)-bytes <= store->charged_bytes);
     store->charged_bytes += (size_t)bytes;
     if (bytes <= 0)

@@ -78,8 +78,6 @@ void tierce__store_charge(struct store *store, ptrdiff_t bytes);
 struct store_usage tierce__store_usage(const struct store *store);
 
 struct copy tierce__entry_copy(const struct entry *entry);
-uint16_t tierce__entry_space(const struct entry *entry);
-void tierce__entry_touch(struct entry *entry); /* counts a hit for eviction */
 
 /* Changes the only two terms that may change in place. Readers may see either change first. */
 void tierce__entry_renew(struct entry *entry, int64_t recheck_at, uint64_t generation);

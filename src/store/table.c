@@ -111,14 +111,14 @@ static void scatter(struct table *table, struct bucket *first) {
     }
 }
 
-APART static void split(struct table *table) {
+NOINLINE static void split(struct table *table) {
     uint32_t added = table->count;
     assert(added < table->buckets.size / sizeof(struct bucket));
     set_count(table, added + 1);
     scatter(table, &table->index.buckets[added ^ 1U << (31 - __builtin_clz(added))]);
 }
 
-APART static void merge(struct table *table) {
+NOINLINE static void merge(struct table *table) {
     set_count(table, table->count - 1);
     scatter(table, &table->index.buckets[table->count]);
     if (table->count < table->resident - table->resident / 8) {

@@ -1,8 +1,6 @@
 /* The value of a key filter's record. A node takes exactly its bits or scans for its own, and
  * either way ends with a filter that passes each id invalidated since. */
-#include "core/filter.h"
-#include "core/filter_state.h"
-#include "core/freshness.h"
+#include "core/filter/private.h"
 #include "node.h"
 
 enum { ERA_AT = 12, BITS_AT = 28, LIFE_MS = 3600000 };

@@ -45,7 +45,7 @@ static void reply_to_poll(struct node *node, const redisReply *command, struct b
 
 void healthy_reply(struct node *node, const redisReply *command, struct buffer *reply) {
     bool is_script = has_word(command, 0, "EVAL") || has_word(command, 0, "EVALSHA");
-    if (is_script && has_word(command, FIRST_KEY, node->core.log_keys.entries)) {
+    if (is_script && has_word(command, FIRST_KEY, node->core.log->keys.entries)) {
         reply_to_poll(node, command, reply);
     } else if (is_script) {
         repeat(reply, (size_t)reply_number(command->element[KEY_COUNT]), ":1\r\n");

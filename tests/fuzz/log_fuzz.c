@@ -1,6 +1,5 @@
 /* The batch of a log entry. A node keeps its copy of a key only if the batch can be read and
  * does not name it, and keeps every copy that a readable batch does not concern. */
-#include "core/marks.h"
 #include "node.h"
 
 int LLVMFuzzerTestOneInput(const char *data, size_t size) {
@@ -22,7 +21,7 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size) {
     node->last_batch = input;
     node->head++;
     node_run(node, 300 * MILLISECOND);
-    REQUIRE(node->core.members[0]->place.cursor == node->head);
+    REQUIRE(node->core.log->members[0]->place.cursor == node->head);
     REQUIRE(node_expect_row(node, "1") ==
             (readable && !named ? TIERCE_SOURCE_L1 : TIERCE_SOURCE_ORIGIN));
     node_stop(node);

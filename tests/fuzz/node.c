@@ -1,7 +1,6 @@
 #include "node.h"
 
-#include "core/flight.h"
-#include "core/scan.h"
+#include "core/filter/filter.h"
 
 #define ROUND_TRIP (200 * MICROSECOND)
 #define DEADLINE (300 * MILLISECOND)
@@ -70,8 +69,9 @@ static void step(struct node *node, int64_t until) {
         struct link *link = CONTAINER_OF(next, struct link, changed);
         if (link->state == LINK_CONNECTING)
             tierce__link_connected(link);
-    } else if ((next = list_pop(&core->hungry))) {
-        for (struct list *job; (job = list_pop(&CONTAINER_OF(next, tierce_origin, hungry)->ready));)
+    } else if ((next = list_pop(&core->needs_worker))) {
+        for (struct list *job;
+             (job = list_pop(&CONTAINER_OF(next, tierce_origin, needs_worker)->ready));)
             run_job(node, CONTAINER_OF(job, struct job, node));
     } else if (!list_empty(&core->hub.writable)) {
         serve(node, CONTAINER_OF(core->hub.writable.next, struct link, writable));
@@ -95,29 +95,26 @@ static int await(struct node *node, const struct call *call) {
     return call->result;
 }
 
-static void begin_call(struct call *call, struct mailbox *mailbox, enum role role) {
-    *mailbox = (struct mailbox){0};
-    list_init(&mailbox->ended);
-    call_init(call, mailbox, role);
-}
-
 int node_get(struct node *node, const char *id, tierce_value *value) {
-    struct mailbox mailbox;
-    struct call call;
-    begin_call(&call, &mailbox, ROLE_GET);
-    call.space = node->space;
-    call.key = space_key(node->space, bytes_of(id));
-    call.value = value;
-    tierce__read(&call, 0);
-    return await(node, &call);
+    struct mailbox mailbox = {0};
+    list_init(&mailbox.ended);
+    struct read read = {.call.mailbox = &mailbox,
+                        .space = node->space,
+                        .key = space_key(node->space, bytes_of(id)),
+                        .value = value};
+    tierce__read(&read, 0);
+    return await(node, &read.call);
 }
 
 int node_invalidate(struct node *node, const char *id) {
-    struct mailbox mailbox;
-    struct call call;
-    begin_call(&call, &mailbox, ROLE_WRITE);
-    tierce__invalidate(&call, node->space, bytes_of(id));
-    return await(node, &call);
+    struct mailbox mailbox = {0};
+    union write_call write;
+    list_init(&mailbox.ended);
+    call_init(&write.call, sizeof write, &mailbox);
+    tierce__write(
+        &write, &node->core,
+        &(struct write_order){.kind = WRITE_KEY, .space = node->space, .name = bytes_of(id)});
+    return await(node, &write.call);
 }
 
 tierce_source node_expect_row(struct node *node, const char *id) {
@@ -145,9 +142,9 @@ struct node *node_start(const char *url, bool filtered) {
 
 void node_stop(struct node *node) {
     tierce__core_refuse(&node->core);
-    tierce__core_abandon_loads(&node->core);
+    tierce__abandon_loads(&node->core);
     tierce__core_stop(&node->core);
     tierce__core_free(&node->core);
-    tierce__core_free_loads(&node->core);
+    tierce__flights_free(&node->core);
     free(node);
 }

@@ -3,7 +3,8 @@
 #ifndef TIERCE_FUZZ_NODE_H
 #define TIERCE_FUZZ_NODE_H
 
-#include "core/core.h"
+#include "core/life.h"
+#include "core/log/private.h"
 #include "fuzz.h"
 
 struct node;

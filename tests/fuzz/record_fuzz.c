@@ -1,7 +1,6 @@
 /* A record in Redis. It is read only whole, under its own key, and a read that finds it gives
  * either what it holds or the origin's row. */
 #include "base/hash.h"
-#include "core/freshness.h"
 #include "node.h"
 
 static const char key[] = "tierce:order:1";
@@ -37,7 +36,7 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size) {
     node->impostor = give_record;
     /* An era, schema and checksum of zero stand for the right ones. */
     if (size >= RECORD_HEADER_SIZE && !load_le(bytes + 32, 8))
-        store_le(bytes + 32, 8, node->core.members[0]->era);
+        store_le(bytes + 32, 8, node->core.log->members[0]->era);
     if (size >= RECORD_HEADER_SIZE && !load_le(bytes + 40, 8))
         store_le(bytes + 40, 8, node->space->schema);
     if (size >= RECORD_PRINT_SIZE && !load_le(bytes + 24, 4))
@@ -47,7 +46,7 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size) {
     bool readable = tierce__record_read(&record, bytes_of(key), node->input);
     if (readable)
         check_form(&record, node->input);
-    bool ours = readable && record.era == node->core.members[0]->era &&
+    bool ours = readable && record.era == node->core.log->members[0]->era &&
                 record.schema == node->space->schema;
 
     tierce_value value = {0};

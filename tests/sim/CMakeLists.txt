@@ -7,7 +7,7 @@ target_link_libraries(tierce-oracle PRIVATE tierce-oracle-lib)
 # The core and the hit path are compiled again. As objects, they come before the library's own.
 include(patches.cmake)
 set(shipped ${TIERCE_PURE_SOURCES})
-foreach(file hit.c hot.c lanes.c)
+foreach(file checks.c hit.c hot.c threads.c)
   list(APPEND shipped ${PROJECT_SOURCE_DIR}/src/runtime/${file})
 endforeach()
 foreach(file IN LISTS patched_files)
@@ -17,7 +17,7 @@ endforeach()
 # `memory` does not cover the structs of spaces, origins and shards, or bytes on their way.
 set(counted ${shipped})
 list(FILTER counted INCLUDE REGEX "/core/|/base/map.c")
-list(FILTER counted EXCLUDE REGEX "/(spaces|follower|members).c")
+list(FILTER counted EXCLUDE REGEX "/(spaces|follower|members|origin|log).c")
 set_source_files_properties(${shipped} PROPERTIES COMPILE_OPTIONS -Dfree=counted_free)
 set_source_files_properties(${counted} PROPERTIES
                             COMPILE_DEFINITIONS "malloc=counted_malloc;calloc=counted_calloc")

@@ -1,9 +1,13 @@
 /* Users' calls. Each has a thread of its own, as a small state machine. */
-#include "core/call.h"
 #include "world.h"
 
 struct operation {
-    struct call call;
+    union {
+        struct call call;
+        struct read read;
+        union write_call write;
+        struct ring_change change;
+    };
     struct mailbox mailbox;
     struct list place;
     struct node *node;
@@ -70,14 +74,14 @@ void call_resume(struct operation *operation) {
                           now(world) + node->core->hub.timeout);
     } else if (!call->ended) {
         operation->mailbox.asleep = true;
-    } else if (call->result == TIERCE_LOAD && call->role != ROLE_FETCH) {
+    } else if (call->result == TIERCE_LOAD && operation->read.role != ROLE_FETCH) {
         list_remove(&call->node);
         operation->loading = operation->event.lent = true;
-        work_start(node, call->job, operation);
+        work_start(node, operation->read.job, operation);
     } else {
         struct work *parent = operation->parent;
         if (call->result == TIERCE_LOAD)
-            work_start(node, call->job, NULL);
+            work_start(node, operation->read.job, NULL);
         finish(operation, call->result);
         if (parent)
             work_resume(parent);
@@ -139,12 +143,12 @@ void calls_abandon(struct node *node) {
     }
 }
 
-static struct operation *begin(struct node *node, enum role role, struct event event) {
+static struct operation *begin(struct node *node, struct event event) {
     struct operation *operation = must(malloc(sizeof *operation));
     *operation = (struct operation){
         .node = node, .event = event, .give_back.fire = on_give_back, .cancel.fire = on_cancel};
     list_init(&operation->mailbox.ended);
-    call_init(&operation->call, &operation->mailbox, role);
+    call_init(&operation->call, offsetof(struct operation, mailbox), &operation->mailbox);
     list_append(&node->operations, &operation->place);
     node_enter(node);
     return operation;
@@ -178,48 +182,58 @@ void call_read(struct node *node, struct row *row, struct read_plan plan) {
         return;
     }
     TRACE(world, "node %d begins to read %s, in role %d", node->number, row->name, plan.role);
-    struct operation *operation = begin(node, plan.role, event);
-    struct call *call = &operation->call;
+    struct operation *operation = begin(node, event);
+    struct read *read = &operation->read;
+    read->role = plan.role;
     operation->row = row;
     operation->parent = plan.parent;
     operation->answer = plan.answer;
-    call->space = space;
-    call->key = key;
-    call->value = &operation->value;
-    call->parent = plan.parent ? work_job(plan.parent) : NULL;
-    call->may_borrow = plan.borrows;
-    call->impatient = plan.impatient;
+    read->space = space;
+    read->key = key;
+    read->value = &operation->value;
+    read->parent = plan.parent ? work_job(plan.parent) : NULL;
+    read->may_borrow = plan.borrows;
+    read->impatient = plan.impatient;
     if (plan.cancel_after)
         tierce__timer_set(&world->timers, &operation->cancel, now(world) + plan.cancel_after);
-    tierce__read(call, from_ms(plan.timeout_ms));
+    tierce__read(read, from_ms(plan.timeout_ms));
     call_resume(operation);
     node_leave(node);
 }
 
 /* ---- Writes ---- */
 
-static void start_set(struct node *node, struct call *call, const struct write_plan *plan) {
-    tierce_space *space = node->spaces[plan->row->space];
+static void start_write(struct node *node, union write_call *call, struct write_order order) {
+    if (tierce__write_check(&order) < 0)
+        abort();
+    tierce__write(call, node->core, &order);
+}
+
+static void start_key_write(struct node *node, union write_call *call,
+                            const struct write_plan *plan) {
+    struct write_order order = {.kind = WRITE_KEY,
+                                .space = node->spaces[plan->row->space],
+                                .name = bytes_of(plan->row->id)};
     const char *tags[TAGS];
     tierce_set_options options = {.size = sizeof options,
                                   .version = plan->versioned ? (uint64_t)plan->version : 0,
                                   .tags = tags};
-    for (int tag = 0; tag < TAGS; tag++)
-        if (plan->row->versions.at[plan->version - 1].tags >> tag & 1)
-            tags[options.tag_count++] = tag_name(tag);
-    int result;
-    struct bytes value = row_value(node->world, plan->row, plan->version);
-    tierce__set(call, space, bytes_of(plan->row->id),
-                must(tierce__setting_new(space, value, &options, &result)));
+    if (plan->kind == EVENT_SET) {
+        for (int tag = 0; tag < TAGS; tag++)
+            if (plan->row->versions.at[plan->version - 1].tags >> tag & 1)
+                tags[options.tag_count++] = tag_name(tag);
+        order.kind = WRITE_SET;
+        order.value = row_value(node->world, plan->row, plan->version);
+        order.options = &options;
+    }
+    start_write(node, call, order);
 }
 
-static void start_clear(struct node *node, struct call *call, const char *name) {
+static struct write_order clear_of(const struct node *node, const char *name) {
     for (int i = 0; i < node->world->plan.space_count; i++)
-        if (!strcmp(node->spaces[i]->name, name)) {
-            tierce__clear(call, node->spaces[i]);
-            return;
-        }
-    tierce__clear_module(call, node->core, bytes_of(name));
+        if (!strcmp(node->spaces[i]->name, name))
+            return (struct write_order){.kind = WRITE_SPACE, .space = node->spaces[i]};
+    return (struct write_order){.kind = WRITE_MODULE, .name = bytes_of(name)};
 }
 
 void call_write(struct node *node, struct write_plan plan) {
@@ -227,25 +241,22 @@ void call_write(struct node *node, struct write_plan plan) {
     const char *name = plan.row ? plan.row->name : plan.name;
     world->operations++;
     TRACE(world, "node %d begins to write %s", node->number, name ? name : "out its outbox");
-    struct operation *operation = begin(node, ROLE_WRITE,
-                                        (struct event){.kind = plan.kind,
-                                                       .begin = instant(world),
-                                                       .name = name,
-                                                       .version = plan.version,
-                                                       .versioned = plan.versioned});
-    struct call *call = &operation->call;
+    struct operation *operation = begin(node, (struct event){.kind = plan.kind,
+                                                             .begin = instant(world),
+                                                             .name = name,
+                                                             .version = plan.version,
+                                                             .versioned = plan.versioned});
+    union write_call *call = &operation->write;
     operation->answer = plan.answer;
     operation->event.at_once = name; /* as an async call promises, and the same code serves both */
-    if (plan.row && plan.kind == EVENT_SET)
-        start_set(node, call, &plan);
-    else if (plan.row)
-        tierce__invalidate(call, node->spaces[plan.row->space], bytes_of(plan.row->id));
+    if (plan.row)
+        start_key_write(node, call, &plan);
     else if (!name)
-        tierce__flush(call, node->core, SECOND);
+        start_write(node, call, (struct write_order){.kind = WRITE_FLUSH, .timeout_ms = 1000});
     else if (plan.kind == EVENT_TAG)
-        tierce__invalidate_tag(call, node->core, bytes_of(name));
+        start_write(node, call, (struct write_order){.kind = WRITE_TAG, .name = bytes_of(name)});
     else
-        start_clear(node, call, name);
+        start_write(node, call, clear_of(node, name));
     call_resume(operation);
     node_leave(node);
 }
@@ -255,11 +266,11 @@ void call_change_ring(struct node *node, int shard, bool adds, struct answer *an
     struct world *world = node->world;
     const char *url = shard_url(world, shard);
     TRACE(world, "node %d %s %s", node->number, adds ? "adds" : "removes", url);
-    struct operation *operation =
-        begin(node, ROLE_WRITE,
-              (struct event){.kind = EVENT_FAULT, .fault = FAULT_SPLIT, .begin = instant(world)});
+    struct operation *operation = begin(
+        node, (struct event){.kind = EVENT_FAULT, .fault = FAULT_SPLIT, .begin = instant(world)});
     operation->answer = answer;
-    tierce__change_ring(&operation->call, node->core, adds ? url : NULL, adds ? NULL : url);
+    *(adds ? &operation->change.added : &operation->change.removed) = url;
+    tierce__change_ring(&operation->change, node->core);
     call_resume(operation);
     node_leave(node);
 }

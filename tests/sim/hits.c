@@ -23,20 +23,10 @@ void tierce__leave(tierce *cache, enum writer writer) {
     node_leave(node_of(cache));
 }
 
-/* Only bad arguments lead to these. */
-int tierce__check_space(const tierce_space *space) {
-    (void)space;
-    abort();
-}
-
-int tierce__check_key(const tierce_space *space, const char *id, size_t id_len) {
-    (void)space, (void)id, (void)id_len;
-    abort();
-}
-
 /* No call may block here, so calls.c takes up what is not a hit. */
-int tierce__get_missed(tierce_space *space, const struct key *key, tierce_value *value) {
-    (void)space, (void)key, (void)value;
+int tierce__read_missed(tierce_space *space, const struct key *key, tierce_value *value,
+                        const struct read_order *order) {
+    (void)space, (void)key, (void)value, (void)order;
     return TIERCE_MISS;
 }
 

@@ -8,7 +8,8 @@ enum { SENTINELS = 3, FIRST_PORT = 6000, SENTINEL_PORT = 26000, URL_SIZE = 128 }
 /* A fill that comes late may land on a shard that the key has left, where nobody looks. */
 static bool is_of_an_old_ring(const struct world *world, const struct record *stored) {
     for (int i = 1; i <= world->node_count; i++)
-        if (world->nodes[i]->core && stored->ring_version < world->nodes[i]->core->ring->version)
+        if (world->nodes[i]->core &&
+            stored->ring_version < world->nodes[i]->core->log->ring->version)
             return true;
     return false;
 }

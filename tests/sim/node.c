@@ -1,6 +1,4 @@
 /* A node: the real core, driven in steps as the runtime drives it. */
-#include "core/follower.h"
-#include "core/write.h"
 #include "runtime/hit.h"
 #include "world.h"
 
@@ -24,9 +22,9 @@ static void report(struct node *node, struct event event) {
 }
 
 static bool has_unlisted_repeats(const struct node *node) {
-    bool any = node->core->repeats.first_unlisted;
+    bool any = node->core->log->spaceless->first_unlisted;
     for (int i = 0; i < node->world->plan.space_count; i++)
-        any |= node->spaces[i]->repeats.first_unlisted != 0;
+        any |= node->spaces[i]->writes->first_unlisted != 0;
     return any;
 }
 
@@ -50,10 +48,10 @@ static void observe(struct node *node) {
     const struct core *core = node->core;
     uint64_t gap_generation = 0, collapses = 0;
     bool has_journal = false;
-    for (const struct list *at = core->shards.next; at != &core->shards; at = at->next) {
-        gap_generation += shard_at(at)->gap_generation;
-        collapses += shard_at(at)->stats.outbox_collapses;
-        has_journal |= shard_at(at)->journal.bytes != 0;
+    LIST_EACH (struct shard, shard, &core->log->shards, node) {
+        gap_generation += shard->trust.gap_generation;
+        collapses += shard->stats.outbox_collapses;
+        has_journal |= shard->journal.bytes != 0;
     }
     if (gap_generation != node->gap_generation)
         node->gap_at = now(node->world);
@@ -63,11 +61,11 @@ static void observe(struct node *node) {
     if ((collapses != node->collapses || repeats_journal || has_unlisted_repeats(node)) &&
         !node->overflow_since)
         node->overflow_since = now(node->world);
-    if (node->had_items && !core->item_bytes && !node->closing_since)
+    if (node->had_items && !core->log->item_bytes && !node->closing_since)
         report_drained(node);
     node->gap_generation = gap_generation;
     node->collapses = collapses;
-    node->had_items = core->item_bytes;
+    node->had_items = core->log->item_bytes;
     /* The store maps its own memory, and makes room for as much as it is told lies elsewhere. */
     struct store_usage usage = tierce__store_usage(core->store);
     int64_t uncounted = node->allocated - (int64_t)usage.charged_bytes;
@@ -78,8 +76,8 @@ static void observe(struct node *node) {
 void node_report_progress(struct node *node) {
     const struct core *core = node->core;
     int64_t as_of = NEVER;
-    for (size_t i = 0; core->ring && i < core->ring->count; i++)
-        as_of = min_i64(as_of, core->members[i]->confirmed_at - node->clock_offset);
+    for (size_t i = 0; core->log->ring && i < core->log->ring->count; i++)
+        as_of = min_i64(as_of, core->log->members[i]->trust.confirmed_at - node->clock_offset);
     /* A deposed primary that it still reads from may give back what the log took away. */
     if (as_of == NEVER || as_of <= node->informed_as_of || !list_empty(&node->losses))
         return;
@@ -104,7 +102,7 @@ struct route node_route(const struct node *node, const struct row *row) {
 
 static void on_pulse(void *subject) {
     struct node *node = subject;
-    if (!node->closing_since && !node->core->item_bytes && node->alarm.at > now(node->world))
+    if (!node->closing_since && !node->core->log->item_bytes && node->alarm.at > now(node->world))
         report_drained(node);
     later(node->world, node, PULSE, on_pulse, node);
 }
@@ -125,9 +123,9 @@ static void take_notices(struct node *node) {
 }
 
 static void feed_workers(struct node *node) {
-    for (struct list *hungry; (hungry = list_pop(&node->core->hungry));)
+    for (struct list *origin; (origin = list_pop(&node->core->needs_worker));)
         for (struct list *job;
-             (job = list_pop(&CONTAINER_OF(hungry, tierce_origin, hungry)->ready));)
+             (job = list_pop(&CONTAINER_OF(origin, tierce_origin, needs_worker)->ready));)
             work_start(node, CONTAINER_OF(job, struct job, node), NULL);
 }
 
@@ -141,7 +139,8 @@ void node_leave(struct node *node) {
     do {
         tierce__core_settle(core);
         calls_wake(node);
-    } while (core->woken || core->stirred || core->wants_sync || core_has_loads_to_start(core));
+    } while (core->woken || core->needs_recheck || core->needs_poll ||
+             !list_empty(&core->needs_restart) || core_has_loads_to_start(core));
     node->depth--;
     feed_workers(node);
     network_serve(node, !node->batching && !list_empty(&core->hub.writable) && chance(world, 70));
@@ -276,12 +275,12 @@ static size_t destroy(struct node *node) {
     tierce__core_refuse(core);
     works_abandon(node);
     calls_abandon(node);
-    tierce__core_abandon_loads(core);
+    tierce__abandon_loads(core);
     size_t unsent = tierce__core_stop(core);
     struct process *process = CONTAINER_OF(core, struct process, cache.core);
     tierce__hits_free(&process->cache);
     tierce__core_free(core);
-    tierce__core_free_loads(core);
+    tierce__flights_free(core);
     if (node->allocated)
         complain(node->world, "node %d leaks %d bytes", node->number, (int)node->allocated);
     tierce_value_free(&node->value);
@@ -315,7 +314,8 @@ static void go_on_closing(void *subject) {
     struct world *world = node->world;
     const struct core *core = node->core;
     int64_t patience =
-        max_i64(core->unshared_until - node->clock_offset, node->closing_since) + core->hub.timeout;
+        max_i64(core->log->unshared_until - node->clock_offset, node->closing_since) +
+        core->hub.timeout;
     if ((!tierce__core_drained(core) && now(world) < patience) || works_running(node) ||
         !list_empty(&node->operations)) {
         later(world, node, 5 * MILLISECOND, go_on_closing, node);

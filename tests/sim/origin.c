@@ -1,6 +1,6 @@
 /* The origin: rows with their versions, and the loaders that read them. */
-#include "core/flight.h"
-#include "core/scan.h"
+#include "core/filter/private.h"
+#include "core/read/private.h"
 #include "world.h"
 
 enum { PADDING = 200 };
@@ -132,7 +132,7 @@ static void record_load(struct work *work, struct query *query, int result) {
     struct world *world = work->node->world;
     query->event.result = result;
     query->event.end = instant(world);
-    if (query->load->flight->state == FLIGHT_DONE)
+    if (flight_of_load(query->load)->state == FLIGHT_DONE)
         query->event.end = max_i64(min_i64(now(world), work->gives_up_at), query->event.begin);
     if (!exists(query->row, query->event.version))
         query->event.version = 0;
@@ -233,7 +233,7 @@ void work_start(struct node *node, struct job *job, struct operation *lender) {
     bool nested = job->parent && job->parent->origin == job->origin;
     for (size_t i = 0; i < job->count; i++) {
         tierce_load *load = job->loads[i];
-        struct row *row = row_named(world, key_name(node->core, load->flight->redis_key));
+        struct row *row = row_named(world, key_name(node->core, flight_of_load(load)->redis_key));
         work->queries[i] = (struct query){load,
                                           row,
                                           {.kind = EVENT_LOAD,
@@ -248,7 +248,7 @@ void work_start(struct node *node, struct job *job, struct operation *lender) {
     /* A fetched load gives up its permit when its lease ends. */
     if (job->fetched)
         work->gives_up_at =
-            work->queries[0].event.deadline + (node->core->ring ? node->core->hub.timeout : 0);
+            work->queries[0].event.deadline + (node->core->log->ring ? node->core->hub.timeout : 0);
     later(world, node, draw(world, 100 * MICROSECOND), on_start, work);
 }
 

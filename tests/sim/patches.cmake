@@ -36,47 +36,46 @@ endfunction()
 
 patch(redis/ring.h "VIRTUAL_NODES = 1 << 18" "VIRTUAL_NODES = 1 << 10")
 patch(redis/sync.c "(out, LOG_LENGTH)" "(out, planned_log_length(LOG_LENGTH))")
-patch(core/lease.c ">= BUSY_LOADS" ">= planned_busy_loads(BUSY_LOADS)")
+patch(core/read/lease.c ">= BUSY_LOADS" ">= planned_busy_loads(BUSY_LOADS)")
 patch(runtime/hit.c "clock_gettime(CLOCK_MONOTONIC_COARSE, &time)" "time = coarse_clock(space)")
 
 # ---- Without a safeguard, an old value is served ----
 
-sabotage(detach P core/flight.c "if (flight->state == FLIGHT_PARKED)"
+sabotage(detach P core/read/table.c "if (flight->state == FLIGHT_PARKED)"
          "if (flight->state == FLIGHT_PARKED || SABOTAGED)")
-sabotage(outbox_skip P core/lookup.c "if (unsent.oldest)" "if (unsent.oldest && !SABOTAGED)")
-sabotage(stamp P core/lookup.c "!tierce__record_is_void(route->shard, space, &record)"
+sabotage(outbox_skip P core/read/flight.c "flight->redis_key)).oldest" "@ && !SABOTAGED")
+sabotage(stamp P core/read/flight.c "!tierce__record_is_void(route, space, &record)"
          "(@ || SABOTAGED)")
-sabotage(gap P core/follower.c "shard->gap_generation = ++core->generation" "if (!SABOTAGED) @")
+sabotage(gap P core/log/follower.c "trust->gap_generation = ++core->generation" "if (!SABOTAGED) @")
 sabotage(witness P redis/sync.c "request->place->witness)" "SABOTAGED ? 0 : @")
-sabotage(era P core/freshness.c "has_era(route, record)" "(@ || SABOTAGED)")
+sabotage(era P core/log/route.c "has_era(route, record)" "(@ || SABOTAGED)")
 sabotage(doubt P redis/sync.c "write_identity(out, request->server)"
          "write_identity(out, SABOTAGED ? (struct identity){0} : request->server)")
-sabotage(delete_first P core/dispatch.c "!deployment_is_sharded(&shard->deployment)" "@ || SABOTAGED")
-sabotage(delete_first P core/dispatch.c "dispatch->failed |= !position;"
-         "@ dispatch->overtaken |= dispatch->open && SABOTAGED;")
-sabotage(delete_first P core/dispatch.c "if (dispatch->failed)\n        close_dispatch"
-         "if (dispatch->failed || (dispatch->overtaken && SABOTAGED))\n        close_dispatch")
-sabotage(takeover P core/debts.c "if (!each.again &&" "if (!SABOTAGED && !each.again &&")
-sabotage(hold_back P core/debts.c "return !shard->confirmed_at &&" "return !SABOTAGED && !shard->confirmed_at &&")
-sabotage(hit_marks P core/hit.h "|| generation < gate.floor" "|| (generation < gate.floor && !SABOTAGED)")
+sabotage(delete_first P core/log/dispatch.c "!deployment_is_sharded(&shard->deployment)" "@ || SABOTAGED")
+sabotage(delete_first P core/log/dispatch.c "dispatch->failed |= !position;"
+         "@ dispatch->overtaken |= dispatch->changing && SABOTAGED;")
+sabotage(delete_first P core/log/dispatch.c "return;\n    if (dispatch->failed"
+         "@ || (dispatch->overtaken && SABOTAGED)")
+sabotage(takeover P core/log/debts.c "if (!each.again &&" "if (!SABOTAGED && !each.again &&")
+sabotage(hold_back P core/log/debts.c "return !shard->trust.confirmed_at &&" "return !SABOTAGED && !shard->trust.confirmed_at &&")
+sabotage(hit_marks P core/shared/hit.h "|| generation < gate.floor" "|| (generation < gate.floor && !SABOTAGED)")
 sabotage(hit_gate P runtime/hit.c "UNLIKELY(!gate.open)" "(@ && !SABOTAGED)")
 
 # ---- With these, no value is old, but the cache does its job badly ----
 
-sabotage(fill_redis waste core/load.c "kept ? &record : NULL" "kept && !SABOTAGED ? &record : NULL")
-sabotage(fill_l1 waste core/load.c "if (life_ms)" "if (life_ms && !SABOTAGED)")
-sabotage(fill_l1 waste core/lookup.c "if (!flight->detached && (alive" "if (!SABOTAGED && !flight->detached && (alive")
-sabotage(void_neighbour waste core/write.c "if (space && invalidation->name.size"
+sabotage(fill_redis waste core/read/results.c "kept ? &record : NULL" "kept && !SABOTAGED ? &record : NULL")
+sabotage(fill_l1 waste core/read/results.c "if (life_ms)" "if (life_ms && !SABOTAGED)")
+sabotage(fill_l1 waste core/read/results.c "if (!flight->detached && (alive" "if (!SABOTAGED && !flight->detached && (alive")
+sabotage(void_neighbour waste core/write/write.c "if (space && name.size"
          "if (space && SABOTAGED) tierce__forget_key(space, bytes_of(\"2\"), false); @")
-sabotage(lose_set nil core/dispatch.c "dispatch->change.lifetime_ms = " "@SABOTAGED ? 1 : ")
-sabotage(fail_calm_read failure core/read.c "bool full = "
-         "@(SABOTAGED && random_next(&call->core->random) % 50 == 0) || ")
-sabotage(breaker breaker core/health.c "return origin->options.breaker_failures &&"
-         "return !SABOTAGED && origin->options.breaker_failures &&")
-sabotage(load_rate max_load_rate core/spaces.c "options->max_load_rate" "SABOTAGED ? 0 : @")
-sabotage(outage_reloads outage_reloads core/spaces.c "options->outage_reloads" "SABOTAGED ? 0 : @")
-sabotage(version version core/write.c ".version = options.version" ".version = SABOTAGED ? 0 : options.version")
-sabotage(uncounted_memory P8 core/core.c "+ core->item_bytes +" "+ (SABOTAGED ? 0 : core->item_bytes) +")
+sabotage(lose_set nil core/log/dispatch.c "request.lifetime_ms = " "@SABOTAGED ? 1 : ")
+sabotage(fail_calm_read failure core/read/read.c "bool full = "
+         "@(SABOTAGED && random_next(&space->core->random) % 50 == 0) || ")
+sabotage(breaker breaker core/origin/private.h "return most &&" "@ !SABOTAGED &&")
+sabotage(load_rate max_load_rate core/origin/origin.c "options->max_load_rate" "SABOTAGED ? 0 : @")
+sabotage(outage_reloads outage_reloads core/origin/origin.c "options->outage_reloads" "SABOTAGED ? 0 : @")
+sabotage(version version core/write/check.c ".version = options.version" ".version = SABOTAGED ? 0 : options.version")
+sabotage(uncounted_memory P8 core/life.c "(core->held_bytes / CHARGE_STEP" "((SABOTAGED ? core->held_bytes / 2 : core->held_bytes) / CHARGE_STEP")
 
 # ---- The copies ----
 

@@ -9,7 +9,7 @@ static void a_new_shard_takes_no_write_before_an_old_one_knows_of_it(void **stat
     struct world *world = begin(&plan);
     struct node *node = connected(node_start(world));
     call_change_ring(node, 2, true, NULL);
-    while (node->core->ring->count == 2)
+    while (node->core->log->ring->count == 2)
         world_run(world, MICROSECOND);
     for (int shard = 0; shard < 2; shard++)
         fault_hinder(
@@ -63,8 +63,8 @@ static void a_full_outbox_is_not_lost_with_a_shard_that_leaves_the_ring(void **s
     int leaving[12], count = 0;
     for (int id = 0; id < 12; id++) {
         EXPECT(reader, id, 1, ORIGIN);
-        if (shard_of(writer->core, bytes_of(row_at(world, 0, id)->name)) ==
-            writer->core->members[0])
+        if (shard_of(writer->core->log, bytes_of(row_at(world, 0, id)->name)) ==
+            writer->core->log->members[0])
             leaving[count++] = id;
     }
     for (int i = 0; i < count; i++) {

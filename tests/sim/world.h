@@ -3,8 +3,8 @@
 #ifndef TIERCE_WORLD_H
 #define TIERCE_WORLD_H
 
-#include "core/core.h"
-#include "core/freshness.h"
+#include "core/life.h"
+#include "core/log/private.h"
 #include "fake.h"
 #include "runtime/cache.h"
 

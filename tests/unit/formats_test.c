@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "check.h"
-#include "core/bloom.h"
+#include "core/filter/bloom.h"
 #include "redis/record.h"
 #include "redis/ring.h"
 #include "redis/sync.h"

@@ -74,7 +74,7 @@ static inline unsigned count_held(struct store *store, unsigned from, unsigned t
 static inline bool read_through(struct store *store, unsigned n, size_t size) {
     struct entry *entry = tierce__store_find(store, KEY(store, n));
     if (entry)
-        tierce__entry_touch(entry);
+        entry_touch(entry);
     else
         put(store, n, size);
     return entry != NULL;

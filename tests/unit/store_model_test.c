@@ -66,7 +66,7 @@ static struct entry *check(struct model *model, unsigned n) {
     struct copy got = tierce__entry_copy(entry), want = model->keys[n].copy;
     assert_true(model->keys[n].held);
     assert_true(is_intact(entry, n));
-    assert_int_equal(tierce__entry_space(entry), key->space);
+    assert_int_equal(entry->space, key->space);
     assert_int_equal(got.value_size, want.value_size);
     assert_int_equal(got.version, want.version);
     assert_int_equal(got.tag_count, want.tag_count);
@@ -104,7 +104,7 @@ static void step(struct model *model, size_t largest) {
         terms->recheck_at /= 2;
         tierce__entry_renew(entry, terms->recheck_at, terms->generation /= 2);
     } else if (entry) {
-        tierce__entry_touch(entry);
+        entry_touch(entry);
     }
     struct store_usage usage = tierce__store_usage(model->store);
     assert_in_range(usage.bytes, model->charged, model->budget);

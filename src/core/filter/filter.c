@@ -1,0 +1,101 @@
+/* The filter in use: what it answers, and how it is kept up to date. */
+#include "core/filter/private.h"
+
+void tierce__filter_recharge(struct filter *filter) {
+    const tierce_scan *scan = filter->scan;
+    size_t bytes = filter->bloom.size + filter->next.size + filter->named.capacity +
+                   filter->record.capacity + (scan ? scan->most_hash_bytes : 0);
+    filter->core->held_bytes += bytes - filter->charged;
+    filter->charged = bytes;
+    filter->space->stats.filter_bytes = filter->bloom.size;
+}
+
+static void drop(struct bloom *bloom) {
+    free(bloom->bits);
+    *bloom = (struct bloom){0};
+}
+
+void tierce__filter_rest(struct filter *filter, int64_t pause) {
+    filter->stage = STAGE_RESTING;
+    drop(&filter->next);
+    tierce__buffer_free(&filter->named);
+    if (filter->scan)
+        atomic_store(&filter->scan->cancelled, true);
+    tierce__filter_recharge(filter);
+    tierce__timer_set(&filter->core->timers, &filter->timer, core_now(filter->core) + pause);
+}
+
+void tierce__filter_drop(struct filter *filter) {
+    drop(&filter->bloom);
+    tierce__filter_rest(filter, 0);
+}
+
+void tierce__filter_install(struct filter *filter) {
+    if (!filter->bloom.bits)
+        tierce__notice(&filter->core->notices, TIERCE_LOG_INFO,
+                       "the key filter of %s is on, with %zu bytes", filter->space->name,
+                       (size_t)filter->next.size);
+    drop(&filter->bloom);
+    filter->bloom = filter->next;
+    filter->next = (struct bloom){0};
+    filter->id = filter->next_id;
+    filter->ends_at = filter->next_ends_at;
+    filter->backoff = 0;
+    int64_t life = from_ms(filter->space->options.filter_rebuild_ms);
+    tierce__filter_rest(
+        filter, max_i64(filter->ends_at - life / 5 - core_now(filter->core), FILTER_PAUSE / 10));
+}
+
+size_t tierce__filter_most_bytes(const struct filter *filter) {
+    const struct core *core = filter->core;
+    int64_t left = core->options.memory_bytes / 3; /* the next one is built beside it */
+    for (size_t i = 0; i < core->space_count; i++)
+        left -= core->spaces[i] == filter->space ? 0 : (int64_t)core->spaces[i]->stats.filter_bytes;
+    return (size_t)max_i64(left, 0);
+}
+
+bool tierce__filter_is_ready(const struct filter *filter) {
+    const struct core *core = filter->core;
+    return filter->bloom.bits && core_now(core) < filter->ends_at &&
+           core_now_ms(core) <
+               atomic_load_explicit(&core->confirmed_until_ms, memory_order_relaxed);
+}
+
+void tierce__filter_add(struct filter *filter, struct bytes id) {
+    uint64_t hash = bloom_hash(id);
+    if (filter->bloom.bits) {
+        bloom_add(&filter->bloom, hash);
+        if (!filter->bloom.room && filter->distrusted_id != filter->id &&
+            filter->stage == STAGE_RESTING) {
+            filter->distrusted_id = filter->id; /* still right, but it lets too much through */
+            tierce__filter_rest(filter, 0);
+        }
+    }
+    if (filter->next.bits) {
+        bloom_add(&filter->next, hash);
+    } else if (filter->stage == STAGE_SCANNING) {
+        hash = htole64(hash);
+        buffer_append(&filter->named, &hash, sizeof hash);
+        if (filter->named.failed || filter->named.size > filter->core->share)
+            tierce__filter_rest(filter, SECOND);
+        tierce__filter_recharge(filter);
+    }
+}
+
+NOINLINE enum filter_answer tierce__filter_ask(struct filter *filter, struct bytes id) {
+    struct core *core = filter->core;
+    if (!tierce__filter_is_ready(filter) || bloom_has(&filter->bloom, bloom_hash(id)))
+        return FILTER_PASSES;
+    if (core->has_redis) { /* a filter from elsewhere knows nothing of this node's outbox */
+        char text[KEY_SIZE];
+        struct bytes key = redis_key(text, filter->space, id);
+        struct route route = tierce__route(core, key);
+        if (tierce__unsent(&route, filter->space, key).oldest)
+            return FILTER_PASSES;
+    }
+    return !tierce__origin_is_busy(filter->space->origin) &&
+                   !tierce__origin_is_sparing(filter->space->origin) &&
+                   rate_take(&filter->doubts, core_now(core))
+               ? FILTER_DOUBTS
+               : FILTER_REFUSES;
+}

@@ -1,0 +1,348 @@
+/* Following a shard's log. A blocking XREAD only wakes the node. What counts is the poll, a script
+ * that returns the new entries and also appends those of the outbox. */
+#include "base/histogram.h"
+#include "core/log/private.h"
+
+#define HURRIED_POLL (20 * MILLISECOND) /* while the breaker is open */
+#define ONE_UPHEAVAL (10 * SECOND)      /* every node may start an era after one loss */
+
+static struct shard *shard_of_deployment(struct deployment *deployment) {
+    return CONTAINER_OF(deployment, struct shard, deployment);
+}
+
+static bool on_same_connection(const struct shard *shard) {
+    const struct server *primary = shard->deployment.primary;
+    return primary && shard->server == primary && shard->session == primary->link.session;
+}
+
+void tierce__publish_confirmation(const struct log *log) {
+    int64_t until = NEVER;
+    for (size_t i = 0; i < member_count(log); i++) {
+        int64_t at = log->members[i]->trust.confirmed_at;
+        until = min_i64(until, at ? at + log->core->max_lag : 0);
+    }
+    atomic_store_explicit(&log->core->confirmed_until_ms, until / MILLISECOND,
+                          memory_order_release);
+}
+
+static void confirm(struct shard *shard) {
+    int64_t at = min_i64(shard->caught_up_at, shard->deployment.vouched_at);
+    if (at <= shard->trust.confirmed_at || !shard->log->ring_complete ||
+        tierce__debts_hold_back(shard))
+        return;
+    shard->trust.confirmed_at = at;
+    tierce__publish_confirmation(shard->log);
+}
+
+void tierce__shard_lose_track(struct shard *shard, bool new_era) {
+    struct core *core = shard->core;
+    struct trust *trust = &shard->trust;
+    if (!shard->gap_at || core_now(core) - shard->gap_at > ONE_UPHEAVAL) {
+        trust->previous_gap_generation = trust->gap_generation;
+        trust->confirmed_before_gap = trust->confirmed_at;
+        shard->gap_at = trust->confirmed_at ? core_now(core) : 0; /* first contact is none */
+    }
+    trust->gap_generation = ++core->generation;
+    if (new_era)
+        trust->era_generation = core->generation;
+    if (new_era && shard->debts.count) /* Redis may have lost them, so nobody else would pay */
+        shard->log->unshared_until = shard->log->last_due_at;
+    if (shard->on_trial)
+        return;
+    core->last_gap_generation = trust->gap_generation;
+    tierce__raise_floors(core);
+    shard->log->events->lost_track(core);
+}
+
+/* ---- What a poll brings ---- */
+
+static void apply_entry(struct shard *shard, struct bytes batch, uint64_t position) {
+    for (struct invalidation each; tierce__batch_next(&batch, &each);) {
+        shard->stats.log_applied++;
+        shard->log->events->invalidated(shard->core, &each);
+        if (each.target != TARGET_KEY) {
+            tierce__mark_shard(shard, &each, position);
+        } else if (shard->outbox.sets_sent) {
+            const struct item *item = tierce__outbox_find(shard, TARGET_KEY, each.name);
+            if (item && item->dispatch)
+                item->dispatch->overtaken = true;
+        }
+    }
+}
+
+/* False if an entry cannot be read. */
+static bool apply_entries(struct shard *shard, const struct sync_reply *sync) {
+    for (size_t i = 0; i + 2 < reply_count(sync->news); i += 3) {
+        redisReply *const *entry = sync->news->element + i;
+        struct bytes batch = reply_bytes(entry[2]);
+        if (!tierce__batch_open(&batch))
+            return false;
+        apply_entry(shard, batch, (uint64_t)reply_number(entry[0]));
+        int64_t lag_us = sync->server_time - reply_number(entry[1]);
+        histogram_add(&shard->stats.invalidation_lag,
+                      min_i64(max_i64(lag_us, 0), NEVER / SECOND) * MICROSECOND);
+    }
+    return true;
+}
+
+static void cross_gap(struct shard *shard, const struct sync_reply *sync) {
+    struct core *core = shard->core;
+    uint64_t era = hash_bytes(sync->place.era, strlen(sync->place.era), 0);
+    bool first_contact = !shard->era;
+    bool new_era = era != shard->era;
+    tierce__forget_marks(shard);
+    for (size_t i = 0; i + 1 < reply_count(sync->news); i += 2) {
+        struct invalidation mark;
+        uint64_t position = (uint64_t)reply_number(sync->news->element[i + 1]);
+        if (!tierce__mark_from_field(&mark, reply_bytes(sync->news->element[i])))
+            continue;
+        tierce__mark_shard(shard, &mark, position);
+        if (!first_contact && (new_era || position > shard->place.cursor))
+            shard->log->events->invalidated(core, &mark);
+    }
+    shard->era = era;
+    tierce__shard_lose_track(shard, new_era);
+    if (first_contact)
+        return;
+    shard->stats.gaps++;
+    shard->stats.eras += new_era;
+    tierce__notice(&core->notices, TIERCE_LOG_WARNING, "%s %s: copies in L1 will be checked again",
+                   shard->deployment.url.name,
+                   new_era ? "has lost data and starts a new era"
+                           : "has a log that no longer reaches back to this node");
+}
+
+static void note_doubt(struct shard *shard, const struct sync_reply *sync) {
+    struct core *core = shard->core;
+    if (sync->doubted && !shard->doubted)
+        tierce__notice(&core->notices, TIERCE_LOG_WARNING, "%s: " DOUBT,
+                       shard->deployment.url.name);
+    shard->doubted = sync->doubted;
+    if (sync->doubted)
+        return;
+    shard->testimony =
+        (struct testimony){shard->asked_identity, sync->server_time + core->max_lag / MICROSECOND};
+    shard->testified_at = shard->poll.sent_at;
+}
+
+/* A node that noticed late that its server had gone may have missed writes, and cannot vouch. */
+static void check_testimony(struct shard *shard) {
+    if (core_now(shard->core) - shard->testified_at >= shard->core->max_lag)
+        shard->testimony = (struct testimony){0};
+}
+
+/* This node's clock stands still while its machine is suspended, and its copies then seem young. */
+static void check_clock(struct shard *shard, const struct sync_reply *sync) {
+    int64_t server_time = sync->server_time * MICROSECOND;
+    if (shard->most_offset &&
+        server_time - core_now(shard->core) > shard->most_offset + shard->core->max_lag)
+        tierce__shard_lose_track(shard, false);
+    shard->most_offset = server_time - shard->poll.sent_at;
+}
+
+static void take_reply(struct shard *shard, struct server *server, const struct sync_reply *sync) {
+    bool is_news = !on_same_connection(shard) || tierce__server_breaker_open(server);
+    bool readable = true;
+    if (sync->gap)
+        cross_gap(shard, sync);
+    else
+        readable = apply_entries(shard, sync);
+    if (!shard->first_head_at || server->history != shard->history ||
+        strcmp(sync->place.era, shard->place.era) != 0) {
+        shard->first_head = sync->place.witness;
+        shard->first_head_at = shard->poll.sent_at;
+    }
+    shard->place = sync->place;
+    if (!readable)
+        shard->place.era[0] = '\0'; /* which makes the next poll a gap */
+    shard->server = server;
+    shard->session = server->link.session;
+    shard->history = server->history;
+    tierce__server_polled(server, shard->poll.sent_at, sync->server_time);
+
+    bool asked_current_ring = shard->asked_ring == shard->log->ring_count;
+    bool had_ring = shard->has_ring;
+    shard->has_ring = sync->same_ring && asked_current_ring;
+    bool caught_up = readable && sync->place.cursor == sync->place.witness;
+    note_doubt(shard, sync);
+    check_clock(shard, sync);
+    tierce__dispatches_appended(shard, sync->appended);
+    shard->log->ring_seen(shard, sync, had_ring);
+    tierce__debts_polled(shard, &sync->arrears);
+    if (caught_up && shard->has_ring && !shard->doubted) {
+        shard->caught_up_at = shard->poll.sent_at;
+        confirm(shard);
+    }
+    if (!caught_up || !asked_current_ring || (!shard->has_ring && !shard->offered_ring))
+        shard_needs_poll(shard);
+    if (is_news)
+        tierce__outbox_retry(shard);
+    if (!list_empty(&shard->outbox.ready))
+        shard_needs_poll(shard);
+}
+
+static void on_poll(struct expectation *expectation, const redisReply *reply) {
+    struct shard *shard = CONTAINER_OF(expectation, struct shard, poll);
+    struct core *core = shard->core;
+    struct server *server = shard->asked_server;
+    struct sync_reply sync;
+    shard->polls++;
+    core->needs_recheck = true;
+    core->needs_poll |= shard->needs_poll;
+    if (server == shard->deployment.primary && tierce__sync_read(&sync, reply)) {
+        take_reply(shard, server, &sync);
+    } else if (reply_is_error(reply, "NOSCRIPT")) {
+        server->link.scripts_sent = 0;
+        tierce__dispatches_append_again(shard);
+    } else {
+        tierce__dispatches_appended(shard, 0);
+        if (reply && reply_failed(reply)) {
+            tierce__server_refused(server, reply);
+        } else if (reply && server == shard->deployment.primary) {
+            tierce__link_close(&server->link, "the reply to the poll cannot be read");
+        }
+    }
+    if (shard->stopped)
+        return;
+    if (reply && !reply_failed(reply) && tierce__server_breaker_open(server))
+        timer_set_by(&core->timers, &shard->poll_timer, core_now(core) + HURRIED_POLL);
+    tierce__listeners_tend(shard);
+}
+
+/* ---- Polling ---- */
+
+static void send_poll(struct shard *shard, struct server *server) {
+    struct core *core = shard->core;
+    struct log *log = shard->log;
+    bool connected = on_same_connection(shard);
+    tierce__buffer_reset(&log->batch);
+    shard->needs_poll = server->wants_poll = false;
+    /* On a new connection nothing is written before the witness has been seen. */
+    if (connected && log->ring_settled && !shard->retired)
+        tierce__dispatch_all(shard, &log->batch);
+    if (log->batch.failed) {
+        tierce__dispatches_appended(shard, 0);
+        tierce__buffer_reset(&log->batch);
+    }
+    if (connected && !shard->doubted)
+        check_testimony(shard);
+    struct bytes ring = {log->ring->text.data, log->ring->version ? log->ring->text.size : 0};
+    struct sync_request request = {
+        .keys = &log->keys,
+        .place = &shard->place,
+        .same_history = connected || (server->history && server->history == shard->history),
+        .nonce = random_next(&core->random),
+        .server = server->identity,
+        .testimony = shard->testimony,
+        .trusted_here =
+            connected && !shard->doubted && shard->deployment.url.topology == TOPOLOGY_SINGLE,
+        .patience_us = core->max_lag / MICROSECOND,
+        .records_outlive = shard->deployment.slots,
+        .ring = ring,
+        .ring_complete = log->ring_complete,
+        .offered = !shard->has_ring && !shard->on_trial ? ring : bytes_of(""),
+        .batch = {log->batch.data, log->batch.size},
+        .writer = log->writer_name,
+    };
+    if (connected)
+        tierce__debts_list(shard, &request);
+    if (shard->proposal)
+        request.offered = (struct bytes){shard->proposal->text.data, shard->proposal->text.size};
+    shard->asked_server = server;
+    shard->asked_identity = server->identity;
+    shard->asked_ring = log->ring_count;
+    shard->offered_ring = !shard->has_ring;
+    tierce__server_flush(server);
+    tierce__sync_write(&server->link, &request);
+    tierce__link_expect(&server->link, &shard->poll);
+    tierce__timer_set(&core->timers, &shard->poll_timer, core_now(core) + core->hub.poll_interval);
+}
+
+void tierce__log_poll(struct core *core) {
+    core->needs_poll = false;
+    LIST_EACH (struct shard, shard, &core->log->shards, node) {
+        struct server *server = shard->deployment.primary;
+        /* In a Cluster, the map that gives the server's epoch may come a moment later. */
+        if (shard->needs_poll && server && server->greeted && !expectation_open(&shard->poll) &&
+            (server->history || !shard->deployment.slots))
+            send_poll(shard, server);
+    }
+}
+
+static void on_poll_due(struct timer *timer) {
+    shard_needs_poll(CONTAINER_OF(timer, struct shard, poll_timer));
+}
+
+static void on_changed(struct deployment *deployment) {
+    struct shard *shard = shard_of_deployment(deployment);
+    const struct server *primary = deployment->primary;
+    shard->core->needs_recheck = true;
+    if (!on_same_connection(shard)) {
+        if (shard->server)
+            check_testimony(shard);
+        shard->server = NULL;
+        shard->caught_up_at = 0;
+        tierce__dispatches_restart(shard); /* a delete may have been lost with the server */
+        tierce__listeners_stop(shard);
+    }
+    confirm(shard);
+    if (!on_same_connection(shard) || primary->wants_poll)
+        shard_needs_poll(shard);
+}
+
+/* What this node deleted on the old primary may be back on the new one. */
+static void on_failed_over(struct deployment *deployment, bool certainly) {
+    struct shard *shard = shard_of_deployment(deployment);
+    struct core *core = shard->core;
+    if (certainly) {
+        tierce__notice(&core->notices, TIERCE_LOG_WARNING, "%s has replaced a primary",
+                       deployment->url.name);
+        tierce__shard_lose_track(shard, true);
+    }
+    tierce__dispatches_restart(shard);
+    struct invalidation sent;
+    for (int64_t until; (until = tierce__backlog_peek(&shard->journal, &sent)) < NEVER;) {
+        if (until > core_now(core))
+            tierce__publish(shard->log, NULL, &sent);
+        tierce__backlog_pop(shard->log, &shard->journal);
+    }
+}
+
+struct shard *tierce__shard_start(struct log *log, const struct url *url) {
+    struct core *core = log->core;
+    static const struct deployment_events events = {on_changed, on_failed_over};
+    struct shard *shard = calloc(1, sizeof *shard);
+    if (!shard) {
+        tierce__out_of_memory();
+        return NULL;
+    }
+    shard->core = core;
+    shard->log = log;
+    shard->started_at = core_now(core);
+    shard->deployment.url = *url;
+    shard->poll.done = on_poll;
+    shard->poll_timer.fire = on_poll_due;
+    shard->module_marks.tally = &core->held_bytes;
+    list_init(&shard->journal.chunks);
+    list_append(&log->shards, &shard->node);
+    tierce__outbox_init(shard);
+    tierce__debts_init(shard);
+    tierce__listeners_init(shard);
+    if (tierce__deployment_start(&shard->deployment, &core->hub, &events, &log->keys,
+                                 &shard->stats) == TIERCE_OK)
+        return shard;
+    tierce__shard_stop(shard);
+    return NULL;
+}
+
+void tierce__shard_stop(struct shard *shard) {
+    shard->stopped = true;
+    shard->retired |= !shard->core->closing; /* a member's marks still count as unsent */
+    tierce__deployment_stop(&shard->deployment);
+    tierce__listeners_stop(shard);
+    tierce__dispatches_restart(shard);
+    tierce__timer_stop(&shard->poll_timer);
+    tierce__forget_marks(shard);
+    tierce__debts_free(shard);
+    tierce__backlog_free(shard->log, &shard->journal);
+}

@@ -1,0 +1,329 @@
+/* What the files of log/ share. Each calls only those that are listed before it here. */
+#ifndef TIERCE_LOG_PRIVATE_H
+#define TIERCE_LOG_PRIVATE_H
+
+#include "core/log/log.h"
+#include "redis/deployment.h"
+
+/* Invalidations in the order in which they fall due. */
+struct backlog {
+    struct list chunks;
+    size_t bytes;
+};
+
+/* What one space has waiting. One more stands for tags, modules and keys of other nodes' spaces. */
+struct space_writes {
+    struct list node;
+    struct log *log;
+    tierce_space *space;
+    size_t item_bytes; /* in outboxes */
+    struct backlog second_deletes;
+    struct timer timer;
+    int64_t first_unlisted, last_unlisted; /* when those that did not fit are due; 0 if none */
+};
+
+/* Writes that hold on this node, and have not reached the shard. */
+struct outbox {
+    struct map items;
+    struct list by_age;  /* every item */
+    struct list ready;   /* items to send */
+    struct list delayed; /* items to try again */
+    struct list sent;    /* dispatches */
+    struct timer retry;
+    size_t modules, tags; /* of the items */
+    size_t dispatches, sets_sent, bytes;
+    int64_t stranded_at; /* when an item last found its key's server down */
+};
+
+struct debts {
+    struct list list;
+    size_t count;
+    struct expectation takeover;
+    uint64_t offered_name;
+    bool is_paying; /* a page that it took over */
+    int64_t first_heard_at;
+    int64_t paid_until, awaited; /* the fleet has paid all debts that were due by the first */
+};
+
+struct shard {
+    struct list node;
+    struct core *core;
+    struct log *log;
+    struct deployment deployment;
+    tierce_snapshot stats;
+    int64_t started_at;
+
+    uint32_t added_in_version; /* of the ring */
+    bool retired, stopped;
+    bool on_trial;         /* before it is added to the ring */
+    bool has_ring;         /* it stores the ring that this node uses */
+    struct ring *proposal; /* a change of the ring that this shard is to decide on */
+
+    /* The poll that is out. */
+    struct expectation poll;
+    struct timer poll_timer;
+    struct server *asked_server;
+    struct identity asked_identity;
+    uint64_t asked_ring, polls;
+    bool needs_poll, offered_ring;
+
+    /* What the last polls showed. */
+    struct log_place place;
+    struct trust trust;
+    uint64_t era;
+    const struct server *server; /* with `session`: the connection that they came on */
+    uint32_t session;
+    uint64_t history;
+    int64_t caught_up_at, gap_at;
+    uint64_t first_head; /* of this log on its present server, as this node first saw it */
+    int64_t first_head_at;
+    bool doubted;
+    struct testimony testimony; /* from the last poll without a doubt */
+    int64_t testified_at;
+    int64_t most_offset; /* of the server's clock from this node's */
+
+    struct mark *tag_marks; /* NULL until the first */
+    struct map module_marks;
+    uint64_t void_before; /* stands in for marks that there was no memory for */
+
+    struct link waker, subscriber;
+    struct expectation wake, subscription;
+    uint64_t woken_for; /* a position */
+    int64_t listen_again_at;
+    bool subscriber_failing;
+
+    struct outbox outbox;
+    struct debts debts;
+    struct backlog journal; /* in a Cluster, what this node lately sent */
+};
+
+struct log {
+    struct core *core;
+    const struct log_events *events;
+    struct log_keys keys;
+    struct buffer batch;
+
+    struct url *urls;
+    size_t url_count;
+    struct ring *ring;   /* NULL without Redis */
+    uint64_t ring_count; /* that this node has used */
+    bool ring_complete;  /* every member has had it */
+    bool ring_settled;   /* it is complete, and no shard that is up still accepts an older one */
+    bool ring_stalled;   /* it is not, only because a member is down */
+    struct shard *members[MAX_SHARDS];
+    struct list shards; /* the members, and those that were */
+    /* Given to the follower: what a poll has shown of the ring. */
+    void (*ring_seen)(struct shard *shard, const struct sync_reply *reply, bool had_ring);
+
+    uint64_t write_count, writer_name;
+    size_t item_bytes, backlog_bytes;
+    struct list space_writes;
+    struct space_writes *spaceless;
+    int64_t last_due_at, last_unlisted; /* of all second deletes */
+    int64_t unshared_until; /* no other node would send the second deletes that are due by then */
+    struct list writes, flushes, ring_changes; /* calls */
+};
+
+static inline size_t member_count(const struct log *log) {
+    return log->ring ? log->ring->count : 0;
+}
+
+static inline struct shard *shard_of(const struct log *log, struct bytes name) {
+    return log->members[tierce__ring_owner(log->ring, name)];
+}
+
+static inline void shard_needs_poll(struct shard *shard) {
+    shard->needs_poll = shard->core->needs_poll = true;
+}
+
+static inline struct space_writes *writes_of(const struct log *log, const tierce_space *space) {
+    return space ? space->writes : log->spaceless;
+}
+
+/* One user of shared room may take most of it, but always leaves some for the others. */
+static inline bool has_fair_room(size_t own_bytes, size_t all_bytes, size_t room) {
+    return all_bytes + own_bytes / 8 < room;
+}
+
+/* Steps through a space's name and each module above it, to the empty one. */
+static inline bool module_above(struct bytes *name) {
+    if (!name->size)
+        return false;
+    const char *colon = memrchr(name->data, ':', name->size);
+    name->size = colon ? (size_t)(colon - name->data) : 0;
+    return true;
+}
+
+/* ---- marks.c ---- */
+
+/* Voids the shard's records that are stamped before `position`. */
+void tierce__mark_shard(struct shard *shard, const struct invalidation *mark, uint64_t position);
+void tierce__forget_marks(struct shard *shard);
+
+/* ---- route.c ---- */
+
+enum reach tierce__shard_reach(const struct shard *shard, const struct server *server);
+struct route tierce__route_in(struct shard *shard, struct bytes key);
+
+/* ---- backlog.c ---- */
+
+bool tierce__backlog_push(struct log *log, struct backlog *backlog, int64_t due_at,
+                          const struct invalidation *invalidation);
+/* The first one's time, or NEVER. Its name stays valid until it is popped. */
+int64_t tierce__backlog_peek(const struct backlog *backlog, struct invalidation *invalidation);
+void tierce__backlog_pop(struct log *log, struct backlog *backlog);
+void tierce__backlog_free(struct log *log, struct backlog *backlog);
+
+/* ---- second_deletes.c ---- */
+
+/* Returns when it is due, or 0. */
+int64_t tierce__plan_second_delete(struct log *log, tierce_space *space,
+                                   const struct invalidation *invalidation);
+void tierce__await_second_delete(struct space_writes *writes);
+bool tierce__has_second_deletes(const struct log *log, int64_t due_by);
+
+/* ---- outbox.c ---- */
+
+/* What is to be done to one name. */
+struct intent {
+    struct list tickets;
+    struct pending_set *set;
+    uint64_t number; /* of its first write */
+    int64_t since;
+    int64_t again_at;  /* when the second delete of its last write is due, or 0 */
+    bool first, again; /* the invalidation, and a second delete */
+};
+
+/* One name in an outbox. While one intent is being sent, the next gathers further writes. */
+struct item {
+    struct map_node node;
+    struct list by_age, place;
+    struct shard *shard;
+    tierce_space *space; /* of a key, if it is open here */
+    struct intent next;
+    struct dispatch *dispatch;
+    uint64_t born;      /* no intent of it has a lower number */
+    int64_t not_before; /* until then a `set` that was given up on may still land */
+    enum target target;
+    bool delayed;         /* its last try failed */
+    bool stands_for_keys; /* it is a clear that a full outbox became */
+    uint16_t name_size;
+    char name[];
+};
+
+/* An intent on its way: the record is changed first, and then the log is told. */
+struct dispatch {
+    struct list node;
+    struct item *item;
+    struct intent intent;
+    struct request request;
+    bool changing, appending, failed;
+    bool overtaken; /* its value must not go into L1 */
+    struct buffer record;
+    char deadline[DECIMAL_SIZE];
+    struct bytes key;
+    char text[];
+};
+
+static inline struct bytes item_name(const struct item *item) {
+    return (struct bytes){item->name, item->name_size};
+}
+
+static inline bool intent_is_empty(const struct intent *intent) {
+    return !intent->first && !intent->again && !intent->set;
+}
+
+void tierce__outbox_init(struct shard *shard);
+size_t tierce__outbox_free(struct shard *shard); /* returns how many items there were */
+
+/* Queues it, perhaps as a clear. `write` may be NULL. False without memory. */
+bool tierce__outbox_add(struct shard *shard, struct write *write, tierce_space *space,
+                        const struct invalidation *invalidation);
+struct item *tierce__outbox_find(const struct shard *shard, enum target target, struct bytes name);
+
+/* What to clear in place of that name: its space, or for a tag all spaces. */
+struct bytes tierce__scope_of(const tierce_space *space, enum target target, struct bytes name);
+
+/* Makes a `set` an invalidation, whose call returns TIERCE_QUEUED. */
+void tierce__intent_unset(struct item *item, struct intent *intent);
+
+/* What becomes of an item when its dispatch is over. */
+void tierce__item_done(struct item *item, struct intent *sent);
+void tierce__item_failed(struct item *item, struct intent *sent);
+void tierce__item_delay(struct item *item);
+void tierce__outbox_retry(struct shard *shard);
+
+/* Hands each item to the shards that the ring now names. */
+void tierce__outbox_reroute(struct shard *shard, struct shard *const *added, size_t added_count);
+
+/* True while a write of this number or a lower one is in it. */
+bool tierce__outbox_holds(const struct shard *shard, uint64_t number);
+int64_t tierce__outbox_age(const struct shard *shard);
+
+/* ---- publish.c ---- */
+
+/* Applies it here and queues it for its shards. */
+bool tierce__publish(struct log *log, struct write *write, const struct invalidation *invalidation);
+struct space_writes *tierce__space_writes_new(struct log *log, tierce_space *space);
+
+/* ---- debts.c ---- */
+
+void tierce__debts_init(struct shard *shard);
+void tierce__debts_free(struct shard *shard);
+void tierce__debts_incur(const struct item *item, int64_t due_at);
+/* Before a poll: lists what it is to note and to settle. */
+void tierce__debts_list(struct shard *shard, struct sync_request *request);
+void tierce__debts_polled(struct shard *shard, const struct arrears *arrears);
+/* True while a node that has just started must not trust the shard's records. */
+bool tierce__debts_hold_back(const struct shard *shard);
+/* True once no node owes the shard a second delete that was due by then. Asks if need be. */
+bool tierce__debts_are_paid(struct shard *shard, int64_t due_by);
+
+/* ---- flush.c ---- */
+
+void tierce__check_flushes(struct log *log);
+
+/* ---- dispatch.c ---- */
+
+/* Before a poll: changes the records of what is ready, and lists what to append. */
+void tierce__dispatch_all(struct shard *shard, struct buffer *batch);
+void tierce__dispatches_appended(struct shard *shard, uint64_t position); /* 0: it failed */
+void tierce__dispatches_append_again(struct shard *shard); /* it is known not to have run */
+void tierce__dispatches_restart(struct shard *shard);
+
+/* ---- listeners.c ---- */
+
+void tierce__listeners_init(struct shard *shard);
+void tierce__listeners_tend(struct shard *shard);
+void tierce__listeners_stop(struct shard *shard);
+
+/* ---- follower.c ---- */
+
+#define DOUBT                                                                                      \
+    "it was restarted or replaced, and its records are not used unless a node vouches for them "   \
+    "within max_lag"
+
+struct shard *tierce__shard_start(struct log *log, const struct url *url); /* NULL with an error */
+void tierce__shard_stop(struct shard *shard);
+
+/* What this node holds from the shard is unconfirmed for good. */
+void tierce__shard_lose_track(struct shard *shard, bool new_era);
+/* Tells hits how long every shard stays confirmed. */
+void tierce__publish_confirmation(const struct log *log);
+
+/* ---- members.c ---- */
+
+int tierce__members_start(struct log *log, const char *urls);
+void tierce__members_settle(struct log *log);
+/* A URL replaces one of the same name. */
+int tierce__members_add_url(struct log *log, struct bytes text, struct ring_member *member);
+int tierce__members_check_room(const struct log *log, size_t shards);
+struct shard *tierce__member_named(const struct log *log, struct bytes name); /* or NULL */
+struct shard *tierce__member_start(struct log *log, const struct ring_member *member);
+void tierce__withdraw_proposals(struct log *log);
+
+/* ---- ring_change.c ---- */
+
+void tierce__advance_ring_change(struct log *log);
+
+#endif

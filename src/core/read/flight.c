@@ -1,0 +1,626 @@
+/* A flight's life. Every change of its state is in this file, and goes through `move`.
+ *
+ *   NEW -> PARKED -> READING -> LEASING -> QUEUED -> LOADING -> DONE
+ *                      ^  |
+ *                    AWAITING
+ *
+ * A flight skips the states that it does not need, and can end in any. */
+#include <stdio.h>
+
+#include "core/read/private.h"
+
+#define FIRST_BACKOFF MILLISECOND
+#define LAST_BACKOFF (25 * MILLISECOND)
+#define LONGEST_GATHERING (20 * MILLISECOND)
+
+/* After this many, a flight stops waiting for the outbox and loads. */
+enum { MOST_POLLS_BLOCKED = 3 };
+
+/* A space is cold while more than a fifth of its reads find nothing in L2. */
+enum { COLDNESS_OF_A_MISS = 4, COLD_FROM = 16, COLDEST = 64 };
+
+static void take_turn_or_queue(struct flight *flight);
+static bool may_load(struct flight *flight);
+static void examine(struct flight *flight, struct bytes seen);
+static void load_without_redis(struct flight *flight, bool outage);
+static void start_job(struct flight *first);
+static void lend_job(struct flight *flight, struct read *lender, bool needs_permit);
+
+static bool may_move(enum flight_state from, enum flight_state to) {
+    if (to == FLIGHT_AWAITING || to == FLIGHT_LEASING)
+        return from == FLIGHT_READING;
+    if (to == FLIGHT_PARKED || to == FLIGHT_READING)
+        return from <= FLIGHT_LEASING;
+    return to != FLIGHT_NEW && from != FLIGHT_DONE; /* a load that failed may be tried again */
+}
+
+/* It stays in that state until `deadline` at most. Then `on_deadline` runs. */
+static void move(struct flight *flight, enum flight_state to, int64_t deadline,
+                 void (*on_deadline)(struct timer *timer)) {
+    assert(may_move(flight->state, to));
+    if (flight->state == FLIGHT_QUEUED)
+        tierce__origin_leave(&flight->applicant);
+    list_remove(&flight->place);
+    flight->state = to;
+    flight->timer.fire = on_deadline;
+    if (on_deadline)
+        tierce__timer_set(&flight->core->timers, &flight->timer, deadline);
+    else
+        tierce__timer_stop(&flight->timer);
+}
+
+static struct flight *flight_of_timer(struct timer *timer) {
+    return CONTAINER_OF(timer, struct flight, timer);
+}
+
+static bool has_loader(const struct flight *flight) {
+    return flight->wants_load &&
+           (space_has_loader(flight->space) || tierce__find_lender(flight, false));
+}
+
+static void fail(struct flight *flight, int result, const char *why) {
+    tierce__give_up_all(flight, result, why);
+    tierce__flight_end(flight);
+}
+
+static void shed(struct flight *flight, const char *why) {
+    flight->space->stats.shed++;
+    fail(flight, TIERCE_ESHED, why);
+}
+
+/* ---- PARKED: Redis cannot be asked yet ---- */
+
+static void on_late_read(struct request *request, const redisReply *reply) {
+    (void)reply;
+    flight_of(request)->core->needs_recheck |= flight_of(request)->core->closing;
+    tierce__flight_release(flight_of(request));
+}
+
+static void on_redis_timeout(struct timer *timer) {
+    struct flight *flight = flight_of_timer(timer);
+    if (flight->route.server &&
+        (flight->state != FLIGHT_PARKED || !flight->route.server->verified_at))
+        tierce__server_failed(flight->route.server, "it answers more slowly than redis_timeout");
+    if (flight->state == FLIGHT_LEASING) {
+        take_turn_or_queue(flight);
+    } else {
+        if (!flight->token) /* if a GET is still out, its reply means nothing now */
+            flight->request.done = on_late_read;
+        load_without_redis(flight, true);
+    }
+}
+
+static void park(struct flight *flight) {
+    move(flight, FLIGHT_PARKED, flight->redis_deadline, on_redis_timeout);
+    list_append(&flight->core->flights->parked, &flight->place);
+}
+
+/* A write of this node that has not reached Redis makes the record there untrue. */
+NOINLINE static void avoid_record(struct flight *flight) {
+    uint64_t polls = tierce__route_polls(&flight->route) + 1;
+    if (!flight->blocked_since)
+        flight->blocked_since = polls;
+    if (polls - flight->blocked_since < MOST_POLLS_BLOCKED)
+        park(flight);
+    else
+        load_without_redis(flight, false);
+}
+
+void tierce__wake_parked(struct core *core) {
+    struct list parked;
+    list_take(&parked, &core->flights->parked);
+    for (struct list *node; (node = list_pop(&parked));)
+        tierce__flight_look(CONTAINER_OF(node, struct flight, place), NULL);
+}
+
+/* ---- READING: what does Redis hold? ---- */
+
+static void note_coldness(tierce_space *space, bool found) {
+    if (found)
+        space->coldness -= space->coldness > 0;
+    else if (space->coldness < COLDEST)
+        space->coldness += COLDNESS_OF_A_MISS;
+}
+
+FLATTEN NOINLINE static void on_read(struct request *request, const redisReply *reply) {
+    struct flight *flight = flight_of(request);
+    if (flight->state == FLIGHT_READING) {
+        if (reply && reply_failed(reply))
+            load_without_redis(flight, true);
+        else if (!reply || !tierce__route_again(&flight->route)) /* after a failover, say */
+            tierce__flight_look(flight, NULL);
+        else
+            examine(flight, reply_bytes(reply));
+    }
+    tierce__flight_release(flight);
+}
+
+/* Each claim has a reply of its own, and those of a batch may come in several reads. */
+static void gather_batch(const struct flight *flight) {
+    struct core *core = flight->core;
+    if (!tierce__request_has_sibling(&flight->request))
+        tierce__timer_stop(&core->gathering);
+    else if (flight->space->options.load_many)
+        timer_set_by(&core->timers, &core->gathering, core_now(core) + LONGEST_GATHERING);
+}
+
+static void on_claim(struct request *request, const redisReply *reply) {
+    struct flight *flight = flight_of(request);
+    bool granted = reply && reply->type == REDIS_REPLY_NIL;
+    gather_batch(flight);
+    if (!reply)
+        flight->lost_token = flight->token;
+    if (granted)
+        flight->route.server = request->server;
+    else
+        flight->token = 0;
+    if (flight->state != FLIGHT_READING) {
+        tierce__lease_came_late(flight);
+    } else if (granted) {
+        note_coldness(flight->space, false);
+        if (may_load(flight))
+            take_turn_or_queue(flight);
+    } else if (reply && reply_failed(reply)) { /* a full Redis, say, still answers a GET */
+        flight->load.deadline = flight->space->coldness = 0;
+        tierce__flight_look(flight, NULL);
+    } else {
+        flight->load.deadline = 0;
+        on_read(request, reply);
+        return;
+    }
+    tierce__flight_release(flight);
+}
+
+/* In a cold space the lease goes with the GET, which saves a round trip and a script. */
+static bool prepare_claim(struct flight *flight) {
+    return flight->space->coldness >= COLD_FROM && !flight->lost_token && has_loader(flight) &&
+           tierce__origin_would_admit(&flight->applicant) &&
+           tierce__lease_prepare_claim(flight, on_claim);
+}
+
+static bool may_borrow(const struct flight *flight, const struct read *read) {
+    /* With many keys under way, their requests had better share the main link's writes. */
+    return read->may_borrow && !flight->request.patience &&
+           read->call.timer.at >= flight->redis_deadline &&
+           (tierce__flight_count(flight->core) <= SPARE_LINKS ||
+            list_empty(&flight->route.server->link.expected));
+}
+
+static void send_read(struct flight *flight, struct read *read) {
+    if (!prepare_claim(flight))
+        flight_prepare(flight, REQUEST_GET, on_read);
+    move(flight, FLIGHT_READING, flight->redis_deadline, on_redis_timeout);
+    if (read && may_borrow(flight, read) &&
+        (read->call.mailbox->borrowed =
+             tierce__server_borrow(flight->route.server, &flight->request))) {
+        flight->references++;
+    } else if (!flight_submit(flight)) {
+        flight->token = 0;
+        load_without_redis(flight, true);
+    }
+}
+
+/* A read owes nothing to writes that began after it. So that a key which is written without a
+ * pause can be read at all, the flight goes ahead for such reads, and the others start anew. */
+NOINLINE static void read_despite_writes(struct flight *flight, struct unsent unsent) {
+    struct list *waiters = &flight->waiters;
+    if (list_empty(waiters) || read_at(waiters->next)->writes_before >= unsent.oldest) {
+        if (unsent.lands_soon && !has_loader(flight))
+            park(flight);
+        else
+            avoid_record(flight);
+        return;
+    }
+    flight->detached = true;
+    LIST_EACH (struct read, read, waiters, call.node)
+        if (read->writes_before >= unsent.oldest) {
+            list_remove(&read->call.node);
+            list_append(&flight->core->needs_restart, &read->call.node);
+        }
+    send_read(flight, NULL);
+}
+
+FLATTEN NOINLINE void tierce__flight_look(struct flight *flight, struct read *read) {
+    struct core *core = flight->core;
+    struct unsent unsent;
+    flight->generation = core->generation;
+    if (core->has_redis)
+        flight->route = tierce__route(core, flight->redis_key);
+    if (!core->has_redis || core->mode == TIERCE_MODE_BYPASS)
+        load_without_redis(flight, false);
+    else if (flight->route.reach == REACH_DOWN)
+        load_without_redis(flight, true);
+    else if (flight->route.reach == REACH_SOON)
+        park(flight);
+    else if ((unsent = tierce__unsent(&flight->route, flight->space, flight->redis_key)).oldest)
+        read_despite_writes(flight, unsent);
+    else
+        send_read(flight, read);
+}
+
+/* False if the flight has ended. It goes on to load if the value has expired, or soon will. */
+static bool use_value(struct flight *flight, struct copy *copy) {
+    tierce__keep_from_l2(flight, copy);
+    if (copy->terms.expires_at <= core_now_ms(flight->core))
+        return true;
+    tierce__deliver(flight, copy, TIERCE_SOURCE_L2);
+    if (list_empty(&flight->waiters) && flight->wants_load && !flight->detached &&
+        tierce__wants_refresh(flight->space, &copy->terms)) {
+        flight->applicant.priority = PRIORITY_BACKGROUND;
+        return true;
+    }
+    tierce__flight_end(flight);
+    return false;
+}
+
+/* ---- AWAITING another node's load, or LEASING the right to load ---- */
+
+static void on_backoff(struct timer *timer) {
+    struct flight *flight = flight_of_timer(timer);
+    flight->redis_deadline = core_now(flight->core) + flight->core->hub.timeout;
+    if (list_empty(&flight->waiters) || flight->detached)
+        tierce__flight_end(flight);
+    else
+        tierce__flight_look(flight, NULL);
+}
+
+NOINLINE static void await_lease(struct flight *flight) {
+    tierce__dismiss(flight, LOADER_ELSEWHERE);
+    tierce__offer_stale(flight);
+    if (list_empty(&flight->waiters)) {
+        tierce__flight_end(flight);
+        return;
+    }
+    flight->backoff = min_i64(flight->backoff * 3 / 2 + FIRST_BACKOFF, LAST_BACKOFF);
+    move(flight, FLIGHT_AWAITING, core_now(flight->core) + flight->backoff, on_backoff);
+}
+
+static void on_lease(struct request *request, const redisReply *reply) {
+    struct flight *flight = flight_of(request);
+    int64_t outcome = reply_number(reply);
+    flight->route.server = request->server;
+    if (outcome != 1)
+        flight->token = 0;
+    if (flight->state != FLIGHT_LEASING)
+        tierce__lease_came_late(flight);
+    else if (outcome == 0)
+        tierce__flight_look(flight, NULL);
+    else
+        take_turn_or_queue(flight);
+    tierce__flight_release(flight);
+}
+
+static void ask_for_lease(struct flight *flight, struct bytes seen, bool keeps_value) {
+    if (tierce__lease_ask(flight, seen, keeps_value, on_lease))
+        move(flight, FLIGHT_LEASING, flight->redis_deadline, on_redis_timeout);
+    else
+        take_turn_or_queue(flight);
+}
+
+/* `seen` is what Redis holds under the key. */
+static void examine(struct flight *flight, struct bytes seen) {
+    const struct route *route = &flight->route;
+    tierce_space *space = flight->space;
+    struct record record;
+    bool readable = tierce__record_read(&record, flight->redis_key, seen);
+    bool has_value = readable && tierce__record_is_ours(route, space->schema, &record) &&
+                     record.kind != RECORD_LEASE &&
+                     record.value.size <= (size_t)flight->core->options.max_value_bytes &&
+                     !tierce__record_is_void(route, space, &record);
+    note_coldness(space, seen.size);
+    if (has_value) {
+        uint16_t slots[MOST_TAG_MARKS];
+        struct copy copy = tierce__record_copy(route, space, &record, slots);
+        if (tierce__has_unsent_tag(route, &record)) {
+            avoid_record(flight);
+            return;
+        }
+        if (!use_value(flight, &copy))
+            return;
+    }
+    /* A lease of another era counts too: its holder is still at the origin. */
+    if (readable && record.schema == space->schema && record.lease_token != flight->lost_token &&
+        tierce__lease_left_ms(route, &record))
+        await_lease(flight);
+    else if (readable && space->options.dataset && !space->dataset)
+        load_without_redis(flight, false); /* a lease would replace what others may still need */
+    else if (may_load(flight))
+        ask_for_lease(flight, seen, has_value);
+}
+
+/* ---- QUEUED: for one of the origin's permits ---- */
+
+/* Deals with every reason not to load. False if the flight has ended. */
+NOINLINE static bool may_load(struct flight *flight) {
+    tierce__dismiss(flight, LOADER_NOT_YET);
+    if (!has_loader(flight)) {
+        while (!list_empty(&flight->waiters))
+            tierce__answer_nothing(read_at(flight->waiters.next), flight->outage);
+        tierce__flight_end(flight);
+        return false;
+    }
+    struct verdict verdict = tierce__judge(flight->space, &flight->key);
+    if (verdict.if_error && flight->core->mode != TIERCE_MODE_BYPASS) {
+        bool limited = !flight->budgeted && (flight->outage || verdict.before_era);
+        flight->budgeted |= limited;
+        if (limited && !tierce__origin_take_outage_reload(flight->applicant.origin)) {
+            fail(flight, TIERCE_ESHED, "over outage_reloads");
+            return false;
+        }
+        tierce__offer_stale(flight);
+    }
+    const char *refusal =
+        tierce__key_is_overdue(flight->core, &flight->key)
+            ? "its last load is overdue and has not returned"
+            : tierce__origin_refusal(&flight->applicant, tierce__find_lender(flight, true));
+    if (refusal)
+        shed(flight, refusal);
+    return !refusal;
+}
+
+NOINLINE static void load_without_redis(struct flight *flight, bool outage) {
+    flight->outage = outage;
+    if (may_load(flight))
+        take_turn_or_queue(flight);
+}
+
+static void on_decided(struct applicant *applicant, const char *refusal) {
+    struct flight *flight = CONTAINER_OF(applicant, struct flight, applicant);
+    if (refusal)
+        shed(flight, refusal);
+    else
+        start_job(flight);
+}
+
+static void on_queue_deadline(struct timer *timer) {
+    struct flight *flight = flight_of_timer(timer);
+    if (flight->applicant.priority != PRIORITY_BACKGROUND)
+        tierce__origin_note_overload(flight->applicant.origin);
+    shed(flight, "no permit for the origin before the deadline");
+}
+
+static int64_t load_deadline(struct flight *flight) {
+    if (!flight->load.deadline)
+        flight->load.deadline = core_now(flight->core) + flight->applicant.origin->timeout;
+    return flight->load.deadline;
+}
+
+static void enqueue(struct flight *flight, enum priority priority) {
+    move(flight, FLIGHT_QUEUED, load_deadline(flight), on_queue_deadline);
+    flight->applicant.priority = priority;
+    flight->applicant.decided = on_decided;
+    tierce__origin_enqueue(&flight->applicant);
+    list_append(&flight->space->queued, &flight->place);
+}
+
+bool tierce__flight_load_at_once(struct flight *flight, struct read *read) {
+    if (!brings_loader(read) || read->parent || !tierce__origin_take_turn(flight->applicant.origin))
+        return false;
+    lend_job(flight, read, true);
+    return true;
+}
+
+/* Outer loads may hold every permit, so an inner one runs on its parent's. */
+static bool load_nested(struct flight *flight) {
+    struct read *lender = tierce__find_lender(flight, true);
+    if (lender)
+        lend_job(flight, lender, false);
+    return lender;
+}
+
+NOINLINE static void take_turn_or_queue(struct flight *flight) {
+    if (list_empty(&flight->waiters) ||
+        !(tierce__flight_load_at_once(flight, read_at(flight->waiters.next)) ||
+          load_nested(flight)))
+        enqueue(flight, flight->applicant.priority);
+}
+
+void tierce__flight_join(struct flight *flight, struct read *read) {
+    enum priority priority = flight->space->options.optional ? PRIORITY_OPTIONAL : PRIORITY_NORMAL;
+    flight->wants_load |= read->role != ROLE_PEEK;
+    if (read->role == ROLE_PEEK) {
+        if (flight->state > FLIGHT_READING)
+            tierce__answer_nothing(read, flight->outage);
+        return;
+    }
+    if (flight->state != FLIGHT_QUEUED)
+        flight->applicant.priority = priority;
+    else if (load_nested(flight))
+        return;
+    else if (priority != flight->applicant.priority)
+        enqueue(flight, priority);
+    if (flight->state == FLIGHT_AWAITING)
+        tierce__dismiss(flight, LOADER_ELSEWHERE);
+    else if (flight->state > FLIGHT_AWAITING && read->impatient)
+        tierce__answer_miss(read, TIERCE_BUSY);
+}
+
+/* ---- LOADING: on a worker, or on the thread of a waiter ---- */
+
+static void on_fetch_abandoned(struct timer *timer) {
+    struct flight *flight = flight_of_timer(timer);
+    tierce__origin_count(flight->applicant.origin, LOAD_TIMED_OUT);
+    tierce__job_return_permit(flight->load.job);
+    tierce__flight_end(flight);
+}
+
+/* The flight stays until its loader returns, and its key is not loaded again before. */
+static void on_overdue(struct timer *timer) {
+    struct flight *flight = flight_of_timer(timer);
+    struct job *job = flight->load.job;
+    const char *why = "the load took longer than load_timeout";
+    flight->overdue = true;
+    tierce__origin_count(job->origin, LOAD_TIMED_OUT);
+    tierce__origin_note_overdue(job);
+    /* One that spent its time in the queue says nothing of the origin. */
+    if (core_now(flight->core) - job->started_at >= job->origin->timeout / 2)
+        tierce__origin_note_failure(job->origin, flight->key.hash, why);
+    tierce__give_up_all(flight, TIERCE_ETIMEDOUT, why);
+}
+
+static void start_loading(struct flight *flight, struct job *job) {
+    struct core *core = flight->core;
+    int64_t deadline = load_deadline(flight);
+    if (job->fetched)
+        move(flight, FLIGHT_LOADING, deadline + (core->has_redis ? core->hub.timeout : 0),
+             on_fetch_abandoned);
+    else
+        move(flight, FLIGHT_LOADING, deadline, on_overdue);
+    flight->references++;
+    flight->generation = core->generation;
+    flight->load_began_at = core_now(core);
+    flight->schema = flight->space->schema;
+    if (flight->token) {
+        struct record now = tierce__record_now(&flight->route, flight->schema);
+        flight->era = now.era;
+        flight->stamp = now.stamp;
+    }
+    tierce_load *load = &flight->load;
+    *load = (tierce_load){.core = core,
+                          .id = {flight->key.id, flight->key.id_len},
+                          .job = job,
+                          .deadline = deadline,
+                          .tags = {.data = load->tags.data, .capacity = load->tags.capacity}};
+    assert(job->count < job->capacity);
+    job->loads[job->count++] = load;
+    job->open++;
+    tierce__origin_count(job->origin, LOAD_BEGAN);
+}
+
+/* With that flight as its first load. NULL if the flight has failed for lack of memory. */
+static struct job *new_job(struct flight *first, struct read *lender, size_t capacity) {
+    tierce_space *space = first->space;
+    bool uses_callbacks = !lender || lender->role == ROLE_GET;
+    struct job *job = tierce__job_new(first->applicant.origin, space, capacity, uses_callbacks);
+    if (!job) {
+        fail(first, TIERCE_ENOMEM, "out of memory");
+        return NULL;
+    }
+    job->parent = lender ? lender->parent : NULL;
+    job->fetched = lender && lender->role == ROLE_FETCH;
+    job->open = !job->fetched;
+    if (uses_callbacks) {
+        job->load = space->options.load;
+        job->load_many = capacity > 1 || !job->load ? space->options.load_many : NULL;
+    }
+    start_loading(first, job);
+    return job;
+}
+
+static void lend_job(struct flight *flight, struct read *lender, bool needs_permit) {
+    struct job *job = new_job(flight, lender, 1);
+    if (!job)
+        return;
+    if (needs_permit)
+        tierce__job_take_permit(job);
+    lender->job = job;
+    job->lender = job->fetched ? NULL : lender;
+    flight->space->stats.misses += job->fetched;
+    tierce__call_end(&lender->call, TIERCE_LOAD);
+    lender->call.mailbox->open += !job->fetched; /* it will end again, with the answer */
+    tierce__dismiss(flight, LOADER_HERE);
+}
+
+/* With a batch loader, the job also takes the other queued flights of the space. */
+static void start_job(struct flight *first) {
+    tierce_space *space = first->space;
+    struct read *lender = tierce__find_lender(first, false);
+    if (lender) {
+        lend_job(first, lender, true);
+        return;
+    }
+    if (!space_has_loader(space)) { /* the caller who brought one has left */
+        tierce__flight_end(first);
+        return;
+    }
+    size_t most = space->options.load_many && !first->applicant.is_trial
+                      ? (size_t)space->options.max_batch
+                      : 1;
+    size_t capacity = 0;
+    LIST_EACH (struct flight, flight, &space->queued, place)
+        if (++capacity == most)
+            break;
+    struct job *job = new_job(first, NULL, capacity);
+    if (!job)
+        return;
+    LIST_EACH (struct flight, flight, &space->queued, place) {
+        if (job->count == capacity)
+            break;
+        if (flight->applicant.origin == job->origin && !tierce__find_lender(flight, false))
+            start_loading(flight, job);
+    }
+    tierce__job_give_to_worker(job);
+}
+
+static void retry_or_fail(struct flight *flight, struct job *job, int result, const char *why,
+                          bool blames_origin) {
+    tierce__origin_count(job->origin, LOAD_FAILED);
+    if (blames_origin && !flight->overdue && !flight->detached && !flight->core->closing &&
+        !flight->space->closed && tierce__origin_may_retry(job, flight->tries)) {
+        flight->tries++;
+        job->retried++;
+        take_turn_or_queue(flight);
+        return;
+    }
+    if (blames_origin && !flight->overdue)
+        tierce__origin_note_failure(job->origin, flight->key.hash, why);
+    fail(flight, result, why);
+}
+
+COLD static int conclude_badly(struct flight *flight, struct job *job, enum outcome outcome,
+                               struct bytes data) {
+    char why[ERROR_SIZE];
+    int result = flight->load.spoiled;
+    if (outcome == OUTCOME_FAILED || outcome == OUTCOME_REJECTED) {
+        snprintf(why, sizeof why, "%.*s", (int)data.size, data.data);
+        make_one_line(why);
+        result = TIERCE_ELOAD;
+    } else if (result < 0) {
+        snprintf(why, sizeof why, "the loader's ttl or tag was refused: %s",
+                 tierce_result_text(result));
+    } else {
+        snprintf(why, sizeof why, "the value has %zu bytes, and max_value is %zu", data.size,
+                 (size_t)flight->core->options.max_value_bytes);
+        result = TIERCE_ETOOBIG;
+    }
+    retry_or_fail(flight, job, result, why, outcome == OUTCOME_FAILED);
+    return tierce__fail(result, "%s", why);
+}
+
+int tierce__flight_loaded(struct flight *flight, struct job *job, enum outcome outcome,
+                          struct bytes data) {
+    assert(flight->state == FLIGHT_LOADING);
+    if ((outcome != OUTCOME_VALUE && outcome != OUTCOME_ABSENT) || flight->load.spoiled ||
+        data.size > (size_t)flight->core->options.max_value_bytes)
+        return conclude_badly(flight, job, outcome, data);
+    if (job->revision != flight->space->revision) /* its options may have named another database */
+        flight->load.dataset = 0;
+    if (!flight->overdue)
+        tierce__origin_note_success(job->origin);
+    bool kept = tierce__keep_loaded(flight, outcome == OUTCOME_ABSENT, data);
+    tierce__flight_end(flight);
+    return kept ? TIERCE_OK : TIERCE_OVERTAKEN;
+}
+
+/* ---- DONE ---- */
+
+/* Frees its lease and its place. Any waiter that is left starts anew. */
+void tierce__flight_end(struct flight *flight) {
+    if (flight->state == FLIGHT_DONE)
+        return;
+    move(flight, FLIGHT_DONE, 0, NULL);
+    tierce__flight_unlist(flight);
+    tierce__lease_release(flight);
+    list_splice(&flight->core->needs_restart, &flight->waiters);
+    tierce__flight_release(flight);
+}
+
+void tierce__end_flights(tierce_space *space) {
+    LIST_EACH (struct flight, flight, &space->core->flights->live, live) {
+        if (flight->space != space)
+            continue;
+        tierce__give_up_all(flight, TIERCE_ECLOSED, "closed while the read waited");
+        if (flight->state != FLIGHT_LOADING) /* a running load may still fill Redis */
+            tierce__flight_end(flight);
+    }
+}

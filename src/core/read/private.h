@@ -1,0 +1,211 @@
+#ifndef TIERCE_READ_PRIVATE_H
+#define TIERCE_READ_PRIVATE_H
+
+#include "base/pool.h"
+#include "base/rate.h"
+#include "core/filter/filter.h"
+#include "core/log/log.h"
+#include "core/read/read.h"
+
+/* flight.c has the diagram. */
+enum flight_state {
+    FLIGHT_NEW,
+    FLIGHT_PARKED,   /* until Redis first answers, or a write of this node has reached it */
+    FLIGHT_READING,  /* its GET is out */
+    FLIGHT_AWAITING, /* another node has the lease */
+    FLIGHT_LEASING,  /* it has asked for the lease */
+    FLIGHT_QUEUED,   /* for a permit */
+    FLIGHT_LOADING,
+    FLIGHT_DONE,
+};
+
+/* The one attempt of this process to get a key. Reads of that key wait on it. */
+struct flight {
+    struct map_node node;
+    struct list live;  /* until it is freed */
+    struct list place; /* among the parked, or among its space's queued */
+    struct list waiters;
+    struct timer timer;
+    struct applicant applicant;
+    struct core *core;
+    tierce_space *space;
+    struct key key;
+    struct bytes redis_key;
+    enum flight_state state;
+    unsigned references;
+    uint64_t generation; /* when it last began to read or load */
+
+    bool detached;  /* by an invalidation: it stores nothing in L1, and nobody joins it */
+    bool overtaken; /* that came after its load began */
+    bool overdue, wants_load, warms;
+    bool outage;        /* Redis was away */
+    bool budgeted;      /* it has its share of outage_reloads */
+    bool checks_filter; /* the key filter had refused this id */
+    uint8_t tries;
+
+    struct route route;
+    struct request request; /* it has one at a time */
+    struct buffer bytes;    /* the record that the request carries */
+    char check[RECORD_PRINT_SIZE];
+    int64_t redis_deadline, backoff;
+    uint64_t blocked_since; /* the shard's count of polls, plus one */
+    uint64_t token;         /* of its lease; 0 without one */
+    uint64_t lost_token; /* of a claim that got no reply: such a lease is not worth waiting for */
+    uint64_t era, stamp, schema; /* as its load began */
+    int64_t load_began_at;
+
+    tierce_load load;
+    char text[];
+};
+
+struct flights {
+    struct map open;
+    struct list live, parked;
+    struct block_pool pool;
+    size_t bytes, done_bytes;
+    struct rate absent_fills;
+    size_t warming; /* flights */
+    struct timer warm_timer;
+};
+
+static inline struct flight *flight_of_load(tierce_load *load) {
+    return CONTAINER_OF(load, struct flight, load);
+}
+
+/* ---- freshness.c: whether a copy may be served ---- */
+
+enum standing {
+    COPY_NONE,
+    COPY_FRESH,
+    COPY_UNCHECKED,   /* past l1_ttl */
+    COPY_UNCONFIRMED, /* an invalidation may have been missed; it may be expired too */
+    COPY_EXPIRED,
+    COPY_VOID,
+};
+
+struct verdict {
+    enum standing standing;
+    struct entry *entry;
+    struct copy copy;
+    /* It has the entry's own id, since the caller's may lie in the value that it reads into. */
+    struct key key;
+    bool expired;       /* whatever else its standing says */
+    bool if_error;      /* may be served stale when there is nothing better */
+    bool while_refresh; /* may be served stale at once */
+    bool outage;        /* its shard is away */
+    bool before_era;    /* Redis has lost what it held when this was copied */
+};
+
+/* Looks at the key's copy in L1, which stays valid until the store next changes. */
+struct verdict tierce__judge(tierce_space *space, const struct key *key);
+
+/* ---- answers.c: the ways in which a read ends. Each is counted. ---- */
+
+void tierce__answer(struct read *read, const struct copy *copy, tierce_source source, bool stale);
+bool tierce__answer_stale(struct read *read,
+                          const struct verdict *verdict); /* false if it may not */
+void tierce__answer_miss(struct read *read, int result);
+void tierce__answer_filtered(struct read *read);
+/* For a read that L2 could not answer, and that has no loader. */
+void tierce__answer_nothing(struct read *read, bool outage);
+COLD void tierce__answer_error(struct read *read, int result, const char *why);
+/* Gives the best there is without a load: a stale copy, the fallback, or that error. */
+void tierce__give_up(struct read *read, int result, const char *why);
+/* Sets the time at which a read stops waiting. */
+void tierce__limit_wait(struct read *read, const struct verdict *verdict);
+
+static inline bool can_load(const struct read *read) {
+    return read->role != ROLE_PEEK && (read->role != ROLE_GET || space_has_loader(read->space));
+}
+
+static inline bool brings_loader(const struct read *read) {
+    return read->role == ROLE_LEND || read->role == ROLE_FETCH;
+}
+
+/* ---- waiters.c: the reads of one flight ---- */
+
+void tierce__add_waiter(struct flight *flight, struct read *read);
+/* Answers those that may have this result. The others stay. */
+void tierce__deliver(struct flight *flight, const struct copy *copy, tierce_source source);
+void tierce__give_up_all(struct flight *flight, int result, const char *why);
+/* Lets them take, or plan to take, a stale copy that has come into L1. */
+void tierce__offer_stale(struct flight *flight);
+/* Ends those that will not wait for such a load. */
+enum loader { LOADER_NOT_YET, LOADER_HERE, LOADER_ELSEWHERE };
+void tierce__dismiss(struct flight *flight, enum loader loader);
+/* The first that can run the load, or NULL. With `nested`, it must also have its parent's permit.
+ */
+struct read *tierce__find_lender(const struct flight *flight, bool nested);
+
+/* ---- table.c: finding flights, and their memory ---- */
+
+struct flight *tierce__flight_new(tierce_space *space, const struct key *key); /* or NULL */
+bool tierce__flights_have_room(const struct core *core, enum priority priority);
+/* The key's flight that a read may join, or NULL. */
+struct flight *tierce__flight_find(struct core *core, const struct key *key);
+bool tierce__key_is_overdue(struct core *core, const struct key *key);
+void tierce__flight_unlist(struct flight *flight);
+void tierce__flight_release(struct flight *flight); /* gives up one reference */
+
+static inline bool keys_equal(const struct key *a, const struct key *b) {
+    return a->space == b->space && bytes_equal(key_id(a), key_id(b));
+}
+
+/* ---- lease.c: asking for a flight's lease in Redis, and spending it ---- */
+
+typedef void request_done(struct request *request, const redisReply *reply);
+
+/* `seen` is what the GET gave, and `keep` whether its value is still of use. False if not sent. */
+bool tierce__lease_ask(struct flight *flight, struct bytes seen, bool keep, request_done *done);
+
+/* Makes the request a claim, which reads and takes the lease in one command. False without memory.
+ */
+bool tierce__lease_prepare_claim(struct flight *flight, request_done *done);
+
+/* For a grant that the flight has stopped waiting for. */
+void tierce__lease_came_late(struct flight *flight);
+
+/* These spend it, and nobody waits for them. A fill with NULL drops the record. */
+void tierce__lease_fill(struct flight *flight, struct record *record);
+void tierce__lease_release(struct flight *flight);
+
+static inline struct flight *flight_of(struct request *request) {
+    return CONTAINER_OF(request, struct flight, request);
+}
+
+static inline struct request *flight_prepare(struct flight *flight, enum request_class class,
+                                             request_done *done) {
+    flight->request = (struct request){
+        .done = done, .class = class, .key = flight->redis_key, .slot = flight->route.slot};
+    return &flight->request;
+}
+
+static inline bool flight_submit(struct flight *flight) {
+    bool sent = tierce__server_submit(flight->route.server, &flight->request);
+    flight->references += sent;
+    return sent;
+}
+
+/* ---- results.c: what is kept of a value ---- */
+
+/* The value of a record that may be used, as a copy for L1. */
+void tierce__keep_from_l2(struct flight *flight, struct copy *copy);
+/* Fills both levels and answers the waiters. False if a write has overtaken the load. */
+bool tierce__keep_loaded(struct flight *flight, bool absent, struct bytes value);
+
+/* ---- flight.c: a flight's life ---- */
+
+void tierce__flight_join(struct flight *flight, struct read *read);
+/* Sets a new flight on its way. `read` is its first waiter, or NULL. */
+void tierce__flight_look(struct flight *flight, struct read *read);
+/* A shorter way, if there is no Redis: false unless the load has started on that waiter's thread.
+ */
+bool tierce__flight_load_at_once(struct flight *flight, struct read *read);
+int tierce__flight_loaded(struct flight *flight, struct job *job, enum outcome outcome,
+                          struct bytes data);
+void tierce__flight_end(struct flight *flight);
+
+/* read.c: starts a flight that nobody waits for. False if there is no room for one. */
+bool tierce__read_behind(tierce_space *space, const struct key *key, bool budgeted, bool warms);
+
+#endif

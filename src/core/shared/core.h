@@ -1,0 +1,184 @@
+/* What every part of the core may use: the clock, the options, L1 and the spaces. Each part keeps
+ * the rest of its state to itself, behind a pointer here. */
+#ifndef TIERCE_CORE_H
+#define TIERCE_CORE_H
+
+#include <assert.h>
+#include <malloc.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/map.h"
+#include "redis/link.h"
+#include "store/entry.h"
+#include "store/region.h"
+
+enum {
+    NAME_SIZE = TIERCE_MAX_NAME + 1,
+    KEY_SIZE = 2 * NAME_SIZE + TIERCE_MAX_ID, /* namespace:space:id */
+};
+
+/* The last clear of a space or invalidation of a tag. Whatever began to load before it is void.
+ * For L1 it is a generation of this node, and for a shard a position in its log. */
+struct mark {
+    _Atomic uint64_t loaded; /* for values that were loaded */
+    uint64_t written;        /* for those from `set`, which a second delete spares */
+};
+
+struct tierce_space {
+    /* All that a hit reads. */
+    _Alignas(CACHE_LINE) struct core *core;
+    _Atomic uint64_t floor; /* a copy of an older generation is judged under the lock */
+    uint64_t seed;          /* of its keys' hashes */
+    _Atomic(struct thread_states *) threads; /* belongs to runtime/ */
+    uint16_t index;
+
+    _Alignas(CACHE_LINE) struct map_node node;
+    char name[NAME_SIZE];
+    char prefix[2 * NAME_SIZE + 1]; /* namespace:space: */
+    size_t name_size, prefix_size;
+    bool closed;
+    tierce_space_options options;
+    uint32_t revision;            /* rises when the options are replaced */
+    uint64_t own_schema, dataset; /* the hash of the option, and 0 or what the loaders read */
+    uint64_t schema;              /* of its records, made of those two */
+    tierce_origin *origin, *own_origin;
+    struct mark cleared;
+    tierce_snapshot stats;
+
+    size_t jobs, old_jobs;       /* origin/: those that use its callbacks, and its former ones */
+    struct space_writes *writes; /* log/ */
+    struct filter *filter;       /* filter/; NULL if it has none */
+    struct list queued, warming; /* read/ */
+    unsigned coldness;           /* read/: rises as reads find nothing in L2 */
+};
+
+struct core {
+    /* All that a hit reads. */
+    _Alignas(CACHE_LINE) struct store *store;
+    struct mark *tag_marks;
+    size_t tag_mask;
+    _Alignas(CACHE_LINE) _Atomic int64_t confirmed_until_ms; /* of every shard */
+
+    _Alignas(CACHE_LINE) struct timers timers;
+    int64_t now_ms;
+    tierce_options options;
+    char key_namespace[NAME_SIZE];
+    size_t namespace_size; /* with its colon */
+    int64_t max_lag, longest_second_delete_ms;
+    uint64_t random, store_seed;
+    bool has_redis, closing;
+    tierce_mode mode;
+    struct timer mode_timer;
+
+    /* The generation rises with each mark, and with each gap in a log. Copies carry it. */
+    uint64_t generation, last_gap_generation;
+    size_t share;                     /* a tenth of `memory` */
+    size_t held_bytes, charged_bytes; /* outside the store, and what it has made room for */
+
+    tierce_space **spaces;
+    size_t space_count;
+    struct map spaces_by_name;
+    struct list origins;
+    struct log *log;
+    struct flights *flights;
+
+    /* Work for the end of this step. */
+    bool needs_recheck; /* something has changed that waiting flights or calls look at */
+    bool needs_poll;
+    size_t warm_bytes;          /* of the ids that wait to be warmed */
+    struct list needs_restart;  /* reads that their flight has left unanswered */
+    struct list needs_dispatch; /* origins whose queue may move */
+    struct timer gathering;     /* while it is armed, those wait for the rest of a batch */
+
+    /* Work for the driver. */
+    struct hub hub;
+    struct notices notices;
+    struct mailbox *woken;
+    struct list needs_worker; /* origins with jobs that are ready */
+};
+
+static inline int64_t core_now(const struct core *core) {
+    return core->timers.now;
+}
+
+static inline int64_t core_now_ms(const struct core *core) {
+    return core->now_ms;
+}
+
+/* Zeroed memory that counts against the budget. NULL if there is none. */
+static inline void *core_allocate(struct core *core, size_t size) {
+    void *block = calloc(1, size);
+    core->held_bytes += malloc_usable_size(block);
+    return block;
+}
+
+static inline void core_release(struct core *core, void *block) {
+    core->held_bytes -= malloc_usable_size(block);
+    free(block);
+}
+
+static inline struct bytes space_name(const tierce_space *space) {
+    return (struct bytes){space->name, space->name_size};
+}
+
+static inline bool space_has_loader(const tierce_space *space) {
+    return space->options.load || space->options.load_many;
+}
+
+static inline struct key space_key(const tierce_space *space, struct bytes id) {
+    return key_make(space->core->store_seed, space->index, id.data, id.size);
+}
+
+static inline struct bytes key_id(const struct key *key) {
+    return (struct bytes){key->id, key->id_len};
+}
+
+/* Writes namespace:space:id. */
+static inline struct bytes redis_key(char *to, const tierce_space *space, struct bytes id) {
+    memcpy(mempcpy(to, space->prefix, space->prefix_size), id.data, id.size);
+    return (struct bytes){to, space->prefix_size + id.size};
+}
+
+/* Writes namespace:name. */
+static inline struct bytes key_of_name(char *to, const struct core *core, struct bytes name) {
+    memcpy(to, core->key_namespace, core->namespace_size - 1);
+    to[core->namespace_size - 1] = ':';
+    memcpy(to + core->namespace_size, name.data, name.size);
+    return (struct bytes){to, core->namespace_size + name.size};
+}
+
+/* A Redis key without its namespace, as the log and the ring know it. */
+static inline struct bytes key_name(const struct core *core, struct bytes key) {
+    return bytes_after(key, core->namespace_size);
+}
+
+/* True if the name is that of the module, or of a space or key under it. */
+static inline bool module_contains(struct bytes module, struct bytes name) {
+    return !module.size || (bytes_start_with(name, module) &&
+                            (name.size == module.size || name.data[module.size] == ':'));
+}
+
+/* ---- space.c ---- */
+
+/* The open or closed space that a key's name begins with, or NULL. */
+tierce_space *tierce__space_of(const struct core *core, struct bytes name);
+
+/* Takes the dataset that the space's loaders read, or 0. True if that changes its schema. */
+bool tierce__space_set_dataset(tierce_space *space, uint64_t dataset);
+
+/* ---- lifetimes.c ---- */
+
+/* A new value's lifetime, with jitter. */
+int64_t tierce__draw_life_ms(tierce_space *space, bool absent);
+
+/* How long after its end a value may still be served stale. */
+int64_t tierce__stale_window_ms(const tierce_space *space);
+
+/* Completes terms that have their lifetime: when the copy must next be looked at. */
+void tierce__set_checks(const tierce_space *space, struct terms *terms);
+int64_t tierce__next_recheck(const tierce_space *space, const struct terms *terms);
+bool tierce__wants_refresh(const tierce_space *space, const struct terms *terms);
+
+#endif

@@ -1,0 +1,33 @@
+/* Finding a space, and the schema of its records. */
+#include "core/shared/core.h"
+
+tierce_space *tierce__space_of(const struct core *core, struct bytes name) {
+    tierce_space *closed = NULL;
+    for (size_t size = 1; size < name.size && size <= TIERCE_MAX_NAME; size++) {
+        if (name.data[size] != ':')
+            continue;
+        struct map_node *node = map_first(&core->spaces_by_name, hash_bytes(name.data, size, 0));
+        for (; node; node = map_next(node)) {
+            tierce_space *space = CONTAINER_OF(node, tierce_space, node);
+            if (!bytes_equal(space_name(space), (struct bytes){name.data, size}))
+                continue;
+            if (!space->closed)
+                return space;
+            closed = space;
+        }
+    }
+    return closed;
+}
+
+bool tierce__space_set_dataset(tierce_space *space, uint64_t dataset) {
+    uint64_t before = space->schema;
+    space->dataset = dataset;
+    space->schema = space->own_schema;
+    if (dataset || space->options.dataset) {
+        /* While the dataset is not known, no other node's record may match. */
+        char bytes[sizeof dataset];
+        store_le(bytes, sizeof bytes, dataset ? dataset : space->seed);
+        space->schema = hash_bytes(bytes, sizeof bytes, space->own_schema);
+    }
+    return space->schema != before;
+}
