@@ -76,7 +76,7 @@ static void check_databases(struct findings *findings, const struct config *conf
 }
 
 static void check_space(struct findings *findings, const struct config *config,
-                        const struct route *route) {
+                        const struct served_space *route) {
     const struct config_space *space = route->config;
     const char *name = space->node->key;
     struct examination found;

@@ -12,7 +12,7 @@ enum { WINDOW = 1000, PAUSE_MS = 5, STALL_SECONDS = 60 };
 
 struct warming {
     struct client client;
-    const struct route route; /* only its name and config */
+    const struct served_space route; /* only its name and config */
     struct lines ids;
     size_t cached, absent, failed;
 };

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "net/guest.h"
+#include "net/poller.h"
 #include "net/tls.h"
 
 enum { LOOP_READ_SIZE = 128 * 1024, CALLER_READ_SIZE = 16 * 1024, MOST_READY = 16 };
@@ -143,7 +143,7 @@ static void on_readable(evutil_socket_t fd, short what, void *argument) {
         if (is_current(connection))
             tierce__link_received(connection->link, bytes.data, bytes.size);
         if (is_current(connection))
-            tierce__guest_offer(connection);
+            tierce__poller_offer(connection);
         net->leave(net);
     }
 }
@@ -298,7 +298,7 @@ void tierce__connection_change(const struct link_change *change) {
     if (connection->fd >= 0)
         shutdown(connection->fd, SHUT_RDWR); /* wakes a borrower, who holds the lock */
     pthread_mutex_lock(&connection->lock);
-    tierce__guest_recall(connection);
+    tierce__poller_recall(connection);
     connection->first_address += connection->phase == PHASE_CONNECTING && connection->tried == 1;
     close_socket(connection);
     connection->session = change->session;
@@ -314,7 +314,7 @@ void tierce__connection_change(const struct link_change *change) {
 
 /* ---- On any thread ---- */
 
-size_t tierce__net_claim(struct net *net, struct connection **claimed, size_t most) {
+size_t tierce__net_take_writable(struct net *net, struct connection **writable, size_t most) {
     size_t count = 0;
     struct list all;
     list_take(&all, &net->hub->writable);
@@ -328,7 +328,7 @@ size_t tierce__net_claim(struct net *net, struct connection **claimed, size_t mo
             continue;
         if (is_current(connection) && connection->phase == PHASE_OPEN && !connection->wire.size) {
             tierce__link_take(link, &connection->taken);
-            claimed[count++] = connection;
+            writable[count++] = connection;
         } else {
             pthread_mutex_unlock(&connection->lock);
         }
@@ -350,10 +350,10 @@ void tierce__connection_send(struct connection *connection) {
     pthread_mutex_unlock(&connection->lock);
 }
 
-static bool deliver_to_guest(struct guest *guest, struct connection *connection) {
+static bool deliver_to_poller(struct borrowed_poller *poller, struct connection *connection) {
     struct net *net = connection->net;
-    struct bytes bytes = {NULL, GUEST_ROOM_SIZE};
-    if (receive(connection, guest->room, &bytes) < 0) {
+    struct bytes bytes = {NULL, POLLER_ROOM_SIZE};
+    if (receive(connection, poller->room, &bytes) < 0) {
         report_failure(connection);
         return false;
     }
@@ -366,26 +366,26 @@ static bool deliver_to_guest(struct guest *guest, struct connection *connection)
     return bytes.size;
 }
 
-/* False if the socket has nothing, or is no longer this guest's. */
-static bool read_socket(struct guest *guest, struct connection *connection) {
+/* False if the socket has nothing, or is no longer this poller's. */
+static bool read_socket(struct borrowed_poller *poller, struct connection *connection) {
     /* Held until the bytes are delivered, so that the loop cannot overtake them. */
     pthread_mutex_lock(&connection->lock);
-    bool had_bytes = connection->guest == guest && deliver_to_guest(guest, connection);
+    bool had_bytes = connection->poller == poller && deliver_to_poller(poller, connection);
     pthread_mutex_unlock(&connection->lock);
     return had_bytes;
 }
 
-void tierce__guest_read(struct guest *guest) {
+void tierce__poller_read(struct borrowed_poller *poller) {
     /* A signal can wait: the descriptor stays readable, and a later poll finds it. */
-    if (guest->sockets == 1 && guest->last_read && read_socket(guest, guest->last_read))
+    if (poller->sockets == 1 && poller->last_read && read_socket(poller, poller->last_read))
         return;
     struct epoll_event ready[MOST_READY];
-    int count = epoll_wait(guest->fd, ready, MOST_READY, 0);
+    int count = epoll_wait(poller->fd, ready, MOST_READY, 0);
     for (int i = 0; i < count; i++) {
         if (ready[i].data.ptr)
-            read_socket(guest, guest->last_read = ready[i].data.ptr);
+            read_socket(poller, poller->last_read = ready[i].data.ptr);
         else
-            eventfd_read(guest->signal_fd, &(eventfd_t){0});
+            eventfd_read(poller->signal_fd, &(eventfd_t){0});
     }
 }
 

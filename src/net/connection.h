@@ -17,7 +17,7 @@ struct connection {
     struct resolution *resolution;
     struct event *resolved, *readable, *writable;
     struct event
-        *recall_timer; /* a timer that takes the socket back from a guest that has paused */
+        *recall_timer; /* a timer that takes the socket back from a poller that has paused */
     struct socket_address address;
     size_t first_address; /* moves on when connecting hangs, so the next attempt starts elsewhere */
     size_t tried;
@@ -35,7 +35,7 @@ struct connection {
     struct buffer plain; /* received and decrypted */
     size_t sent;
 
-    struct guest *_Atomic guest; /* reads in the loop's place; changed inside a step */
+    struct borrowed_poller *_Atomic poller; /* reads in the loop's place; changed inside a step */
 };
 
 /* What the link looked like when the loop took it off the hub's list. */

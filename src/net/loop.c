@@ -118,7 +118,7 @@ static bool take_change(struct net *net, struct link_change *change) {
 void tierce__net_turn(struct net *net, void (*step)(struct net *net)) {
     struct hub *hub = net->hub;
     struct link_change changes[MOST_AT_ONCE];
-    struct connection *claimed[MOST_AT_ONCE];
+    struct connection *writable[MOST_AT_ONCE];
     struct connection *contested[MOST_AT_ONCE];
     size_t change_count = 0;
     size_t contested_count = 0;
@@ -129,15 +129,15 @@ void tierce__net_turn(struct net *net, void (*step)(struct net *net)) {
     step(net);
     while (change_count < MOST_AT_ONCE && !list_empty(&hub->changed))
         change_count += take_change(net, &changes[change_count]);
-    size_t claimed_count = tierce__net_claim(net, claimed, MOST_AT_ONCE);
+    size_t writable_count = tierce__net_take_writable(net, writable, MOST_AT_ONCE);
     while (contested_count < MOST_AT_ONCE && !list_empty(&hub->writable))
         contested[contested_count++] =
             CONTAINER_OF(list_pop(&hub->writable), struct link, writable)->transport;
     net->awake = false;
     net->leave(net);
 
-    for (size_t i = 0; i < claimed_count; i++)
-        tierce__connection_send(claimed[i]);
+    for (size_t i = 0; i < writable_count; i++)
+        tierce__connection_send(writable[i]);
     for (size_t i = 0; i < change_count; i++)
         tierce__connection_change(&changes[i]);
     for (size_t i = 0; i < contested_count; i++)

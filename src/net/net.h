@@ -1,5 +1,5 @@
 /* Sockets for links. One thread runs the loop: it connects, reads and closes.
- * Any thread may write, carry a request on a spare link, and read as a guest (guest.h). */
+ * Any thread may write, carry a request on a spare link, and read as a poller (poller.h). */
 #ifndef TIERCE_NET_H
 #define TIERCE_NET_H
 
@@ -9,7 +9,7 @@
 #include "redis/link.h"
 
 struct connection;
-struct guest;
+struct borrowed_poller;
 
 struct net {
     struct hub *hub;
@@ -25,8 +25,8 @@ struct net {
     bool awake; /* the loop will look at the hub again without being told */
     SSL_CTX *tls;
     struct list connections;
-    struct guest *guest; /* the one that may borrow sockets, until `guest_until` */
-    int64_t guest_until;
+    struct borrowed_poller *poller; /* the one that may borrow sockets, until `poller_until` */
+    int64_t poller_until;
 };
 
 /* Free the net even if this fails. */
@@ -55,7 +55,7 @@ void tierce__net_look_by(struct net *net, int64_t time);
 
 /* Inside a step: takes the output of up to `most` links that nobody else is
  * writing. Pass each to tierce__connection_send after the step. */
-size_t tierce__net_claim(struct net *net, struct connection **claimed, size_t most);
+size_t tierce__net_take_writable(struct net *net, struct connection **writable, size_t most);
 void tierce__connection_send(struct connection *connection);
 
 /* Inside a step, which it leaves while it waits: sends a spare link's request

@@ -3,7 +3,7 @@
 #ifndef TIERCE_DEPLOYMENT_H
 #define TIERCE_DEPLOYMENT_H
 
-#include "redis/sync.h"
+#include "redis/poll.h"
 
 struct deployment;
 

@@ -4,7 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "base/value.h"
-#include "net/guest.h"
+#include "net/poller.h"
 #include "runtime/hit.h"
 
 enum { MOST_SPARE_BYTES = 4 << 20, KEPT_VALUE_BYTES = 4096, MOST_ROUNDS = 8, LEAST_BATCH = 32 };
@@ -27,7 +27,7 @@ struct tierce_request {
 
 struct tierce_queue {
     struct sleeper sleeper;
-    struct guest guest;
+    struct borrowed_poller poller;
     tierce *cache;
     struct list gathered; /* calls that the core has not seen */
     struct list due;      /* calls whose callbacks run next */
@@ -212,7 +212,7 @@ FLATTEN static void start_gathered(tierce_queue *queue) {
         else
             tierce__read(&request->read, from_ms(max_i64(request->timeout_ms, 0)));
     }
-    tierce__guest_note_poll(&queue->cache->net, &queue->guest, count);
+    tierce__poller_note_poll(&queue->cache->net, &queue->poller, count);
 }
 
 /* Callbacks often start the next reads. Sending those in two halves lets Redis work on one
@@ -224,14 +224,14 @@ static void take_ended(tierce_queue *queue) {
 }
 
 static void read_descriptors(tierce_queue *queue) {
-    if (!queue->guest.sockets) {
+    if (!queue->poller.sockets) {
         eventfd_read(queue->sleeper.fd, &(eventfd_t){0});
         return;
     }
     pthread_mutex_lock(&queue->cache->lock);
     queue->sleeper.mailbox.asleep = false; /* or it would wake itself */
     pthread_mutex_unlock(&queue->cache->lock);
-    tierce__guest_read(&queue->guest);
+    tierce__poller_read(&queue->poller);
 }
 
 static void free_queue(tierce_queue *queue) {
@@ -264,7 +264,7 @@ static int run_poll(tierce_queue *queue) {
     int count = 0;
     for (int round = 0; poll.more && round <= MOST_ROUNDS && !queue->closed; round++) {
         /* A batch for several servers is several writes, so it waits for replies that are here. */
-        bool gathers = queue->guest.sockets > 1 && round < MOST_ROUNDS;
+        bool gathers = queue->poller.sockets > 1 && round < MOST_ROUNDS;
         if (round == 0 || gathers)
             read_descriptors(queue);
         tierce__enter(queue->cache);
@@ -299,12 +299,12 @@ int tierce_queue_open(tierce_queue **opened, tierce *cache) {
     tierce_queue *queue = *opened = calloc(1, sizeof *queue);
     if (!queue)
         return tierce__out_of_memory();
-    if ((result = tierce__guest_open(&queue->guest)) < 0) {
+    if ((result = tierce__poller_open(&queue->poller)) < 0) {
         free(queue);
         *opened = NULL;
         return result;
     }
-    queue->sleeper.fd = queue->guest.signal_fd;
+    queue->sleeper.fd = queue->poller.signal_fd;
     queue->cache = cache;
     queue->sleeper.mailbox.eager = queue->sleeper.mailbox.asleep = true;
     list_init(&queue->sleeper.mailbox.ended);
@@ -316,7 +316,7 @@ int tierce_queue_open(tierce_queue **opened, tierce *cache) {
 }
 
 int tierce_queue_fd(const tierce_queue *queue) {
-    return queue->guest.fd;
+    return queue->poller.fd;
 }
 
 void tierce_queue_close(tierce_queue *queue) {
@@ -335,7 +335,7 @@ void tierce_queue_close(tierce_queue *queue) {
     while (atomic_load(&queue->sleeper.wakers))
         sched_yield();
     tierce__enter(queue->cache);
-    tierce__guest_close(&queue->cache->net, &queue->guest);
+    tierce__poller_close(&queue->cache->net, &queue->poller);
     tierce__leave(queue->cache, IO_THREAD_WRITES);
     queue->closed = true;
 }

@@ -77,14 +77,14 @@ void tierce__enter(tierce *cache) {
 
 NOINLINE static void leave_with_effects(tierce *cache, enum writer writer) {
     struct core *core = &cache->core;
-    struct connection *claimed[MOST_WRITES];
+    struct connection *writable[MOST_WRITES];
     struct wake wakes[MOST_WAKES];
-    size_t claimed_count = 0;
+    size_t writable_count = 0;
     size_t wake_count = 0;
     if (writer == EITHER_THREAD_WRITES && tierce__net_writes_soon(&cache->net))
         writer = IO_THREAD_WRITES;
     if (writer != IO_THREAD_WRITES && !list_empty(&core->hub.writable)) {
-        claimed_count = tierce__net_claim(&cache->net, claimed, MOST_WRITES);
+        writable_count = tierce__net_take_writable(&cache->net, writable, MOST_WRITES);
         tierce__core_settle(core); /* a link may have closed for lack of memory */
     }
     for (struct wake wake; next_wake(cache, &wake);) {
@@ -98,8 +98,8 @@ NOINLINE static void leave_with_effects(tierce *cache, enum writer writer) {
     bool wakes_loop = tierce__net_plan(&cache->net);
     pthread_mutex_unlock(&cache->lock);
 
-    for (size_t i = 0; i < claimed_count; i++)
-        tierce__connection_send(claimed[i]);
+    for (size_t i = 0; i < writable_count; i++)
+        tierce__connection_send(writable[i]);
     if (wakes_loop)
         tierce__net_wake(&cache->net);
     for (size_t i = 0; i < wake_count; i++)

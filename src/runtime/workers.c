@@ -6,8 +6,8 @@
 #include "base/thread.h"
 #include "runtime/cache.h"
 
-struct worker {
-    struct worker *next, *next_idle;
+struct loader_thread {
+    struct loader_thread *next, *next_idle;
     tierce_origin *origin;
     void *(*thread_open)(void *user);
     void (*thread_close)(void *thread_data, void *user);
@@ -17,8 +17,8 @@ struct worker {
     struct job *job; /* NULL: end */
 };
 
-struct workers {
-    struct worker *all, *idle;
+struct loader_threads {
+    struct loader_thread *all, *idle;
 };
 
 static struct job *take_ready(tierce_origin *origin) {
@@ -26,14 +26,14 @@ static struct job *take_ready(tierce_origin *origin) {
     return node ? CONTAINER_OF(node, struct job, node) : NULL;
 }
 
-static struct job *await_job(struct worker *worker) {
+static struct job *await_job(struct loader_thread *worker) {
     while (sem_wait(&worker->has_job) < 0 && errno == EINTR)
         continue;
     return worker->job;
 }
 
 static void *work(void *argument) {
-    struct worker *worker = argument;
+    struct loader_thread *worker = argument;
     tierce_origin *origin = worker->origin;
     tierce *cache = CONTAINER_OF(origin->core, tierce, core);
     void *thread_data = worker->thread_open ? worker->thread_open(worker->user) : NULL;
@@ -43,7 +43,7 @@ static void *work(void *argument) {
         tierce__enter(cache);
         tierce__job_returned(job, result);
         tierce__core_settle(&cache->core);
-        struct workers *workers = origin->workers;
+        struct loader_threads *workers = origin->workers;
         bool rests = !(job = take_ready(origin)) && !cache->core.closing;
         if (rests) {
             worker->next_idle = workers->idle;
@@ -58,11 +58,11 @@ static void *work(void *argument) {
     return NULL;
 }
 
-static struct worker *hire(tierce_origin *origin) {
+static struct loader_thread *hire(tierce_origin *origin) {
     if (!origin->workers)
-        origin->workers = calloc(1, sizeof(struct workers));
-    struct workers *workers = origin->workers;
-    struct worker *worker = workers ? workers->idle : NULL;
+        origin->workers = calloc(1, sizeof(struct loader_threads));
+    struct loader_threads *workers = origin->workers;
+    struct loader_thread *worker = workers ? workers->idle : NULL;
     if (worker) {
         workers->idle = worker->next_idle;
         return worker;
@@ -71,11 +71,11 @@ static struct worker *hire(tierce_origin *origin) {
         tierce__out_of_memory();
         return NULL;
     }
-    *worker = (struct worker){.next = workers->all,
-                              .origin = origin,
-                              .thread_open = origin->options.thread_open,
-                              .thread_close = origin->options.thread_close,
-                              .user = origin->options.user};
+    *worker = (struct loader_thread){.next = workers->all,
+                                     .origin = origin,
+                                     .thread_open = origin->options.thread_open,
+                                     .thread_close = origin->options.thread_close,
+                                     .user = origin->options.user};
     sem_init(&worker->has_job, 0, 0);
     if (tierce__thread_start(&worker->thread, "tierce-load", work, worker) < 0) {
         free(worker);
@@ -89,12 +89,12 @@ sem_t *tierce__feed_worker(tierce *cache) {
     while (!list_empty(&core->needs_worker)) {
         tierce_origin *origin = CONTAINER_OF(core->needs_worker.next, tierce_origin, needs_worker);
         struct job *job = take_ready(origin);
-        struct worker *worker = job ? hire(origin) : NULL;
+        struct loader_thread *worker = job ? hire(origin) : NULL;
         if (worker) {
             worker->job = job;
             return &worker->has_job;
         }
-        const struct workers *workers = origin->workers;
+        const struct loader_threads *workers = origin->workers;
         if (job && !(workers && workers->all)) {
             char why[ERROR_SIZE];
             snprintf(why, sizeof why, "there is no worker for the loader: %s", tierce_error());
@@ -113,14 +113,14 @@ sem_t *tierce__feed_worker(tierce *cache) {
 void tierce__join_workers(tierce *cache) {
     LIST_EACH (tierce_origin, origin, &cache->core.origins, node) {
         tierce__enter(cache);
-        struct workers *workers = origin->workers;
+        struct loader_threads *workers = origin->workers;
         for (; workers && workers->idle; workers->idle = workers->idle->next_idle) {
             workers->idle->job = NULL;
             sem_post(&workers->idle->has_job);
         }
         tierce__leave(cache, IO_THREAD_WRITES);
         while (workers && workers->all) {
-            struct worker *worker = workers->all;
+            struct loader_thread *worker = workers->all;
             pthread_join(worker->thread, NULL);
             workers->all = worker->next;
             sem_destroy(&worker->has_job);

@@ -37,7 +37,7 @@ static void visit_normal_forms(struct bytes key, void (*visit)(struct bytes, voi
     }
 }
 
-void aliases_visit(const struct catalog *catalog, const struct route *route, struct bytes id,
+void aliases_visit(const struct catalog *catalog, const struct served_space *route, struct bytes id,
                    void (*visit)(struct bytes alias, void *user), void *user) {
     if (!catalog->catch_all || !catalog->config->cache.redis)
         return;

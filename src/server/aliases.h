@@ -7,7 +7,7 @@
 #include "server/catalog.h"
 
 /* Visits the whole keys under which other sidecars may hold this one. */
-void aliases_visit(const struct catalog *catalog, const struct route *route, struct bytes id,
+void aliases_visit(const struct catalog *catalog, const struct served_space *route, struct bytes id,
                    void (*visit)(struct bytes alias, void *user), void *user);
 
 #endif

@@ -6,19 +6,21 @@
 #include "sql/program.h"
 
 static int compare_routes(const void *a, const void *b) {
-    return bytes_compare(((const struct route *)a)->name, ((const struct route *)b)->name);
+    return bytes_compare(((const struct served_space *)a)->name,
+                         ((const struct served_space *)b)->name);
 }
 
-const struct route *catalog_space(const struct catalog *catalog, struct bytes name) {
+const struct served_space *catalog_space(const struct catalog *catalog, struct bytes name) {
     if (!catalog)
         return NULL;
-    struct route wanted = {.name = name};
+    struct served_space wanted = {.name = name};
     return bsearch(&wanted, catalog->routes, catalog->count, sizeof wanted, compare_routes);
 }
 
-const struct route *catalog_find(const struct catalog *catalog, const struct route *likely,
-                                 struct bytes key, struct bytes *id) {
-    const struct route *route = NULL;
+const struct served_space *catalog_find(const struct catalog *catalog,
+                                        const struct served_space *likely, struct bytes key,
+                                        struct bytes *id) {
+    const struct served_space *route = NULL;
     if (likely && key.size > likely->name.size && key.data[likely->name.size] == ':' &&
         memcmp(key.data, likely->name.data, likely->name.size) == 0)
         route = likely;
@@ -34,7 +36,7 @@ const struct route *catalog_find(const struct catalog *catalog, const struct rou
     return route;
 }
 
-bool route_normalize(const struct route *route, struct bytes *id, tierce_sql_id *room) {
+bool route_normalize(const struct served_space *route, struct bytes *id, tierce_sql_id *room) {
     tierce_sql_id_type type = route->config->sql.id;
     if (!type || !id->size)
         return id->size && id->size <= TIERCE_MAX_ID;
@@ -50,12 +52,12 @@ static const struct node *defaults_of(const struct catalog *catalog) {
 }
 
 /* Opens the query. A space that is written as it was keeps the old one, and so its filter. */
-static int prepare(struct route *route, const struct catalog *catalog,
+static int prepare(struct served_space *route, const struct catalog *catalog,
                    const struct backend *backend, const struct catalog *old) {
     const struct config_space *space = route->config;
     const struct backend_origin *origin =
         space->origin ? backend_origin(backend, space->origin->node->key) : NULL;
-    const struct route *before = catalog_space(old, route->name);
+    const struct served_space *before = catalog_space(old, route->name);
     route->options = space->options;
     route->options.origin = origin ? origin->origin : NULL;
     if (before && before->options.origin == route->options.origin &&
@@ -83,7 +85,7 @@ static int prepare(struct route *route, const struct catalog *catalog,
     return TIERCE_OK;
 }
 
-static int install(struct route *route, tierce *cache, const struct route *before) {
+static int install(struct served_space *route, tierce *cache, const struct served_space *before) {
     if (!before)
         return tierce_space_open(&route->space, cache, route->name.data, &route->options);
     route->space = before->space;
@@ -98,7 +100,7 @@ static void restore(const struct catalog *old, const struct catalog *failed, tie
         if (failed->routes[i].space && !catalog_space(old, failed->routes[i].name))
             tierce_space_close(failed->routes[i].space);
     for (size_t i = 0; old && i < old->count; i++) {
-        struct route route = old->routes[i];
+        struct served_space route = old->routes[i];
         install(&route, cache, catalog_space(failed, route.name));
     }
     tierce__fail(TIERCE_EINVAL, "%s", error);
@@ -109,11 +111,11 @@ static int install_all(struct catalog *catalog, tierce *cache, const struct cata
         if (!catalog_space(catalog, old->routes[i].name))
             tierce_space_close(old->routes[i].space);
     for (size_t i = 0; i < catalog->count; i++) {
-        struct route *route = &catalog->routes[i];
+        struct served_space *route = &catalog->routes[i];
         if (!route->space && install(route, cache, catalog_space(old, route->name))) {
             int result = config_blame(catalog->config, route->config->node);
             for (size_t j = i; j < catalog->count; j++) {
-                const struct route *before = catalog_space(old, catalog->routes[j].name);
+                const struct served_space *before = catalog_space(old, catalog->routes[j].name);
                 catalog->routes[j].space = before ? before->space : NULL;
             }
             restore(old, catalog, cache);
@@ -134,7 +136,7 @@ int catalog_open(struct catalog **opened, struct backend *backend, const struct 
     catalog->count = config->space_count;
     int result = TIERCE_OK;
     for (size_t i = 0; i < catalog->count; i++) {
-        struct route *route = &catalog->routes[i];
+        struct served_space *route = &catalog->routes[i];
         route->name = bytes_of(config->spaces[i].node->key);
         route->config = &config->spaces[i];
         if (!result)
@@ -153,8 +155,8 @@ int catalog_open(struct catalog **opened, struct backend *backend, const struct 
 
 void catalog_free(struct catalog *catalog, const struct catalog *kept) {
     for (size_t i = 0; catalog && kept && i < catalog->count; i++) {
-        const struct route *route = &catalog->routes[i];
-        const struct route *other = catalog_space(kept, route->name);
+        const struct served_space *route = &catalog->routes[i];
+        const struct served_space *other = catalog_space(kept, route->name);
         if (route->query && (!other || other->query != route->query))
             tierce_sql_query_close(route->query);
     }

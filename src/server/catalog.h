@@ -6,7 +6,7 @@
 #include "server/backend.h"
 #include "server/text.h"
 
-struct route {
+struct served_space {
     struct bytes name; /* followed by a NUL */
     const struct config_space *config;
     tierce_space *space;
@@ -16,9 +16,9 @@ struct route {
 
 struct catalog {
     const struct config *config;
-    const struct route *catch_all;
+    const struct served_space *catch_all;
     size_t count;
-    struct route routes[]; /* sorted by name */
+    struct served_space routes[]; /* sorted by name */
 };
 
 /* Makes the cache's spaces those of `config`, where they were those of `old`, which may be NULL.
@@ -29,13 +29,14 @@ int catalog_open(struct catalog **catalog, struct backend *backend, const struct
 /* Frees the queries that `kept` does not share. With no `kept`, they are left to the backend. */
 void catalog_free(struct catalog *catalog, const struct catalog *kept);
 
-const struct route *catalog_space(const struct catalog *catalog, struct bytes name);
+const struct served_space *catalog_space(const struct catalog *catalog, struct bytes name);
 
 /* NULL if the key is in no space. `*id` gets the rest of the key. `likely` may be NULL. */
-const struct route *catalog_find(const struct catalog *catalog, const struct route *likely,
-                                 struct bytes key, struct bytes *id);
+const struct served_space *catalog_find(const struct catalog *catalog,
+                                        const struct served_space *likely, struct bytes key,
+                                        struct bytes *id);
 
 /* Brings `*id` to its one form, which may be left in `room`. False if no row can have it. */
-bool route_normalize(const struct route *route, struct bytes *id, tierce_sql_id *room);
+bool route_normalize(const struct served_space *route, struct bytes *id, tierce_sql_id *room);
 
 #endif

@@ -23,7 +23,8 @@ static void free_event(struct event **event) {
 }
 
 static void reweigh(struct connection *connection) {
-    size_t weight = connection->in.capacity + connection->out.capacity + connection->call_bytes +
+    size_t weight = connection->in.capacity + connection->out.capacity +
+                    connection->invocation_bytes +
                     (connection->batch ? connection->batch->requests.capacity : 0);
     /* What a closed connection's commands still hold is on its way out. */
     weight = connection->phase == PHASE_GONE ? 0 : weight;
@@ -48,7 +49,7 @@ static void evict(struct connection *connection, const char *why) {
 }
 
 static void destroy(struct connection *connection) {
-    assert(!connection->open_tasks && !connection->call_bytes && !connection->weight);
+    assert(!connection->open_tasks && !connection->invocation_bytes && !connection->weight);
     list_remove(&connection->in_worker);
     list_remove(&connection->in_ready);
     connection->worker->server->connections--;
@@ -105,7 +106,7 @@ bool connection_hand_over(struct worker *worker, int fd, bool over_tcp) {
         .authenticated = !worker->server->config->password,
         .id = ++worker->server->connections_accepted,
     };
-    list_init(&connection->calls);
+    list_init(&connection->invocations);
     list_init(&connection->fenced);
     worker->server->connections++;
     mailbox_post(&worker->mailbox, &connection->arrival, on_arrival);
@@ -122,11 +123,11 @@ static size_t backlog(const struct connection *connection) {
 
 /* A client that loads may have its TIERCE.FILL behind any number of reads that wait for it. */
 static bool pipeline_full(const struct connection *connection) {
-    if (!connection->call_count)
+    if (!connection->invocation_count)
         return false;
     const struct config_limits *limits = connection_limits(connection);
-    return connection->call_bytes >= (size_t)limits->unread_bytes / 2 ||
-           (connection->call_count >= (size_t)limits->pipeline && !connection->fetches);
+    return connection->invocation_bytes >= (size_t)limits->unread_bytes / 2 ||
+           (connection->invocation_count >= (size_t)limits->pipeline && !connection->fetches);
 }
 
 static size_t output_limit(const struct connection *connection) {
@@ -214,7 +215,7 @@ static bool read_and_execute(struct connection *connection) {
             connection->in_used +=
                 execute(connection, in->data + connection->in_used, backlog(connection), &more);
         /* A reset that came with these bytes shows in no event: only a write or a read finds it. */
-        connection->readable |= size && !unsent(connection) && !connection->call_count;
+        connection->readable |= size && !unsent(connection) && !connection->invocation_count;
     }
     size_t most = connection->authenticated ? (size_t)connection_limits(connection)->unread_bytes
                                             : STRANGER_BYTES + WORKER_READ_SIZE;
@@ -279,7 +280,7 @@ static bool may_close_now(const struct connection *connection) {
 }
 
 static void linger(struct connection *connection) {
-    if (connection->call_count || unsent(connection))
+    if (connection->invocation_count || unsent(connection))
         return;
     if (connection->phase == PHASE_CLOSING && !may_close_now(connection)) {
         stream_end(&connection->stream);
@@ -311,7 +312,7 @@ static void keep_within_budget(struct worker *worker) {
 
 void connection_take_input(struct connection *connection) {
     borrow_output(connection);
-    if (connection->call_count)
+    if (connection->invocation_count)
         pipeline_collect(connection);
     connection->has_more = connection->phase == PHASE_OPEN && read_and_execute(connection);
 }
@@ -335,7 +336,7 @@ void connection_give_output(struct connection *connection) {
     }
     return_output(connection);
     reweigh(connection);
-    if (connection->phase == PHASE_GONE && !connection->call_count)
+    if (connection->phase == PHASE_GONE && !connection->invocation_count)
         destroy(connection);
     else if (connection->weight)
         keep_within_budget(connection->worker);

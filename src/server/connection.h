@@ -39,9 +39,9 @@ struct connection {
     size_t weight; /* its part of the worker's buffered_bytes */
 
     /* pipeline.c's. */
-    struct list calls;  /* the commands whose replies are not in `out` yet */
-    struct list fenced; /* tasks from the first that waits for a mark, or a mark for a set */
-    size_t call_count, call_bytes, open_tasks, waiting_tasks, open_sets, open_marks;
+    struct list invocations; /* the commands whose replies are not in `out` yet */
+    struct list fenced;      /* tasks from the first that waits for a mark, or a mark for a set */
+    size_t invocation_count, invocation_bytes, open_tasks, waiting_tasks, open_sets, open_marks;
 
     struct list in_worker, in_ready;
     struct event *on_input, *on_room, *on_deadline;
@@ -74,7 +74,7 @@ static inline const struct config_limits *connection_limits(const struct connect
 
 /* Whether a reply of this size keeps it within limits.unread. */
 static inline bool connection_has_room(const struct connection *connection, size_t size) {
-    return connection->out.size - connection->out_sent + connection->call_bytes + size <=
+    return connection->out.size - connection->out_sent + connection->invocation_bytes + size <=
            (size_t)connection_limits(connection)->unread_bytes;
 }
 

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "tierce.h"
 
-int mailbox_open(struct mailbox *box) {
+int mailbox_open(struct worker_inbox *box) {
     if ((box->fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) < 0)
         return tierce__fail(TIERCE_ESYSTEM, "cannot open an eventfd: %s", strerror(errno));
     pthread_mutex_init(&box->lock, NULL);
@@ -17,14 +17,14 @@ int mailbox_open(struct mailbox *box) {
     return TIERCE_OK;
 }
 
-void mailbox_close(struct mailbox *box) {
+void mailbox_close(struct worker_inbox *box) {
     if (!list_linked(&box->mail))
         return;
     pthread_mutex_destroy(&box->lock);
     close(box->fd);
 }
 
-void mailbox_post(struct mailbox *box, struct mail *mail, void (*deliver)(struct mail *mail)) {
+void mailbox_post(struct worker_inbox *box, struct mail *mail, void (*deliver)(struct mail *mail)) {
     assert(!list_linked(&mail->link));
     mail->deliver = deliver;
     pthread_mutex_lock(&box->lock);
@@ -35,7 +35,7 @@ void mailbox_post(struct mailbox *box, struct mail *mail, void (*deliver)(struct
     pthread_mutex_unlock(&box->lock);
 }
 
-void mailbox_deliver(struct mailbox *box) {
+void mailbox_deliver(struct worker_inbox *box) {
     struct list taken;
     eventfd_t count;
     pthread_mutex_lock(&box->lock);

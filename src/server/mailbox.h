@@ -11,21 +11,21 @@ struct mail {
     void (*deliver)(struct mail *mail);
 };
 
-struct mailbox {
+struct worker_inbox {
     pthread_mutex_t lock;
     struct list mail;
     int fd;
 };
 
-int mailbox_open(struct mailbox *box);
+int mailbox_open(struct worker_inbox *box);
 
 /* Does nothing to a zeroed one. */
-void mailbox_close(struct mailbox *box);
+void mailbox_close(struct worker_inbox *box);
 
-void mailbox_post(struct mailbox *box, struct mail *mail, void (*deliver)(struct mail *mail));
+void mailbox_post(struct worker_inbox *box, struct mail *mail, void (*deliver)(struct mail *mail));
 
 /* Delivers all that has been posted, in order. */
-void mailbox_deliver(struct mailbox *box);
+void mailbox_deliver(struct worker_inbox *box);
 
 /* The same, as a libevent callback. */
 void mailbox_on_event(int fd, short what, void *box);

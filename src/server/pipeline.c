@@ -6,32 +6,33 @@
 #include "server/resp/reply.h"
 #include "server/spares.h"
 
-static struct call *last_call(const struct connection *connection) {
-    return CONTAINER_OF(connection->calls.prev, struct call, link);
+static struct invocation *last_invocation(const struct connection *connection) {
+    return CONTAINER_OF(connection->invocations.prev, struct invocation, link);
 }
 
 struct buffer *pipeline_output(struct connection *connection) {
-    return connection->call_count ? &last_call(connection)->after : &connection->out;
+    return connection->invocation_count ? &last_invocation(connection)->after : &connection->out;
 }
 
-static void weigh(struct call *call) {
-    size_t weight = sizeof *call + call->body.size + call->after.size + call->task_bytes;
-    call->connection->call_bytes += weight - call->weight;
-    call->weight = weight;
+static void weigh(struct invocation *invocation) {
+    size_t weight = sizeof *invocation + invocation->body.size + invocation->after.size +
+                    invocation->task_bytes;
+    invocation->connection->invocation_bytes += weight - invocation->weight;
+    invocation->weight = weight;
 }
 
 void pipeline_reweigh(struct connection *connection) {
-    if (connection->call_count)
-        weigh(last_call(connection));
+    if (connection->invocation_count)
+        weigh(last_invocation(connection));
 }
 
-static bool has_failed(const struct call *call) {
-    return call->error.size || call->error.failed;
+static bool has_failed(const struct invocation *invocation) {
+    return invocation->error.size || invocation->error.failed;
 }
 
-void call_fail(struct call *call, const char *code, const char *message) {
-    if (!has_failed(call))
-        reply_error(&call->error, "%s %s", code, message);
+void invocation_fail(struct invocation *invocation, const char *code, const char *message) {
+    if (!has_failed(invocation))
+        reply_error(&invocation->error, "%s %s", code, message);
 }
 
 static void append_part(struct buffer *out, const struct buffer *from, size_t start, size_t end) {
@@ -46,57 +47,58 @@ static void append_all(struct buffer *out, const struct buffer *from) {
 
 void pipeline_collect(struct connection *connection) {
     struct buffer *out = &connection->out;
-    for (struct list *next = connection->calls.next; next != &connection->calls;) {
-        struct call *call = CONTAINER_OF(next, struct call, link);
+    for (struct list *next = connection->invocations.next; next != &connection->invocations;) {
+        struct invocation *invocation = CONTAINER_OF(next, struct invocation, link);
         next = next->next;
-        if (call->open_tasks)
+        if (invocation->open_tasks)
             return;
         size_t start = out->size;
         size_t copied = 0;
-        for (struct list *link; (link = list_pop(&call->tasks));) {
-            struct task *task = CONTAINER_OF(link, struct task, in_call);
-            append_part(out, &call->body, copied, task->offset);
+        for (struct list *link; (link = list_pop(&invocation->tasks));) {
+            struct task *task = CONTAINER_OF(link, struct task, in_invocation);
+            append_part(out, &invocation->body, copied, task->offset);
             append_all(out, &task->reply);
             copied = task->offset;
             spares_give_task(connection->worker, task);
         }
-        append_part(out, &call->body, copied, call->body.size);
-        if (has_failed(call)) {
+        append_part(out, &invocation->body, copied, invocation->body.size);
+        if (has_failed(invocation)) {
             out->size = start;
-            append_all(out, &call->error);
-        } else if (call->finish) {
-            call->finish(call, out);
+            append_all(out, &invocation->error);
+        } else if (invocation->finish) {
+            invocation->finish(invocation, out);
         }
-        append_all(out, &call->after);
-        list_remove(&call->link);
-        assert(connection->call_count && connection->call_bytes >= call->weight);
-        connection->call_count--;
-        connection->call_bytes -= call->weight;
-        spares_give_call(connection->worker, call);
+        append_all(out, &invocation->after);
+        list_remove(&invocation->link);
+        assert(connection->invocation_count && connection->invocation_bytes >= invocation->weight);
+        connection->invocation_count--;
+        connection->invocation_bytes -= invocation->weight;
+        spares_give_invocation(connection->worker, invocation);
     }
 }
 
 /* ---- Running one task ---- */
 
-static bool has_room(const struct call *call, const struct buffer *out, size_t size) {
-    /* A call is weighed only once its command has run. */
-    if (!call->weight && out != &call->connection->out)
-        size += out->size + call->task_bytes;
-    return connection_has_room(call->connection, size);
+static bool has_room(const struct invocation *invocation, const struct buffer *out, size_t size) {
+    /* An invocation is weighed only once its command has run. */
+    if (!invocation->weight && out != &invocation->connection->out)
+        size += out->size + invocation->task_bytes;
+    return connection_has_room(invocation->connection, size);
 }
 
 static inline void answer(struct task *task, const tierce_reply *reply, struct buffer *out) {
-    struct call *call = task->call;
+    struct invocation *invocation = task->invocation;
     if (reply->result < 0) {
         /* Some clients turn a read's -ERR into nil. */
         bool own_fault = task->action->kind >= TASK_INVALIDATE &&
                          (reply->result == TIERCE_EINVAL || reply->result == TIERCE_ETOOBIG);
-        call_fail(call, own_fault ? "ERR" : "UNAVAILABLE", reply->error);
+        invocation_fail(invocation, own_fault ? "ERR" : "UNAVAILABLE", reply->error);
     } else if (reply->result == TIERCE_OK && task->action->kind < TASK_INVALIDATE &&
-               !call->finish && !has_room(call, out, reply->value.size)) {
-        call_fail(call, "UNAVAILABLE", "this connection's unread replies would pass limits.unread");
+               !invocation->finish && !has_room(invocation, out, reply->value.size)) {
+        invocation_fail(invocation, "UNAVAILABLE",
+                        "this connection's unread replies would pass limits.unread");
     } else {
-        call->queued |= reply->result == TIERCE_QUEUED;
+        invocation->queued |= reply->result == TIERCE_QUEUED;
         task->action->answer(task, reply, out);
     }
 }
@@ -107,7 +109,7 @@ static void note_result(struct task *task, int result) {
 }
 
 static inline tierce_reply start(struct task *task) {
-    struct worker *worker = task->call->connection->worker;
+    struct worker *worker = task->invocation->connection->worker;
     tierce_async async = {worker->queue, task_complete, .user = task};
     int result = task->action->start(task, &worker->hit, &async);
     worker->must_poll |= result == TIERCE_PENDING;
@@ -122,12 +124,12 @@ static bool must_be_saved(const struct task *task, int result) {
 /* ---- The order of a connection's tasks ---- */
 
 static struct list *bucket_of(const struct task *task) {
-    return &task->call->connection->worker->by_key[task->hash % WORKER_KEY_BUCKETS];
+    return &task->invocation->connection->worker->by_key[task->hash % WORKER_KEY_BUCKETS];
 }
 
 /* Keys whose hashes collide merely keep an order that they do not need. */
 static bool same_key(const struct task *a, const struct task *b) {
-    return a->hash == b->hash && a->call->connection == b->call->connection;
+    return a->hash == b->hash && a->invocation->connection == b->invocation->connection;
 }
 
 static bool may_overlap(const struct task *a, const struct task *b) {
@@ -135,14 +137,14 @@ static bool may_overlap(const struct task *a, const struct task *b) {
 }
 
 static void hash_key(struct task *task) {
-    uint64_t seed = (uintptr_t)task->space * 31 + (uintptr_t)task->call->connection +
+    uint64_t seed = (uintptr_t)task->space * 31 + (uintptr_t)task->invocation->connection +
                     (task->action->kind == TASK_ALIAS);
     task->hash = hash_bytes(task->id.data, task->id.size, seed);
 }
 
 /* A mark voids any set that overlaps it, and must not overtake work that waits. */
 static bool must_be_fenced(const struct task *task) {
-    const struct connection *connection = task->call->connection;
+    const struct connection *connection = task->invocation->connection;
     return (task->action->kind == TASK_MARK &&
             (connection->open_sets || connection->waiting_tasks)) ||
            (task->action->kind == TASK_SET && connection->open_marks);
@@ -162,17 +164,17 @@ static bool must_wait(const struct task *task) {
 
 static void take_place(struct task *task, bool started) {
     task->started = started;
-    task->call->connection->waiting_tasks += !started;
-    task->call->connection->open_sets += task->action->kind == TASK_SET;
+    task->invocation->connection->waiting_tasks += !started;
+    task->invocation->connection->open_sets += task->action->kind == TASK_SET;
     if (task->action->kind == TASK_MARK)
-        task->call->connection->open_marks++;
+        task->invocation->connection->open_marks++;
     else
         list_append(bucket_of(task), &task->in_key);
 }
 
 /* Adds to `due` the tasks that waited for this one. */
 static void leave_place(struct task *task, struct list *due) {
-    struct connection *connection = task->call->connection;
+    struct connection *connection = task->invocation->connection;
     struct list *bucket = bucket_of(task);
     const struct task *first = NULL;
     list_remove(&task->in_key);
@@ -205,26 +207,27 @@ static void leave_place(struct task *task, struct list *due) {
 /* ---- Ending tasks ---- */
 
 static void end_task(struct task *task, const tierce_reply *reply, struct list *due) {
-    struct call *call = task->call;
-    assert(task->started && call->open_tasks);
+    struct invocation *invocation = task->invocation;
+    assert(task->started && invocation->open_tasks);
     answer(task, reply, &task->reply);
     leave_place(task, due);
-    call->task_bytes += task->reply.size - task->bytes.size;
+    invocation->task_bytes += task->reply.size - task->bytes.size;
     spares_empty(&task->bytes);
-    weigh(call);
-    call->connection->open_tasks--;
-    if (!--call->open_tasks)
-        connection_schedule(call->connection);
+    weigh(invocation);
+    invocation->connection->open_tasks--;
+    if (!--invocation->open_tasks)
+        connection_schedule(invocation->connection);
 }
 
 static void on_saved(struct mail *mail);
 
 static void save(struct task *task) {
-    struct worker *worker = task->call->connection->worker;
+    struct worker *worker = task->invocation->connection->worker;
     enum record_kind kind = task->action->record;
-    struct record record = {kind, task->space ? tierce_space_name(task->space) : "", task->id};
+    struct journal_record record = {kind, task->space ? tierce_space_name(task->space) : "",
+                                    task->id};
     if (kind == RECORD_CLEAR && !task->space)
-        record = (struct record){kind, .name = task->id.data};
+        record = (struct journal_record){kind, .name = task->id.data};
     task->entry = (struct state_entry){.record = record, &worker->mailbox, on_saved};
     state_save(worker->server->state, &task->entry);
 }
@@ -237,7 +240,8 @@ static void end_and_go_on(struct task *task, const tierce_reply *reply) {
     for (struct list *link; (link = list_pop(&due));) {
         struct task *next = CONTAINER_OF(link, struct task, in_line);
         tierce_reply outcome = {TIERCE_ECANCELED, .error = "the client has left"};
-        if (next->action->kind >= TASK_INVALIDATE || next->call->connection->phase != PHASE_GONE)
+        if (next->action->kind >= TASK_INVALIDATE ||
+            next->invocation->connection->phase != PHASE_GONE)
             outcome = start(next);
         if (must_be_saved(next, outcome.result))
             save(next);
@@ -267,25 +271,25 @@ void task_complete(const tierce_reply *reply, void *task) {
         end_and_go_on(task, reply);
 }
 
-/* ---- Making calls ---- */
+/* ---- Making invocations ---- */
 
-struct call *call_begin(struct connection *connection,
-                        void (*finish)(const struct call *, struct buffer *)) {
+struct invocation *invocation_begin(struct connection *connection,
+                                    void (*finish)(const struct invocation *, struct buffer *)) {
     struct worker *worker = connection->worker;
-    if (!worker->next_call && !(worker->next_call = spares_take_call(worker))) {
+    if (!worker->next_invocation && !(worker->next_invocation = spares_take_invocation(worker))) {
         connection->out.failed = true;
         return NULL;
     }
-    struct call *call = worker->next_call;
-    assert(!call->open_tasks);
-    call->connection = connection;
-    call->resp3 = connection->resp3;
-    call->queued = false;
-    call->total = 0;
-    call->finish = finish;
-    call->out = pipeline_output(connection);
-    call->start = call->out->size;
-    return call;
+    struct invocation *invocation = worker->next_invocation;
+    assert(!invocation->open_tasks);
+    invocation->connection = connection;
+    invocation->resp3 = connection->resp3;
+    invocation->queued = false;
+    invocation->total = 0;
+    invocation->finish = finish;
+    invocation->out = pipeline_output(connection);
+    invocation->start = invocation->out->size;
+    return invocation;
 }
 
 /* Copies what the task needs from the request. */
@@ -293,7 +297,7 @@ static bool keep_words(struct task *task, bool with_data) {
     size_t data_size = with_data ? task->data.size : 0;
     if (!buffer_reserve(&task->bytes, task->id.size + 1 + data_size)) {
         task->id = task->data = bytes_of("");
-        call_fail(task->call, "UNAVAILABLE", tierce_result_text(TIERCE_ENOMEM));
+        invocation_fail(task->invocation, "UNAVAILABLE", tierce_result_text(TIERCE_ENOMEM));
         return false;
     }
     buffer_append(&task->bytes, task->id.data, task->id.size);
@@ -305,18 +309,18 @@ static bool keep_words(struct task *task, bool with_data) {
 }
 
 static void attach(struct task *task) {
-    struct call *call = task->call;
-    call->connection->worker->next_task = NULL;
-    if (call->out != &call->body) {
-        append_part(&call->body, call->out, call->start, call->out->size);
-        call->out->size = call->start;
-        call->out = &call->body;
+    struct invocation *invocation = task->invocation;
+    invocation->connection->worker->next_task = NULL;
+    if (invocation->out != &invocation->body) {
+        append_part(&invocation->body, invocation->out, invocation->start, invocation->out->size);
+        invocation->out->size = invocation->start;
+        invocation->out = &invocation->body;
     }
-    task->offset = call->body.size;
-    list_append(&call->tasks, &task->in_call);
-    call->task_bytes += sizeof *task + task->bytes.size;
-    call->open_tasks++;
-    call->connection->open_tasks++;
+    task->offset = invocation->body.size;
+    list_append(&invocation->tasks, &task->in_invocation);
+    invocation->task_bytes += sizeof *task + task->bytes.size;
+    invocation->open_tasks++;
+    invocation->connection->open_tasks++;
 }
 
 static void defer(struct task *task, bool fenced) {
@@ -326,17 +330,17 @@ static void defer(struct task *task, bool fenced) {
     }
     attach(task);
     if (fenced)
-        list_append(&task->call->connection->fenced, &task->in_line);
+        list_append(&task->invocation->connection->fenced, &task->in_line);
     else
         take_place(task, false);
 }
 
-void call_add(struct call *call, const struct action *action, tierce_space *space, struct bytes id,
-              struct bytes data, int64_t ms) {
-    struct connection *connection = call->connection;
+void invocation_add(struct invocation *invocation, const struct action *action, tierce_space *space,
+                    struct bytes id, struct bytes data, int64_t ms) {
+    struct connection *connection = invocation->connection;
     struct task *task = connection->worker->next_task;
     if (!task && !(task = connection->worker->next_task = spares_take_task(connection->worker))) {
-        call_fail(call, "UNAVAILABLE", tierce_result_text(TIERCE_ENOMEM));
+        invocation_fail(invocation, "UNAVAILABLE", tierce_result_text(TIERCE_ENOMEM));
         return;
     }
     task->action = action;
@@ -344,7 +348,7 @@ void call_add(struct call *call, const struct action *action, tierce_space *spac
     task->id = id;
     task->data = data;
     task->ms = ms;
-    task->call = call;
+    task->invocation = invocation;
     if (connection->open_tasks) {
         bool fenced = !list_empty(&connection->fenced) || must_be_fenced(task);
         hash_key(task);
@@ -355,7 +359,7 @@ void call_add(struct call *call, const struct action *action, tierce_space *spac
     }
     tierce_reply reply = start(task);
     if (reply.result != TIERCE_PENDING && !must_be_saved(task, reply.result)) {
-        answer(task, &reply, call->out);
+        answer(task, &reply, invocation->out);
         return;
     }
     hash_key(task);
@@ -369,19 +373,19 @@ void call_add(struct call *call, const struct action *action, tierce_space *spac
         save(task);
 }
 
-void call_end(struct call *call) {
-    struct connection *connection = call->connection;
-    if (call->open_tasks) {
-        connection->worker->next_call = NULL;
+void invocation_end(struct invocation *invocation) {
+    struct connection *connection = invocation->connection;
+    if (invocation->open_tasks) {
+        connection->worker->next_invocation = NULL;
         pipeline_reweigh(connection);
-        list_append(&connection->calls, &call->link);
-        connection->call_count++;
-        weigh(call);
-    } else if (has_failed(call)) {
-        call->out->size = call->start;
-        append_all(call->out, &call->error);
-        tierce__buffer_reset(&call->error);
-    } else if (call->finish) {
-        call->finish(call, call->out);
+        list_append(&connection->invocations, &invocation->link);
+        connection->invocation_count++;
+        weigh(invocation);
+    } else if (has_failed(invocation)) {
+        invocation->out->size = invocation->start;
+        append_all(invocation->out, &invocation->error);
+        tierce__buffer_reset(&invocation->error);
+    } else if (invocation->finish) {
+        invocation->finish(invocation, invocation->out);
     }
 }

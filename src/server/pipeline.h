@@ -1,23 +1,25 @@
 /* Commands that may not end at once.
  *
- * A call is one command, and has a task for each of its keys. Tasks run side by side, but those of
- * one connection on one key keep their order. Replies leave in the order of the calls:
+ * An invocation is one command, and has a task for each of its keys. Tasks run side by side, but
+ * those of one connection on one key keep their order. Replies leave in the order of the
+ * invocations:
  *
- *   out | call: body, with its tasks' replies set in | after | call ... | after
+ *   out | invocation: body, with its tasks' replies set in | after | invocation ... | after
  *
- * A call whose tasks all end at once writes straight to the output, and allocates nothing. */
+ * An invocation whose tasks all end at once writes straight to the output, and allocates nothing.
+ */
 #ifndef TIERCE_SERVER_PIPELINE_H
 #define TIERCE_SERVER_PIPELINE_H
 
 #include "server/connection.h"
 
-struct call {
+struct invocation {
     struct connection *connection;
     bool resp3;
     bool queued;   /* a write of it waits for Redis */
     int64_t total; /* for `finish` */
     /* Writes the reply, where that is not just the tasks' replies. */
-    void (*finish)(const struct call *call, struct buffer *out);
+    void (*finish)(const struct invocation *invocation, struct buffer *out);
 
     struct buffer *out; /* where answers go while the command runs */
     size_t start;       /* in the connection's output */
@@ -31,7 +33,8 @@ enum task_kind {
     TASK_READ,
     TASK_LOOK,
     TASK_INVALIDATE,
-    TASK_ALIAS, /* invalidates what other sidecars call its key, and keeps no order with the rest */
+    TASK_ALIAS, /* invalidates what other sidecars call its key, and keeps no order with the
+                   rest */
     TASK_SET,
     TASK_MARK /* has no one key, and keeps its place among all sets */
 };
@@ -54,10 +57,10 @@ struct task {
     struct bytes id, data;
     int64_t ms;
 
-    struct call *call;
-    struct list in_call, in_key, in_line;
+    struct invocation *invocation;
+    struct list in_invocation, in_key, in_line;
     uint64_t hash;
-    size_t offset; /* of its reply, in the call's body */
+    size_t offset; /* of its reply, in the invocation's body */
     bool started;
     struct buffer bytes, reply;
     struct state_entry entry;
@@ -73,16 +76,16 @@ void pipeline_reweigh(struct connection *connection);
 void pipeline_collect(struct connection *connection);
 
 /* NULL without memory, which closes the connection. */
-struct call *call_begin(struct connection *connection,
-                        void (*finish)(const struct call *, struct buffer *));
+struct invocation *invocation_begin(struct connection *connection,
+                                    void (*finish)(const struct invocation *, struct buffer *));
 
 /* The words are copied if they are needed later. `ms` is for the action. */
-void call_add(struct call *call, const struct action *action, tierce_space *space, struct bytes id,
-              struct bytes data, int64_t ms);
+void invocation_add(struct invocation *invocation, const struct action *action, tierce_space *space,
+                    struct bytes id, struct bytes data, int64_t ms);
 
 /* The first error is the whole reply. The other tasks still run. */
-void call_fail(struct call *call, const char *code, const char *message);
-void call_end(struct call *call);
+void invocation_fail(struct invocation *invocation, const char *code, const char *message);
+void invocation_end(struct invocation *invocation);
 
 /* Ends a task whose action returned TIERCE_PENDING. A tierce_async callback. */
 void task_complete(const tierce_reply *reply, void *task);

@@ -29,7 +29,7 @@ struct server {
     struct backend backend;
     struct state *state;
     struct tokens tokens;
-    struct mailbox mailbox; /* the main thread's */
+    struct worker_inbox mailbox; /* the main thread's */
     int64_t started_at;
     int64_t max_connections; /* the config's, or what the limit on open files allows */
     atomic_int_fast64_t connections, connections_accepted, connections_refused, connections_dropped;

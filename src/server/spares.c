@@ -11,19 +11,20 @@ void spares_empty(struct buffer *buffer) {
     buffer->failed = false;
 }
 
-static size_t bytes_of_call(const struct call *call) {
-    return sizeof *call + call->error.capacity + call->body.capacity + call->after.capacity;
+static size_t bytes_of_invocation(const struct invocation *invocation) {
+    return sizeof *invocation + invocation->error.capacity + invocation->body.capacity +
+           invocation->after.capacity;
 }
 
 static size_t bytes_of_task(const struct task *task) {
     return sizeof *task + task->bytes.capacity + task->reply.capacity;
 }
 
-static void free_call(struct call *call) {
-    tierce__buffer_free(&call->error);
-    tierce__buffer_free(&call->body);
-    tierce__buffer_free(&call->after);
-    free(call);
+static void free_invocation(struct invocation *invocation) {
+    tierce__buffer_free(&invocation->error);
+    tierce__buffer_free(&invocation->body);
+    tierce__buffer_free(&invocation->after);
+    free(invocation);
 }
 
 static void free_task(struct task *task) {
@@ -32,36 +33,37 @@ static void free_task(struct task *task) {
     free(task);
 }
 
-struct call *spares_take_call(struct worker *worker) {
-    struct list *link = list_pop(&worker->spare_calls);
-    struct call *call = link ? CONTAINER_OF(link, struct call, link) : calloc(1, sizeof *call);
+struct invocation *spares_take_invocation(struct worker *worker) {
+    struct list *link = list_pop(&worker->spare_invocations);
+    struct invocation *invocation =
+        link ? CONTAINER_OF(link, struct invocation, link) : calloc(1, sizeof *invocation);
     if (link)
-        worker->spare_bytes -= bytes_of_call(call);
-    else if (call)
-        list_init(&call->tasks);
-    return call;
+        worker->spare_bytes -= bytes_of_invocation(invocation);
+    else if (invocation)
+        list_init(&invocation->tasks);
+    return invocation;
 }
 
 struct task *spares_take_task(struct worker *worker) {
     struct list *link = list_pop(&worker->spare_tasks);
     if (!link)
         return calloc(1, sizeof(struct task));
-    struct task *task = CONTAINER_OF(link, struct task, in_call);
+    struct task *task = CONTAINER_OF(link, struct task, in_invocation);
     worker->spare_bytes -= bytes_of_task(task);
     return task;
 }
 
-void spares_give_call(struct worker *worker, struct call *call) {
+void spares_give_invocation(struct worker *worker, struct invocation *invocation) {
     if (worker->spare_bytes >= MOST_SPARE_BYTES) {
-        free_call(call);
+        free_invocation(invocation);
         return;
     }
-    spares_empty(&call->error);
-    spares_empty(&call->body);
-    spares_empty(&call->after);
-    call->task_bytes = call->weight = 0;
-    worker->spare_bytes += bytes_of_call(call);
-    list_append(worker->spare_calls.next, &call->link);
+    spares_empty(&invocation->error);
+    spares_empty(&invocation->body);
+    spares_empty(&invocation->after);
+    invocation->task_bytes = invocation->weight = 0;
+    worker->spare_bytes += bytes_of_invocation(invocation);
+    list_append(worker->spare_invocations.next, &invocation->link);
 }
 
 void spares_give_task(struct worker *worker, struct task *task) {
@@ -72,16 +74,16 @@ void spares_give_task(struct worker *worker, struct task *task) {
     spares_empty(&task->bytes);
     spares_empty(&task->reply);
     worker->spare_bytes += bytes_of_task(task);
-    list_append(worker->spare_tasks.next, &task->in_call);
+    list_append(worker->spare_tasks.next, &task->in_invocation);
 }
 
 void spares_free(struct worker *worker) {
-    if (worker->next_call)
-        free_call(worker->next_call);
+    if (worker->next_invocation)
+        free_invocation(worker->next_invocation);
     if (worker->next_task)
         free_task(worker->next_task);
-    while (!list_empty(&worker->spare_calls))
-        free_call(spares_take_call(worker));
+    while (!list_empty(&worker->spare_invocations))
+        free_invocation(spares_take_invocation(worker));
     while (!list_empty(&worker->spare_tasks))
         free_task(spares_take_task(worker));
 }

@@ -6,10 +6,10 @@
 #include "server/pipeline.h"
 
 /* With empty buffers and no tasks. NULL without memory. */
-struct call *spares_take_call(struct worker *worker);
+struct invocation *spares_take_invocation(struct worker *worker);
 struct task *spares_take_task(struct worker *worker);
 
-void spares_give_call(struct worker *worker, struct call *call);
+void spares_give_invocation(struct worker *worker, struct invocation *invocation);
 void spares_give_task(struct worker *worker, struct task *task);
 
 /* Empties a buffer, and frees it unless it is small. */

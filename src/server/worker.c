@@ -97,7 +97,7 @@ int worker_open(struct worker *worker, struct server *server) {
     *worker = (struct worker){.server = server, .complaints.log = server->log};
     list_init(&worker->connections);
     list_init(&worker->ready);
-    list_init(&worker->spare_calls);
+    list_init(&worker->spare_invocations);
     list_init(&worker->spare_tasks);
     sem_init(&worker->adopted, 0, 0);
     take_generation(worker);

@@ -12,7 +12,7 @@ enum { WORKER_READ_SIZE = 64 * 1024, WORKER_KEY_BUCKETS = 4096, WORKER_ROUND = 6
 struct worker {
     _Alignas(64) struct server *server;
     const struct catalog *catalog;
-    const struct route *likely_route;
+    const struct served_space *likely_route;
     tierce_queue *queue;
     bool must_poll; /* the queue has replies, or requests to send */
     bool stopping;
@@ -23,9 +23,9 @@ struct worker {
     struct buffer outputs[WORKER_ROUND];
     size_t output_count;
     tierce_value hit;
-    struct call *next_call; /* for a command that may turn out to need it */
+    struct invocation *next_invocation; /* for a command that may turn out to need it */
     struct task *next_task;
-    struct list spare_calls, spare_tasks; /* with their buffers, if those are small */
+    struct list spare_invocations, spare_tasks; /* with their buffers, if those are small */
     size_t spare_bytes;
 
     struct list connections;
@@ -37,7 +37,7 @@ struct worker {
     SSL_CTX *tls;
     struct event_base *base;
     struct event *on_mail, *on_replies, *on_deadline;
-    struct mailbox mailbox;
+    struct worker_inbox mailbox;
     struct mail adopt, stop, stopped;
     sem_t adopted;
     pthread_t thread;

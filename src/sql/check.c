@@ -267,7 +267,8 @@ int tierce__sql_examine(tierce_sql_query *query, struct examination *examination
     struct checking checking = {.lookup.query = query, .examination = examination};
     int64_t limit_ms =
         query->limit_ms ? min_i64(query->limit_ms, LONGEST_LIMIT_MS) : LONGEST_LIMIT_MS;
-    struct job job = {check_all, &checking, limit_ms, clock_now() + from_ms(limit_ms), LEND_OWN};
+    struct pool_job job = {check_all, &checking, limit_ms, clock_now() + from_ms(limit_ms),
+                           LEND_OWN};
     return tierce__sql_pool_run(query->db->pool, &job) == SQL_DONE ? TIERCE_OK : TIERCE_ELOAD;
 }
 

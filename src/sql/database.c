@@ -187,8 +187,8 @@ static enum outcome take_description(struct connection *connection, void *user) 
 int tierce__sql_describe(tierce_sql *db, struct description *description) {
     *description = (struct description){0};
     for (int i = 0; i < LOOKS_FOR_ROTATION; i++) {
-        struct job job = {take_description, description, DESCRIBE_LIMIT_MS,
-                          clock_now() + from_ms(DESCRIBE_LIMIT_MS), LEND_EXTRA};
+        struct pool_job job = {take_description, description, DESCRIBE_LIMIT_MS,
+                               clock_now() + from_ms(DESCRIBE_LIMIT_MS), LEND_EXTRA};
         if (tierce__sql_pool_run(db->pool, &job) != SQL_DONE)
             return TIERCE_ELOAD;
     }

@@ -30,8 +30,8 @@ static int answer_all(tierce_sql_query *query, struct answer *answers, size_t co
     for (size_t i = 0; i < count; i++)
         left_ms = max_i64(left_ms, tierce_load_time_left_ms(answers[i].load));
     struct batch batch = {.lookup.query = query, .answers = answers, .count = count};
-    struct job job = {run_batch, &batch, query->limit_ms, clock_now() + from_ms(left_ms + 1),
-                      LEND_SHARED};
+    struct pool_job job = {run_batch, &batch, query->limit_ms, clock_now() + from_ms(left_ms + 1),
+                           LEND_SHARED};
     enum outcome outcome = tierce__sql_pool_run(query->db->pool, &job);
     if (outcome == SQL_BAD_DATA && count > 1) {
         /* Halve the batch until the id at fault stands alone. */

@@ -15,7 +15,7 @@ struct tierce_sql_query {
     const char *id_column;
     const char *tags[TIERCE_MAX_TAGS];
     size_t tag_count;
-    struct key key;
+    struct key_outline key;
     struct agreement agreement;
     _Atomic int64_t limit_ms;
     atomic_bool asks_malformed;     /* the fit's, for those who hold no lock */

@@ -61,11 +61,12 @@ int tierce__sql_scan(tierce_scan *scan, void *user) {
     struct scanning scanning = {user, scan, TIERCE_OK};
     struct pool *pool = scanning.query->db->pool;
     int64_t limit_ms = scanning.query->limit_ms;
-    struct job check = {check_first, user, limit_ms, clock_now() + from_ms(limit_ms), LEND_SHARED};
+    struct pool_job check = {check_first, user, limit_ms, clock_now() + from_ms(limit_ms),
+                             LEND_SHARED};
     if (tierce__sql_pool_run(pool, &check) == SQL_BAD_DATA)
         return tierce_scan_fail(scan, tierce__sql_cause().text);
-    struct job job = {run_scan, &scanning, SCAN_LIMIT_MS, clock_now() + from_ms(SCAN_LIMIT_MS),
-                      LEND_OWN};
+    struct pool_job job = {run_scan, &scanning, SCAN_LIMIT_MS, clock_now() + from_ms(SCAN_LIMIT_MS),
+                           LEND_OWN};
     if (tierce__sql_pool_run(pool, &job) == SQL_DONE || scanning.result != TIERCE_OK)
         return scanning.result;
     return tierce_scan_fail(scan, tierce__sql_cause().text);

@@ -13,7 +13,7 @@ static size_t salvage(const struct buffer *file, struct buffer *out, bool *damag
     struct record_reader reader = {.file = file};
     size_t count = 0;
     records_begin(out);
-    for (struct record record; records_next(&reader, &record); count++) {
+    for (struct journal_record record; records_next(&reader, &record); count++) {
         REQUIRE(record.kind && strlen(record.name) <= TIERCE_MAX_NAME);
         REQUIRE(record.data.size <= TIERCE_MAX_ID && reader.at <= file->size);
         records_add(out, &record);
@@ -46,15 +46,15 @@ static void add_line(struct buffer *file, struct bytes line) {
     unsigned kind = take_choice(&line);
     struct bytes given = bytes_split(&line, ' ');
     snprintf(name, sizeof name, "%.*s", (int)given.size, given.data);
-    records_add(file, &(struct record){kind ? kind : RECORD_KEY,
-                                       name,
-                                       {line.data, line.size % (TIERCE_MAX_ID + 1)}});
+    records_add(file, &(struct journal_record){kind ? kind : RECORD_KEY,
+                                               name,
+                                               {line.data, line.size % (TIERCE_MAX_ID + 1)}});
 }
 
 /* An id may itself hold a record, which can only cause one more invalidation. */
 static bool has_all_in_order(const struct buffer *file, const struct buffer *wanted) {
     struct record_reader reader = {.file = file}, wanted_reader = {.file = wanted};
-    for (struct record next, found; records_next(&wanted_reader, &next);) {
+    for (struct journal_record next, found; records_next(&wanted_reader, &next);) {
         do {
             if (!records_next(&reader, &found))
                 return false;

@@ -43,7 +43,7 @@ static int tear_down(void **state) {
 }
 
 static int add(struct fixture *f, enum record_kind kind, const char *name, const char *data) {
-    return journal_add(&f->journal, &(struct record){kind, name, bytes_of(data)}, f->cache);
+    return journal_add(&f->journal, &(struct journal_record){kind, name, bytes_of(data)}, f->cache);
 }
 
 /* What a restart finds, as "K space id;" for each record, after "!" if it is damaged. */
@@ -53,7 +53,7 @@ static void expect_found(const struct fixture *f, const char *expected) {
     assert_int_equal(journal_open(&found, f->folder, LIMIT), TIERCE_OK);
     tierce__buffer_format(&text, "%s", found.damaged ? "!" : "");
     struct record_reader reader = {.file = &found.contents};
-    for (struct record r; records_next(&reader, &r);)
+    for (struct journal_record r; records_next(&reader, &r);)
         tierce__buffer_format(&text, "%c %s %.*s;", r.kind, r.name, (int)r.data.size, r.data.data);
     assert_string_equal(text.data, expected);
     tierce__buffer_free(&text);

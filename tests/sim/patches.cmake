@@ -35,7 +35,7 @@ endfunction()
 # ---- Sizes that a short run can reach ----
 
 patch(redis/ring.h "VIRTUAL_NODES = 1 << 18" "VIRTUAL_NODES = 1 << 10")
-patch(redis/sync.c "(out, LOG_LENGTH)" "(out, planned_log_length(LOG_LENGTH))")
+patch(redis/poll.c "(out, LOG_LENGTH)" "(out, planned_log_length(LOG_LENGTH))")
 patch(core/read/lease.c ">= BUSY_LOADS" ">= planned_busy_loads(BUSY_LOADS)")
 patch(runtime/hit.c "clock_gettime(CLOCK_MONOTONIC_COARSE, &time)" "time = coarse_clock(space)")
 
@@ -47,9 +47,9 @@ sabotage(outbox_skip P core/read/flight.c "flight->redis_key)).oldest" "@ && !SA
 sabotage(stamp P core/read/flight.c "!tierce__record_is_void(route, space, &record)"
          "(@ || SABOTAGED)")
 sabotage(gap P core/log/follower.c "trust->gap_generation = ++core->generation" "if (!SABOTAGED) @")
-sabotage(witness P redis/sync.c "request->place->witness)" "SABOTAGED ? 0 : @")
+sabotage(last_seen_entry P redis/poll.c "request->place->last_seen_entry)" "SABOTAGED ? 0 : @")
 sabotage(era P core/log/route.c "has_era(route, record)" "(@ || SABOTAGED)")
-sabotage(doubt P redis/sync.c "write_identity(out, request->server)"
+sabotage(doubt P redis/poll.c "write_identity(out, request->server)"
          "write_identity(out, SABOTAGED ? (struct identity){0} : request->server)")
 sabotage(delete_first P core/log/dispatch.c "!deployment_is_sharded(&shard->deployment)" "@ || SABOTAGED")
 sabotage(delete_first P core/log/dispatch.c "dispatch->failed |= !position;"

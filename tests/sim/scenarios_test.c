@@ -214,7 +214,7 @@ static void a_new_era_does_not_start_a_second_load(void **state) {
     struct answer first = {0};
     call_read(a, row_at(world, 0, 0), (struct read_plan){.answer = &first});
     world_run(world, 10 * MILLISECOND);
-    b->core->log->members[0]->place.witness_nonce[0] = '?'; /* so that it starts an era */
+    b->core->log->members[0]->place.last_seen_nonce[0] = '?'; /* so that it starts an era */
     note_fault(world, FAULT_REDIS, b, 0);
     world_run(world, 300 * MILLISECOND);
     assert_int_equal(node_stats(b).eras, 1);

@@ -280,7 +280,7 @@ static const char *why_off_l2(struct node *node) {
     return up ? NULL : "is not back on L2";
 }
 
-static const char *why_restless(struct node *node) {
+static const char *why_not_at_rest(struct node *node) {
     tierce_snapshot stats = node_stats(node);
     if (node->closing_since)
         return "has not closed";
@@ -325,14 +325,14 @@ static void recover(struct world *world) {
     while (now(world) <= world->calm_at)
         world_run(world, world->calm_at - now(world) + 1);
     await(world, why_off_l2, now(world) + BACK_ON_L2);
-    await(world, why_restless, now(world) + AT_REST);
+    await(world, why_not_at_rest, now(world) + AT_REST);
     world_run(world, from_ms(world->plan.options.max_lag_ms + 100));
     if (world->plan.shards)
         node_start(world);
     read_everything(world);
-    await(world, why_restless, now(world) + AT_REST);
+    await(world, why_not_at_rest, now(world) + AT_REST);
     run_calm_traffic(world);
-    await(world, why_restless, now(world) + AT_REST);
+    await(world, why_not_at_rest, now(world) + AT_REST);
     for (int i = 1; i <= world->node_count; i++)
         if (node_takes_calls(world->nodes[i]))
             node_close(world->nodes[i]);

@@ -40,7 +40,7 @@ static void the_key_is_found_where_the_id_is_compared(void **state) {
         {"SELECT * FROM f(:id)", "", "", false},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct key key;
+        struct key_outline key;
         assert_true(tierce__sql_key_read(&key, cases[i].query, DIALECT_POSTGRES));
         if (key.sample.data)
             *strstr(key.sample.data, " LIMIT") = '\0';
@@ -121,7 +121,7 @@ static void any_text_gives_whole_statements_or_none(void **state) {
                 tierce__buffer_format(&sql, "%s ", words[random_next(&seed) % COUNT_OF(words)]);
             tierce__buffer_format(&sql, "%s ", random_next(&seed) % 16 ? skeleton[i] : "");
         }
-        struct key key;
+        struct key_outline key;
         assert_true(tierce__sql_key_read(&key, sql.data, DIALECT_POSTGRES));
         assert_null(strstr(text_of(&key.sample), ":id"));
         found += key.sample.data != NULL;

@@ -3,9 +3,9 @@
 
 #include "check.h"
 #include "core/filter/bloom.h"
+#include "redis/poll.h"
 #include "redis/record.h"
 #include "redis/ring.h"
-#include "redis/sync.h"
 
 #define SAMPLE(text) ((struct bytes){text, sizeof(text) - 1})
 

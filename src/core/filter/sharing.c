@@ -142,17 +142,17 @@ static bool replay_batch(struct filter *filter, struct bytes batch) {
 
 static void on_replay(struct expectation *expectation, const redisReply *reply) {
     struct filter *filter = CONTAINER_OF(expectation, struct filter, replay);
-    struct sync_reply sync;
+    struct poll_reply polled;
     if (filter->stage != STAGE_REPLAYING)
         return;
-    if (!tierce__sync_read(&sync, reply)) {
+    if (!tierce__poll_read(&polled, reply)) {
         tierce__filter_rest(filter, FILTER_PAUSE);
         return;
     }
-    bool whole = !sync.gap && reply_count(sync.news);
-    for (size_t i = 2; whole && i < reply_count(sync.news); i += 3)
-        whole = replay_batch(filter, reply_bytes(sync.news->element[i]));
-    filter->cursors[filter->replayed] = sync.place.cursor;
+    bool whole = !polled.gap && reply_count(polled.news);
+    for (size_t i = 2; whole && i < reply_count(polled.news); i += 3)
+        whole = replay_batch(filter, reply_bytes(polled.news->element[i]));
+    filter->cursors[filter->replayed] = polled.place.cursor;
     if (whole)
         replay(filter);
     else

@@ -78,7 +78,7 @@ static bool is_paid(struct shard *shard, struct debt *debt) {
            !tierce__outbox_holds(shard, debt->last_write);
 }
 
-void tierce__debts_list(struct shard *shard, struct sync_request *request) {
+void tierce__debts_list(struct shard *shard, struct poll_request *request) {
     struct core *core = shard->core;
     request->grace = grace_of(core);
     LIST_EACH (struct debt, debt, &shard->debts.list, node) {

@@ -71,30 +71,30 @@ static void apply_entry(struct shard *shard, struct bytes batch, uint64_t positi
 }
 
 /* False if an entry cannot be read. */
-static bool apply_entries(struct shard *shard, const struct sync_reply *sync) {
-    for (size_t i = 0; i + 2 < reply_count(sync->news); i += 3) {
-        redisReply *const *entry = sync->news->element + i;
+static bool apply_entries(struct shard *shard, const struct poll_reply *polled) {
+    for (size_t i = 0; i + 2 < reply_count(polled->news); i += 3) {
+        redisReply *const *entry = polled->news->element + i;
         struct bytes batch = reply_bytes(entry[2]);
         if (!tierce__batch_open(&batch))
             return false;
         apply_entry(shard, batch, (uint64_t)reply_number(entry[0]));
-        int64_t lag_us = sync->server_time - reply_number(entry[1]);
+        int64_t lag_us = polled->server_time - reply_number(entry[1]);
         histogram_add(&shard->stats.invalidation_lag,
                       min_i64(max_i64(lag_us, 0), NEVER / SECOND) * MICROSECOND);
     }
     return true;
 }
 
-static void cross_gap(struct shard *shard, const struct sync_reply *sync) {
+static void cross_gap(struct shard *shard, const struct poll_reply *polled) {
     struct core *core = shard->core;
-    uint64_t era = hash_bytes(sync->place.era, strlen(sync->place.era), 0);
+    uint64_t era = hash_bytes(polled->place.era, strlen(polled->place.era), 0);
     bool first_contact = !shard->era;
     bool new_era = era != shard->era;
     tierce__forget_marks(shard);
-    for (size_t i = 0; i + 1 < reply_count(sync->news); i += 2) {
+    for (size_t i = 0; i + 1 < reply_count(polled->news); i += 2) {
         struct invalidation mark;
-        uint64_t position = (uint64_t)reply_number(sync->news->element[i + 1]);
-        if (!tierce__mark_from_field(&mark, reply_bytes(sync->news->element[i])))
+        uint64_t position = (uint64_t)reply_number(polled->news->element[i + 1]);
+        if (!tierce__mark_from_field(&mark, reply_bytes(polled->news->element[i])))
             continue;
         tierce__mark_shard(shard, &mark, position);
         if (!first_contact && (new_era || position > shard->place.cursor))
@@ -112,16 +112,16 @@ static void cross_gap(struct shard *shard, const struct sync_reply *sync) {
                            : "has a log that no longer reaches back to this node");
 }
 
-static void note_doubt(struct shard *shard, const struct sync_reply *sync) {
+static void note_doubt(struct shard *shard, const struct poll_reply *polled) {
     struct core *core = shard->core;
-    if (sync->doubted && !shard->doubted)
+    if (polled->doubted && !shard->doubted)
         tierce__notice(&core->notices, TIERCE_LOG_WARNING, "%s: " DOUBT,
                        shard->deployment.url.name);
-    shard->doubted = sync->doubted;
-    if (sync->doubted)
+    shard->doubted = polled->doubted;
+    if (polled->doubted)
         return;
-    shard->testimony =
-        (struct testimony){shard->asked_identity, sync->server_time + core->max_lag / MICROSECOND};
+    shard->testimony = (struct testimony){shard->asked_identity,
+                                          polled->server_time + core->max_lag / MICROSECOND};
     shard->testified_at = shard->poll.sent_at;
 }
 
@@ -132,43 +132,44 @@ static void check_testimony(struct shard *shard) {
 }
 
 /* This node's clock stands still while its machine is suspended, and its copies then seem young. */
-static void check_clock(struct shard *shard, const struct sync_reply *sync) {
-    int64_t server_time = sync->server_time * MICROSECOND;
+static void check_clock(struct shard *shard, const struct poll_reply *polled) {
+    int64_t server_time = polled->server_time * MICROSECOND;
     if (shard->most_offset &&
         server_time - core_now(shard->core) > shard->most_offset + shard->core->max_lag)
         tierce__shard_lose_track(shard, false);
     shard->most_offset = server_time - shard->poll.sent_at;
 }
 
-static void take_reply(struct shard *shard, struct server *server, const struct sync_reply *sync) {
+static void take_reply(struct shard *shard, struct server *server,
+                       const struct poll_reply *polled) {
     bool is_news = !on_same_connection(shard) || tierce__server_breaker_open(server);
     bool readable = true;
-    if (sync->gap)
-        cross_gap(shard, sync);
+    if (polled->gap)
+        cross_gap(shard, polled);
     else
-        readable = apply_entries(shard, sync);
+        readable = apply_entries(shard, polled);
     if (!shard->first_head_at || server->history != shard->history ||
-        strcmp(sync->place.era, shard->place.era) != 0) {
-        shard->first_head = sync->place.witness;
+        strcmp(polled->place.era, shard->place.era) != 0) {
+        shard->first_head = polled->place.last_seen_entry;
         shard->first_head_at = shard->poll.sent_at;
     }
-    shard->place = sync->place;
+    shard->place = polled->place;
     if (!readable)
         shard->place.era[0] = '\0'; /* which makes the next poll a gap */
     shard->server = server;
     shard->session = server->link.session;
     shard->history = server->history;
-    tierce__server_polled(server, shard->poll.sent_at, sync->server_time);
+    tierce__server_polled(server, shard->poll.sent_at, polled->server_time);
 
     bool asked_current_ring = shard->asked_ring == shard->log->ring_count;
     bool had_ring = shard->has_ring;
-    shard->has_ring = sync->same_ring && asked_current_ring;
-    bool caught_up = readable && sync->place.cursor == sync->place.witness;
-    note_doubt(shard, sync);
-    check_clock(shard, sync);
-    tierce__dispatches_appended(shard, sync->appended);
-    shard->log->ring_seen(shard, sync, had_ring);
-    tierce__debts_polled(shard, &sync->arrears);
+    shard->has_ring = polled->same_ring && asked_current_ring;
+    bool caught_up = readable && polled->place.cursor == polled->place.last_seen_entry;
+    note_doubt(shard, polled);
+    check_clock(shard, polled);
+    tierce__dispatches_appended(shard, polled->appended);
+    shard->log->ring_seen(shard, polled, had_ring);
+    tierce__debts_polled(shard, &polled->arrears);
     if (caught_up && shard->has_ring && !shard->doubted) {
         shard->caught_up_at = shard->poll.sent_at;
         confirm(shard);
@@ -185,12 +186,12 @@ static void on_poll(struct expectation *expectation, const redisReply *reply) {
     struct shard *shard = CONTAINER_OF(expectation, struct shard, poll);
     struct core *core = shard->core;
     struct server *server = shard->asked_server;
-    struct sync_reply sync;
+    struct poll_reply polled;
     shard->polls++;
     core->needs_recheck = true;
     core->needs_poll |= shard->needs_poll;
-    if (server == shard->deployment.primary && tierce__sync_read(&sync, reply)) {
-        take_reply(shard, server, &sync);
+    if (server == shard->deployment.primary && tierce__poll_read(&polled, reply)) {
+        take_reply(shard, server, &polled);
     } else if (reply_is_error(reply, "NOSCRIPT")) {
         server->link.scripts_sent = 0;
         tierce__dispatches_append_again(shard);
@@ -217,7 +218,7 @@ static void send_poll(struct shard *shard, struct server *server) {
     bool connected = on_same_connection(shard);
     tierce__buffer_reset(&log->batch);
     shard->needs_poll = server->wants_poll = false;
-    /* On a new connection nothing is written before the witness has been seen. */
+    /* On a new connection nothing is written before the last seen entry has been found again. */
     if (connected && log->ring_settled && !shard->retired)
         tierce__dispatch_all(shard, &log->batch);
     if (log->batch.failed) {
@@ -227,7 +228,7 @@ static void send_poll(struct shard *shard, struct server *server) {
     if (connected && !shard->doubted)
         check_testimony(shard);
     struct bytes ring = {log->ring->text.data, log->ring->version ? log->ring->text.size : 0};
-    struct sync_request request = {
+    struct poll_request request = {
         .keys = &log->keys,
         .place = &shard->place,
         .same_history = connected || (server->history && server->history == shard->history),
@@ -253,7 +254,7 @@ static void send_poll(struct shard *shard, struct server *server) {
     shard->asked_ring = log->ring_count;
     shard->offered_ring = !shard->has_ring;
     tierce__server_flush(server);
-    tierce__sync_write(&server->link, &request);
+    tierce__poll_write(&server->link, &request);
     tierce__link_expect(&server->link, &shard->poll);
     tierce__timer_set(&core->timers, &shard->poll_timer, core_now(core) + core->hub.poll_interval);
 }

@@ -107,8 +107,8 @@ bool tierce__shard_replay(struct core *core, size_t index, uint64_t cursor,
     if (!is_up(shard))
         return false;
     memcpy(place.era, shard->place.era, sizeof place.era);
-    struct sync_request request = {&core->log->keys, &place, .nonce = random_next(&core->random)};
-    tierce__sync_write(&shard->deployment.primary->link, &request);
+    struct poll_request request = {&core->log->keys, &place, .nonce = random_next(&core->random)};
+    tierce__poll_write(&shard->deployment.primary->link, &request);
     tierce__link_expect(&shard->deployment.primary->link, expectation);
     return true;
 }

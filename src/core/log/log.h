@@ -6,9 +6,9 @@
 
 #include "core/shared/call.h"
 #include "core/shared/marks.h"
+#include "redis/poll.h"
 #include "redis/record.h"
 #include "redis/ring.h"
-#include "redis/sync.h"
 
 struct log_events {
     void (*invalidated)(struct core *core, const struct invalidation *invalidation);

@@ -184,7 +184,7 @@ static void meet_other_ring(struct shard *shard, struct bytes text, bool had) {
     tierce__ring_free(ring);
 }
 
-static void on_ring_seen(struct shard *shard, const struct sync_reply *reply, bool had_ring) {
+static void on_ring_seen(struct shard *shard, const struct poll_reply *reply, bool had_ring) {
     if (shard->has_ring && reply->ring_complete && !shard->retired)
         complete_ring(shard->log);
     if (!reply->same_ring && !shard->on_trial)

@@ -113,7 +113,7 @@ struct log {
     struct shard *members[MAX_SHARDS];
     struct list shards; /* the members, and those that were */
     /* Given to the follower: what a poll has shown of the ring. */
-    void (*ring_seen)(struct shard *shard, const struct sync_reply *reply, bool had_ring);
+    void (*ring_seen)(struct shard *shard, const struct poll_reply *reply, bool had_ring);
 
     uint64_t write_count, writer_name;
     size_t item_bytes, backlog_bytes;
@@ -272,7 +272,7 @@ void tierce__debts_init(struct shard *shard);
 void tierce__debts_free(struct shard *shard);
 void tierce__debts_incur(const struct item *item, int64_t due_at);
 /* Before a poll: lists what it is to note and to settle. */
-void tierce__debts_list(struct shard *shard, struct sync_request *request);
+void tierce__debts_list(struct shard *shard, struct poll_request *request);
 void tierce__debts_polled(struct shard *shard, const struct arrears *arrears);
 /* True while a node that has just started must not trust the shard's records. */
 bool tierce__debts_hold_back(const struct shard *shard);

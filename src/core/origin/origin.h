@@ -11,8 +11,8 @@ struct tierce_origin {
     char name[NAME_SIZE];
     tierce_origin_options options;
     int64_t timeout;
-    struct list ready;       /* jobs that hold a permit, and wait for a worker */
-    struct workers *workers; /* belongs to runtime/ */
+    struct list ready;              /* jobs that hold a permit, and wait for a worker */
+    struct loader_threads *workers; /* belongs to runtime/ */
 };
 
 tierce_origin *tierce__origin_new(struct core *core, const char *name); /* NULL without memory */

@@ -1,6 +1,6 @@
 -- Hands a node one page of the second deletes that their writer has not sent in time. That page
 -- becomes a debt of the node, so it is handed out again if that node dies too.
--- docs/formats.md describes a debt, and sync.h the arguments and the reply.
+-- docs/formats.md describes a debt, and poll.h the arguments and the reply.
 local log, state, owed = KEYS[1], KEYS[2], KEYS[3]
 local new_name, grace, most_taken = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 local PAGE, MOST_PAGES, MOST_SETTLED = '16', 128, 32

@@ -13,7 +13,7 @@ struct site {
     char host_name[256];
     char instance[17]; /* random, so that a sidecar reached by two addresses counts once */
     struct history history;
-    struct mailbox mailbox;
+    struct worker_inbox mailbox;
     size_t inspections; /* with the main thread now */
     atomic_bool draining;
 };

@@ -75,7 +75,7 @@ static int inspect(const struct site *site, struct bytes key, json_t **found) {
     tierce_sql_id room;
     if (site->draining)
         return tierce__fail(HTTP_SERVUNAVAIL, "the sidecar is stopping");
-    const struct route *route = catalog_find(site->server->current.catalog, NULL, key, &id);
+    const struct served_space *route = catalog_find(site->server->current.catalog, NULL, key, &id);
     if (!route)
         return tierce__fail(HTTP_NOTFOUND, "%s is in no space",
                             tierce__quote(key.data, key.size).text);

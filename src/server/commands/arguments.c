@@ -1,14 +1,14 @@
 #include "base/error.h"
 #include "server/commands/commands.h"
 
-void key_refuse(struct call *call, enum key_status status, struct bytes text) {
+void key_refuse(struct invocation *invocation, enum key_status status, struct bytes text) {
     char message[ERROR_SIZE];
     bool no_space = status == KEY_IN_NO_SPACE;
     snprintf(message, sizeof message,
              no_space ? "%s is in no space; a key reads <space>:<id>"
                       : "the id in %s is empty, too long, or not of its space's type",
              tierce__quote(text.data, text.size).text);
-    call_fail(call, no_space ? "NOSPACE" : "ERR", message);
+    invocation_fail(invocation, no_space ? "NOSPACE" : "ERR", message);
 }
 
 bool lifetime_read(struct bytes word, int64_t unit_ms, int64_t *ms) {

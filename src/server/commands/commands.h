@@ -30,15 +30,16 @@ void batch_discard(struct connection *connection);
 /* Answers EXEC: ends the batch, and gives each of its commands to `run`, with its name. */
 void batch_run(struct connection *connection, command_function *run);
 
-struct key {
-    const struct route *route;
+struct routed_key {
+    const struct served_space *route;
     struct bytes id; /* in its one form */
     tierce_sql_id room;
 };
 
 enum key_status { KEY_VALID, KEY_MALFORMED, KEY_IN_NO_SPACE };
 
-static inline enum key_status key_read(struct key *key, struct worker *worker, struct bytes text) {
+static inline enum key_status key_read(struct routed_key *key, struct worker *worker,
+                                       struct bytes text) {
     key->route = catalog_find(worker->catalog, worker->likely_route, text, &key->id);
     if (!key->route)
         return KEY_IN_NO_SPACE;
@@ -46,8 +47,8 @@ static inline enum key_status key_read(struct key *key, struct worker *worker, s
     return route_normalize(key->route, &key->id, &key->room) ? KEY_VALID : KEY_MALFORMED;
 }
 
-/* Fails the call with the reason why the key is not valid. */
-void key_refuse(struct call *call, enum key_status status, struct bytes text);
+/* Fails the invocation with the reason why the key is not valid. */
+void key_refuse(struct invocation *invocation, enum key_status status, struct bytes text);
 
 /* A positive lifetime, in units of `unit_ms`. */
 bool lifetime_read(struct bytes word, int64_t unit_ms, int64_t *ms);

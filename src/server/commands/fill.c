@@ -32,53 +32,54 @@ static const char *read_fill(struct fill *fill, const struct bytes *words, size_
     return at == count ? NULL : syntax;
 }
 
-/* NULL if the token is used up, or if the call has failed. */
-static tierce_load *redeem(struct call *call, struct bytes text, struct bytes token) {
-    struct worker *worker = call->connection->worker;
-    struct key key;
+/* NULL if the token is used up, or if the invocation has failed. */
+static tierce_load *redeem(struct invocation *invocation, struct bytes text, struct bytes token) {
+    struct worker *worker = invocation->connection->worker;
+    struct routed_key key;
     enum key_status status = key_read(&key, worker, text);
     tierce_load *load = NULL;
     if (status != KEY_VALID)
-        key_refuse(call, status, text);
+        key_refuse(invocation, status, text);
     else if (tokens_redeem(&worker->server->tokens, token, key.route->space, key.id, &load))
-        call_fail(call, "ERR", tierce_error());
+        invocation_fail(invocation, "ERR", tierce_error());
     return load;
 }
 
-static bool complete(struct call *call, tierce_load *load, const struct fill *fill) {
+static bool complete(struct invocation *invocation, tierce_load *load, const struct fill *fill) {
     if (fill->ttl_ms && tierce_load_ttl(load, fill->ttl_ms))
-        call_fail(call, "ERR", tierce_error());
+        invocation_fail(invocation, "ERR", tierce_error());
     for (size_t i = 0; i < fill->tag_count; i++)
         if (tierce_load_tag(load, fill->tags[i].data, fill->tags[i].size))
-            call_fail(call, "ERR", tierce_error());
+            invocation_fail(invocation, "ERR", tierce_error());
     int result = fill->value ? tierce_load_value(load, fill->value->data, fill->value->size)
                              : tierce_load_absent(load);
     if (result < 0)
-        call_fail(call, result == TIERCE_ETOOBIG ? "ERR" : "UNAVAILABLE", tierce_error());
+        invocation_fail(invocation, result == TIERCE_ETOOBIG ? "ERR" : "UNAVAILABLE",
+                        tierce_error());
     return result == TIERCE_OK;
 }
 
 void command_fill(struct connection *connection, const struct bytes *words, size_t count) {
-    struct call *call = call_begin(connection, NULL);
-    if (!call)
+    struct invocation *invocation = invocation_begin(connection, NULL);
+    if (!invocation)
         return;
     struct fill fill = {0};
     const char *fault = read_fill(&fill, words + 2, count - 2);
     if (fault)
-        call_fail(call, "ERR", fault);
-    tierce_load *load = fault ? NULL : redeem(call, words[0], words[1]);
-    reply_integer(call->out, load && complete(call, load, &fill));
-    call_end(call);
+        invocation_fail(invocation, "ERR", fault);
+    tierce_load *load = fault ? NULL : redeem(invocation, words[0], words[1]);
+    reply_integer(invocation->out, load && complete(invocation, load, &fill));
+    invocation_end(invocation);
 }
 
 void command_abort(struct connection *connection, const struct bytes *words, size_t count) {
     (void)count;
-    struct call *call = call_begin(connection, NULL);
-    if (!call)
+    struct invocation *invocation = invocation_begin(connection, NULL);
+    if (!invocation)
         return;
-    tierce_load *load = redeem(call, words[0], words[1]);
+    tierce_load *load = redeem(invocation, words[0], words[1]);
     if (load)
         tierce_load_fail(load, "the client sent TIERCE.ABORT");
-    reply_integer(call->out, load != NULL);
-    call_end(call);
+    reply_integer(invocation->out, load != NULL);
+    invocation_end(invocation);
 }

@@ -85,7 +85,7 @@ static void write_stats(struct buffer *text, const struct worker *worker) {
 static void write_spaces(struct buffer *text, const struct worker *worker) {
     tierce_snapshot stats = TIERCE_INIT(tierce_snapshot);
     for (size_t i = 0; i < worker->catalog->count; i++) {
-        const struct route *route = &worker->catalog->routes[i];
+        const struct served_space *route = &worker->catalog->routes[i];
         if (tierce_space_stats(route->space, &stats))
             continue;
         write_member(text, "space", i, route->name.data);

@@ -40,7 +40,7 @@ static void on_errand(struct mail *mail) {
 
 static int start_inspect(struct task *task, tierce_value *hit, tierce_async *async) {
     (void)hit, (void)async;
-    struct worker *worker = task->call->connection->worker;
+    struct worker *worker = task->invocation->connection->worker;
     struct errand *errand = malloc(sizeof *errand);
     if (!errand)
         return tierce__out_of_memory();
@@ -60,22 +60,22 @@ void command_inspect(struct connection *connection, const struct bytes *words, s
     (void)count;
     static const struct action inspect = {TASK_LOOK, RECORD_NONE, start_inspect,
                                           .answer = answer_inspect};
-    struct call *call = call_begin(connection, NULL);
-    if (!call)
+    struct invocation *invocation = invocation_begin(connection, NULL);
+    if (!invocation)
         return;
-    struct key key;
+    struct routed_key key;
     enum key_status status = key_read(&key, connection->worker, words[0]);
     if (status == KEY_VALID)
-        call_add(call, &inspect, key.route->space, key.id, (struct bytes){0}, 0);
+        invocation_add(invocation, &inspect, key.route->space, key.id, (struct bytes){0}, 0);
     else
-        key_refuse(call, status, words[0]);
-    call_end(call);
+        key_refuse(invocation, status, words[0]);
+    invocation_end(invocation);
 }
 
 /* Answers with the number of the space's ids that still wait to be read. */
 void command_warm(struct connection *connection, const struct bytes *words, size_t count) {
     struct buffer *out = pipeline_output(connection);
-    const struct route *route = catalog_space(connection->worker->catalog, words[0]);
+    const struct served_space *route = catalog_space(connection->worker->catalog, words[0]);
     if (!route) {
         reply_error(out, "NOSPACE no space is named %s",
                     tierce__quote(words[0].data, words[0].size).text);

@@ -21,28 +21,28 @@ static void answer_value(struct task *task, const tierce_reply *reply, struct bu
     if (reply->result == TIERCE_OK)
         resp_bytes(out, (struct bytes){reply->value.data, reply->value.size});
     else
-        reply_nil(out, task->call->resp3);
+        reply_nil(out, task->invocation->resp3);
 }
 
 static void answer_exists(struct task *task, const tierce_reply *reply, struct buffer *out) {
     (void)out;
-    task->call->total += reply->result == TIERCE_OK;
+    task->invocation->total += reply->result == TIERCE_OK;
 }
 
 static void answer_ttl(struct task *task, const tierce_reply *reply, struct buffer *out) {
     (void)out;
     bool cached = reply->result == TIERCE_OK && reply->value.source != TIERCE_SOURCE_FALLBACK;
-    task->call->total = cached ? (reply->value.ttl_ms + task->ms / 2) / task->ms : -2;
+    task->invocation->total = cached ? (reply->value.ttl_ms + task->ms / 2) / task->ms : -2;
 }
 
 static void answer_load(struct task *task, tierce_load *load, struct buffer *out) {
-    struct connection *connection = task->call->connection;
+    struct connection *connection = task->invocation->connection;
     int64_t lease_ms = tierce_load_time_left_ms(load);
     char token[TOKEN_SIZE];
     if (connection->phase == PHASE_GONE) {
         tierce_load_reject(load, "the client that was to load it has left");
     } else if (tokens_issue(&connection->worker->server->tokens, task->space, load, token)) {
-        call_fail(task->call, "UNAVAILABLE", tierce_error());
+        invocation_fail(task->invocation, "UNAVAILABLE", tierce_error());
     } else {
         resp_array(out, 3);
         resp_text(out, "load");
@@ -74,8 +74,8 @@ static void answer_marked(struct task *task, const tierce_reply *reply, struct b
     }
 }
 
-static void finish_total(const struct call *call, struct buffer *out) {
-    reply_integer(out, call->total);
+static void finish_total(const struct invocation *invocation, struct buffer *out) {
+    reply_integer(out, invocation->total);
 }
 
 static const struct action get = {TASK_READ, RECORD_NONE, start_get, .answer = answer_value};
@@ -86,32 +86,32 @@ static const struct action fetch = {TASK_READ, RECORD_NONE, start_fetch, .answer
 static const struct action peek = {TASK_LOOK, RECORD_NONE, start_peek, .answer = answer_marked};
 static const struct action ttl = {TASK_LOOK, RECORD_NONE, start_peek, .answer = answer_ttl};
 
-static inline void read_key(struct call *call, const struct action *action, struct bytes text,
-                            int64_t ms) {
-    struct key key;
-    enum key_status status = key_read(&key, call->connection->worker, text);
+static inline void read_key(struct invocation *invocation, const struct action *action,
+                            struct bytes text, int64_t ms) {
+    struct routed_key key;
+    enum key_status status = key_read(&key, invocation->connection->worker, text);
     if (status == KEY_VALID) {
         /* A space with a query does its own loading. */
         action = action == &fetch && key.route->query ? &marked_get : action;
-        call_add(call, action, key.route->space, key.id, (struct bytes){0}, ms);
+        invocation_add(invocation, action, key.route->space, key.id, (struct bytes){0}, ms);
     } else if (status == KEY_MALFORMED || word_is(text, "__BOOKSLEEVE_TIEBREAK")) {
         /* The second is part of StackExchange.Redis's handshake. */
-        struct task task = {action, .ms = ms, .call = call};
-        action->answer(&task, &(tierce_reply){.result = TIERCE_ABSENT}, call->out);
+        struct task task = {action, .ms = ms, .invocation = invocation};
+        action->answer(&task, &(tierce_reply){.result = TIERCE_ABSENT}, invocation->out);
     } else {
-        key_refuse(call, status, text);
+        key_refuse(invocation, status, text);
     }
 }
 
 static inline void read_keys(struct connection *connection, const struct action *action,
                              const struct bytes *keys, size_t count, int64_t ms) {
-    struct call *call =
-        call_begin(connection, action == &exists || action == &ttl ? finish_total : NULL);
-    if (!call)
+    struct invocation *invocation =
+        invocation_begin(connection, action == &exists || action == &ttl ? finish_total : NULL);
+    if (!invocation)
         return;
     for (size_t i = 0; i < count; i++)
-        read_key(call, action, keys[i], ms);
-    call_end(call);
+        read_key(invocation, action, keys[i], ms);
+    invocation_end(invocation);
 }
 
 void command_get(struct connection *connection, const struct bytes *words, size_t count) {
@@ -119,13 +119,13 @@ void command_get(struct connection *connection, const struct bytes *words, size_
 }
 
 void command_mget(struct connection *connection, const struct bytes *words, size_t count) {
-    struct call *call = call_begin(connection, NULL);
-    if (!call)
+    struct invocation *invocation = invocation_begin(connection, NULL);
+    if (!invocation)
         return;
-    resp_array(call->out, count);
-    for (size_t i = 0; i < count && !call->error.size; i++)
-        read_key(call, &get, words[i], 0);
-    call_end(call);
+    resp_array(invocation->out, count);
+    for (size_t i = 0; i < count && !invocation->error.size; i++)
+        read_key(invocation, &get, words[i], 0);
+    invocation_end(invocation);
 }
 
 void command_exists(struct connection *connection, const struct bytes *words, size_t count) {

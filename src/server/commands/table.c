@@ -117,7 +117,7 @@ void command_run(struct connection *connection, const struct bytes *words, size_
         batch_add(connection, words, count);
     else
         command->run(connection, words + 1, count - 1);
-    if (connection->call_count)
+    if (connection->invocation_count)
         pipeline_reweigh(connection);
 }
 

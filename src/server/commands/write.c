@@ -10,7 +10,7 @@ static int start_key(struct task *task, tierce_value *hit, tierce_async *async) 
 }
 
 static tierce *cache_of(const struct task *task) {
-    return task->call->connection->worker->server->backend.cache;
+    return task->invocation->connection->worker->server->backend.cache;
 }
 
 static int start_alias(struct task *task, tierce_value *hit, tierce_async *async) {
@@ -44,7 +44,7 @@ static int start_set(struct task *task, tierce_value *hit, tierce_async *async) 
 
 static void answer_invalidated(struct task *task, const tierce_reply *reply, struct buffer *out) {
     (void)reply, (void)out;
-    task->call->total++;
+    task->invocation->total++;
 }
 
 static void answer_nothing(struct task *task, const tierce_reply *reply, struct buffer *out) {
@@ -55,7 +55,7 @@ static void explain_unstored(struct task *task) {
     char message[2 * ERROR_SIZE];
     snprintf(message, sizeof message, "%s; the key is invalidated, but the value is not stored",
              tierce_error());
-    call_fail(task->call, "UNAVAILABLE", message);
+    invocation_fail(task->invocation, "UNAVAILABLE", message);
 }
 
 static const struct action invalidate = {TASK_INVALIDATE, RECORD_KEY, start_key,
@@ -70,117 +70,120 @@ static const struct action set = {TASK_SET, RECORD_KEY, start_set, answer_nothin
                                   explain_unstored};
 
 struct written_key {
-    struct call *call;
-    const struct key *key;
+    struct invocation *invocation;
+    const struct routed_key *key;
 };
 
 static void add_alias(struct bytes alias, void *user) {
     const struct written_key *written = user;
-    call_add(written->call, &invalidate_alias, written->key->route->space, written->key->id, alias,
-             0);
+    invocation_add(written->invocation, &invalidate_alias, written->key->route->space,
+                   written->key->id, alias, 0);
 }
 
-static void write_key(struct call *call, const struct action *action, const struct key *key,
-                      struct bytes value, int64_t ttl_ms) {
-    call_add(call, action, key->route->space, key->id, value, ttl_ms);
-    aliases_visit(call->connection->worker->catalog, key->route, key->id, add_alias,
-                  &(struct written_key){call, key});
+static void write_key(struct invocation *invocation, const struct action *action,
+                      const struct routed_key *key, struct bytes value, int64_t ttl_ms) {
+    invocation_add(invocation, action, key->route->space, key->id, value, ttl_ms);
+    aliases_visit(invocation->connection->worker->catalog, key->route, key->id, add_alias,
+                  &(struct written_key){invocation, key});
 }
 
-static void finish_count(const struct call *call, struct buffer *out) {
-    reply_integer(out, call->total);
+static void finish_count(const struct invocation *invocation, struct buffer *out) {
+    reply_integer(out, invocation->total);
 }
 
-static void finish_ok(const struct call *call, struct buffer *out) {
-    (void)call;
+static void finish_ok(const struct invocation *invocation, struct buffer *out) {
+    (void)invocation;
     reply_status(out, "OK");
 }
 
-static void finish_progress(const struct call *call, struct buffer *out) {
+static void finish_progress(const struct invocation *invocation, struct buffer *out) {
     /* Not a status, which phpredis turns into `true`. */
-    resp_text(out, call->queued ? "pending" : "done");
+    resp_text(out, invocation->queued ? "pending" : "done");
 }
 
-static void invalidate_key(struct call *call, struct bytes text) {
-    struct key key;
-    enum key_status status = key_read(&key, call->connection->worker, text);
+static void invalidate_key(struct invocation *invocation, struct bytes text) {
+    struct routed_key key;
+    enum key_status status = key_read(&key, invocation->connection->worker, text);
     if (status == KEY_VALID)
-        write_key(call, &invalidate, &key, (struct bytes){0}, 0);
-    else if (status == KEY_IN_NO_SPACE || call->finish == finish_progress)
+        write_key(invocation, &invalidate, &key, (struct bytes){0}, 0);
+    else if (status == KEY_IN_NO_SPACE || invocation->finish == finish_progress)
         /* DEL shows a malformed id by its count, but "done" would hide it. */
-        key_refuse(call, status, text);
+        key_refuse(invocation, status, text);
 }
 
-static void invalidate_one_tag(struct call *call, struct bytes tag) {
-    call_add(call, &invalidate_tag, NULL, tag, (struct bytes){0}, 0);
+static void invalidate_one_tag(struct invocation *invocation, struct bytes tag) {
+    invocation_add(invocation, &invalidate_tag, NULL, tag, (struct bytes){0}, 0);
 }
 
-static void invalidate_space(struct call *call, struct bytes name) {
-    const struct route *route = catalog_space(call->connection->worker->catalog, name);
+static void invalidate_space(struct invocation *invocation, struct bytes name) {
+    const struct served_space *route = catalog_space(invocation->connection->worker->catalog, name);
     if (route) {
-        call_add(call, &clear, route->space, bytes_of(""), (struct bytes){0}, 0);
+        invocation_add(invocation, &clear, route->space, bytes_of(""), (struct bytes){0}, 0);
         return;
     }
     char message[ERROR_SIZE];
     snprintf(message, sizeof message, "no space is named %s",
              tierce__quote(name.data, name.size).text);
-    call_fail(call, "NOSPACE", message);
+    invocation_fail(invocation, "NOSPACE", message);
 }
 
-static void invalidate_module(struct call *call, struct bytes name) {
-    call_add(call, &clear, NULL, name, (struct bytes){0}, 0);
+static void invalidate_module(struct invocation *invocation, struct bytes name) {
+    invocation_add(invocation, &clear, NULL, name, (struct bytes){0}, 0);
 }
 
 void command_del(struct connection *connection, const struct bytes *words, size_t count) {
-    struct call *call = call_begin(connection, finish_count);
-    if (!call)
+    struct invocation *invocation = invocation_begin(connection, finish_count);
+    if (!invocation)
         return;
     for (size_t i = 0; i < count; i++)
-        invalidate_key(call, words[i]);
-    call_end(call);
+        invalidate_key(invocation, words[i]);
+    invocation_end(invocation);
 }
 
 void command_invalidate(struct connection *connection, const struct bytes *words, size_t count) {
-    void (*each)(struct call *, struct bytes) = word_is(words[0], "KEY")      ? invalidate_key
-                                                : word_is(words[0], "TAG")    ? invalidate_one_tag
-                                                : word_is(words[0], "SPACE")  ? invalidate_space
-                                                : word_is(words[0], "MODULE") ? invalidate_module
-                                                                              : NULL;
-    struct call *call = call_begin(connection, finish_progress);
-    if (!call)
+    void (*each)(struct invocation *, struct bytes) =
+        word_is(words[0], "KEY")      ? invalidate_key
+        : word_is(words[0], "TAG")    ? invalidate_one_tag
+        : word_is(words[0], "SPACE")  ? invalidate_space
+        : word_is(words[0], "MODULE") ? invalidate_module
+                                      : NULL;
+    struct invocation *invocation = invocation_begin(connection, finish_progress);
+    if (!invocation)
         return;
     if (!each)
-        call_fail(call, "ERR", "syntax: TIERCE.INVALIDATE KEY|TAG|SPACE|MODULE name...");
+        invocation_fail(invocation, "ERR",
+                        "syntax: TIERCE.INVALIDATE KEY|TAG|SPACE|MODULE name...");
     for (size_t i = 1; each && i < count; i++)
-        each(call, words[i]);
-    call_end(call);
+        each(invocation, words[i]);
+    invocation_end(invocation);
 }
 
 /* `fault` is what is wrong with the command's options, or NULL. */
-static void store(struct call *call, struct bytes text, struct bytes value, int64_t ttl_ms,
-                  const char *fault) {
-    struct key key;
-    enum key_status status = key_read(&key, call->connection->worker, text);
+static void store(struct invocation *invocation, struct bytes text, struct bytes value,
+                  int64_t ttl_ms, const char *fault) {
+    struct routed_key key;
+    enum key_status status = key_read(&key, invocation->connection->worker, text);
     if (status != KEY_IN_NO_SPACE && key.route->query) {
-        invalidate_key(call, text);
-        call_fail(call, "NOTWRITABLE",
-                  "this space loads from its query: the key is invalidated, and nothing is stored");
+        invalidate_key(invocation, text);
+        invocation_fail(
+            invocation, "NOTWRITABLE",
+            "this space loads from its query: the key is invalidated, and nothing is stored");
     } else if (status != KEY_VALID) {
-        key_refuse(call, status, text);
+        key_refuse(invocation, status, text);
     } else if (fault) {
-        call_fail(call, "ERR", fault);
+        invocation_fail(invocation, "ERR", fault);
     } else {
-        write_key(call, &set, &key, value, ttl_ms);
+        write_key(invocation, &set, &key, value, ttl_ms);
     }
 }
 
 static void store_one(struct connection *connection, struct bytes key, struct bytes value,
                       int64_t ttl_ms, const char *fault) {
-    struct call *call = call_begin(connection, finish_ok);
-    if (!call)
+    struct invocation *invocation = invocation_begin(connection, finish_ok);
+    if (!invocation)
         return;
-    store(call, key, value, ttl_ms, fault);
-    call_end(call);
+    store(invocation, key, value, ttl_ms, fault);
+    invocation_end(invocation);
 }
 
 static const char *lifetime_fault(struct bytes word, int64_t unit_ms, int64_t *ttl_ms) {
@@ -215,12 +218,12 @@ void command_psetex(struct connection *connection, const struct bytes *words, si
 }
 
 void command_mset(struct connection *connection, const struct bytes *words, size_t count) {
-    struct call *call = call_begin(connection, finish_ok);
-    if (!call)
+    struct invocation *invocation = invocation_begin(connection, finish_ok);
+    if (!invocation)
         return;
     if (count % 2)
-        call_fail(call, "ERR", "wrong number of arguments for 'mset' command");
+        invocation_fail(invocation, "ERR", "wrong number of arguments for 'mset' command");
     for (size_t i = 0; i < count && count % 2 == 0; i += 2)
-        store(call, words[i], words[i + 1], 0, NULL);
-    call_end(call);
+        store(invocation, words[i], words[i + 1], 0, NULL);
+    invocation_end(invocation);
 }

@@ -12,7 +12,7 @@ enum { HASH_SIZE = 8 };
 
 static const char file_name[] = "datasets";
 
-static void recall(struct backend *backend, const struct record *record) {
+static void recall(struct backend *backend, const struct journal_record *record) {
     if (record->kind != RECORD_DATASET || record->data.size != 2 * HASH_SIZE)
         return;
     for (struct backend_origin *each = backend->origins; each; each = each->next) {
@@ -31,7 +31,7 @@ void datasets_recall(const char *folder, struct backend *backend) {
     int result = records_load(fd, file_name, &file);
     close(fd);
     struct record_reader reader = {.file = &file};
-    for (struct record record; !result && records_next(&reader, &record);)
+    for (struct journal_record record; !result && records_next(&reader, &record);)
         recall(backend, &record);
     tierce__buffer_free(&file);
 }
@@ -48,7 +48,7 @@ static int write_file(const char *folder, const struct backend *backend) {
         char data[2 * HASH_SIZE];
         store_le(data, HASH_SIZE, tierce__sql_url_hash(each->db));
         store_le(data + HASH_SIZE, HASH_SIZE, each->saved_dataset);
-        records_add(&file, &(struct record){RECORD_DATASET, "", {data, sizeof data}});
+        records_add(&file, &(struct journal_record){RECORD_DATASET, "", {data, sizeof data}});
     }
     int error = file_replace(fd, file_name, &file, NULL);
     tierce__buffer_free(&file);

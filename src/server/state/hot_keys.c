@@ -17,7 +17,7 @@ static void collect(tierce_id id, double reads_per_second, void *user) {
     struct collector *collector = user;
     if (collector->file.size < FILE_LIMIT)
         records_add(&collector->file,
-                    &(struct record){RECORD_KEY, collector->space, {id.data, id.size}});
+                    &(struct journal_record){RECORD_KEY, collector->space, {id.data, id.size}});
 }
 
 int hot_keys_save(int folder, tierce *cache) {
@@ -39,8 +39,8 @@ int hot_keys_warm(int folder, const struct catalog *catalog, size_t *count) {
     int result = records_load(folder, file_name, &file);
     struct record_reader reader = {.file = &file};
     *count = 0;
-    for (struct record record; !result && records_next(&reader, &record);) {
-        const struct route *route = catalog_space(catalog, bytes_of(record.name));
+    for (struct journal_record record; !result && records_next(&reader, &record);) {
+        const struct served_space *route = catalog_space(catalog, bytes_of(record.name));
         tierce_sql_id room;
         if (route && route_normalize(route, &record.data, &room))
             *count +=

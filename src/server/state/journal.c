@@ -17,7 +17,7 @@ int journal_open(struct journal *journal, int folder, size_t limit) {
     /* Only whole records are kept, so that nothing is appended to a torn one. */
     struct record_reader reader = {.file = &found};
     records_begin(&journal->contents);
-    for (struct record record; !result && records_next(&reader, &record);)
+    for (struct journal_record record; !result && records_next(&reader, &record);)
         records_add(&journal->contents, &record);
     journal->damaged = reader.damaged;
     tierce__buffer_free(&found);
@@ -37,7 +37,7 @@ bool journal_empty(const struct journal *journal) {
 void journal_clear_spaces(struct buffer *file, tierce *cache) {
     tierce_space *space;
     for (size_t i = 0; (space = tierce_space_at(cache, i)); i++)
-        records_add(file, &(struct record){RECORD_CLEAR, .name = tierce_space_name(space)});
+        records_add(file, &(struct journal_record){RECORD_CLEAR, .name = tierce_space_name(space)});
 }
 
 static int compare_names(const void *a, const void *b) {
@@ -54,12 +54,12 @@ static int collapse(struct journal *journal, tierce *cache) {
     bool tags = false;
     records_begin(&clears);
     struct record_reader reader = {.file = &journal->contents};
-    for (struct record record; records_next(&reader, &record);) {
+    for (struct journal_record record; records_next(&reader, &record);) {
         tags |= record.kind == RECORD_TAG;
         if (record.kind == RECORD_TAG || tfind(record.name, &names, compare_names))
             continue;
         clears.failed |= !tsearch(record.name, &names, compare_names);
-        records_add(&clears, &(struct record){RECORD_CLEAR, .name = record.name});
+        records_add(&clears, &(struct journal_record){RECORD_CLEAR, .name = record.name});
     }
     tdestroy(names, keep_name);
     if (tags)
@@ -75,7 +75,7 @@ static int collapse(struct journal *journal, tierce *cache) {
     return 0;
 }
 
-int journal_add(struct journal *journal, const struct record *record, tierce *cache) {
+int journal_add(struct journal *journal, const struct journal_record *record, tierce *cache) {
     int error = 0;
     if (journal->contents.size >= journal->limit)
         error = journal->full ? EFBIG : collapse(journal, cache);

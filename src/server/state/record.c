@@ -21,7 +21,7 @@ void records_begin(struct buffer *file) {
     buffer_append(file, header, sizeof header);
 }
 
-void records_add(struct buffer *file, const struct record *record) {
+void records_add(struct buffer *file, const struct journal_record *record) {
     size_t start = file->size;
     size_t name_size = strlen(record->name);
     assert(name_size <= UINT8_MAX && record->data.size <= UINT16_MAX);
@@ -55,7 +55,7 @@ int records_load(int folder, const char *name, struct buffer *file) {
     return TIERCE_OK;
 }
 
-bool records_next(struct record_reader *reader, struct record *record) {
+bool records_next(struct record_reader *reader, struct journal_record *record) {
     const struct buffer *file = reader->file;
     size_t start = reader->at ? reader->at : RECORDS_HEADER_SIZE;
     /* After a bad record, looks at each later byte for a good one. */
@@ -76,7 +76,7 @@ bool records_next(struct record_reader *reader, struct record *record) {
         reader->damaged |= at != start;
         /* What is found by searching may be part of an id, and reach over a true record. */
         reader->at = at + (reader->damaged ? 1 : size);
-        *record = (struct record){
+        *record = (struct journal_record){
             (enum record_kind)fields[0], bytes + FIXED_SIZE, {bytes + size - data_size, data_size}};
         return true;
     }

@@ -21,7 +21,7 @@ enum record_kind {
     RECORD_MODE = 'M'     /* name: the mode; data: its end, as Unix milliseconds in decimal */
 };
 
-struct record {
+struct journal_record {
     enum record_kind kind;
     const char *name;
     struct bytes data;
@@ -34,12 +34,12 @@ struct record_reader {
 };
 
 void records_begin(struct buffer *file);
-void records_add(struct buffer *file, const struct record *record);
+void records_add(struct buffer *file, const struct journal_record *record);
 
 /* Reads a file and checks its header. One that does not exist has no records. */
 int records_load(int folder, const char *name, struct buffer *file);
 
 /* The record points into the file. */
-bool records_next(struct record_reader *reader, struct record *record);
+bool records_next(struct record_reader *reader, struct journal_record *record);
 
 #endif

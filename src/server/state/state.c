@@ -24,7 +24,7 @@ struct state {
     int folder;
     tierce *cache;
     tierce_queue *queue;
-    struct mailbox mailbox;
+    struct worker_inbox mailbox;
     struct mail stop;
     pthread_t thread;
     bool running;
@@ -160,7 +160,8 @@ int state_set_mode(struct state *state, tierce_mode mode, int64_t for_ms) {
     struct buffer file = {0};
     records_begin(&file);
     if (mode != TIERCE_MODE_NORMAL)
-        records_add(&file, &(struct record){RECORD_MODE, tierce_mode_name(mode), bytes_of(end)});
+        records_add(&file,
+                    &(struct journal_record){RECORD_MODE, tierce_mode_name(mode), bytes_of(end)});
     int error = file_replace(state->folder, "mode", &file, NULL);
     tierce__buffer_free(&file);
     if (error)
@@ -172,7 +173,7 @@ int state_set_mode(struct state *state, tierce_mode mode, int64_t for_ms) {
 static int restore_mode(const struct state *state) {
     struct buffer file = {0};
     int result = records_load(state->folder, "mode", &file);
-    struct record record;
+    struct journal_record record;
     int64_t end = 0;
     if (!result && records_next(&(struct record_reader){.file = &file}, &record))
         bytes_to_range(record.data, 0, INT64_MAX, &end);
@@ -196,10 +197,10 @@ static void repeat_alias(struct bytes alias, void *user) {
                                 &(tierce_async){state->queue, .callback = on_repeated});
 }
 
-static int repeat(struct state *state, const struct catalog *catalog, const struct record *record,
-                  const char **last_cleared) {
+static int repeat(struct state *state, const struct catalog *catalog,
+                  const struct journal_record *record, const char **last_cleared) {
     tierce_async async = {state->queue, .callback = on_repeated};
-    const struct route *route = catalog_space(catalog, bytes_of(record->name));
+    const struct served_space *route = catalog_space(catalog, bytes_of(record->name));
     if (record->kind == RECORD_TAG)
         return tierce_invalidate_tag_async(state->cache, record->data.data, record->data.size,
                                            &async);
@@ -228,7 +229,7 @@ static int repeat_all(struct state *state, const struct catalog *catalog) {
     struct record_reader reader = {.file = &journal->contents};
     const char *last_cleared = "";
     size_t count = 0;
-    for (struct record record; records_next(&reader, &record); count++) {
+    for (struct journal_record record; records_next(&reader, &record); count++) {
         int result = repeat(state, catalog, &record, &last_cleared);
         if (result < 0)
             return tierce__fail(result, "state_dir: cannot repeat an invalidation: %s",

@@ -11,8 +11,8 @@ struct state;
 
 struct state_entry {
     struct mail mail;
-    struct record record;
-    struct mailbox *reply_to;
+    struct journal_record record;
+    struct worker_inbox *reply_to;
     void (*saved)(struct mail *mail);
     int error; /* out: an errno value, if it is not on the disk */
     struct state *state;

@@ -34,8 +34,8 @@ static void visit(struct keeper *keeper) {
     keeper->called = false;
     keeper->visiting = true;
     pthread_mutex_unlock(&keeper->pool.lock);
-    struct job job = {keeper->errand, keeper->user, VISIT_LIMIT_MS,
-                      clock_now() + from_ms(VISIT_LIMIT_MS), LEND_EXTRA};
+    struct pool_job job = {keeper->errand, keeper->user, VISIT_LIMIT_MS,
+                           clock_now() + from_ms(VISIT_LIMIT_MS), LEND_EXTRA};
     enum outcome outcome = tierce__sql_pool_run(&keeper->pool, &job);
     pthread_mutex_lock(&keeper->pool.lock);
     keeper->visiting = false;

@@ -75,7 +75,7 @@ static void admit(struct pool *pool, struct connection *connection, int64_t dial
     list_append(&pool->lent, &connection->link);
 }
 
-static struct connection *open_connection(struct pool *pool, const struct job *job) {
+static struct connection *open_connection(struct pool *pool, const struct pool_job *job) {
     struct connection *connection = calloc(1, sizeof *connection);
     if (!connection) {
         sql_out_of_memory();
@@ -132,7 +132,7 @@ static struct connection *take_idle(struct pool *pool, int64_t limit_ms) {
 }
 
 static enum outcome run_on(struct pool *pool, struct connection *connection,
-                           const struct job *job) {
+                           const struct pool_job *job) {
     connection->session.deadline = job->deadline;
     enum outcome outcome = job->run(connection, job->user);
     pthread_mutex_lock(&pool->lock);
@@ -150,7 +150,7 @@ static enum outcome run_on(struct pool *pool, struct connection *connection,
     return outcome;
 }
 
-enum outcome tierce__sql_pool_run(struct pool *pool, const struct job *job) {
+enum outcome tierce__sql_pool_run(struct pool *pool, const struct pool_job *job) {
     struct connection *connection =
         job->lending == LEND_SHARED ? take_idle(pool, job->limit_ms) : NULL;
     if (connection) {

@@ -34,7 +34,7 @@ enum lending {
     LEND_EXTRA   /* a new one beside the idle ones, which is then closed */
 };
 
-struct job {
+struct pool_job {
     enum outcome (*run)(struct connection *connection, void *user);
     void *user;
     int64_t limit_ms;
@@ -50,7 +50,7 @@ void tierce__sql_pool_worker_began(struct pool *pool);
 void tierce__sql_pool_worker_ended(struct pool *pool);
 
 /* Runs a job, and again on a new connection if an old one turns out stale or lost. */
-enum outcome tierce__sql_pool_run(struct pool *pool, const struct job *job);
+enum outcome tierce__sql_pool_run(struct pool *pool, const struct pool_job *job);
 
 /* Closes the idle connections that are no longer trusted. */
 void tierce__sql_pool_expire(struct pool *pool);

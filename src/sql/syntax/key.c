@@ -145,7 +145,7 @@ static bool begin_sample(struct buffer *sql, const struct search *search, struct
     return true;
 }
 
-static void write_samples(struct key *key, const struct search *search) {
+static void write_samples(struct key_outline *key, const struct search *search) {
     if (begin_sample(&key->sample, search, table_of(search->comparison.key, search->select.from)))
         tierce__buffer_format(&key->sample, " LIMIT %d", SAMPLE_ROWS);
     struct buffer *sql = &key->matching_sample;
@@ -165,7 +165,7 @@ static void write_samples(struct key *key, const struct search *search) {
     tierce__buffer_format(sql, " LIMIT %d", SAMPLE_ROWS / 32);
 }
 
-static void name_column(struct key *key, struct span statement) {
+static void name_column(struct key_outline *key, struct span statement) {
     struct outline select;
     if (!tierce__sql_outline(&select, statement) || tierce__sql_contains(select.tail, "select"))
         return;
@@ -187,8 +187,8 @@ static void name_column(struct key *key, struct span statement) {
     }
 }
 
-bool tierce__sql_key_read(struct key *key, const char *sql, enum dialect dialect) {
-    *key = (struct key){0};
+bool tierce__sql_key_read(struct key_outline *key, const char *sql, enum dialect dialect) {
+    *key = (struct key_outline){0};
     struct tokens tokens;
     bool has_memory = tierce__sql_tokenize(&tokens, sql, dialect);
     struct search search = {0};
@@ -208,7 +208,7 @@ bool tierce__sql_key_read(struct key *key, const char *sql, enum dialect dialect
            !key->unfolded.failed && !key->column.failed;
 }
 
-void tierce__sql_key_free(struct key *key) {
+void tierce__sql_key_free(struct key_outline *key) {
     tierce__buffer_free(&key->sample);
     tierce__buffer_free(&key->matching_sample);
     tierce__buffer_free(&key->unfolded);

@@ -22,7 +22,7 @@ struct span tierce__sql_item_of_key(const struct outline *outline, struct span k
                                     const char *name);
 
 /* What can be read from a query's text. Each text is NULL if it cannot be had. */
-struct key {
+struct key_outline {
     bool is_plain;  /* ids are compared with the key as they are */
     bool is_column; /* and not an expression */
     /* These select a few values of the key. The first has no condition and is always cheap, and the
@@ -35,7 +35,7 @@ struct key {
 enum { SAMPLE_ROWS = 1000 };
 
 /* False if memory ran out. */
-bool tierce__sql_key_read(struct key *key, const char *sql, enum dialect dialect);
-void tierce__sql_key_free(struct key *key);
+bool tierce__sql_key_read(struct key_outline *key, const char *sql, enum dialect dialect);
+void tierce__sql_key_free(struct key_outline *key);
 
 #endif

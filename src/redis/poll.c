@@ -1,4 +1,4 @@
-#include "redis/sync.h"
+#include "redis/poll.h"
 
 #include <stdio.h>
 
@@ -80,7 +80,7 @@ static void write_mark_fields(struct buffer *out, const struct invalidation *mar
     write_mark_field(out, kind_of(mark), name);
 }
 
-static void write_flags(struct buffer *out, const struct sync_request *request) {
+static void write_flags(struct buffer *out, const struct poll_request *request) {
     char flags[] = {request->ring_complete ? 'c' : '-', request->trusted_here ? 't' : '-',
                     request->records_outlive ? 'o' : '-'};
     resp_bytes(out, (struct bytes){flags, sizeof flags});
@@ -120,7 +120,7 @@ static void call_on_log(struct link *link, enum script script, const struct log_
     resp_text(&link->out, keys->debts);
 }
 
-void tierce__sync_write(struct link *link, const struct sync_request *request) {
+void tierce__poll_write(struct link *link, const struct poll_request *request) {
     struct bytes batch = request->batch;
     tierce__batch_open(&batch);
     size_t count = 0;
@@ -134,11 +134,11 @@ void tierce__sync_write(struct link *link, const struct sync_request *request) {
     size_t debts = 0;
     for (const struct debt_note *debt = request->debts; debt; debt = debt->next)
         debts++;
-    call_on_log(link, SCRIPT_SYNC, request->keys, FIXED_ARGUMENTS + 3 * debts + marks);
+    call_on_log(link, SCRIPT_POLL, request->keys, FIXED_ARGUMENTS + 3 * debts + marks);
     resp_text(out, request->place->era);
     resp_number(out, request->place->cursor);
-    resp_number(out, request->place->witness);
-    resp_text(out, request->place->witness_nonce);
+    resp_number(out, request->place->last_seen_entry);
+    resp_text(out, request->place->last_seen_nonce);
     resp_number(out, request->same_history);
     write_hex(out, request->nonce);
     resp_number(out, LOG_LENGTH);
@@ -174,14 +174,14 @@ static struct arrears read_arrears(redisReply *const *fields) {
     return (struct arrears){age_us * MICROSECOND, reply_number(fields[1]) == 1};
 }
 
-bool tierce__sync_read(struct sync_reply *sync, const redisReply *reply) {
+bool tierce__poll_read(struct poll_reply *polled, const redisReply *reply) {
     if (reply_count(reply) != 13)
         return false;
     redisReply **field = reply->element;
-    *sync = (struct sync_reply){
+    *polled = (struct poll_reply){
         .server_time = reply_number(field[0]),
         .place.cursor = (uint64_t)reply_number(field[2]),
-        .place.witness = (uint64_t)reply_number(field[3]),
+        .place.last_seen_entry = (uint64_t)reply_number(field[3]),
         .appended = (uint64_t)reply_number(field[5]),
         .same_ring = field[6]->type == REDIS_REPLY_INTEGER,
         .ring = reply_bytes(field[6]),
@@ -191,8 +191,9 @@ bool tierce__sync_read(struct sync_reply *sync, const redisReply *reply) {
         .doubted = reply_number(field[10]) != 0,
         .arrears = read_arrears(field + 11),
     };
-    return sync->server_time > 0 && sync->server_time < NEVER / MICROSECOND * 3 &&
-           read_nonce(sync->place.era, field[1]) && read_nonce(sync->place.witness_nonce, field[4]);
+    return polled->server_time > 0 && polled->server_time < NEVER / MICROSECOND * 3 &&
+           read_nonce(polled->place.era, field[1]) &&
+           read_nonce(polled->place.last_seen_nonce, field[4]);
 }
 
 void tierce__takeover_write(struct link *link, const struct takeover_request *request) {

@@ -1,9 +1,9 @@
-/* The scripts on the log, lua/sync.lua and lua/debts.lua, and the entries that they carry.
+/* The scripts on the log, lua/poll.lua and lua/debts.lua, and the entries that they carry.
  *
  * A position in the log counts invalidations. One entry holds a batch of them:
  * a format byte, then for each its kind, two bytes of length and its name. */
-#ifndef TIERCE_SYNC_H
-#define TIERCE_SYNC_H
+#ifndef TIERCE_POLL_H
+#define TIERCE_POLL_H
 
 #include "redis/server.h"
 
@@ -31,12 +31,12 @@ struct log_keys {
 /* Where a node stands in a log. From {0}, it has never seen it. */
 struct log_place {
     char era[NONCE_SIZE];
-    uint64_t cursor;  /* everything up to here is applied */
-    uint64_t witness; /* the newest entry known to exist, and its nonce */
-    char witness_nonce[NONCE_SIZE];
+    uint64_t cursor;          /* everything up to here is applied */
+    uint64_t last_seen_entry; /* the newest entry known to exist, and its nonce */
+    char last_seen_nonce[NONCE_SIZE];
 };
 
-/* What a node can say of the server that it last followed. See lua/sync.lua. */
+/* What a node can say of the server that it last followed. See lua/poll.lua. */
 struct testimony {
     struct identity server; /* {0}: it was not following to the end, and can say nothing */
     int64_t until;          /* by the server's clock, in microseconds */
@@ -57,10 +57,10 @@ struct arrears {
     bool overdue; /* some debt is past its grace */
 };
 
-struct sync_request {
+struct poll_request {
     const struct log_keys *keys;
     const struct log_place *place;
-    bool same_history; /* if the witness was trimmed away, it was not lost */
+    bool same_history; /* if the last seen entry was trimmed away, it was not lost */
     uint64_t nonce;    /* for the new entry, and the id of a new era */
 
     struct identity server;
@@ -80,7 +80,7 @@ struct sync_request {
     int64_t grace; /* from when a debt is due until others may take it over */
 };
 
-struct sync_reply {
+struct poll_reply {
     int64_t server_time; /* microseconds */
     struct log_place place;
     uint64_t appended; /* the batch's position; 0 if there was none, or the ring differs */
@@ -110,8 +110,8 @@ struct takeover_reply {
 };
 
 void tierce__log_keys_init(struct log_keys *keys, const char *key_namespace);
-void tierce__sync_write(struct link *link, const struct sync_request *request);
-bool tierce__sync_read(struct sync_reply *sync, const redisReply *reply);
+void tierce__poll_write(struct link *link, const struct poll_request *request);
+bool tierce__poll_read(struct poll_reply *polled, const redisReply *reply);
 void tierce__takeover_write(struct link *link, const struct takeover_request *request);
 bool tierce__takeover_read(struct takeover_reply *takeover, const redisReply *reply);
 

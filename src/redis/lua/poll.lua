@@ -1,7 +1,7 @@
 -- Appends a node's invalidations to the log, if it has any, and returns what it
--- has not seen. sync.h describes the arguments and the reply.
+-- has not seen. poll.h describes the arguments and the reply.
 local log, state, owed = KEYS[1], KEYS[2], KEYS[3]
-local known_era, cursor, witness, witness_nonce = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
+local known_era, cursor, last_seen_entry, last_seen_nonce = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
 local same_history, nonce, log_length = ARGV[5] == '1', ARGV[6], tonumber(ARGV[7])
 local known_ring, offered_ring, count, data = ARGV[8], ARGV[9], tonumber(ARGV[10]), ARGV[11]
 local flags, server, vouched_server, vouched_until, patience = unpack(ARGV, 12, 16)
@@ -50,12 +50,12 @@ local function append(length, entry_nonce, entry_data)
   redis.call('HSET', state, '.head', id, '.nonce', head_nonce)
 end
 
-local function witness_is_lost()
-  if witness == 0 or (witness == head and witness_nonce == head_nonce) then return false end
+local function last_seen_entry_is_lost()
+  if last_seen_entry == 0 or (last_seen_entry == head and last_seen_nonce == head_nonce) then return false end
   local entry = redis.call('XRANGE', log, ARGV[3], ARGV[3])[1]
-  if entry then return entry[2][2] ~= witness_nonce end
+  if entry then return entry[2][2] ~= last_seen_nonce end
   local first = redis.call('XRANGE', log, '-', '+', 'COUNT', '1')[1]
-  local trimmed = witness <= head and (not first or witness < position(first))
+  local trimmed = last_seen_entry <= head and (not first or last_seen_entry < position(first))
   return not (trimmed and same_history)
 end
 
@@ -114,7 +114,7 @@ local function judge_server()
   end
 end
 
-if not era or redis.call('EXISTS', log) == 0 or witness_is_lost() then
+if not era or redis.call('EXISTS', log) == 0 or last_seen_entry_is_lost() then
   start_era()
 elseif trusted ~= UNSTABLE and (doubt ~= '' or (server ~= trusted and server ~= '')) then
   judge_server()
