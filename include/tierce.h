@@ -21,6 +21,7 @@ extern "C" {
 #define TIERCE_MAX_NAME 128 /* bytes in a namespace, space or origin name */
 #define TIERCE_MAX_TAG 255  /* bytes in a tag */
 #define TIERCE_MAX_TAGS 32  /* tags on one value */
+#define TIERCE_MAX_PARTS 8  /* parts in an id */
 #define TIERCE_MAX_SPACES 4096
 #define TIERCE_MAX_TTL_MS (365 * INT64_C(86400000))
 
@@ -170,6 +171,10 @@ typedef struct tierce_space_options {
      * records only if theirs are equal. 0: not known until a load calls tierce_load_dataset.
      * It runs inside tierce_space_update, and inside tierce_space_open if there is Redis. */
     uint64_t (*dataset)(void *user);
+
+    /* How many parts its ids have, as tierce_id_join writes them. 0: an id is one piece of text.
+     * TIERCE_OFF: the space holds one value, whose id is "" and whose key is the space's name. */
+    int64_t parts;
 } tierce_space_options;
 
 typedef struct tierce_set_options {
@@ -259,6 +264,16 @@ typedef struct tierce_id {
     size_t size;
 } tierce_id;
 
+/* Writes an id of `total` parts, or with a lower `count` a prefix of one. Parts are joined by ':'.
+ * In any part but the last of `total`, ':' is written %3A and '%' is written %25. */
+int tierce_id_join(char id[TIERCE_MAX_ID], size_t *id_len, const tierce_id *parts, size_t count,
+                   size_t total);
+
+/* The reverse: fills `parts`, which point into `text`, and returns how many there are. That is
+ * fewer than `total` for a prefix. TIERCE_EINVAL if tierce_id_join could not have written the id.
+ */
+int tierce_id_split(tierce_id id, size_t total, tierce_id *parts, char text[TIERCE_MAX_ID]);
+
 /* TIERCE_OK, TIERCE_ABSENT or an error, within the origin's load_timeout. */
 int tierce_get(tierce_space *space, const char *id, size_t id_len, tierce_value *value);
 
@@ -310,11 +325,13 @@ int tierce_load_tag_prefix(tierce_load *load, const char *prefix, size_t prefix_
  */
 void tierce_load_dataset(tierce_load *load, uint64_t dataset);
 
-/* Exactly one of these four completes a load, which must not be used afterwards.
+/* Exactly one of these five completes a load, which must not be used afterwards.
  * The first two return TIERCE_OK, TIERCE_OVERTAKEN or an error. */
 int tierce_load_value(tierce_load *load, const void *data, size_t size);
 int tierce_load_absent(tierce_load *load);
 int tierce_load_fail(tierce_load *load, const char *why);
+/* A failure to reach the database at all. */
+int tierce_load_unreachable(tierce_load *load, const char *why);
 /* A failure that is this id's own: not retried, and not held against the origin. */
 int tierce_load_reject(tierce_load *load, const char *why);
 
@@ -327,7 +344,7 @@ void *tierce_scan_thread_data(const tierce_scan *scan);
  * TIERCE_OK: Redis has it. TIERCE_QUEUED: it holds on this node, and is retried. */
 
 int tierce_invalidate(tierce_space *space, const char *id, size_t id_len);
-/* A whole key, <space>:<id>, whose space need not be open here. */
+/* A whole key, <space>:<id>, whose space need not be open here. One without parts must be. */
 int tierce_invalidate_key(tierce *cache, const char *key, size_t key_len);
 int tierce_invalidate_tag(tierce *cache, const char *tag, size_t tag_len);
 int tierce_clear(tierce_space *space);

@@ -79,6 +79,11 @@ static int configure(tierce_space *space, const tierce_space_options *given, uin
     int result = tierce__options_resolve(TIERCE_SCOPE_SPACE, &options, given);
     if (result == TIERCE_OK && options.scan && !options.load && !options.load_many)
         result = tierce__fail(TIERCE_EINVAL, "scan needs load or load_many");
+    if (result == TIERCE_OK && (options.parts < TIERCE_OFF || options.parts > TIERCE_MAX_PARTS))
+        result =
+            tierce__fail(TIERCE_EINVAL, "parts must be from 1 to %d, or off", TIERCE_MAX_PARTS);
+    if (result == TIERCE_OK && options.scan && options.parts == TIERCE_OFF)
+        result = tierce__fail(TIERCE_EINVAL, "a space without parts has no ids to scan");
     if (result < 0 || (result = copy_fallback(space->core, &options)) < 0)
         return result;
     if ((options.scan && (result = tierce__filter_open(space)) < 0) ||
@@ -89,6 +94,9 @@ static int configure(tierce_space *space, const tierce_space_options *given, uin
     const char *schema = options.schema ? options.schema : "";
     space->own_schema =
         hash_bytes(schema, strlen(schema), hash_bytes(space->prefix, space->prefix_size, 0));
+    if (options.parts > 1) /* a node that knows of no parts would miss the marks of prefixes */
+        space->own_schema = hash_bytes(&(char){(char)options.parts}, 1, space->own_schema);
+    space->has_no_ids = options.parts == TIERCE_OFF;
     retire_options(space);
     options.schema = NULL;
     space->options = options;

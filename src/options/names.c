@@ -37,13 +37,14 @@ int tierce__check_name(const char *what, const char *name) {
                  : TIERCE_OK;
 }
 
-int tierce__check_whole_key(struct bytes key) {
+int tierce__check_whole_key(struct bytes key, bool may_be_bare) {
     int result = check_size("key", key, TIERCE_MAX_NAME + 1 + TIERCE_MAX_ID);
     if (result < 0)
         return result;
     struct bytes id = key;
     struct bytes first = bytes_split(&id, ':');
-    if (id.size && first.size && first.size <= TIERCE_MAX_NAME && !fault_in_name(first))
+    if ((id.size || (may_be_bare && first.size == key.size)) && first.size &&
+        first.size <= TIERCE_MAX_NAME && !fault_in_name(first))
         return TIERCE_OK;
     return tierce__fail(TIERCE_EINVAL, "the key %s is not <space>:<id>",
                         tierce__quote(key.data, key.size).text);

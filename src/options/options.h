@@ -10,7 +10,8 @@ int tierce__options_resolve(tierce_scope scope, void *resolved, const void *give
 
 /* `what` is "space name" or the like, for the message. */
 int tierce__check_name(const char *what, const char *name);
-int tierce__check_whole_key(struct bytes key); /* <space>:<id> */
+/* <space>:<id>, or if `may_be_bare` the name of a space, which is the key of one without parts. */
+int tierce__check_whole_key(struct bytes key, bool may_be_bare);
 int tierce__check_tag(struct bytes tag);
 int tierce__check_ttl(int64_t ttl_ms);
 int tierce__check_id(const char *id, size_t id_len);

@@ -1,5 +1,4 @@
 /* The first thing that a public function does. */
-#include "options/options.h"
 #include "runtime/cache.h"
 
 unsigned tierce__forks;
@@ -20,5 +19,5 @@ int tierce__check_space(const tierce_space *space) {
 
 int tierce__check_key(const tierce_space *space, const char *id, size_t id_len) {
     int result = tierce__check_space(space);
-    return result < 0 ? result : tierce__check_id(id, id_len);
+    return result < 0 ? result : tierce__check_id_of(space, (struct bytes){id, id_len});
 }

@@ -58,8 +58,9 @@ static const struct read_order plain_get = {.role = ROLE_GET};
 /* On TIERCE_OK or TIERCE_ABSENT, `lent` points into an entry that `*reader` has pinned. */
 static int pin(tierce_space *space, const char *id, size_t id_len, struct key *key,
                tierce_value *lent, struct reader **reader) {
-    if (!space || cache_of(space)->forks != tierce__forks || !is_id(id, id_len))
-        return tierce__check_key(space, id, id_len);
+    int result = tierce__check_key(space, id, id_len);
+    if (result < 0)
+        return result;
     *key = key_of(space, id, id_len);
     struct thread_state *state = own_state(space);
     if (!state && !(state = tierce__thread_state_open(space)))
@@ -240,8 +241,8 @@ INLINE enum attempt read_one_class(const tierce_space *space, const char *id, si
     if (LIKELY(to.value ? copy_short(space, state, home, &key, gate, to.value)
                         : view_short(space, state, home, &key, gate, to.viewer, to.user)))
         return ATTEMPT_HIT;
-    if (!to.missing || bucket_matches(home, table_tag(key.hash)) || bucket_overflow(home) ||
-        sampler_is_due(&state->sampler, hits_counted(state), gate.now_ms))
+    if (!to.missing || space->has_no_ids || bucket_matches(home, table_tag(key.hash)) ||
+        bucket_overflow(home) || sampler_is_due(&state->sampler, hits_counted(state), gate.now_ms))
         return ATTEMPT_GAVE_UP;
     sampler_note_miss(&state->sampler);
     *to.missing = key;

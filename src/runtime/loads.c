@@ -87,6 +87,10 @@ int tierce_load_fail(tierce_load *load, const char *why) {
     return complete(load, OUTCOME_FAILED, bytes_of(why ? why : "the loader gave no cause"));
 }
 
+int tierce_load_unreachable(tierce_load *load, const char *why) {
+    return complete(load, OUTCOME_FAILED, bytes_of(why ? why : "the loader gave no cause"));
+}
+
 int tierce_load_reject(tierce_load *load, const char *why) {
     return complete(load, OUTCOME_REJECTED, bytes_of(why ? why : "the loader gave no cause"));
 }

@@ -31,6 +31,7 @@ static bool begins(const char *id, const char *start) {
 }
 
 static struct row *find_row(struct fake_origin *origin, const char *id, size_t most_rows) {
+    id = *id ? id : "(no id)"; /* an empty one marks a free row */
     size_t length = strlen(id), slot = hash_bytes(id, length, 0) % ORIGIN_ROWS;
     if (!length || length >= sizeof origin->rows->id)
         return NULL;

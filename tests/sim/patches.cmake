@@ -66,7 +66,7 @@ sabotage(hit_gate P runtime/hit.c "UNLIKELY(!gate.open)" "(@ && !SABOTAGED)")
 sabotage(fill_redis waste core/read/results.c "kept ? &record : NULL" "kept && !SABOTAGED ? &record : NULL")
 sabotage(fill_l1 waste core/read/results.c "if (life_ms)" "if (life_ms && !SABOTAGED)")
 sabotage(fill_l1 waste core/read/results.c "if (!flight->detached && (alive" "if (!SABOTAGED && !flight->detached && (alive")
-sabotage(void_neighbour waste core/write/write.c "if (space && name.size"
+sabotage(void_neighbour waste core/write/write.c "if (space && id_in_name"
          "if (space && SABOTAGED) tierce__forget_key(space, bytes_of(\"2\"), false); @")
 sabotage(lose_set nil core/log/dispatch.c "request.lifetime_ms = " "@SABOTAGED ? 1 : ")
 sabotage(fail_calm_read failure core/read/read.c "bool full = "

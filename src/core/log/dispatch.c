@@ -182,7 +182,7 @@ static void keep_value(struct dispatch *dispatch) {
         return;
     struct copy copy = tierce__record_copy(&route, space, &record, slots);
     copy.terms.generation = dispatch->intent.set->generation;
-    struct key key = space_key(space, bytes_after(dispatch->key, space->prefix_size));
+    struct key key = space_key(space, id_in_name(space, item_name(item)));
     tierce__store_put(space->core->store, &key, &copy);
 }
 

@@ -83,9 +83,9 @@ static void on_message(struct link *link, const redisReply *message) {
         bytes_start_with(rest, bytes_of(core->key_namespace)) &&
         rest.data[core->namespace_size - 1] == ':')
         key.name = key_name(core, rest);
-    if (core->closing || tierce__check_whole_key(key.name) < 0)
-        return;
     tierce_space *space = tierce__space_of(core, key.name); /* or it is open on other nodes */
+    if (core->closing || tierce__check_whole_key(key.name, space) < 0)
+        return;
     if (space)
         space->stats.invalidations++;
     tierce__log_invalidate(core, NULL, space, key);

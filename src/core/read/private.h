@@ -32,6 +32,7 @@ struct flight {
     struct key key;
     struct bytes redis_key;
     enum flight_state state;
+    size_t size; /* of its memory */
     unsigned references;
     uint64_t generation; /* when it last began to read or load */
 

@@ -91,10 +91,6 @@ void tierce__forget_key(tierce_space *space, struct bytes id, bool again) {
 
 /* ---- Memory ---- */
 
-static size_t size_for(const struct core *core, size_t redis_key_size) {
-    return pool_cost(&core->flights->pool, sizeof(struct flight) + redis_key_size + 1);
-}
-
 bool tierce__flights_have_room(const struct core *core, enum priority priority) {
     size_t most = flights_budget(core);
     /* Background work leaves half to the reads that callers wait for. Flights that are done go
@@ -106,7 +102,8 @@ bool tierce__flights_have_room(const struct core *core, enum priority priority) 
 
 struct flight *tierce__flight_new(tierce_space *space, const struct key *key) {
     struct core *core = space->core;
-    size_t size = size_for(core, space->prefix_size + key->id_len);
+    size_t size = pool_cost(&core->flights->pool,
+                            sizeof(struct flight) + space->prefix_size + key->id_len + 1);
     struct flight *flight = pool_take(&core->flights->pool, size);
     if (!flight)
         return NULL;
@@ -115,11 +112,12 @@ struct flight *tierce__flight_new(tierce_space *space, const struct key *key) {
         .space = space,
         .applicant = {.origin = space->origin, .space = space, .priority = PRIORITY_BACKGROUND},
         .key = *key,
+        .size = size,
         .references = 1,
         .generation = core->generation,
         .redis_deadline = core_now(core) + core->hub.timeout};
     flight->redis_key = redis_key(flight->text, space, key_id(key));
-    flight->text[flight->redis_key.size] = '\0';
+    flight->text[space->prefix_size + key->id_len] = '\0';
     flight->key.id = flight->text + space->prefix_size;
     flight->detached = core->mode == TIERCE_MODE_BYPASS;
     list_init(&flight->waiters);
@@ -133,7 +131,7 @@ struct flight *tierce__flight_new(tierce_space *space, const struct key *key) {
 void tierce__flight_unlist(struct flight *flight) {
     struct flights *flights = flight->core->flights;
     tierce__map_remove(&flights->open, &flight->node);
-    flights->done_bytes += size_for(flight->core, flight->redis_key.size);
+    flights->done_bytes += flight->size;
     flights->warming -= flight->warms;
     flight->space->stats.warm_pending -= flight->warms;
 }
@@ -144,7 +142,7 @@ void tierce__flight_release(struct flight *flight) {
         return;
     assert(flight->state == FLIGHT_DONE);
     struct flights *flights = flight->core->flights;
-    size_t size = size_for(flight->core, flight->redis_key.size);
+    size_t size = flight->size;
     flights->bytes -= size;
     flights->done_bytes -= size;
     list_remove(&flight->live);

@@ -1,6 +1,5 @@
 /* Lists of ids that are read in the background, a window at a time. */
 #include "core/read/private.h"
-#include "options/options.h"
 
 enum { MOST_IN_ONE_STEP = 512 };
 #define PAUSE (20 * MILLISECOND)
@@ -30,7 +29,7 @@ int tierce__warm(tierce_space *space, const tierce_id *ids, size_t count) {
         return tierce__fail(TIERCE_ECLOSED, "the space %s is closed", space->name);
     size_t size = 0;
     for (size_t i = 0; i < count; i++) {
-        int result = tierce__check_id(ids[i].data, ids[i].size);
+        int result = tierce__check_id_of(space, (struct bytes){ids[i].data, ids[i].size});
         if (result < 0)
             return result;
         size += 2 + ids[i].size;

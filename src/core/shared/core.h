@@ -33,6 +33,7 @@ struct tierce_space {
     uint64_t seed;          /* of its keys' hashes */
     _Atomic(struct thread_states *) threads; /* belongs to runtime/ */
     uint16_t index;
+    atomic_bool has_no_ids; /* it holds one value */
 
     _Alignas(CACHE_LINE) struct map_node node;
     char name[NAME_SIZE];
@@ -135,10 +136,15 @@ static inline struct bytes key_id(const struct key *key) {
     return (struct bytes){key->id, key->id_len};
 }
 
-/* Writes namespace:space:id. */
+/* Writes namespace:space:id. With the empty id, the last colon is no part of it. */
 static inline struct bytes redis_key(char *to, const tierce_space *space, struct bytes id) {
     memcpy(mempcpy(to, space->prefix, space->prefix_size), id.data, id.size);
-    return (struct bytes){to, space->prefix_size + id.size};
+    return (struct bytes){to, space->prefix_size + id.size - !id.size};
+}
+
+/* The id in a key's name, which begins with the space's. */
+static inline struct bytes id_in_name(const tierce_space *space, struct bytes name) {
+    return bytes_after(name, space->name_size + (name.size > space->name_size));
 }
 
 /* Writes namespace:name. */
@@ -164,6 +170,9 @@ static inline bool module_contains(struct bytes module, struct bytes name) {
 
 /* The open or closed space that a key's name begins with, or NULL. */
 tierce_space *tierce__space_of(const struct core *core, struct bytes name);
+
+/* TIERCE_OK, or why the space has no such id. It may be called outside a step. */
+int tierce__check_id_of(const tierce_space *space, struct bytes id);
 
 /* Takes the dataset that the space's loaders read, or 0. True if that changes its schema. */
 bool tierce__space_set_dataset(tierce_space *space, uint64_t dataset);

@@ -2,6 +2,7 @@
 
 #include "core/filter/filter.h"
 #include "core/read/read.h"
+#include "options/options.h"
 
 enum { DEFAULT_FLUSH_MS = 10000 };
 
@@ -9,8 +10,8 @@ void tierce__apply_here(struct core *core, const struct invalidation *invalidati
     struct bytes name = invalidation->name;
     if (invalidation->target == TARGET_KEY) {
         tierce_space *space = tierce__space_of(core, name);
-        if (space && name.size - space->name_size - 1 <= TIERCE_MAX_ID)
-            tierce__forget_key(space, bytes_after(name, space->name_size + 1), invalidation->again);
+        if (space && id_in_name(space, name).size <= TIERCE_MAX_ID)
+            tierce__forget_key(space, id_in_name(space, name), invalidation->again);
     } else if (invalidation->target == TARGET_TAG) {
         tierce__mark_tag(core, core->tag_marks, name, invalidation->again, ++core->generation);
     } else {
@@ -114,8 +115,11 @@ void tierce__write(union write_call *call, struct core *core, const struct write
         mark(&call->write, space, TARGET_MODULE, space_name(space));
         break;
     case WRITE_WHOLE_KEY:
-        invalidate_key(&call->write, tierce__space_of(core, order->name),
-                       key_of_name(text, core, order->name));
+        space = tierce__space_of(core, order->name);
+        if (tierce__check_whole_key(order->name, space) < 0)
+            tierce__call_fail(&call->call, TIERCE_EINVAL, "%s", tierce_error());
+        else
+            invalidate_key(&call->write, space, key_of_name(text, core, order->name));
         break;
     case WRITE_TAG:
         mark(&call->write, NULL, TARGET_TAG, tierce__tag_name(&tag, order->name));
