@@ -181,7 +181,7 @@ WRONG = [
     (QUERY + "    id: integer\n", 4, "uuid"),
     (QUERY + "    id: int\n    query: SELECT 1\n", 5, ":id"),
     (QUERY + "    id: int\n    query: SELECT :id\n    tags: ['a{']\n", 6, "tags"),
-    (QUERY + "    id: int\n    query: SELECT :id\n    max_loads: 2\n", 6, "origin"),
+    (QUERY + "    id: int\n    query: SELECT :id\n    max_loads: many\n", 6, "max_loads"),
     (QUERY + "    id: int\n    query: SELECT :id\n    filter: {error_rate: 1%}\n", 6, "query"),
 ]
 

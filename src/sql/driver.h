@@ -19,7 +19,7 @@ enum outcome {
     SQL_FAILED,   /* the connection is still good */
     SQL_BAD_DATA, /* the same, and an id or its row was the cause */
     SQL_STALE,    /* a table or a file changed: a new connection may work */
-    SQL_LOST,     /* the connection broke or went silent, and the others may have too */
+    SQL_LOST,     /* there is no connection, or it broke or went silent, as the others may have */
     SQL_ABANDONED /* the connection is of no more use, and another would do no better */
 };
 
@@ -73,13 +73,15 @@ struct endpoint {
 struct session {
     void *handle; /* the driver's */
     const struct address *address;
-    int64_t limit_ms; /* on each statement, for the life of the session */
+    int64_t limit_ms; /* on each statement */
     int64_t deadline; /* of the present work */
 
     /* What `connect` learns. */
     struct buffer identity; /* in words, and equal only for the same data */
     uint64_t instance;      /* changes with the server behind the name, and with its role */
     bool proxied, encrypted;
+    int flavour;  /* the driver's, where it serves several kinds of server */
+    bool crowded; /* a server refused it for having too many connections */
 };
 
 struct driver {
@@ -89,6 +91,8 @@ struct driver {
     /* `disconnect` follows even a failed `connect`, and `release` a failed `prepare`. */
     enum outcome (*connect)(struct session *session, const struct endpoint *endpoint);
     void (*disconnect)(struct session *session);
+    /* After `limit_ms` has changed. */
+    enum outcome (*apply_limit)(struct session *session);
     enum outcome (*prepare)(struct session *session, struct statement *statement, const char *sql,
                             size_t width);
     /* `session` is NULL once it has been disconnected. */

@@ -45,6 +45,7 @@ static int answer_all(tierce_sql_query *query, struct answer *answers, size_t co
     for (struct answer *answer = answers; answer < answers + count; answer++) {
         result = outcome == SQL_DONE ? tierce__sql_answer_complete(answer, query, &batch.lookup.fit)
                  : outcome == SQL_BAD_DATA ? tierce_load_reject(answer->load, why.text)
+                 : outcome == SQL_LOST     ? tierce_load_unreachable(answer->load, why.text)
                                            : tierce_load_fail(answer->load, why.text);
         tierce__sql_answer_clear(answer);
     }

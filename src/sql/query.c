@@ -203,7 +203,8 @@ static uint64_t dataset_of(void *user) {
 }
 
 void tierce_sql_fill_space(tierce_sql_query *query, tierce_space_options *options) {
-    int64_t limit_ms = options->origin ? query->db->shared_limit_ms : options->load_timeout_ms;
+    bool shares_limit = options->origin && !options->load_timeout_ms;
+    int64_t limit_ms = shares_limit ? query->db->shared_limit_ms : options->load_timeout_ms;
     int64_t max_loads = options->origin ? query->db->shared_max_loads : options->max_loads;
     tierce_origin_options defaults = default_limits();
     query->limit_ms = limit_ms > 0 ? limit_ms : defaults.load_timeout_ms;

@@ -63,7 +63,7 @@ static int read_choice(struct config *config, const struct node *node, struct co
     return result ? setting_fail(config, node, tierce_error()) : TIERCE_OK;
 }
 
-/* A space without an origin has one of its own, with these two limits. */
+/* A space may have these two limits of its own. */
 static int read_own_limit(const struct config *config, const struct node *node,
                           tierce_space_options *options) {
     tierce_origin_options own = TIERCE_INIT(tierce_origin_options);
@@ -130,7 +130,6 @@ static int check_query(const struct config *config, struct config_space *space) 
 }
 
 static int read_space(struct config *config, const struct node *node, void *defaults) {
-    static const char *const origin_keys[] = {"max_loads", "load_timeout", NULL};
     struct config_space *space = &config->spaces[config->space_count++];
     *space = *(const struct config_space *)defaults;
     space->node = node;
@@ -141,8 +140,12 @@ static int read_space(struct config *config, const struct node *node, void *defa
     if ((result = setting_map(config, node, read_space_key, space)) ||
         (result = check_query(config, space)) || !space->origin)
         return result;
-    space->options.max_loads = space->options.load_timeout_ms = 0;
-    return refuse_keys(config, node, origin_keys, "set it on this space's origin");
+    /* The limits under "defaults:" are for spaces that have no origin to take them from. */
+    if (!node_find(node, "max_loads"))
+        space->options.max_loads = 0;
+    if (!node_find(node, "load_timeout"))
+        space->options.load_timeout_ms = 0;
+    return TIERCE_OK;
 }
 
 int settings_of_spaces(struct config *config) {

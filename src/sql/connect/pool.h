@@ -2,13 +2,16 @@
  * nested one too.
  *
  * A name may come to lead to another server while the old one goes on answering. So a connection
- * is trusted only for a while after a new one last reached the same server in the same role. */
+ * is trusted only for a while after a new one last reached the same server in the same role.
+ *
+ * While the server grants no more connections, jobs wait for those that there are. */
 #ifndef TIERCE_SQL_POOL_H
 #define TIERCE_SQL_POOL_H
 
 #include <pthread.h>
 
 #include "sql/connect/connection.h"
+#include "sql/connect/crowding.h"
 #include "sql/connect/datasets.h"
 #include "sql/connect/dial.h"
 
@@ -23,6 +26,9 @@ struct pool {
     pthread_mutex_t lock;   /* guards the rest */
     struct list idle, lent; /* most recently used last */
     size_t connections, workers;
+    struct list waiting;  /* jobs without a connection, in order */
+    pthread_cond_t freed; /* one of them may be able to go on */
+    struct crowding crowding;
     struct target first; /* where the last connection went */
     struct datasets datasets;
     int64_t dialed_at, used_at;
@@ -31,13 +37,13 @@ struct pool {
 enum lending {
     LEND_SHARED, /* an idle connection if there is one, which goes back to the pool */
     LEND_OWN,    /* a new one in place of an idle one, which is then closed */
-    LEND_EXTRA   /* a new one beside the idle ones, which is then closed */
+    LEND_EXTRA   /* a new one beside the idle ones, which is then closed; it never waits */
 };
 
 struct pool_job {
     enum outcome (*run)(struct connection *connection, void *user);
     void *user;
-    int64_t limit_ms;
+    int64_t limit_ms; /* on each statement; with LEND_SHARED, the deadline may lower it */
     int64_t deadline;
     enum lending lending;
 };
@@ -49,7 +55,8 @@ void tierce__sql_pool_free(struct pool *pool);
 void tierce__sql_pool_worker_began(struct pool *pool);
 void tierce__sql_pool_worker_ended(struct pool *pool);
 
-/* Runs a job, and again on a new connection if an old one turns out stale or lost. */
+/* Runs a job, and again on a new connection if an old one turns out stale or lost.
+ * SQL_LOST if it gets none. */
 enum outcome tierce__sql_pool_run(struct pool *pool, const struct pool_job *job);
 
 /* Closes the idle connections that are no longer trusted. */

@@ -76,13 +76,18 @@ static int locate(struct address *address, const char *folder) {
     return TIERCE_OK;
 }
 
+/* No query is at fault for these. */
+static bool is_unreadable(int status) {
+    return status == SQLITE_IOERR || status == SQLITE_CANTOPEN || status == SQLITE_NOTADB;
+}
+
 static enum outcome failure(const struct session *session, enum outcome outcome) {
     sqlite3 *db = db_of(session);
     if (sqlite3_errcode(db) == SQLITE_INTERRUPT)
         tierce__sql_fail(TIERCE_ELOAD, "the query was stopped at its timeout");
     else
         tierce__sql_fail(TIERCE_ELOAD, "%s", sqlite3_errmsg(db));
-    return outcome;
+    return is_unreadable(sqlite3_errcode(db)) ? SQL_LOST : outcome;
 }
 
 static int is_late(void *user) {
@@ -143,6 +148,12 @@ static void disconnect(struct session *session) {
     if (session->handle)
         sqlite3_close_v2(db_of(session));
     free(session->handle);
+}
+
+/* The progress handler goes by the deadline. */
+static enum outcome apply_limit(struct session *session) {
+    (void)session;
+    return SQL_DONE;
 }
 
 static int column_type(sqlite3_stmt *handle, int column) {
@@ -256,7 +267,8 @@ static bool read_cell(struct cell *cell, sqlite3_value *value, int type) {
 /* One code stands for both a missing table and a function that refused a value.
  * In the second case the statement can still be prepared. */
 static enum outcome step_failure(struct session *session, sqlite3_stmt *handle, int status) {
-    failure(session, SQL_FAILED);
+    if (failure(session, SQL_FAILED) == SQL_LOST)
+        return SQL_LOST;
     if (status == SQLITE_TOOBIG || status == SQLITE_MISMATCH)
         return SQL_BAD_DATA;
     if (status != SQLITE_ERROR)
@@ -305,4 +317,4 @@ static enum outcome execute(struct session *session, struct statement *statement
 }
 
 const struct driver tierce__sql_sqlite = {DIALECT_SQLITE, locate,  connect_file, disconnect,
-                                          prepare,        release, execute};
+                                          apply_limit,    prepare, release,      execute};

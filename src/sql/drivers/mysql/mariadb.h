@@ -24,6 +24,7 @@ bool tierce__mysql_check_tls(MYSQL *mysql, const struct address *address, const 
 
 enum outcome tierce__mysql_connect(struct session *session, const struct endpoint *endpoint);
 void tierce__mysql_disconnect(struct session *session);
+enum outcome tierce__mysql_apply_limit(struct session *session);
 
 /* ---- columns.c ---- */
 

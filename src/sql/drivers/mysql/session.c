@@ -1,6 +1,7 @@
 /* Connecting, learning whose data the server holds, and setting the session up. */
 #include <errmsg.h>
 #include <inttypes.h>
+#include <mysqld_error.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -9,6 +10,11 @@
 #include "sql/connect/place.h"
 #include "sql/drivers/mysql/mariadb.h"
 #include "sql/fail.h"
+
+/* It needs the types of mysql.h. */
+#include <ma_pvio.h>
+
+enum { FLAVOUR_MYSQL, FLAVOUR_MARIADB };
 
 static enum outcome failure(MYSQL *mysql) {
     tierce__sql_fail(TIERCE_ELOAD, "%s", mysql_error(mysql));
@@ -20,12 +26,22 @@ static unsigned seconds_in(int64_t time) {
     return (unsigned)min_i64(max_i64((time + SECOND - 1) / SECOND, 1), INT32_MAX / 1000);
 }
 
-static enum outcome log_in(MYSQL *mysql, const struct session *session,
-                           const struct endpoint *endpoint) {
+/* Before TLS is up, newer connectors only quote the server's error. */
+static bool is_crowded(MYSQL *mysql) {
+    unsigned number = mysql_errno(mysql);
+    return number == ER_CON_COUNT_ERROR || number == ER_TOO_MANY_USER_CONNECTIONS ||
+           number == ER_USER_LIMIT_REACHED || strstr(mysql_error(mysql), ": 1040 - ");
+}
+
+static unsigned seconds_to_answer(const struct session *session) {
+    return seconds_in(from_ms(session->limit_ms) + GRACE);
+}
+
+static enum outcome log_in(MYSQL *mysql, struct session *session, const struct endpoint *endpoint) {
     const struct address *address = session->address;
     const char *host = endpoint->host->name;
     unsigned to_connect = seconds_in(endpoint->deadline - clock_now());
-    unsigned to_answer = seconds_in(from_ms(session->limit_ms) + GRACE);
+    unsigned to_answer = seconds_to_answer(session);
     unsigned protocol = is_path(host) ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP;
     unsigned local_files = 0;
     mysql_options(mysql, MYSQL_OPT_CONNECT_TIMEOUT, &to_connect);
@@ -41,6 +57,7 @@ static enum outcome log_in(MYSQL *mysql, const struct session *session,
                            address->database, (unsigned)strtoul(endpoint->host->port, NULL, 10),
                            is_path(host) ? host : NULL, 0))
         return tierce__mysql_check_tls(mysql, address, host) ? SQL_DONE : SQL_ABANDONED;
+    session->crowded |= is_crowded(mysql);
     const char *hint = mysql_errno(mysql) != CR_SSL_CONNECTION_ERROR ? ""
                        : address->tls == TLS_IF_OFFERED ? "; to go without TLS, add tls=false"
                        : address->tls == TLS_TRUSTED
@@ -110,20 +127,24 @@ static bool run(MYSQL *mysql, const char *sql) {
 }
 
 /* A proxy that shares its connections keeps each client's settings apart, provided that it can
- * read them. So each has a plain statement of its own, and behind a proxy a whole number.
- * Without autocommit, a session would go on reading the snapshot of its first query. */
-static bool set_up(MYSQL *mysql, const struct session *session, bool is_mariadb) {
+ * read them. So each has a plain statement of its own, and behind a proxy a whole number. */
+static bool set_limit(MYSQL *mysql, const struct session *session) {
     int64_t ms = min_i64(session->limit_ms, INT32_MAX);
-    char limit[64];
-    if (!is_mariadb)
-        snprintf(limit, sizeof limit, "SET max_execution_time = %" PRId64, ms);
+    char sql[64];
+    if (session->flavour == FLAVOUR_MYSQL)
+        snprintf(sql, sizeof sql, "SET max_execution_time = %" PRId64, ms);
     else if (session->proxied || ms % 1000 == 0)
-        snprintf(limit, sizeof limit, "SET max_statement_time = %u", seconds_in(from_ms(ms)));
+        snprintf(sql, sizeof sql, "SET max_statement_time = %u", seconds_in(from_ms(ms)));
     else
-        snprintf(limit, sizeof limit, "SET max_statement_time = %" PRId64 "e-3", ms);
+        snprintf(sql, sizeof sql, "SET max_statement_time = %" PRId64 "e-3", ms);
+    return run(mysql, sql);
+}
+
+/* Without autocommit, a session would go on reading the snapshot of its first query. */
+static bool set_up(MYSQL *mysql, const struct session *session) {
     const char *command = tierce__sql_pairs_get(&session->address->options, "init_command");
     return (!command || run(mysql, command)) && run(mysql, "SET autocommit = 1") &&
-           run(mysql, "SET time_zone = '+00:00'") && run(mysql, limit) &&
+           run(mysql, "SET time_zone = '+00:00'") && set_limit(mysql, session) &&
            run(mysql, "SET SESSION TRANSACTION READ ONLY") &&
            (!command || run(mysql, "SET NAMES utf8mb4"));
 }
@@ -141,9 +162,24 @@ enum outcome tierce__mysql_connect(struct session *session, const struct endpoin
         return failure(mysql);
     session->encrypted = mysql_get_ssl_cipher(mysql) != NULL;
     session->proxied = strtoul(variables.texts[THREAD], NULL, 10) != mysql_thread_id(mysql);
-    if (!set_up(mysql, session, *variables.texts[STATEMENT_TIME]))
+    session->flavour = *variables.texts[STATEMENT_TIME] ? FLAVOUR_MARIADB : FLAVOUR_MYSQL;
+    if (!set_up(mysql, session))
         return failure(mysql);
     return identify(session, endpoint, &variables) ? SQL_DONE : SQL_ABANDONED;
+}
+
+enum outcome tierce__mysql_apply_limit(struct session *session) {
+    MYSQL *mysql = session->handle;
+    MARIADB_PVIO *transport = mysql->net.pvio;
+    /* Once connected, TLS goes by the option and a plain socket by its own copy. */
+    unsigned to_answer = seconds_to_answer(session);
+    mysql_options(mysql, MYSQL_OPT_READ_TIMEOUT, &to_answer);
+    if (transport)
+        transport->methods->set_timeout(transport, PVIO_READ_TIMEOUT, (int)to_answer);
+    if (set_limit(mysql, session))
+        return SQL_DONE;
+    failure(mysql);
+    return SQL_LOST;
 }
 
 void tierce__mysql_disconnect(struct session *session) {

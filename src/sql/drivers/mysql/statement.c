@@ -325,6 +325,7 @@ const struct driver tierce__sql_mysql = {DIALECT_MYSQL,
                                          tierce__mysql_locate,
                                          tierce__mysql_connect,
                                          tierce__mysql_disconnect,
+                                         tierce__mysql_apply_limit,
                                          prepare,
                                          release,
                                          execute};

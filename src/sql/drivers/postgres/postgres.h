@@ -21,6 +21,7 @@ struct postgres {
 int tierce__postgres_locate(struct address *address, const char *folder);
 enum outcome tierce__postgres_connect(struct session *session, const struct endpoint *endpoint);
 void tierce__postgres_disconnect(struct session *session);
+enum outcome tierce__postgres_apply_limit(struct session *session);
 
 /* ---- request.c ---- */
 

@@ -8,15 +8,31 @@
 #include "base/list.h"
 #include "sql/connect/place.h"
 #include "sql/drivers/postgres/postgres.h"
+#include "sql/fail.h"
 
 static void ignore_notice(void *user, const char *message) {
     (void)user;
     (void)message;
 }
 
-static enum outcome log_in(struct postgres *postgres, const struct address *address,
-                           const struct endpoint *endpoint) {
-    struct pairs options = address->options;
+/* A refused login has no result to take its code from. It is only in the verbose message, as in
+ * "FATAL:  53300: too many connections". PgBouncer has no code of its own for that. */
+static enum outcome refusal(struct session *session, PGconn *connection) {
+    enum { CODE_SIZE = 5 };
+    const char *message = PQerrorMessage(connection);
+    session->crowded |= strstr(message, ":  53300: ") || strstr(message, "(max_client_conn)");
+    tierce__postgres_broken(connection);
+    const char *cause = tierce_error();
+    const char *code = strstr(cause, ": ");
+    code = code ? code + 2 : "";
+    if (strspn(code, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") == CODE_SIZE && code[CODE_SIZE] == ':')
+        tierce__sql_fail(TIERCE_ELOAD, "%.*s%s", (int)(code - cause), cause, code + CODE_SIZE + 1);
+    return SQL_LOST;
+}
+
+static enum outcome log_in(struct session *session, const struct endpoint *endpoint) {
+    struct postgres *postgres = session->handle;
+    struct pairs options = session->address->options;
     tierce__sql_pairs_set(&options, "host", endpoint->host->name);
     tierce__sql_pairs_set(&options, "hostaddr", endpoint->ip);
     tierce__sql_pairs_set(&options, "port", endpoint->host->port);
@@ -27,14 +43,16 @@ static enum outcome log_in(struct postgres *postgres, const struct address *addr
     if (!connection)
         return tierce__sql_no_memory();
     PQsetNoticeProcessor(connection, ignore_notice, NULL);
+    PQsetErrorVerbosity(connection, PQERRORS_VERBOSE);
     for (PostgresPollingStatusType step = PGRES_POLLING_WRITING; step != PGRES_POLLING_OK;
          step = PQconnectPoll(connection)) {
         if (step == PGRES_POLLING_FAILED || PQstatus(connection) == CONNECTION_BAD)
-            return tierce__postgres_broken(connection);
+            return refusal(session, connection);
         if (tierce__postgres_wait(connection, step == PGRES_POLLING_READING ? POLLIN : POLLOUT,
                                   endpoint->deadline))
             return SQL_LOST;
     }
+    PQsetErrorVerbosity(connection, PQERRORS_DEFAULT);
     if (PQsetnonblocking(connection, true) || !PQenterPipelineMode(connection))
         return tierce__postgres_broken(connection);
     return SQL_DONE;
@@ -98,6 +116,16 @@ static enum outcome keep_settings(const struct session *session) {
                 PQsendQuery(postgres->connection, postgres->settings.data);
     tierce__buffer_free(&postgres->settings);
     return tierce__postgres_finish(session, sent, NULL);
+}
+
+enum outcome tierce__postgres_apply_limit(struct session *session) {
+    if (session->proxied)
+        return write_settings(session, false);
+    const struct postgres *postgres = session->handle;
+    char sql[64];
+    snprintf(sql, sizeof sql, "SET statement_timeout = %" PRId64,
+             min_i64(session->limit_ms, INT32_MAX));
+    return tierce__postgres_finish(session, PQsendQuery(postgres->connection, sql), NULL);
 }
 
 /* ---- Asking the server ---- */
@@ -229,8 +257,7 @@ enum outcome tierce__postgres_connect(struct session *session, const struct endp
     postgres->ready_by = endpoint->deadline;
     struct facts facts;
     enum outcome outcome;
-    if ((outcome = log_in(postgres, session->address, endpoint)) ||
-        (outcome = write_settings(session, false)) ||
+    if ((outcome = log_in(session, endpoint)) || (outcome = write_settings(session, false)) ||
         (outcome = ask(session, session_facts, &facts)) ||
         (outcome = identify(session, endpoint, &facts)))
         return outcome;

@@ -222,6 +222,7 @@ const struct driver tierce__sql_postgres = {DIALECT_POSTGRES,
                                             tierce__postgres_locate,
                                             tierce__postgres_connect,
                                             tierce__postgres_disconnect,
+                                            tierce__postgres_apply_limit,
                                             prepare,
                                             release,
                                             execute};
