@@ -52,6 +52,15 @@ def test_the_parts_of_the_core_keep_to_themselves():
     assert not wrong
 
 
+def test_the_architecture_page_names_functions_where_they_are():
+    page = (ROOT / "docs/architecture.md").read_text()
+    places = re.findall(r"((?:`\w+`(?: and )?)+) in \[[^]]+\]\(\.\./([^)]+)\)", page)
+    assert len(places) > 10
+    for names, file in places:
+        for name in re.findall(r"`(\w+)`", names):
+            assert re.search(rf"^\w.* \*?{name}\(", (ROOT / file).read_text(), re.MULTILINE), name
+
+
 def test_links_in_the_manual_lead_somewhere():
     broken = []
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")]:

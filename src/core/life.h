@@ -9,7 +9,7 @@
  *      (mailboxes), `needs_worker` (origins), `notices`, and
  *      the next step no later than timers_next.
  *
- * Only core/shared/hit.h works outside a step. */
+ * Only core/hit.h works outside a step. */
 #ifndef TIERCE_LIFE_H
 #define TIERCE_LIFE_H
 

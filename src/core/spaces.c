@@ -96,6 +96,7 @@ static int configure(tierce_space *space, const tierce_space_options *given, uin
         hash_bytes(schema, strlen(schema), hash_bytes(space->prefix, space->prefix_size, 0));
     if (options.parts > 1) /* a node that knows of no parts would miss the marks of prefixes */
         space->own_schema = hash_bytes(&(char){(char)options.parts}, 1, space->own_schema);
+    space->has_loader = options.load || options.load_many;
     space->has_no_ids = options.parts == TIERCE_OFF;
     retire_options(space);
     options.schema = NULL;

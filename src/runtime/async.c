@@ -103,7 +103,7 @@ static void ask_for_poll(tierce_queue *queue) {
 FLATTEN NOINLINE static int read_async(tierce_space *space, const char *id, size_t id_len,
                                        tierce_value *hit, tierce_async *async, enum role role) {
     struct key key;
-    int result = tierce__hit(space, id, id_len, hit, &key);
+    int result = tierce__hit(space, id, id_len, role, hit, &key);
     if (result != TIERCE_MISS || (result = check_async(async, cache_of(space))) < 0)
         return result;
     tierce_request *request = open_request(async, sizeof(struct read));
@@ -184,6 +184,8 @@ static void recycle_after_callback(tierce_request *const *request) {
 static void call_back(tierce_request *ended) {
     AT_EXIT(recycle_after_callback) tierce_request *const request = ended;
     struct call *call = &request->call;
+    if (!request->is_write)
+        tierce__read_finish(&request->read);
     tierce_reply reply = {.result = call->result,
                           .error = call->result < 0 ? call->error : NULL,
                           .value = request->is_write ? (tierce_value){0} : request->value,

@@ -1,5 +1,6 @@
 /* Each read tries the short way first: straight-line code for the usual hit, which gives up at
- * anything else. The long way then starts again, and handles every case that needs no lock.
+ * anything else. The long way goes on from its hash and time, and handles every case that needs no
+ * lock.
  *
  * A hit is as slow as its chain of dependent loads, and the processor overlaps it with the next
  * only as far as the instructions that wait on that chain fit its queues. So the short way is
@@ -7,7 +8,7 @@
 #include "runtime/hit.h"
 
 #include "base/value.h"
-#include "core/shared/hit.h"
+#include "core/hit.h"
 #include "runtime/threads.h"
 
 enum {
@@ -51,87 +52,6 @@ INLINE void describe(tierce_value *value, const struct entry *entry, int64_t lif
     value->age_ms = life_ms - ttl_ms;
 }
 
-/* ---- The long way ---- */
-
-static const struct read_order plain_get = {.role = ROLE_GET};
-
-/* On TIERCE_OK or TIERCE_ABSENT, `lent` points into an entry that `*reader` has pinned. */
-static int pin(tierce_space *space, const char *id, size_t id_len, struct key *key,
-               tierce_value *lent, struct reader **reader) {
-    int result = tierce__check_key(space, id, id_len);
-    if (result < 0)
-        return result;
-    *key = key_of(space, id, id_len);
-    struct thread_state *state = own_state(space);
-    if (!state && !(state = tierce__thread_state_open(space)))
-        return TIERCE_MISS;
-    int64_t now_ms = coarse_now_ms(space);
-    if (sampler_is_due(&state->sampler, hits_counted(state), now_ms))
-        tierce__sample(space, state, key, now_ms);
-    const struct entry *entry = core_pin_fresh(space, state->reader, key, now_ms);
-    if (!entry) {
-        sampler_note_miss(&state->sampler);
-        return TIERCE_MISS;
-    }
-    count_hit(state, entry);
-    if (entry->absent)
-        count_one(&state->absent);
-    *reader = state->reader;
-    lent->data = (char *)entry_value(entry);
-    describe(lent, entry, entry_life_ms(entry), now_ms);
-    return entry->absent ? TIERCE_ABSENT : TIERCE_OK;
-}
-
-NOINLINE static int hit_long(tierce_space *space, const char *id, size_t id_len,
-                             tierce_value *value, struct key *key) {
-    if (!value)
-        return tierce__fail(TIERCE_EINVAL, "the value is NULL");
-    tierce_value lent = {0};
-    struct reader *reader = NULL;
-    int result = pin(space, id, id_len, key, &lent, &reader);
-    if (!reader)
-        return result;
-    if (tierce__value_assign(value, (struct bytes){lent.data, lent.size})) {
-        lent.data = value->data;
-        lent.capacity = value->capacity;
-        *value = lent;
-    } else {
-        result = tierce__out_of_memory();
-    }
-    tierce__reader_unpin(reader);
-    return result;
-}
-
-NOINLINE static int get_long(tierce_space *space, const char *id, size_t id_len,
-                             tierce_value *value) {
-    struct key key;
-    int result = hit_long(space, id, id_len, value, &key);
-    return result == TIERCE_MISS ? tierce__read_missed(space, &key, value, &plain_get) : result;
-}
-
-static void unpin(struct reader **reader) {
-    if (*reader)
-        tierce__reader_unpin(*reader);
-}
-
-NOINLINE static int view_long(tierce_space *space, const char *id, size_t id_len,
-                              tierce_viewer viewer, void *user) {
-    if (!viewer)
-        return tierce__fail(TIERCE_EINVAL, "the viewer is NULL");
-    struct key key;
-    tierce_value lent = {0};
-    AT_EXIT(tierce_value_free) tierce_value loaded = {0};
-    AT_EXIT(unpin) struct reader *reader = NULL;
-    int result = pin(space, id, id_len, &key, &lent, &reader);
-    if (result == TIERCE_MISS)
-        result = tierce__read_missed(space, &key, &loaded, &plain_get);
-    if (result == TIERCE_OK)
-        viewer(reader ? &lent : &loaded, user);
-    return result;
-}
-
-/* ---- The short way ---- */
-
 typedef signed char chunk __attribute__((vector_size(CHUNK)));
 
 /* The size arrives with a cache miss, and a store whose address depends on it holds up the
@@ -158,6 +78,141 @@ INLINE void copy_value(char *to, const char *from, size_t size) {
     last &= mask;
     memcpy(to + at, &last, CHUNK);
 }
+
+/* ---- The long way ---- */
+
+static const struct read_order plain_get = {.role = ROLE_GET};
+
+/* What the short way has worked out. The time is 0 if it gave up before that. */
+struct start {
+    uint64_t hash;
+    int64_t now_ms;
+};
+
+/* An answer that needs no lock. */
+struct found {
+    struct key key;
+    struct reader *reader; /* set while it has `entry` pinned */
+    const struct entry *entry;
+    int64_t now_ms;
+    bool is_stale;
+};
+
+NOINLINE static int start_late(tierce_space *space, const char *id, size_t id_len,
+                               struct start *start) {
+    int result = tierce__check_key(space, id, id_len);
+    if (result < 0)
+        return result;
+    if (!own_state(space))
+        tierce__thread_state_open(space);
+    *start = (struct start){key_of(space, id, id_len).hash, coarse_now_ms(space)};
+    return TIERCE_OK;
+}
+
+/* TIERCE_ABSENT comes without an entry if the key filter has refused the id. */
+INLINE int find(tierce_space *space, const char *id, size_t id_len, enum role role,
+                struct start start, struct found *found) {
+    if (UNLIKELY(!start.now_ms || space->has_no_ids)) {
+        struct start late = {0};
+        int result = start_late(space, id, id_len, &late);
+        if (result < 0)
+            return result;
+        start = late;
+    }
+    struct key key = found->key = (struct key){id, start.hash, (uint16_t)id_len, space->index};
+    struct thread_state *state = own_state(space);
+    if (UNLIKELY(!state))
+        return TIERCE_MISS;
+    if (UNLIKELY(sampler_is_due(&state->sampler, hits_counted(state), start.now_ms)))
+        tierce__sample(space, state, &(struct key){id, key.hash, key.id_len, key.space},
+                       start.now_ms);
+    struct gate gate = core_gate(space, found->now_ms = start.now_ms);
+    const struct entry *entry = gate.open ? tierce__reader_pin(state->reader, &key) : NULL;
+    if (entry && ((found->is_stale = core_serves_stale(space, entry, gate, role)) ||
+                  core_is_fresh(space, entry, gate))) {
+        count_hit(state, entry);
+        if (found->is_stale || entry->absent)
+            count_one(entry->absent ? &state->absent : &state->stale);
+        found->reader = state->reader;
+        found->entry = entry;
+        return entry->absent ? TIERCE_ABSENT : TIERCE_OK;
+    }
+    sampler_note_miss(&state->sampler);
+    if (entry) {
+        tierce__reader_unpin(state->reader);
+    } else if (core_refuses(space, state->reader, &key, gate, role)) {
+        count_one(&state->filtered);
+        return TIERCE_ABSENT;
+    }
+    return TIERCE_MISS;
+}
+
+INLINE void describe_found(tierce_value *value, const struct found *found) {
+    describe(value, found->entry, entry_life_ms(found->entry), found->now_ms);
+    value->stale = found->is_stale;
+    value->ttl_ms = max_i64(value->ttl_ms, 0);
+}
+
+INLINE void unpin(const struct found *found) {
+    if (found->reader)
+        tierce__reader_unpin(found->reader);
+}
+
+INLINE int copy_long(tierce_space *space, const char *id, size_t id_len, enum role role,
+                     tierce_value *value, struct start start, struct key *key) {
+    if (UNLIKELY(!value))
+        return tierce__fail(TIERCE_EINVAL, "the value is NULL");
+    struct found found = {0};
+    int result = find(space, id, id_len, role, start, &found);
+    const struct entry *entry = found.entry;
+    if (entry && (entry->value_size | (CHUNK - 1)) < value->capacity)
+        copy_value(value->data, entry_value(entry), entry->value_size);
+    else if (entry &&
+             !tierce__value_assign(value, (struct bytes){entry_value(entry), entry->value_size}))
+        result = tierce__out_of_memory();
+    if (entry && result >= 0)
+        describe_found(value, &found);
+    else if (result == TIERCE_ABSENT)
+        value_empty(value);
+    else
+        *key = found.key;
+    unpin(&found);
+    return result;
+}
+
+FLATTEN NOINLINE static int hit_long(tierce_space *space, const char *id, size_t id_len,
+                                     enum role role, tierce_value *value, struct start start,
+                                     struct key *key) {
+    return copy_long(space, id, id_len, role, value, start, key);
+}
+
+FLATTEN NOINLINE static int get_long(tierce_space *space, const char *id, size_t id_len,
+                                     tierce_value *value, struct start start) {
+    struct key key;
+    int result = copy_long(space, id, id_len, ROLE_GET, value, start, &key);
+    return result == TIERCE_MISS ? tierce__read_missed(space, &key, value, &plain_get) : result;
+}
+
+NOINLINE static int view_long(tierce_space *space, const char *id, size_t id_len,
+                              tierce_viewer viewer, void *user, struct start start) {
+    if (!viewer)
+        return tierce__fail(TIERCE_EINVAL, "the viewer is NULL");
+    tierce_value lent = {0};
+    AT_EXIT(tierce_value_free) tierce_value loaded = {0};
+    AT_EXIT(unpin) struct found found = {0};
+    int result = find(space, id, id_len, ROLE_GET, start, &found);
+    if (result == TIERCE_MISS)
+        result = tierce__read_missed(space, &found.key, &loaded, &plain_get);
+    if (found.entry) {
+        lent.data = (char *)entry_value(found.entry);
+        describe_found(&lent, &found);
+    }
+    if (result == TIERCE_OK)
+        viewer(found.entry ? &lent : &loaded, user);
+    return result;
+}
+
+/* ---- The short way ---- */
 
 /* The caller clears the pin, whatever this returns. */
 INLINE const struct entry *find_fresh(const tierce_space *space, struct thread_state *state,
@@ -224,72 +279,66 @@ struct destination {
     tierce_value *value;
     tierce_viewer viewer;
     void *user;
-    struct key *missing; /* if set, gets a key that is plainly not in L1 */
 };
 
-enum attempt { ATTEMPT_HIT, ATTEMPT_MISSED, ATTEMPT_GAVE_UP };
-
-INLINE enum attempt read_one_class(const tierce_space *space, const char *id, size_t id_len,
-                                   struct destination to) {
+/* True for a hit. */
+INLINE bool read_one_class(const tierce_space *space, const char *id, size_t id_len,
+                           struct destination to, struct start *start) {
     struct thread_state *state = own_state(space);
     if (UNLIKELY(!state))
-        return ATTEMPT_GAVE_UP;
+        return false;
     struct key key = key_of(space, id, id_len);
     const struct bucket *home = table_home(index_of(space), key.hash);
     __builtin_prefetch(home);
     struct gate gate = core_gate(space, coarse_now_ms(space));
-    if (LIKELY(to.value ? copy_short(space, state, home, &key, gate, to.value)
-                        : view_short(space, state, home, &key, gate, to.viewer, to.user)))
-        return ATTEMPT_HIT;
-    if (!to.missing || space->has_no_ids || bucket_matches(home, table_tag(key.hash)) ||
-        bucket_overflow(home) || sampler_is_due(&state->sampler, hits_counted(state), gate.now_ms))
-        return ATTEMPT_GAVE_UP;
-    sampler_note_miss(&state->sampler);
-    *to.missing = key;
-    return ATTEMPT_MISSED;
+    *start = (struct start){key.hash, gate.now_ms};
+    return to.value ? copy_short(space, state, home, &key, gate, to.value)
+                    : view_short(space, state, home, &key, gate, to.viewer, to.user);
 }
 
-INLINE enum attempt read_short(const tierce_space *space, const char *id, size_t id_len,
-                               struct destination to) {
+INLINE bool read_short(const tierce_space *space, const char *id, size_t id_len,
+                       struct destination to, struct start *start) {
     if (UNLIKELY(!space) || UNLIKELY(!id) || UNLIKELY(!to.value && !to.viewer))
-        return ATTEMPT_GAVE_UP;
+        return false;
     /* NOLINTBEGIN(bugprone-branch-clone): each copy is compiled for its lengths. */
     if (LIKELY(id_len > 8 && id_len <= 16))
-        return read_one_class(space, id, id_len, to);
+        return read_one_class(space, id, id_len, to, start);
     if (id_len >= 4 && id_len <= 8)
-        return read_one_class(space, id, id_len, to);
+        return read_one_class(space, id, id_len, to, start);
     /* NOLINTEND(bugprone-branch-clone) */
-    return is_id(id, id_len) ? read_one_class(space, id, id_len, to) : ATTEMPT_GAVE_UP;
+    return is_id(id, id_len) && read_one_class(space, id, id_len, to, start);
 }
 
-FLATTEN NOINLINE int tierce__hit(tierce_space *space, const char *id, size_t id_len,
+FLATTEN NOINLINE int tierce__hit(tierce_space *space, const char *id, size_t id_len, enum role role,
                                  tierce_value *value, struct key *key) {
-    enum attempt attempt =
-        read_short(space, id, id_len, (struct destination){.value = value, .missing = key});
-    if (LIKELY(attempt == ATTEMPT_HIT))
+    struct start start = {0};
+    if (LIKELY(read_short(space, id, id_len, (struct destination){.value = value}, &start)))
         return TIERCE_OK;
-    return attempt == ATTEMPT_MISSED ? TIERCE_MISS : hit_long(space, id, id_len, value, key);
+    return hit_long(space, id, id_len, role, value, start, key);
 }
 
 FLATTEN int tierce_get(tierce_space *space, const char *id, size_t id_len, tierce_value *value) {
-    if (LIKELY(read_short(space, id, id_len, (struct destination){.value = value}) == ATTEMPT_HIT))
+    struct start start = {0};
+    if (LIKELY(read_short(space, id, id_len, (struct destination){.value = value}, &start)))
         return TIERCE_OK;
-    return get_long(space, id, id_len, value);
+    return get_long(space, id, id_len, value, start);
 }
 
 FLATTEN int tierce_view(tierce_space *space, const char *id, size_t id_len, tierce_viewer viewer,
                         void *user) {
-    struct destination to = {.viewer = viewer, .user = user};
-    if (LIKELY(read_short(space, id, id_len, to) == ATTEMPT_HIT))
+    struct start start = {0};
+    if (LIKELY(read_short(space, id, id_len, (struct destination){.viewer = viewer, .user = user},
+                          &start)))
         return TIERCE_OK;
-    return view_long(space, id, id_len, viewer, user);
+    return view_long(space, id, id_len, viewer, user, start);
 }
 
 /* ---- Batches: all the buckets are asked for, then all the entries, and then they are read ---- */
 
-static bool hit_long_in_batch(tierce_space *space, tierce_id id, tierce_value *value, int *result) {
+static bool hit_long_in_batch(tierce_space *space, tierce_id id, tierce_value *value, int *result,
+                              struct start start) {
     struct key key;
-    *result = hit_long(space, id.data, id.size, value, &key);
+    *result = hit_long(space, id.data, id.size, ROLE_GET, value, start, &key);
     return *result == TIERCE_OK || *result == TIERCE_ABSENT;
 }
 
@@ -311,9 +360,10 @@ FLATTEN static bool hit_group(tierce_space *space, struct thread_state *state, c
     for (size_t i = 0; i < count; i++) {
         struct key key = {ids[i].data, hashes[i], (uint16_t)ids[i].size, space->index};
         results[i] = TIERCE_OK;
-        if (UNLIKELY(!is_id(key.id, ids[i].size) ||
-                     !copy_short(space, state, homes[i], &key, gate, &values[i])))
-            all_hit &= hit_long_in_batch(space, ids[i], &values[i], &results[i]);
+        bool valid = is_id(key.id, ids[i].size);
+        if (UNLIKELY(!valid || !copy_short(space, state, homes[i], &key, gate, &values[i])))
+            all_hit &= hit_long_in_batch(space, ids[i], &values[i], &results[i],
+                                         (struct start){hashes[i], valid ? gate.now_ms : 0});
     }
     return all_hit;
 }
@@ -324,8 +374,9 @@ static int get_many(tierce_space *space, const tierce_id *ids, size_t count, tie
     for (size_t at = 0, taken; at < count; at += taken) {
         struct thread_state *state = space ? own_state(space) : NULL;
         taken = state ? (size_t)min_i64((int64_t)(count - at), GROUP) : 1;
-        all_hit &= state ? hit_group(space, state, ids + at, taken, values + at, results + at)
-                         : hit_long_in_batch(space, ids[at], values + at, results + at);
+        all_hit &=
+            state ? hit_group(space, state, ids + at, taken, values + at, results + at)
+                  : hit_long_in_batch(space, ids[at], values + at, results + at, (struct start){0});
     }
     return all_hit ? TIERCE_OK : tierce__get_many_missed(space, ids, count, values, results);
 }

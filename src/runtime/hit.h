@@ -9,8 +9,8 @@ void tierce__hits_free(tierce *cache);
 
 /* TIERCE_OK or TIERCE_ABSENT with `value` filled, an error for bad arguments,
  * or TIERCE_MISS with `key` set for tierce__read. Every read starts here once. */
-int tierce__hit(tierce_space *space, const char *id, size_t id_len, tierce_value *value,
-                struct key *key);
+int tierce__hit(tierce_space *space, const char *id, size_t id_len, enum role role,
+                tierce_value *value, struct key *key);
 
 /* Inside a step: adds the hits that threads counted for themselves. */
 void tierce__count_hits(const tierce_space *space, tierce_snapshot *snapshot);

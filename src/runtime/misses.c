@@ -22,6 +22,7 @@ FLATTEN NOINLINE int tierce__read_missed(tierce_space *space, const struct key *
     tierce__enter_blocking(cache, &sleeper, &read, 1);
     tierce__read(&read, from_ms(max_i64(order->timeout_ms, 0)));
     tierce__await(cache, &sleeper, IO_THREAD_WRITES, order->loader, order->user);
+    tierce__read_finish(&read);
     if (order->load && read.call.result == TIERCE_LOAD)
         *order->load = read.job->loads[0];
     return tierce__result_of(&read.call);
@@ -59,6 +60,7 @@ static void read_window(struct batch *batch, struct read *reads, size_t window) 
         tierce__read(&reads[i], max_i64(batch->deadline - now, 1));
     tierce__await(cache, &sleeper, THIS_THREAD_WRITES, NULL, NULL);
     for (size_t i = 0; i < count; i++) {
+        tierce__read_finish(&reads[i]);
         batch->results[reads[i].value - batch->values] = reads[i].call.result;
         if (reads[i].call.result < 0 && !batch->error[0])
             memcpy(batch->error, reads[i].call.error, sizeof batch->error);

@@ -4,7 +4,7 @@
 static int read_key(tierce_space *space, const char *id, size_t id_len, tierce_value *value,
                     const struct read_order *order) {
     struct key key;
-    int result = tierce__hit(space, id, id_len, value, &key);
+    int result = tierce__hit(space, id, id_len, order->role, value, &key);
     return result == TIERCE_MISS ? tierce__read_missed(space, &key, value, order) : result;
 }
 

@@ -154,6 +154,8 @@ COLD static void unwind(struct read *lender, struct job *thrown) {
     tierce__job_fail(thrown, "the loader threw an exception");
     tierce__job_returned(thrown, TIERCE_ELOAD);
     tierce__leave(cache, IO_THREAD_WRITES);
+    for (size_t i = 0; i < sleeper->read_count; i++)
+        tierce__read_finish(&sleeper->reads[i]);
     atomic_fetch_add_explicit(&cache->calls_ended, 1, memory_order_release);
 }
 

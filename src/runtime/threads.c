@@ -136,6 +136,8 @@ void tierce__count_hits(const tierce_space *space, tierce_snapshot *snapshot) {
         if (!states->of[i])
             continue;
         snapshot->l1_hits += states->of[i]->hits;
-        snapshot->absent += states->of[i]->absent;
+        snapshot->absent += states->of[i]->absent + states->of[i]->filtered;
+        snapshot->stale += states->of[i]->stale;
+        snapshot->filtered += states->of[i]->filtered;
     }
 }

@@ -9,7 +9,7 @@
 
 struct thread_state {
     _Alignas(CACHE_LINE) struct reader *reader;
-    _Atomic uint64_t hits, absent;
+    _Atomic uint64_t hits, absent, stale, filtered;
     struct sampler sampler;
     uint32_t busy_in; /* the last second in which its sampler was */
     uint32_t owed;    /* reads that were sampled, but not yet counted */

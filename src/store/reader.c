@@ -60,8 +60,8 @@ size_t tierce__readers_collect(struct readers *readers) {
     size_t count = 0;
     for (struct reader *reader = readers->first; reader; reader = reader->next)
         for (int depth = 0; depth < READER_PINS; depth++) {
-            _Atomic(const struct entry *) *pin = &reader->pins[depth];
-            const struct entry *entry = NULL;
+            _Atomic(const void *) *pin = &reader->pins[depth];
+            const void *entry = NULL;
             if (readers->fenced)
                 atomic_compare_exchange_strong(pin, &entry, NULL);
             else

@@ -13,7 +13,7 @@
 
 /* One thread's pins, which are its hazard pointers. */
 struct reader {
-    _Alignas(CACHE_LINE) _Atomic(const struct entry *) pins[READER_PINS];
+    _Alignas(CACHE_LINE) _Atomic(const void *) pins[READER_PINS];
     struct arena_map entries;
     unsigned depth;
     atomic_bool fenced; /* membarrier is refused, so each pin needs a barrier of its own */
@@ -30,13 +30,18 @@ static inline const struct table_index *store_index(const struct store *store) {
 }
 
 /* Pins the entry. False if the slot changed meanwhile, so that the entry may already be freed. */
-static inline bool reader_hold(struct reader *reader, size_t depth, const struct entry *entry,
-                               const _Atomic uint32_t *slot, uint32_t ref) {
-    _Atomic(const struct entry *) *pin = &reader->pins[depth];
-    atomic_store_explicit(pin, entry, memory_order_release);
+/* Afterwards, check that `block` can still be reached the way that it was found. */
+static inline void reader_name(struct reader *reader, size_t depth, const void *block) {
+    _Atomic(const void *) *pin = &reader->pins[depth];
+    atomic_store_explicit(pin, block, memory_order_release);
     atomic_signal_fence(memory_order_seq_cst);
     if (UNLIKELY(atomic_load_explicit(&reader->fenced, memory_order_relaxed)))
-        atomic_exchange(pin, entry);
+        atomic_exchange(pin, block);
+}
+
+static inline bool reader_hold(struct reader *reader, size_t depth, const struct entry *entry,
+                               const _Atomic uint32_t *slot, uint32_t ref) {
+    reader_name(reader, depth, entry);
     return atomic_load_explicit(slot, memory_order_acquire) == ref;
 }
 
@@ -108,7 +113,7 @@ static inline void reader_prefetch_likely(const struct table_index *index,
 struct readers {
     struct reader *first;
     size_t count;
-    const struct entry **pinned; /* room for every pin */
+    const void **pinned; /* room for every pin */
     bool fenced;
 };
 

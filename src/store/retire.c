@@ -1,6 +1,8 @@
 /* How entries enter and leave the table, and when their blocks are free again. */
 #include <assert.h>
 
+#include <time.h>
+
 #include "store/parts.h"
 
 static void retire(struct store *store, struct entry *entry) {
@@ -33,11 +35,17 @@ void tierce__store_fill(struct store *store, uint32_t ref, struct entry *old, co
     }
 }
 
-static bool is_held(const struct store *store, const struct entry *entry, size_t pins) {
+static bool is_pinned(const struct store *store, const void *block, size_t pins) {
     for (size_t i = 0; i < pins; i++)
-        if (store->readers.pinned[i] == entry)
+        if (store->readers.pinned[i] == block)
             return true;
-    return store->incoming_value == entry_value(entry);
+    return false;
+}
+
+/* Such a pin lasts nanoseconds, unless its thread has just lost its processor. */
+void tierce__store_await_readers(struct store *store, const void *block) {
+    while (is_pinned(store, block, tierce__readers_collect(&store->readers)))
+        nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL);
 }
 
 FLATTEN NOINLINE void tierce__store_reclaim(struct store *store) {
@@ -48,7 +56,7 @@ FLATTEN NOINLINE void tierce__store_reclaim(struct store *store) {
         uint32_t ref = *link;
         struct entry *entry = arena_at(store->arena.map, ref);
         assert(entry->place == PLACE_RETIRED);
-        if (is_held(store, entry, pins)) {
+        if (is_pinned(store, entry, pins) || store->incoming_value == entry_value(entry)) {
             link = &entry->next;
             continue;
         }

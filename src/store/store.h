@@ -23,7 +23,7 @@ struct key {
 /* The terms on which a copy may be served. Times are in [0, 2^42). */
 struct terms {
     uint64_t generation; /* a clear or a tag with a later one voids the copy; below 2^48 */
-    int64_t recheck_at;  /* until then a hit checks no other time; at most look_at */
+    int64_t recheck_at;  /* until then a hit is fresh; if negative, stale until its opposite */
     int64_t look_at;     /* when it must be compared with L2; at most expires_at */
     int64_t expires_at;
     int64_t life_ms;  /* from its birth to expires_at; at most TIERCE_MAX_TTL_MS */
@@ -76,6 +76,9 @@ void tierce__store_remove(struct store *store, const struct key *key);
 /* Counts memory that the owner holds elsewhere against the budget, or gives it back. */
 void tierce__store_charge(struct store *store, ptrdiff_t bytes);
 struct store_usage tierce__store_usage(const struct store *store);
+
+/* Returns once no reader names this block of the owner's, which readers can no longer find. */
+void tierce__store_await_readers(struct store *store, const void *block);
 
 struct copy tierce__entry_copy(const struct entry *entry);
 

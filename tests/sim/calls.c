@@ -46,8 +46,10 @@ static void finish(struct operation *operation, int result) {
     event->result = result;
     if (result == TIERCE_ECANCELED)
         event->timeout_ms = (int)((now(operation->node->world) - event->begin) / MILLISECOND + 1);
-    if (event->kind == EVENT_READ)
+    if (event->kind == EVENT_READ) {
+        tierce__read_finish(&operation->read);
         take_value(operation->node, operation->row, event, &operation->value);
+    }
     if (result < 0)
         TRACE(operation->node->world, "node %d: %s", operation->node->number,
               operation->call.error);

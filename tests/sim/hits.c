@@ -59,6 +59,6 @@ int try_hit(struct node *node, const struct row *row, enum role role, tierce_val
         tierce_get_many(space, &id, 1, value, &result);
         return result;
     default:
-        return tierce__hit(space, id.data, id.size, value, &key);
+        return tierce__hit(space, id.data, id.size, role, value, &key);
     }
 }

@@ -37,6 +37,7 @@ endfunction()
 patch(redis/ring.h "VIRTUAL_NODES = 1 << 18" "VIRTUAL_NODES = 1 << 10")
 patch(redis/poll.c "(out, LOG_LENGTH)" "(out, planned_log_length(LOG_LENGTH))")
 patch(core/read/lease.c ">= BUSY_LOADS" ">= planned_busy_loads(BUSY_LOADS)")
+patch(core/read/answers.c "LEAST_SHARED = 4096" "LEAST_SHARED = 300")
 patch(runtime/hit.c "clock_gettime(CLOCK_MONOTONIC_COARSE, &time)" "time = coarse_clock(space)")
 
 # ---- Without a safeguard, an old value is served ----
@@ -58,8 +59,11 @@ sabotage(delete_first P core/log/dispatch.c "return;\n    if (dispatch->failed"
          "@ || (dispatch->overtaken && SABOTAGED)")
 sabotage(takeover P core/log/debts.c "if (!each.again &&" "if (!SABOTAGED && !each.again &&")
 sabotage(hold_back P core/log/debts.c "return !shard->trust.confirmed_at &&" "return !SABOTAGED && !shard->trust.confirmed_at &&")
-sabotage(hit_marks P core/shared/hit.h "|| generation < gate.floor" "|| (generation < gate.floor && !SABOTAGED)")
-sabotage(hit_gate P runtime/hit.c "UNLIKELY(!gate.open)" "(@ && !SABOTAGED)")
+sabotage(hit_marks P core/hit.h "(generation < gate.floor)" "(generation < gate.floor && !SABOTAGED)")
+sabotage(lapse P core/log/confirmation.c "has_lapsed && !trust->set_aside" "@ && !SABOTAGED")
+sabotage(set_aside P core/read/freshness.c "verdict->route.trust->set_aside" "@ && !SABOTAGED")
+sabotage(stale_window P core/hit.h "return gate.now_ms < -entry_recheck_at(entry)"
+         "return (SABOTAGED ? 0 : gate.now_ms) < -entry_recheck_at(entry)")
 
 # ---- With these, no value is old, but the cache does its job badly ----
 

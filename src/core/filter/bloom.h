@@ -12,6 +12,7 @@ struct bloom {
     uint8_t *bits; /* NULL: there is none */
     uint64_t size; /* in bytes */
     uint32_t probes;
+    int64_t ends_at;
     uint64_t room; /* for this many more ids at the promised error rate */
 };
 
@@ -32,21 +33,29 @@ static inline uint64_t bloom_bit(const struct bloom *bloom, uint64_t hash, uint3
     return (hash + probe * ((hash >> 32 | hash << 32) | 1)) % (bloom->size * 8);
 }
 
+/* Hits read the bits while ids are added. */
+static inline unsigned bloom_test(const struct bloom *bloom, uint64_t bit) {
+    return __atomic_load_n(&bloom->bits[bit / 8], __ATOMIC_RELAXED) >> bit % 8 & 1;
+}
+
+/* Half the bits are set, so a branch after each probe would be guessed wrong half the time. */
 static inline bool bloom_has(const struct bloom *bloom, uint64_t hash) {
+    unsigned has = 1;
     for (uint32_t probe = 0; probe < bloom->probes; probe++) {
-        uint64_t bit = bloom_bit(bloom, hash, probe);
-        if (!(bloom->bits[bit / 8] >> bit % 8 & 1))
-            return false;
+        has &= bloom_test(bloom, bloom_bit(bloom, hash, probe));
+        if (probe % 4 == 3 && !has)
+            break;
     }
-    return true;
+    return has;
 }
 
 static inline void bloom_add(struct bloom *bloom, uint64_t hash) {
     bool is_new = false;
     for (uint32_t probe = 0; probe < bloom->probes; probe++) {
         uint64_t bit = bloom_bit(bloom, hash, probe);
-        is_new |= !(bloom->bits[bit / 8] >> bit % 8 & 1);
-        bloom->bits[bit / 8] |= (uint8_t)(1U << bit % 8);
+        is_new |= !bloom_test(bloom, bit);
+        __atomic_store_n(&bloom->bits[bit / 8], bloom->bits[bit / 8] | 1U << bit % 8,
+                         __ATOMIC_RELAXED);
     }
     bloom->room -= is_new && bloom->room;
 }

@@ -46,7 +46,7 @@ static void take_result(tierce_scan *scan, int result) {
     if (wanted && result == TIERCE_OK && filter->next.bits) {
         bloom_add_all(&filter->next, filter->named.data, filter->named.size);
         filter->next_id = random_next(&core->random) | 1;
-        filter->next_ends_at = core_now(core) + from_ms(space->options.filter_rebuild_ms);
+        filter->next.ends_at = core_now(core) + from_ms(space->options.filter_rebuild_ms);
         tierce__filter_install(filter);
         if (filter->token)
             tierce__filter_share(filter);

@@ -15,6 +15,13 @@ static void drop(struct bloom *bloom) {
     *bloom = (struct bloom){0};
 }
 
+static void drop_from_use(struct filter *filter) {
+    filter->space->refusing = NULL;
+    if (filter->bloom.bits)
+        tierce__store_await_readers(filter->core->store, &filter->bloom);
+    drop(&filter->bloom);
+}
+
 void tierce__filter_rest(struct filter *filter, int64_t pause) {
     filter->stage = STAGE_RESTING;
     drop(&filter->next);
@@ -26,7 +33,7 @@ void tierce__filter_rest(struct filter *filter, int64_t pause) {
 }
 
 void tierce__filter_drop(struct filter *filter) {
-    drop(&filter->bloom);
+    drop_from_use(filter);
     tierce__filter_rest(filter, 0);
 }
 
@@ -35,15 +42,15 @@ void tierce__filter_install(struct filter *filter) {
         tierce__notice(&filter->core->notices, TIERCE_LOG_INFO,
                        "the key filter of %s is on, with %zu bytes", filter->space->name,
                        (size_t)filter->next.size);
-    drop(&filter->bloom);
+    drop_from_use(filter);
     filter->bloom = filter->next;
     filter->next = (struct bloom){0};
     filter->id = filter->next_id;
-    filter->ends_at = filter->next_ends_at;
+    filter->writes_before = tierce__log_write_count(filter->core);
     filter->backoff = 0;
     int64_t life = from_ms(filter->space->options.filter_rebuild_ms);
-    tierce__filter_rest(
-        filter, max_i64(filter->ends_at - life / 5 - core_now(filter->core), FILTER_PAUSE / 10));
+    tierce__filter_rest(filter, max_i64(filter->bloom.ends_at - life / 5 - core_now(filter->core),
+                                        FILTER_PAUSE / 10));
 }
 
 size_t tierce__filter_most_bytes(const struct filter *filter) {
@@ -56,7 +63,7 @@ size_t tierce__filter_most_bytes(const struct filter *filter) {
 
 bool tierce__filter_is_ready(const struct filter *filter) {
     const struct core *core = filter->core;
-    return filter->bloom.bits && core_now(core) < filter->ends_at &&
+    return filter->bloom.bits && core_now(core) < filter->bloom.ends_at &&
            core_now_ms(core) <
                atomic_load_explicit(&core->confirmed_until_ms, memory_order_relaxed);
 }
@@ -82,6 +89,21 @@ void tierce__filter_add(struct filter *filter, struct bytes id) {
     }
 }
 
+static void on_doubt_due(struct timer *timer) {
+    CONTAINER_OF(timer, struct filter, doubt_timer)->space->refusing = NULL;
+}
+
+/* Until the next id is to be doubted. Later writes are in the bits, but earlier ones may not be. */
+static void let_hits_refuse(struct filter *filter) {
+    struct core *core = filter->core;
+    if (filter->space->refusing || tierce__outboxes_hold(core, filter->writes_before))
+        return;
+    filter->space->refusing = &filter->bloom;
+    filter->doubt_timer.fire = on_doubt_due;
+    tierce__timer_set(&core->timers, &filter->doubt_timer,
+                      max_i64(filter->doubts.next_at, core_now(core) + FILTER_PAUSE / 10));
+}
+
 NOINLINE enum filter_answer tierce__filter_ask(struct filter *filter, struct bytes id) {
     struct core *core = filter->core;
     if (!tierce__filter_is_ready(filter) || bloom_has(&filter->bloom, bloom_hash(id)))
@@ -93,9 +115,10 @@ NOINLINE enum filter_answer tierce__filter_ask(struct filter *filter, struct byt
         if (tierce__unsent(&route, filter->space, key).oldest)
             return FILTER_PASSES;
     }
-    return !tierce__origin_is_busy(filter->space->origin) &&
-                   !tierce__origin_is_sparing(filter->space->origin) &&
-                   rate_take(&filter->doubts, core_now(core))
-               ? FILTER_DOUBTS
-               : FILTER_REFUSES;
+    if (!tierce__origin_is_busy(filter->space->origin) &&
+        !tierce__origin_is_sparing(filter->space->origin) &&
+        rate_take(&filter->doubts, core_now(core)))
+        return FILTER_DOUBTS;
+    let_hits_refuse(filter);
+    return FILTER_REFUSES;
 }

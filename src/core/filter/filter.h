@@ -4,6 +4,7 @@
 #ifndef TIERCE_FILTER_H
 #define TIERCE_FILTER_H
 
+#include "core/filter/bloom.h"
 #include "core/origin/origin.h"
 
 int tierce__filter_open(tierce_space *space);

@@ -2,7 +2,6 @@
 #define TIERCE_FILTER_PRIVATE_H
 
 #include "base/rate.h"
-#include "core/filter/bloom.h"
 #include "core/filter/filter.h"
 #include "core/log/log.h"
 
@@ -33,15 +32,15 @@ struct filter {
     struct core *core;
     struct bloom bloom;
     uint64_t id, distrusted_id; /* of scans */
-    int64_t ends_at;
+    uint64_t writes_before;     /* this node's count of writes, as the filter was installed */
     struct rate doubts;
+    struct timer doubt_timer;
 
     /* The making of the next one. */
     enum stage stage;
     struct timer timer;
     struct bloom next;
     uint64_t next_id;
-    int64_t next_ends_at;
     uint64_t cursors[MAX_SHARDS];
     tierce_scan *scan;
     void (*start_scan)(struct filter *filter); /* for when it has the lease */

@@ -186,7 +186,7 @@ static bool take_shared(struct filter *filter, const struct route *route,
     memcpy(bloom.bits, value + header_size, bloom.size);
     filter->next = bloom;
     filter->next_id = record->version;
-    filter->next_ends_at = core_now(core) + from_ms(left_ms);
+    filter->next.ends_at = core_now(core) + from_ms(left_ms);
     filter->stage = STAGE_REPLAYING;
     filter->replayed = 0;
     tierce__filter_recharge(filter);

@@ -1,8 +1,8 @@
 /* Waiting until every earlier write and its second delete have reached Redis. */
 #include "core/log/private.h"
 
-static bool outboxes_hold(const struct log *log, uint64_t number) {
-    LIST_EACH (struct shard, shard, &log->shards, node)
+bool tierce__outboxes_hold(const struct core *core, uint64_t number) {
+    LIST_EACH (struct shard, shard, &core->log->shards, node)
         if (tierce__outbox_holds(shard, number))
             return true;
     return false;
@@ -12,7 +12,7 @@ static bool outboxes_hold(const struct log *log, uint64_t number) {
  * until the last second delete is in the outbox, and then for that. */
 static bool is_flushed(struct log *log, struct flush *flush) {
     if (flush->last_due_at == NEVER) {
-        if (outboxes_hold(log, flush->last_write))
+        if (tierce__outboxes_hold(log->core, flush->last_write))
             return false;
         flush->last_due_at = log->last_due_at;
         flush->last_write = 0;
@@ -23,7 +23,7 @@ static bool is_flushed(struct log *log, struct flush *flush) {
             return false;
         flush->last_write = ++log->write_count;
     }
-    bool flushed = !outboxes_hold(log, flush->last_write);
+    bool flushed = !tierce__outboxes_hold(log->core, flush->last_write);
     /* Those that did not fit in memory are sent from the log, by any node. */
     int64_t unlisted = min_i64(log->last_unlisted, flush->last_due_at);
     for (size_t i = 0; flushed && unlisted && i < member_count(log); i++)

@@ -15,25 +15,6 @@ static bool on_same_connection(const struct shard *shard) {
     return primary && shard->server == primary && shard->session == primary->link.session;
 }
 
-void tierce__publish_confirmation(const struct log *log) {
-    int64_t until = NEVER;
-    for (size_t i = 0; i < member_count(log); i++) {
-        int64_t at = log->members[i]->trust.confirmed_at;
-        until = min_i64(until, at ? at + log->core->max_lag : 0);
-    }
-    atomic_store_explicit(&log->core->confirmed_until_ms, until / MILLISECOND,
-                          memory_order_release);
-}
-
-static void confirm(struct shard *shard) {
-    int64_t at = min_i64(shard->caught_up_at, shard->deployment.vouched_at);
-    if (at <= shard->trust.confirmed_at || !shard->log->ring_complete ||
-        tierce__debts_hold_back(shard))
-        return;
-    shard->trust.confirmed_at = at;
-    tierce__publish_confirmation(shard->log);
-}
-
 void tierce__shard_lose_track(struct shard *shard, bool new_era) {
     struct core *core = shard->core;
     struct trust *trust = &shard->trust;
@@ -49,7 +30,7 @@ void tierce__shard_lose_track(struct shard *shard, bool new_era) {
         shard->log->unshared_until = shard->log->last_due_at;
     if (shard->on_trial)
         return;
-    core->last_gap_generation = trust->gap_generation;
+    core->recheck_generation = trust->gap_generation;
     tierce__raise_floors(core);
     shard->log->events->lost_track(core);
 }
@@ -172,7 +153,7 @@ static void take_reply(struct shard *shard, struct server *server,
     tierce__debts_polled(shard, &polled->arrears);
     if (caught_up && shard->has_ring && !shard->doubted) {
         shard->caught_up_at = shard->poll.sent_at;
-        confirm(shard);
+        tierce__confirm(shard);
     }
     if (!caught_up || !asked_current_ring || (!shard->has_ring && !shard->offered_ring))
         shard_needs_poll(shard);
@@ -286,7 +267,7 @@ static void on_changed(struct deployment *deployment) {
         tierce__dispatches_restart(shard); /* a delete may have been lost with the server */
         tierce__listeners_stop(shard);
     }
-    confirm(shard);
+    tierce__confirm(shard);
     if (!on_same_connection(shard) || primary->wants_poll)
         shard_needs_poll(shard);
 }

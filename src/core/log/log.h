@@ -45,6 +45,9 @@ void tierce__describe_shard(const struct core *core, size_t index, tierce_snapsh
 /* A shard is confirmed whenever this node has read its log to the end. */
 struct trust {
     int64_t confirmed_at;
+    /* Its confirmation has run out. Hits then no longer wait for it, so that those of other shards
+     * go on, and each of its copies carries the time until which it may be served. */
+    bool set_aside;
     /* Copies of a generation before these were held across a gap in the log, or into a new era. */
     uint64_t gap_generation, era_generation;
     /* Those from the gap before that were confirmed until then. */
@@ -69,6 +72,8 @@ struct route {
 struct route tierce__route(const struct core *core, struct bytes key);
 /* After a reply. False if the ring has changed since, or the key's server is not in use. */
 bool tierce__route_again(struct route *route);
+/* Hits serve copies of this shard stale, and must stop when it is next confirmed. */
+void tierce__route_note_stale_hits(const struct route *route);
 uint64_t tierce__route_polls(const struct route *route); /* that its shard has made */
 
 /* A record with the era, stamp and so on that it would get now. */
@@ -162,6 +167,8 @@ void tierce__flush(struct flush *flush, int64_t timeout); /* whose call has begu
 
 /* Writes are numbered. This is the last number. */
 uint64_t tierce__log_write_count(const struct core *core);
+/* True while a write of this number, or of a lower one, has not reached Redis. */
+bool tierce__outboxes_hold(const struct core *core, uint64_t number);
 
 /* This node's writes that make a key's record untrue, and have not reached Redis. */
 struct unsent {

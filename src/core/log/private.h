@@ -77,7 +77,7 @@ struct shard {
     int64_t caught_up_at, gap_at;
     uint64_t first_head; /* of this log on its present server, as this node first saw it */
     int64_t first_head_at;
-    bool doubted;
+    bool doubted, has_stale_hits;
     struct testimony testimony; /* from the last poll without a doubt */
     int64_t testified_at;
     int64_t most_offset; /* of the server's clock from this node's */
@@ -111,6 +111,7 @@ struct log {
     bool ring_settled;   /* it is complete, and no shard that is up still accepts an older one */
     bool ring_stalled;   /* it is not, only because a member is down */
     struct shard *members[MAX_SHARDS];
+    struct timer lapse; /* for when a member's confirmation next runs out */
     struct list shards; /* the members, and those that were */
     /* Given to the follower: what a poll has shown of the ring. */
     void (*ring_seen)(struct shard *shard, const struct poll_reply *reply, bool had_ring);
@@ -297,6 +298,13 @@ void tierce__listeners_init(struct shard *shard);
 void tierce__listeners_tend(struct shard *shard);
 void tierce__listeners_stop(struct shard *shard);
 
+/* ---- confirmation.c ---- */
+
+/* Tells hits how long the shards stay confirmed. */
+void tierce__publish_confirmation(struct log *log);
+/* Confirms the shard as far as it has been read and its server is vouched for. */
+void tierce__confirm(struct shard *shard);
+
 /* ---- follower.c ---- */
 
 #define DOUBT                                                                                      \
@@ -308,8 +316,6 @@ void tierce__shard_stop(struct shard *shard);
 
 /* What this node holds from the shard is unconfirmed for good. */
 void tierce__shard_lose_track(struct shard *shard, bool new_era);
-/* Tells hits how long every shard stays confirmed. */
-void tierce__publish_confirmation(const struct log *log);
 
 /* ---- members.c ---- */
 

@@ -43,6 +43,10 @@ struct route tierce__route(const struct core *core, struct bytes key) {
     return route;
 }
 
+void tierce__route_note_stale_hits(const struct route *route) {
+    route->shard->has_stale_hits = true;
+}
+
 uint64_t tierce__route_polls(const struct route *route) {
     return route->shard->polls;
 }

@@ -17,10 +17,10 @@ static void on_turn_due(struct timer *timer) {
 
 tierce_origin *tierce__origin_new(struct core *core, const char *name) {
     size_t job_size = sizeof(struct job) + sizeof(tierce_load *);
-    struct guard *guard = calloc(1, sizeof *guard);
+    struct guard *guard = aligned_alloc(CACHE_LINE, sizeof *guard);
     if (!guard)
         return NULL;
-    guard->origin.core = core;
+    *guard = (struct guard){.origin.core = core};
     snprintf(guard->origin.name, sizeof guard->origin.name, "%s", name);
     guard->job_pool = pool_of(job_size, MOST_POOLED_JOBS * job_size, &core->held_bytes);
     guard->rate_timer.fire = on_turn_due;

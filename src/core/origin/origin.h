@@ -6,7 +6,10 @@
 #include "core/shared/core.h"
 
 struct tierce_origin {
-    struct core *core;
+    /* Read by hits: `outage_reloads` allows no reload just now. */
+    _Alignas(CACHE_LINE) atomic_bool reloads_spent;
+
+    _Alignas(CACHE_LINE) struct core *core;
     struct list node, needs_worker;
     char name[NAME_SIZE];
     tierce_origin_options options;

@@ -17,7 +17,7 @@ struct guard {
     size_t queued[PRIORITIES];
     double queued_calls[PRIORITIES];
     struct rate load_rate, outage_rate;
-    struct timer rate_timer;
+    struct timer rate_timer, reload_timer;
 
     int64_t failures;     /* in a row */
     uint64_t last_failed; /* the key's hash */

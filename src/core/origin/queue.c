@@ -9,9 +9,19 @@ bool tierce__origin_is_busy(const tierce_origin *origin) {
     return guard_of(origin)->queued[PRIORITY_NORMAL] || guard_of(origin)->queued[PRIORITY_OPTIONAL];
 }
 
+static void on_reload_due(struct timer *timer) {
+    CONTAINER_OF(timer, struct guard, reload_timer)->origin.reloads_spent = false;
+}
+
 bool tierce__origin_take_outage_reload(tierce_origin *origin) {
-    bool allowed = rate_take(&guard_of(origin)->outage_rate, core_now(origin->core));
-    guard_of(origin)->stats.outage_reloads += allowed;
+    struct guard *guard = guard_of(origin);
+    bool allowed = rate_take(&guard->outage_rate, core_now(origin->core));
+    guard->stats.outage_reloads += allowed;
+    if (!allowed && !timer_armed(&guard->reload_timer)) {
+        origin->reloads_spent = true;
+        guard->reload_timer.fire = on_reload_due;
+        tierce__timer_set(&origin->core->timers, &guard->reload_timer, guard->outage_rate.next_at);
+    }
     return allowed;
 }
 

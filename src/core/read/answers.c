@@ -2,6 +2,52 @@
 #include "base/value.h"
 #include "core/read/private.h"
 
+enum { LEAST_SHARED = 4096 }; /* bytes */
+
+struct shared_value {
+    atomic_size_t holders;
+    const char *source;
+    size_t size;
+    char data[];
+};
+
+static void let_go(struct shared_value **shared) {
+    if (*shared && atomic_fetch_sub(&(*shared)->holders, 1) == 1)
+        free(*shared);
+    *shared = NULL;
+}
+
+void tierce__begin_sharing(const struct flight *flight) {
+    flight->core->flights->shares = flight->waiters.next != flight->waiters.prev;
+}
+
+void tierce__end_sharing(const struct flight *flight) {
+    flight->core->flights->shares = false;
+    let_go(&flight->core->flights->shared);
+}
+
+NOINLINE static bool share(struct read *read, const struct copy *copy) {
+    struct shared_value **shared = &read->call.core->flights->shared;
+    if (*shared && (*shared)->source != copy->value)
+        let_go(shared);
+    if (!*shared && (*shared = malloc(sizeof **shared + copy->value_size))) {
+        **shared = (struct shared_value){1, copy->value, copy->value_size};
+        memcpy((*shared)->data, copy->value, copy->value_size);
+    }
+    if ((read->shared = *shared))
+        atomic_fetch_add(&read->shared->holders, 1);
+    return read->shared;
+}
+
+void tierce__read_finish(struct read *read) {
+    const struct shared_value *shared = read->shared;
+    if (shared && !tierce__value_assign(read->value, (struct bytes){shared->data, shared->size})) {
+        read->call.result = TIERCE_ENOMEM;
+        strcpy(read->call.error, "out of memory for the value");
+    }
+    let_go(&read->shared);
+}
+
 void tierce__answer_error(struct read *read, int result, const char *why) {
     read->space->stats.errors++;
     tierce__call_fail(&read->call, result, "%s %s: %s", read->space->name,
@@ -10,7 +56,9 @@ void tierce__answer_error(struct read *read, int result, const char *why) {
 
 void tierce__answer(struct read *read, const struct copy *copy, tierce_source source, bool stale) {
     tierce_value *value = read->value;
-    if (!tierce__value_assign(value, (struct bytes){copy->value, copy->value_size})) {
+    bool shares = copy->value_size >= LEAST_SHARED && read->call.core->flights->shares;
+    if (shares ? !share(read, copy)
+               : !tierce__value_assign(value, (struct bytes){copy->value, copy->value_size})) {
         tierce__answer_error(read, TIERCE_ENOMEM, "out of memory for the value");
         return;
     }
@@ -48,6 +96,7 @@ NOINLINE bool tierce__answer_stale(struct read *read, const struct verdict *verd
         (verdict->expired && !verdict->while_refresh && !can_load(read)))
         return false;
     entry_touch(verdict->entry);
+    tierce__allow_stale_hits(read->space, verdict);
     tierce__answer(read, &verdict->copy, TIERCE_SOURCE_L1, true);
     return true;
 }

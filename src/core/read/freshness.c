@@ -1,8 +1,8 @@
 /* The freshness rule: whether a copy in L1 may be served, as fresh or as stale. */
 #include "core/read/private.h"
 
-static bool within(int64_t now_ms, int64_t since_ms, int64_t window_ms) {
-    return window_ms && now_ms - since_ms < window_ms;
+static int64_t window_end(int64_t since_ms, int64_t window_ms) {
+    return window_ms ? since_ms + min_i64(window_ms, NEVER - since_ms) : 0;
 }
 
 /* The time up to which this node knows that the copy was not invalidated. */
@@ -30,39 +30,58 @@ NOINLINE static struct verdict judge_entry(tierce_space *space, const struct key
     }
     const struct terms *terms = &verdict.copy.terms;
     int64_t now = core_now_ms(core);
-    int64_t stale_since = terms->expires_at;
-    verdict.standing = now < terms->expires_at ? COPY_FRESH : COPY_EXPIRED;
+    verdict.expired = now >= terms->expires_at;
+    verdict.standing = verdict.expired ? COPY_EXPIRED : COPY_FRESH;
+    verdict.trusted_until = NEVER;
     if (core->has_redis) {
         char text[KEY_SIZE];
-        struct route route = tierce__route(core, redis_key(text, space, key_id(key)));
-        bool gap = terms->generation < route.trust->gap_generation;
-        int64_t trusted_until =
-            confirmed_at_ms(core, route.trust, terms) + core->options.max_lag_ms;
-        verdict.outage = route.reach == REACH_DOWN;
-        verdict.before_era = terms->generation < route.trust->era_generation;
-        if (gap || now >= trusted_until) {
+        verdict.route = tierce__route(core, redis_key(text, space, key_id(key)));
+        const struct trust *trust = verdict.route.trust;
+        verdict.trusted_until = confirmed_at_ms(core, trust, terms) + core->options.max_lag_ms;
+        verdict.outage = verdict.route.reach == REACH_DOWN;
+        verdict.before_era = terms->generation < trust->era_generation;
+        if (terms->generation < trust->gap_generation || now >= verdict.trusted_until)
             verdict.standing = COPY_UNCONFIRMED;
-            stale_since = min_i64(stale_since, trusted_until);
-        } else if (verdict.standing == COPY_FRESH && now >= terms->look_at && !verdict.outage) {
+        else if (!verdict.expired && now >= terms->look_at && !verdict.outage)
             verdict.standing = COPY_UNCHECKED;
-        }
     }
-    verdict.expired = now >= terms->expires_at;
-    if (terms->absent || verdict.standing == COPY_FRESH || (verdict.expired && terms->exact_life))
+    if (terms->absent || verdict.standing == COPY_FRESH)
         return verdict;
+    int64_t stale_since = min_i64(terms->expires_at, verdict.trusted_until);
+    int64_t last_ms = terms->exact_life ? terms->expires_at : NEVER;
     int64_t if_error_ms = space->options.stale_if_error_ms;
-    int64_t while_refresh_ms = space->options.stale_while_refresh_ms;
     if (core->mode == TIERCE_MODE_CACHE_ONLY && if_error_ms)
         if_error_ms = TIERCE_FOREVER;
-    verdict.while_refresh =
-        verdict.standing == COPY_EXPIRED && within(now, stale_since, while_refresh_ms);
-    verdict.if_error = verdict.while_refresh || within(now, stale_since, if_error_ms);
+    if (verdict.standing == COPY_EXPIRED)
+        verdict.while_refresh =
+            now < min_i64(window_end(stale_since, space->options.stale_while_refresh_ms), last_ms);
+    verdict.stale_until = min_i64(window_end(stale_since, if_error_ms), last_ms);
+    verdict.if_error = verdict.while_refresh || now < verdict.stale_until;
     return verdict;
 }
 
 struct verdict tierce__judge(tierce_space *space, const struct key *key) {
     struct entry *entry = tierce__store_find(space->core->store, key);
     return entry ? judge_entry(space, key, entry) : (struct verdict){0};
+}
+
+/* The copy has survived every mark so far. With the present generation, hits need not ask again. */
+void tierce__allow_fresh_hits(tierce_space *space, const struct verdict *verdict, bool is_due) {
+    struct terms terms = verdict->copy.terms;
+    if (verdict->outage) /* L2 cannot be looked at */
+        terms.look_at = max_i64(terms.look_at, min_i64(terms.expires_at, verdict->trusted_until));
+    int64_t until = is_due ? tierce__next_recheck(space, &terms) : max_i64(terms.recheck_at, 0);
+    if (verdict->route.trust && verdict->route.trust->set_aside)
+        until = min_i64(until, verdict->trusted_until);
+    tierce__entry_renew(verdict->entry, until, space->core->generation);
+}
+
+/* Not for a copy that was held across a gap, which only its old generation shows. */
+void tierce__allow_stale_hits(tierce_space *space, const struct verdict *verdict) {
+    if (!verdict->outage || verdict->copy.terms.generation < verdict->route.trust->gap_generation)
+        return;
+    tierce__route_note_stale_hits(&verdict->route);
+    tierce__entry_renew(verdict->entry, -verdict->stale_until, space->core->generation);
 }
 
 uint64_t tierce__version_held(tierce_space *space, const struct key *key) {

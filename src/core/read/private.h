@@ -65,7 +65,9 @@ struct flights {
     struct block_pool pool;
     size_t bytes, done_bytes;
     struct rate absent_fills;
-    size_t warming; /* flights */
+    bool shares;                 /* the waiters of one flight are being answered */
+    struct shared_value *shared; /* by those */
+    size_t warming;              /* flights */
     struct timer warm_timer;
 };
 
@@ -90,15 +92,20 @@ struct verdict {
     struct copy copy;
     /* It has the entry's own id, since the caller's may lie in the value that it reads into. */
     struct key key;
-    bool expired;       /* whatever else its standing says */
-    bool if_error;      /* may be served stale when there is nothing better */
-    bool while_refresh; /* may be served stale at once */
-    bool outage;        /* its shard is away */
-    bool before_era;    /* Redis has lost what it held when this was copied */
+    struct route route;
+    int64_t trusted_until, stale_until; /* milliseconds; the second holds with `if_error` */
+    bool expired;                       /* whatever else its standing says */
+    bool if_error;                      /* may be served stale when there is nothing better */
+    bool while_refresh;                 /* may be served stale at once */
+    bool outage;                        /* its shard is away */
+    bool before_era;                    /* Redis has lost what it held when this was copied */
 };
 
 /* Looks at the key's copy in L1, which stays valid until the store next changes. */
 struct verdict tierce__judge(tierce_space *space, const struct key *key);
+/* These let hits serve a copy that has just been judged fresh, or stale, without the lock. */
+void tierce__allow_fresh_hits(tierce_space *space, const struct verdict *verdict, bool is_due);
+void tierce__allow_stale_hits(tierce_space *space, const struct verdict *verdict);
 
 /* ---- answers.c: the ways in which a read ends. Each is counted. ---- */
 
@@ -112,11 +119,14 @@ void tierce__answer_nothing(struct read *read, bool outage);
 COLD void tierce__answer_error(struct read *read, int result, const char *why);
 /* Gives the best there is without a load: a stale copy, the fallback, or that error. */
 void tierce__give_up(struct read *read, int result, const char *why);
+/* Between these two, reads that get the same large value share one copy of it. */
+void tierce__begin_sharing(const struct flight *flight);
+void tierce__end_sharing(const struct flight *flight);
 /* Sets the time at which a read stops waiting. */
 void tierce__limit_wait(struct read *read, const struct verdict *verdict);
 
 static inline bool can_load(const struct read *read) {
-    return read->role != ROLE_PEEK && (read->role != ROLE_GET || space_has_loader(read->space));
+    return role_can_load(read->role, read->space);
 }
 
 static inline bool brings_loader(const struct read *read) {

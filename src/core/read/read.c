@@ -26,15 +26,14 @@ static void refresh(tierce_space *space, const struct key *key, bool outage) {
 NOINLINE static void answer_fresh(struct read *read, const struct verdict *verdict) {
     tierce_space *space = read->space;
     const struct terms *terms = &verdict->copy.terms;
-    bool due = read->role != ROLE_PEEK && core_now_ms(read->space->core) >= terms->recheck_at;
-    bool refreshes = due && tierce__wants_refresh(space, terms);
-    /* It has survived every mark so far, so the next hit need not look at them. */
-    tierce__entry_renew(verdict->entry,
-                        due ? tierce__next_recheck(space, terms) : terms->recheck_at,
-                        read->space->core->generation);
+    bool wants_refresh = tierce__wants_refresh(space, terms);
+    /* A peek starts no refresh, and leaves one that is wanted to the next read. */
+    bool due = core_now_ms(space->core) >= terms->recheck_at &&
+               (read->role != ROLE_PEEK || !wants_refresh);
+    tierce__allow_fresh_hits(space, verdict, due);
     entry_touch(verdict->entry);
     tierce__answer(read, &verdict->copy, TIERCE_SOURCE_L1, false);
-    if (refreshes)
+    if (due && wants_refresh)
         refresh(space, &verdict->key, verdict->outage);
 }
 

@@ -13,6 +13,10 @@ enum role {
     ROLE_FETCH, /* takes the load away, and completes it later */
 };
 
+static inline bool role_can_load(enum role role, const tierce_space *space) {
+    return role != ROLE_PEEK && (role != ROLE_GET || space_has_loader(space));
+}
+
 struct read {
     struct call call;
     enum role role;
@@ -24,6 +28,7 @@ struct read {
     bool impatient;     /* it gets TIERCE_BUSY in place of waiting for another's load */
     struct job *job;    /* set when it ends with TIERCE_LOAD */
 
+    struct shared_value *shared; /* what tierce__read_finish will copy */
     int64_t deadline, joined_at;
     uint64_t writes_before; /* this node's count of writes, as it began */
     uint64_t generation;    /* as it joined its flight */
@@ -36,6 +41,10 @@ static inline struct read *read_at(const struct list *node) {
 
 /* Set `role`, `space`, `key` and `value` first. */
 void tierce__read(struct read *read, int64_t timeout);
+
+/* Call this outside a step, once the read has ended for good. A large value that many reads waited
+ * for is copied only here, so that they do not hold the lock for it. */
+void tierce__read_finish(struct read *read);
 
 int tierce__warm(tierce_space *space, const tierce_id *ids, size_t count);
 

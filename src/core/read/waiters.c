@@ -24,14 +24,18 @@ void tierce__deliver(struct flight *flight, const struct copy *copy, tierce_sour
     const struct trust *trust = flight->route.trust;
     bool superseded = tierce__copy_is_void(flight->space, copy) ||
                       (trust && flight->generation < trust->gap_generation);
+    tierce__begin_sharing(flight);
     LIST_EACH (struct read, read, &flight->waiters, call.node)
         if (may_have(flight, read, superseded))
             tierce__answer(read, copy, source, false);
+    tierce__end_sharing(flight);
 }
 
 void tierce__give_up_all(struct flight *flight, int result, const char *why) {
+    tierce__begin_sharing(flight);
     while (!list_empty(&flight->waiters))
         tierce__give_up(read_at(flight->waiters.next), result, why);
+    tierce__end_sharing(flight);
 }
 
 NOINLINE void tierce__offer_stale(struct flight *flight) {
@@ -39,9 +43,11 @@ NOINLINE void tierce__offer_stale(struct flight *flight) {
         return;
     struct verdict verdict = tierce__judge(flight->space, &flight->key);
     bool at_once = verdict.while_refresh || tierce__origin_is_sparing(flight->applicant.origin);
+    tierce__begin_sharing(flight);
     LIST_EACH (struct read, read, &flight->waiters, call.node)
         if (!at_once || !tierce__answer_stale(read, &verdict))
             tierce__limit_wait(read, &verdict);
+    tierce__end_sharing(flight);
     if (verdict.if_error && list_empty(&flight->waiters))
         flight->applicant.priority = PRIORITY_BACKGROUND;
 }

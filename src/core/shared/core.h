@@ -34,6 +34,9 @@ struct tierce_space {
     _Atomic(struct thread_states *) threads; /* belongs to runtime/ */
     uint16_t index;
     atomic_bool has_no_ids; /* it holds one value */
+    atomic_bool has_loader;
+    tierce_origin *_Atomic origin;
+    const struct bloom *_Atomic refusing; /* filter/: set while hits may refuse ids by it */
 
     _Alignas(CACHE_LINE) struct map_node node;
     char name[NAME_SIZE];
@@ -44,7 +47,7 @@ struct tierce_space {
     uint32_t revision;            /* rises when the options are replaced */
     uint64_t own_schema, dataset; /* the hash of the option, and 0 or what the loaders read */
     uint64_t schema;              /* of its records, made of those two */
-    tierce_origin *origin, *own_origin;
+    tierce_origin *own_origin;
     struct mark cleared;
     tierce_snapshot stats;
 
@@ -60,7 +63,9 @@ struct core {
     _Alignas(CACHE_LINE) struct store *store;
     struct mark *tag_marks;
     size_t tag_mask;
-    _Alignas(CACHE_LINE) _Atomic int64_t confirmed_until_ms; /* of every shard */
+    /* Until when every shard stays confirmed, and every shard that is not set aside. */
+    _Alignas(CACHE_LINE) _Atomic int64_t confirmed_until_ms, hits_until_ms;
+    _Atomic uint64_t stale_floor; /* permissions to serve stale copies from before it have ended */
 
     _Alignas(CACHE_LINE) struct timers timers;
     int64_t now_ms;
@@ -74,7 +79,9 @@ struct core {
     struct timer mode_timer;
 
     /* The generation rises with each mark, and with each gap in a log. Copies carry it. */
-    uint64_t generation, last_gap_generation;
+    uint64_t generation;
+    uint64_t recheck_generation; /* every copy from before it must be judged under the lock once */
+    size_t shards_set_aside;
     size_t share;                     /* a tenth of `memory` */
     size_t held_bytes, charged_bytes; /* outside the store, and what it has made room for */
 
@@ -125,7 +132,7 @@ static inline struct bytes space_name(const tierce_space *space) {
 }
 
 static inline bool space_has_loader(const tierce_space *space) {
-    return space->options.load || space->options.load_many;
+    return atomic_load_explicit(&space->has_loader, memory_order_relaxed);
 }
 
 static inline struct key space_key(const tierce_space *space, struct bytes id) {

@@ -34,5 +34,6 @@ void tierce__set_checks(const tierce_space *space, struct terms *terms) {
     terms->look_at = terms->expires_at;
     if (l1_ttl_ms)
         terms->look_at = min_i64(terms->look_at, core_now_ms(space->core) + l1_ttl_ms);
-    terms->recheck_at = tierce__next_recheck(space, terms);
+    /* It may be of a shard that is set aside. Its first read then finds out how long it holds. */
+    terms->recheck_at = space->core->shards_set_aside ? 0 : tierce__next_recheck(space, terms);
 }

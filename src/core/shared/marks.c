@@ -34,12 +34,17 @@ void tierce__mark_tag(const struct core *core, struct mark *table, struct bytes 
 static void raise_floor(tierce_space *space) {
     const struct core *core = space->core;
     uint64_t cleared = atomic_load_explicit(&space->cleared.loaded, memory_order_relaxed);
-    uint64_t floor = cleared > core->last_gap_generation ? cleared : core->last_gap_generation;
+    uint64_t floor = cleared > core->recheck_generation ? cleared : core->recheck_generation;
     bool has_hits = !space->closed && !core->closing && core->mode != TIERCE_MODE_BYPASS;
     atomic_store(&space->floor, has_hits ? floor : UINT64_MAX);
 }
 
+void tierce__end_stale_hits(struct core *core) {
+    atomic_store(&core->stale_floor, ++core->generation);
+}
+
 void tierce__raise_floors(struct core *core) {
+    tierce__end_stale_hits(core);
     for (size_t i = 0; i < core->space_count; i++)
         raise_floor(core->spaces[i]);
 }

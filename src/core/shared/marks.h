@@ -17,6 +17,8 @@ bool tierce__copy_is_void(const tierce_space *space, const struct copy *copy);
 
 /* Tells hits the oldest generation that they may serve, after a gap or a change of mode. */
 void tierce__raise_floors(struct core *core);
+/* Ends every copy's permission to be served stale without the lock. */
+void tierce__end_stale_hits(struct core *core);
 
 static inline bool mark_voids(const struct mark *mark, bool written, uint64_t began) {
     return began <
