@@ -1,22 +1,22 @@
 /* The public writes. */
 #include "runtime/cache.h"
 
-#define ORDER(...) ((struct write_order){.kind = __VA_ARGS__})
+#define ORDER(...) (&(struct write_order){.kind = __VA_ARGS__})
 
 /* Of `cache` and the order's space, one is given. Only a blocking write has no `async`. */
-static int start(tierce *cache, struct write_order order, tierce_async *const *async) {
+static int start(tierce *cache, struct write_order *order, tierce_async *const *async) {
     int result =
-        order.kind <= WRITE_SPACE ? tierce__check_space(order.space) : tierce__check_cache(cache);
-    if (result < 0 || (result = tierce__write_check(&order)) < 0)
+        order->kind <= WRITE_SPACE ? tierce__check_space(order->space) : tierce__check_cache(cache);
+    if (result < 0 || (result = tierce__write_check(order)) < 0)
         return result;
-    cache = order.space ? cache_of(order.space) : cache;
+    cache = order->space ? cache_of(order->space) : cache;
     if (async)
-        return tierce__write_async(cache, &order, *async);
+        return tierce__write_async(cache, order, *async);
     struct sleeper sleeper;
     union write_call write;
     call_init(&write.call, sizeof write, &sleeper.mailbox);
     tierce__enter_blocking(cache, &sleeper, NULL, 0);
-    tierce__write(&write, &cache->core, &order);
+    tierce__write(&write, &cache->core, order);
     tierce__await(cache, &sleeper, THIS_THREAD_WRITES, NULL, NULL);
     return tierce__result_of(&write.call);
 }

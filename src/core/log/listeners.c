@@ -88,7 +88,7 @@ static void on_message(struct link *link, const redisReply *message) {
         return;
     if (space)
         space->stats.invalidations++;
-    tierce__log_invalidate(core, NULL, space, key);
+    tierce__log_invalidate(core, NULL, space, &key);
 }
 
 void tierce__listeners_init(struct shard *shard) {

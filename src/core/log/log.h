@@ -145,7 +145,7 @@ void tierce__pending_set_free(struct pending_set *set);
 /* Applies it here, queues it for Redis and plans its second delete. `write` and `space` may be
  * NULL. False without memory. */
 bool tierce__log_invalidate(struct core *core, struct write *write, tierce_space *space,
-                            struct invalidation invalidation);
+                            struct invalidation *invalidation);
 
 /* Takes the value over, unless it returns TIERCE_OVERTAKEN or, for lack of room, TIERCE_QUEUED. */
 int tierce__log_set(struct write *write, tierce_space *space, struct bytes name,

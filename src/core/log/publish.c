@@ -16,9 +16,9 @@ bool tierce__publish(struct log *log, struct write *write,
 }
 
 bool tierce__log_invalidate(struct core *core, struct write *write, tierce_space *space,
-                            struct invalidation invalidation) {
-    invalidation.again_at = tierce__plan_second_delete(core->log, space, &invalidation);
-    return tierce__publish(core->log, write, &invalidation);
+                            struct invalidation *invalidation) {
+    invalidation->again_at = tierce__plan_second_delete(core->log, space, invalidation);
+    return tierce__publish(core->log, write, invalidation);
 }
 
 bool tierce__log_can_reach(const struct core *core, struct bytes key) {

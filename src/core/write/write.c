@@ -26,7 +26,7 @@ void tierce__apply_here(struct core *core, const struct invalidation *invalidati
 static void invalidate(struct write *write, tierce_space *space, enum target target,
                        struct bytes name, bool reachable) {
     if (tierce__log_invalidate(write->call.core, write, space,
-                               (struct invalidation){.target = target, .name = name}))
+                               &(struct invalidation){.target = target, .name = name}))
         tierce__log_await(write, reachable);
     else
         tierce__call_fail(&write->call, TIERCE_ENOMEM,
