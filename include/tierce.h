@@ -113,7 +113,8 @@ typedef struct tierce_options {
     const char *tls_ca;   /* PEM file; the system's authorities if NULL */
     const char *tls_cert; /* PEM files of a client certificate */
     const char *tls_key;
-    const char *channel; /* keys published on this Pub/Sub channel are invalidated */
+    const char *channel;    /* keys published on this Pub/Sub channel are invalidated */
+    int64_t log_size_bytes; /* of the log of invalidations in each shard: 16 MiB */
 } tierce_options;
 
 typedef struct tierce_origin_options {
@@ -175,6 +176,8 @@ typedef struct tierce_space_options {
     /* How many parts its ids have, as tierce_id_join writes them. 0: an id is one piece of text.
      * TIERCE_OFF: the space holds one value, whose id is "" and whose key is the space's name. */
     int64_t parts;
+    /* The scanner gives only this many leading parts of each id, as a prefix. 0: whole ids. */
+    int64_t filter_parts;
 } tierce_space_options;
 
 typedef struct tierce_set_options {
@@ -344,8 +347,12 @@ void *tierce_scan_thread_data(const tierce_scan *scan);
  * TIERCE_OK: Redis has it. TIERCE_QUEUED: it holds on this node, and is retried. */
 
 int tierce_invalidate(tierce_space *space, const char *id, size_t id_len);
-/* A whole key, <space>:<id>, whose space need not be open here. One without parts must be. */
+/* For bulk jobs. While Redis is up it takes as long as that needs, and never becomes a clear. */
+int tierce_invalidate_many(tierce_space *space, const tierce_id *ids, size_t count);
+/* A whole key, <space>:<id>, or the name of a space without parts. It need not be open here. */
 int tierce_invalidate_key(tierce *cache, const char *key, size_t key_len);
+/* Every key that begins with these whole parts, such as "orders:1:400", in constant time. */
+int tierce_invalidate_prefix(tierce *cache, const char *prefix, size_t prefix_len);
 int tierce_invalidate_tag(tierce *cache, const char *tag, size_t tag_len);
 int tierce_clear(tierce_space *space);
 /* The space of this name and every space under it, open here or not. */
@@ -360,6 +367,11 @@ int tierce_set(tierce_space *space, const char *id, size_t id_len, const void *d
 /* Waits until every earlier write and its second delete have reached Redis.
  * TIERCE_QUEUED if `timeout_ms` passes first; 0 waits 10 s. */
 int tierce_flush(tierce *cache, int64_t timeout_ms);
+
+/* Catches up with other nodes' writes. After TIERCE_OK, this node gives nothing as fresh whose
+ * invalidation had returned TIERCE_OK anywhere before the call. It takes one round trip to Redis.
+ * TIERCE_EREDIS or TIERCE_ETIMEDOUT if that fails; a `timeout_ms` of 0 is redis_timeout. */
+int tierce_sync(tierce *cache, int64_t timeout_ms);
 
 /* ---- The async API ----
  * A call returns TIERCE_PENDING, and then its callback runs exactly once, inside
@@ -377,7 +389,7 @@ typedef struct tierce_async {
     tierce_queue *queue;
     void (*callback)(const tierce_reply *reply, void *user);
     void *user;
-    int64_t timeout_ms;      /* reads, fetches and flushes: as in the blocking forms */
+    int64_t timeout_ms;      /* reads, flushes and syncs: as in the blocking forms */
     tierce_request *request; /* out: for tierce_cancel, until the callback runs */
 } tierce_async;
 
@@ -406,6 +418,8 @@ int tierce_invalidate_async(tierce_space *space, const char *id, size_t id_len,
                             tierce_async *async);
 int tierce_invalidate_key_async(tierce *cache, const char *key, size_t key_len,
                                 tierce_async *async);
+int tierce_invalidate_prefix_async(tierce *cache, const char *prefix, size_t prefix_len,
+                                   tierce_async *async);
 int tierce_invalidate_tag_async(tierce *cache, const char *tag, size_t tag_len,
                                 tierce_async *async);
 int tierce_clear_async(tierce_space *space, tierce_async *async);
@@ -413,6 +427,7 @@ int tierce_clear_module_async(tierce *cache, const char *module, tierce_async *a
 int tierce_set_async(tierce_space *space, const char *id, size_t id_len, const void *data,
                      size_t size, const tierce_set_options *options, tierce_async *async);
 int tierce_flush_async(tierce *cache, tierce_async *async);
+int tierce_sync_async(tierce *cache, tierce_async *async);
 
 /* ---- Steering ---- */
 

@@ -26,7 +26,7 @@ static inline bool is_unmarked(const tierce_space *space, const struct entry *en
     if (UNLIKELY(generation < gate.floor))
         return false;
     for (size_t i = entry->tag_count; UNLIKELY(i); i--) {
-        const struct mark *mark = &space->core->tag_marks[entry_tag_slots(entry)[i - 1]];
+        const struct mark *mark = &space->core->tag_marks.newest[entry_tags(entry)[i - 1].slot];
         if (generation < atomic_load_explicit(&mark->loaded, memory_order_acquire))
             return false;
     }
@@ -64,7 +64,7 @@ static inline bool core_refuses(const tierce_space *space, struct reader *reader
     reader_name(reader, READER_BRIEF, bloom);
     bool refuses = atomic_load_explicit(&space->refusing, memory_order_acquire) &&
                    gate.now_ms * MILLISECOND < bloom->ends_at &&
-                   !bloom_has(bloom, bloom_hash(key_id(key)));
+                   !filter_passes(space, bloom, key_id(key));
     reader_clear(reader, READER_BRIEF);
     return refuses;
 }

@@ -120,14 +120,14 @@ int tierce__core_start(struct core *core, const tierce_options *options, uint64_
         slots /= 2;
     core->store_seed = random_next(&core->random);
     core->tag_mask = slots - 1;
-    core->tag_marks = core_allocate(core, tag_mark_count(core) * sizeof(struct mark));
     core->store =
         tierce__store_new(&(struct store_config){.memory_bytes = memory,
                                                  .max_entries = (size_t)core->options.max_entries,
                                                  .seed = core->store_seed,
                                                  .is_dead = tierce__entry_is_dead,
                                                  .owner = core});
-    if (!core->tag_marks || !core->store || !tierce__flights_start(core))
+    if (!tierce__tag_marks_start(core, &core->tag_marks) || !core->store ||
+        !tierce__flights_start(core))
         return tierce__out_of_memory();
     return tierce__log_start(core, &events);
 }
@@ -169,5 +169,5 @@ void tierce__core_free(struct core *core) {
     tierce__buffer_free(&core->notices.lines);
     free((char *)core->options.channel);
     free(core->spaces);
-    free(core->tag_marks);
+    tierce__tag_marks_free(core, &core->tag_marks);
 }

@@ -82,6 +82,9 @@ static int configure(tierce_space *space, const tierce_space_options *given, uin
     if (result == TIERCE_OK && (options.parts < TIERCE_OFF || options.parts > TIERCE_MAX_PARTS))
         result =
             tierce__fail(TIERCE_EINVAL, "parts must be from 1 to %d, or off", TIERCE_MAX_PARTS);
+    if (result == TIERCE_OK && options.filter_parts &&
+        (options.filter_parts < 0 || options.filter_parts > options.parts))
+        result = tierce__fail(TIERCE_EINVAL, "filter_parts must be from 1 to parts");
     if (result == TIERCE_OK && options.scan && options.parts == TIERCE_OFF)
         result = tierce__fail(TIERCE_EINVAL, "a space without parts has no ids to scan");
     if (result < 0 || (result = copy_fallback(space->core, &options)) < 0)
@@ -97,6 +100,8 @@ static int configure(tierce_space *space, const tierce_space_options *given, uin
     if (options.parts > 1) /* a node that knows of no parts would miss the marks of prefixes */
         space->own_schema = hash_bytes(&(char){(char)options.parts}, 1, space->own_schema);
     space->has_loader = options.load || options.load_many;
+    if (options.filter_parts == options.parts)
+        options.filter_parts = 0;
     space->has_no_ids = options.parts == TIERCE_OFF;
     retire_options(space);
     options.schema = NULL;
@@ -107,6 +112,7 @@ static int configure(tierce_space *space, const tierce_space_options *given, uin
     space->closed = false;
     tierce__raise_floors(space->core);
     tierce__filter_lose(space);
+    space->filter_depths = 1U << options.filter_parts;
     int64_t longest_ms = 0;
     for (size_t i = 0; i < space->core->space_count; i++)
         longest_ms = max_i64(longest_ms, space->core->spaces[i]->options.second_delete_ms);

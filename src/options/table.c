@@ -28,6 +28,8 @@ static const struct option_row rows[] = {
           "The longest that a node cut off from Redis may give an invalidated value as fresh."),
     CACHE("redis_timeout", redis_timeout_ms, UNIT_DURATION, "100ms", 1, HOUR, 0,
           "The time that one call may lose to Redis. Three failures in a row open the breaker."),
+    CACHE("log_size", log_size_bytes, UNIT_SIZE, "16MiB", 64 * KIB, 4 * KIB * MIB, 0,
+          "The most that the log of invalidations takes in each Redis."),
     CACHE("tls_ca", tls_ca, UNIT_TEXT, "", 0, 0, 0,
           "A PEM file of the authorities to trust, in place of the system's."),
     CACHE("tls_cert", tls_cert, UNIT_TEXT, "", 0, 0, 0, "A PEM file with a client certificate."),

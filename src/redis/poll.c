@@ -4,12 +4,13 @@
 
 #include "redis/script.h"
 
-enum { LOG_FORMAT = 1, LOG_LENGTH = 100000, CAPITAL = 'a' - 'A', FIXED_ARGUMENTS = 19 };
+enum { LOG_FORMAT = 1, LOG_LENGTH = 100000, CAPITAL = 'a' - 'A', FIXED_ARGUMENTS = 21 };
 
 void tierce__log_keys_init(struct log_keys *keys, const char *key_namespace) {
     snprintf(keys->entries, sizeof keys->entries, "%s:{log}:entries", key_namespace);
     snprintf(keys->state, sizeof keys->state, "%s:{log}:state", key_namespace);
     snprintf(keys->debts, sizeof keys->debts, "%s:{log}:debts", key_namespace);
+    snprintf(keys->tags, sizeof keys->tags, "%s:{log}:tags", key_namespace);
     snprintf(keys->elsewhere, sizeof keys->elsewhere, "%s:{elsewhere}", key_namespace);
 }
 
@@ -61,23 +62,38 @@ bool tierce__mark_from_field(struct invalidation *mark, struct bytes field) {
     return mark->target != TARGET_KEY;
 }
 
-static void write_mark_field(struct buffer *out, char kind, struct bytes name) {
+bool tierce__exact_marks_next(struct bytes *list, struct exact_mark_entry *entry) {
+    if (!list->size)
+        return false;
+    struct bytes words = bytes_split(list, ',');
+    uint64_t check = 0;
+    entry->reach.has_check = bytes_to_number(bytes_split(&words, ' '), &check);
+    entry->reach.hash.check = (uint32_t)check;
+    return bytes_to_number(bytes_split(&words, ' '), &entry->first) &&
+           bytes_to_number(words, &entry->again);
+}
+
+static void write_mark_field(struct buffer *out, char kind, struct bytes name, struct bytes check) {
     resp_header(out, '$', 1 + name.size);
     buffer_byte(out, kind);
     buffer_append(out, name.data, name.size);
     buffer_text(out, "\r\n");
+    resp_bytes(out, check);
 }
 
 /* A tag gets a field for its slot and one for its family, so that the state has no field for each
- * pair of them. */
+ * pair of them. Its check goes with the first. */
 static void write_mark_fields(struct buffer *out, const struct invalidation *mark) {
     struct bytes name = mark->name;
     if (mark->target == TARGET_TAG) {
-        size_t slot_size = bytes_split(&(struct bytes){name.data, name.size}, ':').size;
-        write_mark_field(out, kind_of(mark), (struct bytes){name.data, slot_size + 1});
-        name = bytes_after(name, slot_size);
+        struct bytes rest = name;
+        size_t slot_size = bytes_split(&rest, ':').size, family_size = bytes_split(&rest, ':').size;
+        size_t colon = slot_size < name.size;
+        write_mark_field(out, kind_of(mark), (struct bytes){name.data, slot_size + colon},
+                         bytes_split(&rest, ':'));
+        name = (struct bytes){name.data + slot_size, colon + family_size};
     }
-    write_mark_field(out, kind_of(mark), name);
+    write_mark_field(out, kind_of(mark), name, bytes_of(""));
 }
 
 static void write_flags(struct buffer *out, const struct poll_request *request) {
@@ -114,10 +130,11 @@ static void write_debt(struct buffer *out, const struct debt_note *debt) {
 
 static void call_on_log(struct link *link, enum script script, const struct log_keys *keys,
                         size_t arguments) {
-    tierce__script_call(link, script, 3, arguments);
+    tierce__script_call(link, script, 4, arguments);
     resp_text(&link->out, keys->entries);
     resp_text(&link->out, keys->state);
     resp_text(&link->out, keys->debts);
+    resp_text(&link->out, keys->tags);
 }
 
 void tierce__poll_write(struct link *link, const struct poll_request *request) {
@@ -134,7 +151,8 @@ void tierce__poll_write(struct link *link, const struct poll_request *request) {
     size_t debts = 0;
     for (const struct debt_note *debt = request->debts; debt; debt = debt->next)
         debts++;
-    call_on_log(link, SCRIPT_POLL, request->keys, FIXED_ARGUMENTS + 3 * debts + marks);
+    call_on_log(link, SCRIPT_POLL, request->keys,
+                FIXED_ARGUMENTS + 3 * debts + request->slot_count + 2 * marks);
     resp_text(out, request->place->era);
     resp_number(out, request->place->cursor);
     resp_number(out, request->place->last_seen_entry);
@@ -154,8 +172,12 @@ void tierce__poll_write(struct link *link, const struct poll_request *request) {
     write_hex(out, request->writer);
     resp_number(out, (uint64_t)(request->grace / MICROSECOND));
     resp_number(out, debts);
+    resp_number(out, request->slot_count);
+    resp_number(out, request->log_bytes);
     for (const struct debt_note *debt = request->debts; debt; debt = debt->next)
         write_debt(out, debt);
+    for (size_t i = 0; i < request->slot_count; i++)
+        resp_number(out, request->slots[i]);
     while (marks && tierce__batch_next(&batch, &each))
         if (each.target != TARGET_KEY)
             write_mark_fields(out, &each);
@@ -175,7 +197,7 @@ static struct arrears read_arrears(redisReply *const *fields) {
 }
 
 bool tierce__poll_read(struct poll_reply *polled, const redisReply *reply) {
-    if (reply_count(reply) != 13)
+    if (reply_count(reply) != 14)
         return false;
     redisReply **field = reply->element;
     *polled = (struct poll_reply){
@@ -190,6 +212,7 @@ bool tierce__poll_read(struct poll_reply *polled, const redisReply *reply) {
         .ring_complete = reply_number(field[9]) == 1,
         .doubted = reply_number(field[10]) != 0,
         .arrears = read_arrears(field + 11),
+        .exact_marks = field[13],
     };
     return polled->server_time > 0 && polled->server_time < NEVER / MICROSECOND * 3 &&
            read_nonce(polled->place.era, field[1]) &&

@@ -6,8 +6,9 @@
 #define TIERCE_POLL_H
 
 #include "redis/server.h"
+#include "redis/tags.h"
 
-enum { NONCE_SIZE = 32 };
+enum { NONCE_SIZE = 32, MOST_SLOTS_READ = 1024 };
 
 enum target {
     TARGET_KEY = 'k',    /* named space:id */
@@ -25,6 +26,7 @@ struct invalidation {
 /* The Redis keys of a shard's log. They share a Cluster slot. */
 struct log_keys {
     char entries[TIERCE_MAX_NAME + 16], state[TIERCE_MAX_NAME + 16], debts[TIERCE_MAX_NAME + 16];
+    char tags[TIERCE_MAX_NAME + 16];
     char elsewhere[TIERCE_MAX_NAME + 16]; /* in another slot, and never written */
 };
 
@@ -75,6 +77,11 @@ struct poll_request {
     struct bytes offered; /* a ring for the shard to take if it is newer; may be empty */
     struct bytes batch;   /* from tierce__batch_add; may be empty */
 
+    uint64_t log_bytes; /* the most that the log may take; 0 if the node does not say */
+
+    const uint16_t *slots; /* whose exact marks are wanted */
+    size_t slot_count;
+
     uint64_t writer; /* names this node in its entries */
     const struct debt_note *debts;
     int64_t grace; /* from when a debt is due until others may take it over */
@@ -91,6 +98,7 @@ struct poll_reply {
     bool gap;
     /* Each entry's position, time and batch; or after a gap each mark's name and position. */
     const redisReply *news;
+    const redisReply *exact_marks; /* a list for each slot that was asked for */
     struct arrears arrears;
 };
 
@@ -120,6 +128,14 @@ void tierce__batch_add(struct buffer *batch, const struct invalidation *invalida
 /* Takes off the format byte. False if the batch cannot be read whole. */
 bool tierce__batch_open(struct bytes *batch);
 bool tierce__batch_next(struct bytes *batch, struct invalidation *invalidation);
+
+/* One tag of a slot's list, or without a check all that the slot has folded. */
+struct exact_mark_entry {
+    struct tag_reach reach;
+    uint64_t first, again; /* the positions of its last invalidation and second delete, or 0 */
+};
+
+bool tierce__exact_marks_next(struct bytes *list, struct exact_mark_entry *entry);
 
 /* False for the state's other fields. */
 bool tierce__mark_from_field(struct invalidation *mark, struct bytes field);

@@ -95,6 +95,7 @@ bool tierce__record_read(struct record *record, struct bytes key, struct bytes b
         .families = families,
         .tags = bytes_after((struct bytes){body.data, tags_size}, has_empty_tag),
         .value = bytes_after(body, tags_size),
+        .key = key,
     };
     return is_time(record->lease_end) && is_time(record->end) && record->life_ms >= 0 &&
            record->life_ms <= TIERCE_MAX_TTL_MS && tags_are_whole(record->tags);

@@ -36,6 +36,7 @@ struct record {
     bool exact_life;   /* its writer gave the lifetime, so it is never served past its end */
     uint64_t families; /* invalidating any tag of these families voids it; a bit for each */
     struct bytes tags, value;
+    struct bytes key; /* that it was read under */
 };
 
 void tierce__record_write(struct buffer *out, struct bytes key, const struct record *record);

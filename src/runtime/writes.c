@@ -30,6 +30,21 @@ int tierce_invalidate_async(tierce_space *space, const char *id, size_t id_len,
     return start(NULL, ORDER(WRITE_KEY, space, {id, id_len}), &async);
 }
 
+int tierce_invalidate_many(tierce_space *space, const tierce_id *ids, size_t count) {
+    int result = count && !ids ? tierce__fail(TIERCE_EINVAL, "the ids are NULL")
+                               : tierce__check_space(space);
+    for (size_t i = 0; result == TIERCE_OK && i < count; i++)
+        result = tierce__check_key(space, ids[i].data, ids[i].size);
+    for (struct id_list keys = {ids, count}; result >= 0 && keys.count;) {
+        size_t before = keys.count;
+        int part = start(NULL, ORDER(WRITE_KEYS, space, .keys = &keys), NULL);
+        result = part == TIERCE_OK ? result : part;
+        if (keys.count == before)
+            nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+    }
+    return result;
+}
+
 int tierce_invalidate_key(tierce *cache, const char *key, size_t key_len) {
     return start(cache, ORDER(WRITE_WHOLE_KEY, .name = {key, key_len}), NULL);
 }
@@ -37,6 +52,15 @@ int tierce_invalidate_key(tierce *cache, const char *key, size_t key_len) {
 int tierce_invalidate_key_async(tierce *cache, const char *key, size_t key_len,
                                 tierce_async *async) {
     return start(cache, ORDER(WRITE_WHOLE_KEY, .name = {key, key_len}), &async);
+}
+
+int tierce_invalidate_prefix(tierce *cache, const char *prefix, size_t prefix_len) {
+    return start(cache, ORDER(WRITE_PREFIX, .name = {prefix, prefix_len}), NULL);
+}
+
+int tierce_invalidate_prefix_async(tierce *cache, const char *prefix, size_t prefix_len,
+                                   tierce_async *async) {
+    return start(cache, ORDER(WRITE_PREFIX, .name = {prefix, prefix_len}), &async);
 }
 
 int tierce_invalidate_tag(tierce *cache, const char *tag, size_t tag_len) {
@@ -80,6 +104,14 @@ int tierce_flush(tierce *cache, int64_t timeout_ms) {
 
 int tierce_flush_async(tierce *cache, tierce_async *async) {
     return start(cache, ORDER(WRITE_FLUSH, .timeout_ms = async ? async->timeout_ms : 0), &async);
+}
+
+int tierce_sync(tierce *cache, int64_t timeout_ms) {
+    return start(cache, ORDER(WRITE_SYNC, .timeout_ms = timeout_ms), NULL);
+}
+
+int tierce_sync_async(tierce *cache, tierce_async *async) {
+    return start(cache, ORDER(WRITE_SYNC, .timeout_ms = async ? async->timeout_ms : 0), &async);
 }
 
 static int change_ring(tierce *cache, const char *added, const char *removed) {

@@ -43,8 +43,7 @@ void tierce__entry_init(struct entry *entry, const struct key *key, const struct
     atomic_init(&entry->hits, 0);
     copy_bytes(entry->bytes, key->id, key->id_len);
     copy_bytes(entry->bytes + key->id_len, copy->value, copy->value_size);
-    copy_bytes((char *)entry_tag_slots(entry), copy->tag_slots,
-               copy->tag_count * sizeof *copy->tag_slots);
+    copy_bytes((char *)entry_tags(entry), copy->tags, copy->tag_count * sizeof *copy->tags);
     if (copy->version)
         memcpy((char *)entry + version_offset(entry), &copy->version, sizeof copy->version);
 }
@@ -63,7 +62,7 @@ struct copy tierce__entry_copy(const struct entry *entry) {
                   .exact_life = entry->exact_life},
         .value = entry_value(entry),
         .value_size = entry->value_size,
-        .tag_slots = entry_tag_slots(entry),
+        .tags = entry_tags(entry),
         .tag_count = entry->tag_count,
         .version = entry->versioned ? word_at(start + version_offset(entry), sizeof(uint64_t)) : 0};
 }

@@ -1,6 +1,6 @@
 /* An entry is one cached copy, in one block of the arena:
  *
- *   | the writer's links | terms and sizes | id | value | tag slots | version |
+ *   | the writer's links | terms and sizes | id | value | tags      | version |
  *   0                    12                53            if any      if any
  *
  * Once it is in the table, readers see only the atomic fields change. */
@@ -129,7 +129,7 @@ static inline void entry_touch(const struct entry *entry) {
 static inline size_t entry_size_for(size_t id_len, size_t value_size, size_t tag_count,
                                     bool versioned) {
     size_t through_value = offsetof(struct entry, bytes) + id_len + value_size;
-    return through_value + through_value % sizeof(uint16_t) + tag_count * sizeof(uint16_t) +
+    return through_value + through_value % sizeof(uint16_t) + tag_count * sizeof(struct tag_ref) +
            (versioned ? sizeof(uint64_t) : 0);
 }
 
@@ -137,9 +137,9 @@ static inline size_t entry_size(const struct entry *entry) {
     return entry_size_for(entry->id_len, entry->value_size, entry->tag_count, entry->versioned);
 }
 
-static inline const uint16_t *entry_tag_slots(const struct entry *entry) {
+static inline const struct tag_ref *entry_tags(const struct entry *entry) {
     size_t offset = entry_size_for(entry->id_len, entry->value_size, 0, false);
-    return (const uint16_t *)((const char *)entry + offset);
+    return (const struct tag_ref *)((const char *)entry + offset);
 }
 
 /* Sets every field but `arena_flags`, `place`, `prev` and `next`. */

@@ -33,11 +33,17 @@ struct terms {
     bool exact_life;  /* never served past expires_at */
 };
 
+/* Names the marks that can void a copy. Tags that share a slot differ in their check. */
+struct tag_ref {
+    uint16_t slot;
+    uint16_t check[2];
+};
+
 struct copy {
     struct terms terms;
     const char *value;
     size_t value_size;
-    const uint16_t *tag_slots;
+    const struct tag_ref *tags;
     size_t tag_count; /* below 128 */
     uint64_t version; /* 0: none */
 };

@@ -68,8 +68,7 @@ static void a_space_without_parts_has_one_value_under_its_bare_name(void **state
     assert_ok(tierce_set(a->space, "", 0, BYTES("=v9"), NULL));
     assert_from(get(a, ""), 9, TIERCE_SOURCE_L1);
     assert_turns(b, "", 9, PATIENCE_MS);
-    assert_refused(tierce_invalidate_key(a->cache, BYTES("other")), TIERCE_EINVAL,
-                   "is not <space>:<id>");
+    assert_ok(tierce_invalidate_key(a->cache, BYTES("elsewhere")));
 }
 
 int main(int argc, char **argv) {

@@ -3,7 +3,7 @@
 #include "node.h"
 
 /* Places among the words of a call of a script. */
-enum { KEY_COUNT = 2, FIRST_KEY = 3, KNOWN_ERA = 6, CURSOR = 7, BATCH_COUNT = 15 };
+enum { KEY_COUNT = 2, FIRST_KEY = 3, KNOWN_ERA = 7, CURSOR = 8, BATCH_COUNT = 16, SLOT_COUNT = 26 };
 
 static void integer(struct buffer *reply, uint64_t number) {
     resp_header(reply, ':', number);
@@ -23,7 +23,7 @@ static void reply_to_poll(struct node *node, const redisReply *command, struct b
     bool has_news = same_era && cursor + 1 == node->head && node->last_batch.data;
     bool gap = !same_era || (cursor != node->head && !has_news);
     node->head += count;
-    resp_array(reply, 13);
+    resp_array(reply, 14);
     integer(reply, now_us);
     resp_text(reply, node->era);
     integer(reply, node->head);
@@ -41,6 +41,7 @@ static void reply_to_poll(struct node *node, const redisReply *command, struct b
     integer(reply, 1);
     for (int flags = 0; flags < 3; flags++) /* no doubt, and no debts */
         integer(reply, 0);
+    repeat(reply, (size_t)reply_number(command->element[SLOT_COUNT]), "$5\r\n* 1 1\r\n");
 }
 
 void healthy_reply(struct node *node, const redisReply *command, struct buffer *reply) {

@@ -35,6 +35,7 @@ endfunction()
 # ---- Sizes that a short run can reach ----
 
 patch(redis/ring.h "VIRTUAL_NODES = 1 << 18" "VIRTUAL_NODES = 1 << 10")
+patch(redis/tags.h "TAG_SLOTS = 16384" "TAG_SLOTS = 2")
 patch(redis/poll.c "(out, LOG_LENGTH)" "(out, planned_log_length(LOG_LENGTH))")
 patch(core/read/lease.c ">= BUSY_LOADS" ">= planned_busy_loads(BUSY_LOADS)")
 patch(core/read/answers.c "LEAST_SHARED = 4096" "LEAST_SHARED = 300")

@@ -51,7 +51,7 @@ TEST(a_record_is_read_whole_and_written_the_same) {
         assert_int_equal(pairs[i][0], pairs[i][1]);
     assert_true(bytes_equal(record.value, bytes_of("{\"id\":1}")));
     struct bytes tags = record.tags;
-    assert_int_equal(tierce__tag_slot(tags_next(&tags)), 2916);
+    assert_int_equal(tierce__tag_hash(tags_next(&tags)).slot, 2916);
     assert_int_equal(tags.size, 0);
 
     struct buffer written = {0};
@@ -72,13 +72,17 @@ TEST(families_and_exact_lifetimes_are_read) {
     assert_true(bytes_equal(record.tags, SAMPLE("\x01z")));
 }
 
-TEST(a_tag_is_named_by_its_slot_and_its_family) {
+TEST(a_tag_is_named_by_its_slot_its_family_and_its_check) {
     struct tag_name room;
     struct bytes name = tierce__tag_name(&room, bytes_of("customer:7"));
-    assert_true(bytes_equal(name, bytes_of("2916:7")));
+    assert_string_equal(name.data, "2916:7:817740307");
     struct tag_reach whole = tierce__tag_reach(name), bare = tierce__tag_reach(bytes_of("2916"));
-    assert_true(whole.slot == 2916 && whole.families == UINT64_C(1) << 7);
-    assert_true(bare.slot == 2916 && bare.families == ALL_FAMILIES);
+    assert_true(whole.hash.slot == 2916 && whole.families == UINT64_C(1) << 7 && whole.has_check);
+    assert_true(bare.hash.slot == 2916 && bare.families == ALL_FAMILIES && !bare.has_check);
+    name = tierce__key_prefix_name(&room, bytes_of("orders:1"));
+    assert_true(bytes_equal(name, bytes_of("8484::2176857871:orders:1")));
+    assert_true(bytes_equal(tierce__tag_reach(name).key_prefix, bytes_of("orders:1")));
+    assert_int_equal(tierce__tag_reach(name).families, 0);
     assert_int_equal(tierce__tag_reach(bytes_of("2916:")).families, 0);
     assert_false(tierce__tag_reach(bytes_of(":7")).has_slot);
 }
@@ -149,7 +153,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_record_is_read_whole_and_written_the_same),
         cmocka_unit_test(families_and_exact_lifetimes_are_read),
-        cmocka_unit_test(a_tag_is_named_by_its_slot_and_its_family),
+        cmocka_unit_test(a_tag_is_named_by_its_slot_its_family_and_its_check),
         cmocka_unit_test(a_record_that_is_cut_changed_or_moved_is_not_read),
         cmocka_unit_test(a_log_entry_and_a_mark_are_read),
         cmocka_unit_test(a_ring_gives_each_key_the_same_owner),

@@ -9,7 +9,7 @@
 struct expected {
     bool held; /* unless it was evicted */
     struct copy copy;
-    uint16_t tag_slots[TIERCE_MAX_TAGS];
+    struct tag_ref tags[TIERCE_MAX_TAGS];
 };
 
 struct model {
@@ -36,7 +36,7 @@ static void random_put(struct model *model, unsigned n, size_t largest) {
                   .absent = below(model, 8) == 0,
                   .written = below(model, 2)},
         .value = model->value,
-        .tag_slots = expected->tag_slots,
+        .tags = expected->tags,
         .tag_count = below(model, 4) ? 0 : below(model, TIERCE_MAX_TAGS + 1),
         .version = below(model, 2) ? 0 : random_next(&model->random)};
     copy->terms.look_at = (int64_t)below(model, (uint64_t)copy->terms.expires_at + 1);
@@ -45,7 +45,7 @@ static void random_put(struct model *model, unsigned n, size_t largest) {
         copy->value_size = below(model, largest + 1) >> below(model, 12);
     memset(model->value, filler(n, copy->version), copy->value_size);
     for (size_t i = 0; i < copy->tag_count; i++)
-        expected->tag_slots[i] = (uint16_t)below(model, 1 << 16);
+        expected->tags[i] = (struct tag_ref){(uint16_t)below(model, 1 << 16), {(uint16_t)i, 7}};
     expected->held = tierce__store_put(model->store, KEY(model->store, n), copy);
     assert_int_equal(count_held(model->store, n, n + 1), expected->held);
     if (copy->value_size < model->budget / 8)
@@ -70,7 +70,7 @@ static struct entry *check(struct model *model, unsigned n) {
     assert_int_equal(got.value_size, want.value_size);
     assert_int_equal(got.version, want.version);
     assert_int_equal(got.tag_count, want.tag_count);
-    assert_memory_equal(got.tag_slots, want.tag_slots, want.tag_count * sizeof(uint16_t));
+    assert_memory_equal(got.tags, want.tags, want.tag_count * sizeof(struct tag_ref));
     assert_int_equal(got.terms.generation, want.terms.generation);
     assert_int_equal(got.terms.recheck_at, want.terms.recheck_at);
     assert_int_equal(got.terms.look_at, want.terms.look_at);

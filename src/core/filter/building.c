@@ -85,7 +85,7 @@ void tierce__filter_lose(tierce_space *space) {
 }
 
 NOINLINE void tierce__filter_found(struct filter *filter, struct bytes id) {
-    if (!filter->bloom.bits || bloom_has(&filter->bloom, bloom_hash(id)))
+    if (!filter->bloom.bits || filter_passes(filter->space, &filter->bloom, id))
         return;
     tierce__notice(
         &filter->core->notices, TIERCE_LOG_WARNING,

@@ -68,8 +68,18 @@ bool tierce__filter_is_ready(const struct filter *filter) {
                atomic_load_explicit(&core->confirmed_until_ms, memory_order_relaxed);
 }
 
+uint64_t tierce__filter_hash_to_add(struct filter *filter, struct bytes id) {
+    const tierce_space_options *options = &filter->space->options;
+    int64_t scanned = options->filter_parts ? options->filter_parts : options->parts, parts = 1;
+    while (parts < scanned && leading_parts(id, (size_t)parts).size < id.size)
+        parts++;
+    if (parts < scanned) /* from now on, reads must look for prefixes of this length too */
+        filter->space->filter_depths |= 1U << parts;
+    return bloom_hash(leading_parts(id, (size_t)options->filter_parts));
+}
+
 void tierce__filter_add(struct filter *filter, struct bytes id) {
-    uint64_t hash = bloom_hash(id);
+    uint64_t hash = tierce__filter_hash_to_add(filter, id);
     if (filter->bloom.bits) {
         bloom_add(&filter->bloom, hash);
         if (!filter->bloom.room && filter->distrusted_id != filter->id &&
@@ -93,10 +103,10 @@ static void on_doubt_due(struct timer *timer) {
     CONTAINER_OF(timer, struct filter, doubt_timer)->space->refusing = NULL;
 }
 
-/* Until the next id is to be doubted. Later writes are in the bits, but earlier ones may not be. */
+/* Until the next id is to be doubted. */
 static void let_hits_refuse(struct filter *filter) {
     struct core *core = filter->core;
-    if (filter->space->refusing || tierce__outboxes_hold(core, filter->writes_before))
+    if (filter->space->refusing)
         return;
     filter->space->refusing = &filter->bloom;
     filter->doubt_timer.fire = on_doubt_due;
@@ -106,15 +116,10 @@ static void let_hits_refuse(struct filter *filter) {
 
 NOINLINE enum filter_answer tierce__filter_ask(struct filter *filter, struct bytes id) {
     struct core *core = filter->core;
-    if (!tierce__filter_is_ready(filter) || bloom_has(&filter->bloom, bloom_hash(id)))
+    /* This node's later writes are in the bits. Earlier ones are there once the log has them. */
+    if (!tierce__filter_is_ready(filter) || filter_passes(filter->space, &filter->bloom, id) ||
+        tierce__outboxes_hold(core, filter->writes_before))
         return FILTER_PASSES;
-    if (core->has_redis) { /* a filter from elsewhere knows nothing of this node's outbox */
-        char text[KEY_SIZE];
-        struct bytes key = redis_key(text, filter->space, id);
-        struct route route = tierce__route(core, key);
-        if (tierce__unsent(&route, filter->space, key).oldest)
-            return FILTER_PASSES;
-    }
     if (!tierce__origin_is_busy(filter->space->origin) &&
         !tierce__origin_is_sparing(filter->space->origin) &&
         rate_take(&filter->doubts, core_now(core)))

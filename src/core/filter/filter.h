@@ -13,6 +13,17 @@ void tierce__filter_free(tierce_space *space);
 /* Turns the filter off, if there is one, until it has been built or fetched again. */
 void tierce__filter_lose(tierce_space *space);
 
+/* True if the id, or a prefix of it that was scanned or invalidated, may be in the bits. */
+static inline bool filter_passes(const tierce_space *space, const struct bloom *bloom,
+                                 struct bytes id) {
+    for (unsigned depths = atomic_load_explicit(&space->filter_depths, memory_order_relaxed);
+         depths; depths &= depths - 1)
+        if (bloom_has(bloom, bloom_hash(leading_parts(id, (size_t)__builtin_ctz(depths)))))
+            return true;
+    return false;
+}
+
+/* Takes an id, or a prefix of ids. */
 void tierce__filter_add(struct filter *filter, struct bytes id);
 bool tierce__filter_is_ready(const struct filter *filter);
 

@@ -64,6 +64,7 @@ void tierce__filter_recharge(struct filter *filter);
 void tierce__filter_rest(struct filter *filter, int64_t pause);
 void tierce__filter_install(struct filter *filter);
 void tierce__filter_drop(struct filter *filter); /* the one in use; then it rests */
+uint64_t tierce__filter_hash_to_add(struct filter *filter, struct bytes id);
 size_t tierce__filter_most_bytes(const struct filter *filter);
 
 /* sharing.c. Looking ends in a filter, a scan or a rest; false if it cannot start now. */

@@ -12,6 +12,10 @@ static struct route route_of(const struct filter *filter) {
     return tierce__route(filter->core, bytes_of(filter->key));
 }
 
+static uint64_t schema_of(const struct filter *filter) {
+    return filter->space->schema + (uint64_t)filter->space->options.filter_parts;
+}
+
 static bool is_asking(const struct filter *filter) {
     return expectation_open(&filter->request.expectation) || expectation_open(&filter->replay);
 }
@@ -52,7 +56,7 @@ static void fill(struct filter *filter, const char *operation, const struct reco
 static struct record lease_record(const struct filter *filter) {
     struct route route = route_of(filter);
     return route.reach != REACH_UP ? (struct record){0}
-                                   : tierce__lease_now(&route, filter->space->schema, filter->token,
+                                   : tierce__lease_now(&route, schema_of(filter), filter->token,
                                                        FILTER_LEASE / MILLISECOND);
 }
 
@@ -80,7 +84,7 @@ void tierce__filter_share(struct filter *filter) {
     }
     value.size = header_size;
     buffer_append(&value, filter->bloom.bits, filter->bloom.size);
-    struct record record = tierce__record_now(&route, filter->space->schema);
+    struct record record = tierce__record_now(&route, schema_of(filter));
     record.kind = RECORD_LOADED;
     record.version = filter->id;
     record.life_ms = filter->space->options.filter_rebuild_ms;
@@ -134,8 +138,11 @@ static bool replay_batch(struct filter *filter, struct bytes batch) {
     for (struct invalidation each; tierce__batch_next(&batch, &each);) {
         if (each.target == TARGET_MODULE && module_contains(each.name, space_name(filter->space)))
             return false;
-        if (each.target == TARGET_KEY && bytes_start_with(each.name, prefix))
-            bloom_add(&filter->next, bloom_hash(bytes_after(each.name, prefix.size)));
+        struct bytes name =
+            each.target == TARGET_TAG ? tierce__tag_reach(each.name).key_prefix : each.name;
+        if (each.target != TARGET_MODULE && bytes_start_with(name, prefix))
+            bloom_add(&filter->next,
+                      tierce__filter_hash_to_add(filter, bytes_after(name, prefix.size)));
     }
     return true;
 }
@@ -206,7 +213,7 @@ static void on_read(struct request *request, const redisReply *reply) {
         return;
     }
     bool ours = tierce__record_read(&record, request->key, seen) &&
-                tierce__record_is_ours(&route, filter->space->schema, &record);
+                tierce__record_is_ours(&route, schema_of(filter), &record);
     if (ours && take_shared(filter, &route, &record))
         return;
     if ((ours && tierce__lease_left_ms(&route, &record)) ||

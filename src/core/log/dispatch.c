@@ -73,8 +73,9 @@ static bool prepare_set(struct dispatch *dispatch, const struct route *route) {
     record.end = server_earliest_ms(route->server) + record.life_ms;
     record.tags = (struct bytes){set->tags.data, set->tags.size};
     record.value = (struct bytes){set->value, set->size};
-    uint16_t slots[MOST_TAG_MARKS];
-    struct copy copy = tierce__record_copy(route, space, &record, slots);
+    record.key = dispatch->key;
+    struct tag_ref refs[MOST_TAG_MARKS];
+    struct copy copy = tierce__record_copy(route, space, &record, refs);
     copy.terms.generation = set->generation;
     if (core_now(core) >= set->deadline || tierce__copy_is_void(space, &copy))
         return false;
@@ -176,11 +177,11 @@ static void keep_value(struct dispatch *dispatch) {
     tierce_space *space = item->space;
     struct route route = {.shard = item->shard, .server = dispatch->request.server};
     struct record record;
-    uint16_t slots[MOST_TAG_MARKS];
+    struct tag_ref refs[MOST_TAG_MARKS];
     if (dispatch->overtaken || !intent_is_empty(&item->next) ||
         !tierce__record_read(&record, dispatch->key, dispatch->request.record))
         return;
-    struct copy copy = tierce__record_copy(&route, space, &record, slots);
+    struct copy copy = tierce__record_copy(&route, space, &record, refs);
     copy.terms.generation = dispatch->intent.set->generation;
     struct key key = space_key(space, id_in_name(space, item_name(item)));
     tierce__store_put(space->core->store, &key, &copy);

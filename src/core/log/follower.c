@@ -77,7 +77,7 @@ static void cross_gap(struct shard *shard, const struct poll_reply *polled) {
         uint64_t position = (uint64_t)reply_number(polled->news->element[i + 1]);
         if (!tierce__mark_from_field(&mark, reply_bytes(polled->news->element[i])))
             continue;
-        tierce__mark_shard(shard, &mark, position);
+        tierce__mark_shard_from_state(shard, &mark, position);
         if (!first_contact && (new_era || position > shard->place.cursor))
             shard->log->events->invalidated(core, &mark);
     }
@@ -129,6 +129,8 @@ static void take_reply(struct shard *shard, struct server *server,
         cross_gap(shard, polled);
     else
         readable = apply_entries(shard, polled);
+    if (!polled->gap)
+        tierce__take_exact_marks(shard, polled->exact_marks);
     if (!shard->first_head_at || server->history != shard->history ||
         strcmp(polled->place.era, shard->place.era) != 0) {
         shard->first_head = polled->place.last_seen_entry;
@@ -145,7 +147,8 @@ static void take_reply(struct shard *shard, struct server *server,
     bool asked_current_ring = shard->asked_ring == shard->log->ring_count;
     bool had_ring = shard->has_ring;
     shard->has_ring = polled->same_ring && asked_current_ring;
-    bool caught_up = readable && polled->place.cursor == polled->place.last_seen_entry;
+    bool caught_up = readable && !shard->unread_slot_count &&
+                     polled->place.cursor == polled->place.last_seen_entry;
     note_doubt(shard, polled);
     check_clock(shard, polled);
     tierce__dispatches_appended(shard, polled->appended);
@@ -153,6 +156,7 @@ static void take_reply(struct shard *shard, struct server *server,
     tierce__debts_polled(shard, &polled->arrears);
     if (caught_up && shard->has_ring && !shard->doubted) {
         shard->caught_up_at = shard->poll.sent_at;
+        shard->syncs_served = shard->asked_syncs;
         tierce__confirm(shard);
     }
     if (!caught_up || !asked_current_ring || (!shard->has_ring && !shard->offered_ring))
@@ -209,7 +213,11 @@ static void send_poll(struct shard *shard, struct server *server) {
     if (connected && !shard->doubted)
         check_testimony(shard);
     struct bytes ring = {log->ring->text.data, log->ring->version ? log->ring->text.size : 0};
+    uint16_t slots[MOST_SLOTS_READ];
     struct poll_request request = {
+        .log_bytes = (uint64_t)core->options.log_size_bytes,
+        .slots = slots,
+        .slot_count = tierce__list_unread_slots(shard, slots),
         .keys = &log->keys,
         .place = &shard->place,
         .same_history = connected || (server->history && server->history == shard->history),
@@ -233,6 +241,7 @@ static void send_poll(struct shard *shard, struct server *server) {
     shard->asked_server = server;
     shard->asked_identity = server->identity;
     shard->asked_ring = log->ring_count;
+    shard->asked_syncs = log->sync_count;
     shard->offered_ring = !shard->has_ring;
     tierce__server_flush(server);
     tierce__poll_write(&server->link, &request);

@@ -9,8 +9,8 @@ int tierce__log_start(struct core *core, const struct log_events *events) {
     if (!log)
         return tierce__out_of_memory();
     *log = (struct log){.core = core, .events = events, .writer_name = random_next(&core->random)};
-    struct list *const lists[] = {&log->shards, &log->space_writes, &log->writes, &log->flushes,
-                                  &log->ring_changes};
+    struct list *const lists[] = {&log->shards,  &log->space_writes, &log->writes,
+                                  &log->flushes, &log->syncs,        &log->ring_changes};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
     if (!(log->spaceless = tierce__space_writes_new(log, NULL)))
@@ -36,6 +36,7 @@ void tierce__log_recheck(struct core *core) {
         tierce__members_settle(core->log);
     tierce__advance_ring_change(core->log);
     tierce__check_flushes(core->log);
+    tierce__check_syncs(core->log);
 }
 
 /* ---- Closing ---- */
@@ -46,6 +47,8 @@ void tierce__log_refuse(struct core *core) {
     for (size_t i = 0; i < COUNT_OF(waiting); i++)
         while (!list_empty(waiting[i]))
             tierce__call_end(call_at(waiting[i]->next), TIERCE_QUEUED);
+    LIST_EACH (struct sync, sync, &core->log->syncs, call.node)
+        tierce__call_fail(&sync->call, TIERCE_ECLOSED, "the cache is closing");
 }
 
 struct unfinished tierce__log_unfinished(const struct core *core) {

@@ -95,9 +95,9 @@ int64_t tierce__life_left_ms(const struct route *route, const struct record *rec
 /* How long Redis keeps a record. */
 int64_t tierce__keep_ms(const tierce_space *space, const struct record *record);
 
-/* A record as a copy for L1, whose tags are in `slots`. */
+/* A record as a copy for L1, whose tags are in `refs`. */
 struct copy tierce__record_copy(const struct route *route, const tierce_space *space,
-                                const struct record *record, uint16_t slots[MOST_TAG_MARKS]);
+                                const struct record *record, struct tag_ref refs[MOST_TAG_MARKS]);
 
 /* ---- Reading a log again ---- */
 
@@ -165,6 +165,17 @@ struct flush {
 
 void tierce__flush(struct flush *flush, int64_t timeout); /* whose call has begun */
 
+struct sync {
+    struct call call;
+    uint64_t number;
+};
+
+void tierce__sync(struct sync *sync,
+                  int64_t timeout); /* whose call has begun; 0 is redis_timeout */
+
+/* True if a bulk job should wait before it invalidates another key of this size in the space. */
+bool tierce__log_holds_back(tierce_space *space, size_t name_size);
+
 /* Writes are numbered. This is the last number. */
 uint64_t tierce__log_write_count(const struct core *core);
 /* True while a write of this number, or of a lower one, has not reached Redis. */
@@ -178,7 +189,8 @@ struct unsent {
 
 struct unsent tierce__unsent(const struct route *route, const tierce_space *space,
                              struct bytes key);
-bool tierce__has_unsent_tag(const struct route *route, const struct record *record);
+bool tierce__has_unsent_tag(const struct route *route, const tierce_space *space,
+                            const struct record *record);
 
 /* ---- Changing the ring ---- */
 

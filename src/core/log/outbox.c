@@ -387,11 +387,17 @@ struct unsent tierce__unsent(const struct route *route, const tierce_space *spac
     return (struct unsent){oldest_write(item), .lands_soon = item && !item->delayed};
 }
 
-bool tierce__has_unsent_tag(const struct route *route, const struct record *record) {
+bool tierce__has_unsent_tag(const struct route *route, const tierce_space *space,
+                            const struct record *record) {
     const struct shard *shard = route->shard;
     struct tag_name name;
     for (struct bytes tags = record->tags; shard->outbox.tags && tags.size;)
         if (blocks(shard, TARGET_TAG, tierce__tag_name(&name, tags_next(&tags))))
+            return true;
+    for (int64_t parts = 1; shard->outbox.tags && parts <= prefix_count(space); parts++)
+        if (blocks(shard, TARGET_TAG,
+                   tierce__key_prefix_name(
+                       &name, key_prefix(space, key_name(shard->core, record->key), parts))))
             return true;
     return shard->outbox.tags && record->families;
 }

@@ -19,6 +19,8 @@ struct space_writes {
     size_t item_bytes; /* in outboxes */
     struct backlog second_deletes;
     struct timer timer;
+    size_t bulk_bytes; /* that bulk jobs have put in the log since `bulk_since` */
+    int64_t bulk_since;
     int64_t first_unlisted, last_unlisted; /* when those that did not fit are due; 0 if none */
 };
 
@@ -64,7 +66,7 @@ struct shard {
     struct timer poll_timer;
     struct server *asked_server;
     struct identity asked_identity;
-    uint64_t asked_ring, polls;
+    uint64_t asked_ring, asked_syncs, polls;
     bool needs_poll, offered_ring;
 
     /* What the last polls showed. */
@@ -75,6 +77,7 @@ struct shard {
     uint32_t session;
     uint64_t history;
     int64_t caught_up_at, gap_at;
+    uint64_t syncs_served;
     uint64_t first_head; /* of this log on its present server, as this node first saw it */
     int64_t first_head_at;
     bool doubted, has_stale_hits;
@@ -82,7 +85,10 @@ struct shard {
     int64_t testified_at;
     int64_t most_offset; /* of the server's clock from this node's */
 
-    struct mark *tag_marks; /* NULL until the first */
+    struct tag_marks tag_marks; /* empty until the first */
+    /* After a gap, a bit for each slot whose exact marks are still to be read from Redis. */
+    uint64_t unread_slots[(TAG_SLOTS + 63) / 64];
+    size_t unread_slot_count;
     struct map module_marks;
     uint64_t void_before; /* stands in for marks that there was no memory for */
 
@@ -122,7 +128,8 @@ struct log {
     struct space_writes *spaceless;
     int64_t last_due_at, last_unlisted; /* of all second deletes */
     int64_t unshared_until; /* no other node would send the second deletes that are due by then */
-    struct list writes, flushes, ring_changes; /* calls */
+    struct list writes, flushes, syncs, ring_changes; /* calls */
+    uint64_t sync_count;
 };
 
 static inline size_t member_count(const struct log *log) {
@@ -160,6 +167,11 @@ static inline bool module_above(struct bytes *name) {
 /* Voids the shard's records that are stamped before `position`. */
 void tierce__mark_shard(struct shard *shard, const struct invalidation *mark, uint64_t position);
 void tierce__forget_marks(struct shard *shard);
+/* The same for a field of the state. A slot's mark only says that its exact ones must be read. */
+void tierce__mark_shard_from_state(struct shard *shard, const struct invalidation *mark,
+                                   uint64_t position);
+size_t tierce__list_unread_slots(const struct shard *shard, uint16_t slots[MOST_SLOTS_READ]);
+void tierce__take_exact_marks(struct shard *shard, const redisReply *lists);
 
 /* ---- route.c ---- */
 
@@ -283,6 +295,10 @@ bool tierce__debts_are_paid(struct shard *shard, int64_t due_by);
 /* ---- flush.c ---- */
 
 void tierce__check_flushes(struct log *log);
+
+/* ---- sync.c ---- */
+
+void tierce__check_syncs(struct log *log);
 
 /* ---- dispatch.c ---- */
 

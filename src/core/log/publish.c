@@ -1,7 +1,7 @@
 /* The way of an invalidation, and later of its second delete, into L1 and the outboxes. */
 #include "core/log/private.h"
 
-enum { MOST_OUTBOX_BYTES = 512 * 1024 };
+enum { MOST_OUTBOX_BYTES = 512 * 1024, LOG_BYTES_OF_A_KEY = 4 /* beside its name */ };
 
 bool tierce__publish(struct log *log, struct write *write,
                      const struct invalidation *invalidation) {
@@ -31,6 +31,23 @@ bool tierce__log_can_reach(const struct core *core, struct bytes key) {
         if (deployment_is_down(&log->members[i]->deployment))
             return false;
     return log->ring;
+}
+
+/* It leaves most of the outbox to other writes. And the log must still have its keys when their
+ * second deletes are due, since memory may have no room for those. */
+bool tierce__log_holds_back(tierce_space *space, size_t name_size) {
+    struct space_writes *writes = space->writes;
+    const struct core *core = space->core;
+    if (core_now(core) >= writes->bulk_since + from_ms(space->options.second_delete_ms) +
+                              (space->options.second_delete_ms ? SECOND : 0)) {
+        writes->bulk_since = core_now(core);
+        writes->bulk_bytes = 0;
+    }
+    bool must_wait =
+        (writes->item_bytes && writes->item_bytes + writes->log->item_bytes > core->share / 4) ||
+        writes->bulk_bytes > (size_t)core->options.log_size_bytes / 4;
+    writes->bulk_bytes += must_wait ? 0 : name_size + LOG_BYTES_OF_A_KEY;
+    return must_wait;
 }
 
 static void on_write_timeout(struct timer *timer) {

@@ -12,7 +12,8 @@ enum reach tierce__shard_reach(const struct shard *shard, const struct server *s
     enum reach reach = server && !shard->doubted && !shard->log->ring_stalled
                            ? tierce__server_reach(server)
                            : REACH_DOWN;
-    if (reach == REACH_DOWN || (shard->log->ring_settled && is_confirmed(core, &shard->trust)))
+    if (reach == REACH_DOWN || (shard->log->ring_settled && !shard->unread_slot_count &&
+                                is_confirmed(core, &shard->trust)))
         return reach;
     bool vouched = deployment->vouched_at ? core_now(core) < deployment->vouched_at + core->max_lag
                                           : core_now(core) < shard->started_at + core->hub.timeout;
@@ -124,7 +125,7 @@ int64_t tierce__keep_ms(const tierce_space *space, const struct record *record) 
 }
 
 struct copy tierce__record_copy(const struct route *route, const tierce_space *space,
-                                const struct record *record, uint16_t slots[MOST_TAG_MARKS]) {
+                                const struct record *record, struct tag_ref refs[MOST_TAG_MARKS]) {
     int64_t left_ms = tierce__life_left_ms(route, record);
     struct copy copy = {
         .terms = {.expires_at = max_i64(core_now_ms(space->core) + left_ms, 0),
@@ -135,8 +136,9 @@ struct copy tierce__record_copy(const struct route *route, const tierce_space *s
                   .exact_life = record->exact_life},
         .value = record->value.data,
         .value_size = record->value.size,
-        .tag_slots = slots,
-        .tag_count = tierce__tag_slots(space->core, slots, record->tags, record->families),
+        .tags = refs,
+        .tag_count = tierce__tag_refs(refs, space, key_name(space->core, record->key), record->tags,
+                                      record->families),
         .version = record->version,
     };
     tierce__set_checks(space, &copy.terms);

@@ -309,9 +309,9 @@ static void examine(struct flight *flight, struct bytes seen) {
                      !tierce__record_is_void(route, space, &record);
     note_coldness(space, seen.size);
     if (has_value) {
-        uint16_t slots[MOST_TAG_MARKS];
-        struct copy copy = tierce__record_copy(route, space, &record, slots);
-        if (tierce__has_unsent_tag(route, &record)) {
+        struct tag_ref refs[MOST_TAG_MARKS];
+        struct copy copy = tierce__record_copy(route, space, &record, refs);
+        if (tierce__has_unsent_tag(route, space, &record)) {
             avoid_record(flight);
             return;
         }

@@ -35,8 +35,8 @@ static void describe_record(tierce_key_info *info, const tierce_space *space, st
     info->lease_left_ms = ours ? tierce__lease_left_ms(&route, &record) : 0;
     if (record.kind == RECORD_LEASE)
         return;
-    uint16_t slots[MOST_TAG_MARKS];
-    struct copy copy = tierce__record_copy(&route, space, &record, slots);
+    struct tag_ref refs[MOST_TAG_MARKS];
+    struct copy copy = tierce__record_copy(&route, space, &record, refs);
     const char *state = copy.terms.expires_at > core_now_ms(space->core) ? "fresh" : "expired";
     if (!ours)
         state = record.schema == space->schema ? "of an earlier era" : "of another schema";

@@ -48,7 +48,7 @@ bool tierce__keep_loaded(struct flight *flight, bool absent, struct bytes value)
     }
     int64_t life_ms = load->ttl_ms ? load->ttl_ms : tierce__draw_life_ms(space, absent);
     int64_t took_ms = core_now_ms(core) - flight->load_began_at / MILLISECOND;
-    uint16_t slots[MOST_TAG_MARKS];
+    struct tag_ref refs[MOST_TAG_MARKS];
     struct copy copy = {
         .terms = {.generation = flight->generation,
                   .expires_at = core_now_ms(core) + life_ms,
@@ -57,9 +57,10 @@ bool tierce__keep_loaded(struct flight *flight, bool absent, struct bytes value)
                   .absent = absent},
         .value = value.data,
         .value_size = value.size,
-        .tag_slots = slots,
-        .tag_count = tierce__tag_slots(
-            core, slots, (struct bytes){load->tags.data, load->tags.size}, load->families),
+        .tags = refs,
+        .tag_count =
+            tierce__tag_refs(refs, space, key_name(core, flight->redis_key),
+                             (struct bytes){load->tags.data, load->tags.size}, load->families),
         .version = load->version,
     };
     tierce__set_checks(space, &copy.terms);

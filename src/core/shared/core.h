@@ -11,12 +11,13 @@
 #include "base/error.h"
 #include "base/map.h"
 #include "redis/link.h"
+#include "redis/tags.h"
 #include "store/entry.h"
 #include "store/region.h"
 
 enum {
     NAME_SIZE = TIERCE_MAX_NAME + 1,
-    KEY_SIZE = 2 * NAME_SIZE + TIERCE_MAX_ID, /* namespace:space:id */
+    KEY_SIZE = 2 * NAME_SIZE + TIERCE_MAX_ID + TAG_NAME_EXTRA, /* the namespace and any name */
 };
 
 /* The last clear of a space or invalidation of a tag. Whatever began to load before it is void.
@@ -24,6 +25,14 @@ enum {
 struct mark {
     _Atomic uint64_t loaded; /* for values that were loaded */
     uint64_t written;        /* for those from `set`, which a second delete spares */
+};
+
+/* The marks of tags. `newest` has one for each slot, then one for each family, then one for all
+ * tags. Most copies are newer than those. Only for the others does `exact` say which tags were
+ * named. */
+struct tag_marks {
+    struct mark *newest;
+    struct slot_marks **exact; /* for each slot; it and its entries are NULL until needed */
 };
 
 struct tierce_space {
@@ -37,6 +46,8 @@ struct tierce_space {
     atomic_bool has_loader;
     tierce_origin *_Atomic origin;
     const struct bloom *_Atomic refusing; /* filter/: set while hits may refuse ids by it */
+    atomic_uint
+        filter_depths; /* filter/: bit n says that it has the first n parts of ids; 0 is all */
 
     _Alignas(CACHE_LINE) struct map_node node;
     char name[NAME_SIZE];
@@ -61,7 +72,7 @@ struct tierce_space {
 struct core {
     /* All that a hit reads. */
     _Alignas(CACHE_LINE) struct store *store;
-    struct mark *tag_marks;
+    struct tag_marks tag_marks;
     size_t tag_mask;
     /* Until when every shard stays confirmed, and every shard that is not set aside. */
     _Alignas(CACHE_LINE) _Atomic int64_t confirmed_until_ms, hits_until_ms;
@@ -83,6 +94,7 @@ struct core {
     uint64_t recheck_generation; /* every copy from before it must be judged under the lock once */
     size_t shards_set_aside;
     size_t share;                     /* a tenth of `memory` */
+    size_t exact_bytes;               /* of the exact marks of tags, in all tables */
     size_t held_bytes, charged_bytes; /* outside the store, and what it has made room for */
 
     tierce_space **spaces;
@@ -165,6 +177,14 @@ static inline struct bytes key_of_name(char *to, const struct core *core, struct
 /* A Redis key without its namespace, as the log and the ring know it. */
 static inline struct bytes key_name(const struct core *core, struct bytes key) {
     return bytes_after(key, core->namespace_size);
+}
+
+/* The first `count` parts of an id that has more. All of it if there are fewer, or `count` is 0. */
+static inline struct bytes leading_parts(struct bytes id, size_t count) {
+    for (size_t at = 0; count && at < id.size; at++)
+        if (id.data[at] == ':' && !--count)
+            return (struct bytes){id.data, at};
+    return id;
 }
 
 /* True if the name is that of the module, or of a space or key under it. */

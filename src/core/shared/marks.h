@@ -4,15 +4,16 @@
 #define TIERCE_MARKS_H
 
 #include "core/shared/core.h"
-#include "redis/tags.h"
 
 /* With `again`, for a second delete, these spare what `set` wrote. */
-void tierce__mark_raise(struct mark *mark, bool again, uint64_t to);
-void tierce__mark_space(tierce_space *space, bool again);
-/* `name` is the tag's name in the log. */
-void tierce__mark_tag(const struct core *core, struct mark *table, struct bytes name, bool again,
-                      uint64_t to);
+static inline void mark_raise(struct mark *mark, bool again, uint64_t to) {
+    if (to > atomic_load_explicit(&mark->loaded, memory_order_relaxed))
+        atomic_store_explicit(&mark->loaded, to, memory_order_release);
+    if (!again && to > mark->written)
+        mark->written = to;
+}
 
+void tierce__mark_space(tierce_space *space, bool again);
 bool tierce__copy_is_void(const tierce_space *space, const struct copy *copy);
 
 /* Tells hits the oldest generation that they may serve, after a gap or a change of mode. */
@@ -25,15 +26,34 @@ static inline bool mark_voids(const struct mark *mark, bool written, uint64_t be
            (written ? mark->written : atomic_load_explicit(&mark->loaded, memory_order_relaxed));
 }
 
-/* A table of tag marks has one for each slot, then one for each family, then one for all tags. */
-static inline size_t tag_mark_count(const struct core *core) {
-    return core->tag_mask + 1 + TAG_FAMILIES + 1;
+/* ---- tag_marks.c ---- */
+
+bool tierce__tag_marks_start(struct core *core, struct tag_marks *marks); /* false without memory */
+void tierce__tag_marks_free(struct core *core, struct tag_marks *marks);
+void tierce__mark_tag(struct core *core, struct tag_marks *marks, const struct tag_reach *reach,
+                      bool again, uint64_t to);
+
+/* True if a mark later than `began` voids a value with these tags. */
+bool tierce__tags_are_marked(const struct core *core, const struct tag_marks *marks,
+                             const struct tag_ref *tags, size_t count, bool written,
+                             uint64_t began);
+
+enum { MOST_TAG_MARKS = TIERCE_MAX_TAGS + TAG_FAMILIES + TIERCE_MAX_PARTS }; /* of one value */
+
+/* Names the marks of a value's tags and families, and of its key's prefixes. Returns how many. */
+size_t tierce__tag_refs(struct tag_ref refs[MOST_TAG_MARKS], const tierce_space *space,
+                        struct bytes name, struct bytes tags, uint64_t families);
+
+/* The prefix of a key's name that ends after `count` parts of its id, from 1 to the space's. */
+static inline struct bytes key_prefix(const tierce_space *space, struct bytes name, int64_t count) {
+    struct bytes parts =
+        leading_parts(id_in_name(space, name), count < space->options.parts ? (size_t)count : 0);
+    return (struct bytes){name.data, (size_t)(parts.data + parts.size - name.data)};
 }
 
-enum { MOST_TAG_MARKS = TIERCE_MAX_TAGS + TAG_FAMILIES }; /* that can void one value */
-
-/* Fills `slots` with the places of those marks in such a table, and returns how many there are. */
-size_t tierce__tag_slots(const struct core *core, uint16_t slots[MOST_TAG_MARKS], struct bytes tags,
-                         uint64_t families);
+/* How many prefixes each of its keys has. */
+static inline int64_t prefix_count(const tierce_space *space) {
+    return space->options.parts > 1 ? space->options.parts : 0;
+}
 
 #endif

@@ -36,8 +36,8 @@ int tierce__write_check(struct write_order *order) {
     int result = TIERCE_OK;
     if (order->kind == WRITE_KEY || order->kind == WRITE_SET)
         result = tierce__check_id_of(order->space, order->name);
-    else if (order->kind == WRITE_WHOLE_KEY)
-        result = tierce__check_whole_key(order->name, true);
+    else if (order->kind == WRITE_WHOLE_KEY || order->kind == WRITE_PREFIX)
+        result = tierce__check_whole_key(order->name, order->kind == WRITE_WHOLE_KEY);
     else if (order->kind == WRITE_TAG)
         result = tierce__check_tag(order->name);
     else if (order->kind == WRITE_MODULE)

@@ -2,9 +2,8 @@
 
 #include "core/filter/filter.h"
 #include "core/read/read.h"
-#include "options/options.h"
 
-enum { DEFAULT_FLUSH_MS = 10000 };
+enum { DEFAULT_FLUSH_MS = 10000, MOST_KEYS_AT_ONCE = 512 };
 
 void tierce__apply_here(struct core *core, const struct invalidation *invalidation) {
     struct bytes name = invalidation->name;
@@ -13,7 +12,11 @@ void tierce__apply_here(struct core *core, const struct invalidation *invalidati
         if (space && id_in_name(space, name).size <= TIERCE_MAX_ID)
             tierce__forget_key(space, id_in_name(space, name), invalidation->again);
     } else if (invalidation->target == TARGET_TAG) {
-        tierce__mark_tag(core, core->tag_marks, name, invalidation->again, ++core->generation);
+        struct tag_reach reach = tierce__tag_reach(name);
+        tierce__mark_tag(core, &core->tag_marks, &reach, invalidation->again, ++core->generation);
+        const tierce_space *space = tierce__space_of(core, reach.key_prefix);
+        if (space && space->filter) /* rows may have been inserted under the prefix */
+            tierce__filter_add(space->filter, id_in_name(space, reach.key_prefix));
     } else {
         for (size_t i = 0; i < core->space_count; i++)
             if (module_contains(name, space_name(core->spaces[i]))) {
@@ -23,14 +26,19 @@ void tierce__apply_here(struct core *core, const struct invalidation *invalidati
     }
 }
 
-static void invalidate(struct write *write, tierce_space *space, enum target target,
-                       struct bytes name, bool reachable) {
-    if (tierce__log_invalidate(write->call.core, write, space,
-                               &(struct invalidation){.target = target, .name = name}))
+static void await_redis(struct write *write, bool is_queued, bool reachable) {
+    if (is_queued)
         tierce__log_await(write, reachable);
     else
         tierce__call_fail(&write->call, TIERCE_ENOMEM,
                           "out of memory: the invalidation holds only on this node");
+}
+
+static void invalidate(struct write *write, tierce_space *space, enum target target,
+                       struct bytes name, bool reachable) {
+    struct invalidation invalidation = {.target = target, .name = name};
+    await_redis(write, tierce__log_invalidate(write->call.core, write, space, &invalidation),
+                reachable);
 }
 
 static void invalidate_key(struct write *write, tierce_space *space, struct bytes key) {
@@ -38,16 +46,53 @@ static void invalidate_key(struct write *write, tierce_space *space, struct byte
     invalidate(write, space, TARGET_KEY, key_name(core, key), tierce__log_can_reach(core, key));
 }
 
+/* Takes as many keys as there is room for, perhaps none. While Redis is away nothing would make
+ * room. */
+static void invalidate_some(struct write *write, tierce_space *space, struct id_list *keys) {
+    struct core *core = space->core;
+    bool all_reachable = true, all_queued = true;
+    size_t taken = 0;
+    for (; keys->count && taken < MOST_KEYS_AT_ONCE; taken++, keys->ids++, keys->count--) {
+        char text[KEY_SIZE];
+        struct bytes key = redis_key(text, space, (struct bytes){keys->ids->data, keys->ids->size});
+        struct invalidation invalidation = {.target = TARGET_KEY, .name = key_name(core, key)};
+        bool reachable = tierce__log_can_reach(core, key);
+        if (reachable && tierce__log_holds_back(space, invalidation.name.size))
+            break;
+        all_reachable &= reachable;
+        all_queued &= tierce__log_invalidate(core, write, space, &invalidation);
+    }
+    space->stats.invalidations += taken;
+    if (!taken)
+        tierce__call_end(&write->call, TIERCE_OK);
+    else
+        await_redis(write, all_queued, all_reachable);
+}
+
 static void mark(struct write *write, tierce_space *space, enum target target, struct bytes name) {
     invalidate(write, space, target, name, tierce__log_can_reach(write->call.core, bytes_of("")));
 }
 
-static int set_in_l1(tierce_space *space, struct bytes id, const struct pending_set *set) {
+static void invalidate_prefix(struct write *write, struct bytes prefix) {
+    tierce_space *space = tierce__space_of(write->call.core, prefix);
+    struct tag_name name;
+    if (space && !space->closed && !prefix_count(space)) {
+        tierce__call_fail(&write->call, TIERCE_EINVAL,
+                          "the ids of %s have no parts to make a prefix of", space->name);
+        return;
+    }
+    if (space)
+        space->stats.invalidations++;
+    mark(write, NULL, TARGET_TAG, tierce__key_prefix_name(&name, prefix));
+}
+
+static int set_in_l1(tierce_space *space, struct bytes name, const struct pending_set *set) {
     struct core *core = space->core;
+    struct bytes id = id_in_name(space, name);
     struct key key = space_key(space, id);
     if (set->version && set->version < tierce__version_held(space, &key))
         return TIERCE_OVERTAKEN;
-    uint16_t slots[MOST_TAG_MARKS];
+    struct tag_ref refs[MOST_TAG_MARKS];
     struct copy copy = {
         .terms = {.generation = core->generation,
                   .expires_at = core_now_ms(core) + set->ttl_ms,
@@ -56,9 +101,9 @@ static int set_in_l1(tierce_space *space, struct bytes id, const struct pending_
                   .exact_life = set->exact_life},
         .value = set->value,
         .value_size = set->size,
-        .tag_slots = slots,
+        .tags = refs,
         .tag_count =
-            tierce__tag_slots(core, slots, (struct bytes){set->tags.data, set->tags.size}, 0),
+            tierce__tag_refs(refs, space, name, (struct bytes){set->tags.data, set->tags.size}, 0),
         .version = set->version,
     };
     tierce__set_checks(space, &copy.terms);
@@ -78,7 +123,7 @@ static void set_value(struct write *write, tierce_space *space, struct bytes id,
     bool reachable = tierce__log_can_reach(core, key);
     int result = reachable         ? tierce__log_set(write, space, key_name(core, key), set)
                  : core->has_redis ? TIERCE_QUEUED
-                                   : set_in_l1(space, id, set);
+                                   : set_in_l1(space, key_name(core, key), set);
     if (reachable && result == TIERCE_OK) {
         tierce__forget_key(space, id, false);
         tierce__log_await(write, true);
@@ -102,7 +147,7 @@ void tierce__write(union write_call *call, struct core *core, const struct write
             tierce__pending_set_free(order->set);
         return;
     }
-    if (space)
+    if (space && !order->keys)
         ++*(order->set ? &space->stats.sets : &space->stats.invalidations);
     switch (order->kind) {
     case WRITE_KEY:
@@ -111,21 +156,27 @@ void tierce__write(union write_call *call, struct core *core, const struct write
     case WRITE_SET:
         set_value(&call->write, space, order->name, order->set);
         break;
+    case WRITE_KEYS:
+        invalidate_some(&call->write, space, order->keys);
+        break;
     case WRITE_SPACE:
         mark(&call->write, space, TARGET_MODULE, space_name(space));
         break;
     case WRITE_WHOLE_KEY:
-        space = tierce__space_of(core, order->name);
-        if (tierce__check_whole_key(order->name, space) < 0)
-            tierce__call_fail(&call->call, TIERCE_EINVAL, "%s", tierce_error());
-        else
-            invalidate_key(&call->write, space, key_of_name(text, core, order->name));
+        invalidate_key(&call->write, tierce__space_of(core, order->name),
+                       key_of_name(text, core, order->name));
         break;
     case WRITE_TAG:
         mark(&call->write, NULL, TARGET_TAG, tierce__tag_name(&tag, order->name));
         break;
+    case WRITE_PREFIX:
+        invalidate_prefix(&call->write, order->name);
+        break;
     case WRITE_MODULE:
         mark(&call->write, NULL, TARGET_MODULE, bytes_of(order->name.data));
+        break;
+    case WRITE_SYNC:
+        tierce__sync(&call->sync, from_ms(order->timeout_ms));
         break;
     case WRITE_FLUSH:
         tierce__flush(&call->flush,

@@ -7,20 +7,29 @@
 enum write_kind {
     WRITE_KEY,
     WRITE_SET,
+    WRITE_KEYS,
     WRITE_SPACE,
     WRITE_WHOLE_KEY,
+    WRITE_PREFIX,
     WRITE_TAG,
     WRITE_MODULE,
-    WRITE_FLUSH
+    WRITE_FLUSH,
+    WRITE_SYNC
 };
 
-/* What a user asked for. The first three kinds have a space. */
+struct id_list {
+    const tierce_id *ids;
+    size_t count;
+};
+
+/* What a user asked for. The first four kinds have a space. */
 struct write_order {
     enum write_kind kind;
     tierce_space *space;
     struct bytes name, value;
     const tierce_set_options *options;
     int64_t timeout_ms;
+    struct id_list *keys;    /* a write takes some off its front */
     struct pending_set *set; /* made by the check; the write takes it over */
 };
 
@@ -31,6 +40,7 @@ union write_call {
     struct call call;
     struct write write;
     struct flush flush;
+    struct sync sync;
 };
 
 void tierce__write(union write_call *call, struct core *core, const struct write_order *order);

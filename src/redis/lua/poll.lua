@@ -1,23 +1,27 @@
 -- Appends a node's invalidations to the log, if it has any, and returns what it
 -- has not seen. poll.h describes the arguments and the reply.
-local log, state, owed = KEYS[1], KEYS[2], KEYS[3]
+local log, state, owed, tags = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local known_era, cursor, last_seen_entry, last_seen_nonce = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
 local same_history, nonce, log_length = ARGV[5] == '1', ARGV[6], tonumber(ARGV[7])
 local known_ring, offered_ring, count, data = ARGV[8], ARGV[9], tonumber(ARGV[10]), ARGV[11]
 local flags, server, vouched_server, vouched_until, patience = unpack(ARGV, 12, 16)
 local writer, grace = ARGV[17], ARGV[18]
-local FIRST_DEBT, PAGE, UNSTABLE, LONGEST_LOG = 20, '128', 'unstable', 10 * log_length
-local first_mark = FIRST_DEBT + 3 * ARGV[19]
+local FIRST_DEBT, PAGE, UNSTABLE, LONGEST_LOG = 22, '128', 'unstable', 10 * log_length
+local ENTRY_BYTES, STRETCHES, MOST_EXACT_MARKS = 128, 16, 16
+local first_slot = FIRST_DEBT + 3 * ARGV[19]
+local first_mark, log_bytes = first_slot + ARGV[20], tonumber(ARGV[21])
 
 -- A write that changes nothing: a replica refuses it, and after it a full Redis allows the others.
 redis.call('PEXPIRE', state, '31536000000', 'XX')
 local time = redis.call('TIME')
 local now = time[1] * 1000000 + time[2]
-local era, head, head_nonce, ring, pending_ring, trusted, doubt, leap, debts = unpack(redis.call('HMGET',
-  state, '.era', '.head', '.nonce', '.ring', '.pending', '.server', '.doubt', '.leap', '.debts'))
+local era, head, head_nonce, ring, pending_ring, trusted, doubt, leap, debts, trail = unpack(redis.call('HMGET',
+  state, '.era', '.head', '.nonce', '.ring', '.pending', '.server', '.doubt', '.leap', '.debts', '.trail'))
 -- A Cluster that is moving this slot refuses a script unless all its keys exist.
 if not debts then
   redis.call('HSET', owed, '.', '')
+  redis.call('DEL', tags)
+  redis.call('HSET', tags, '.', '')
   redis.call('HSET', state, '.debts', '')
 end
 head, ring, doubt, debts = tonumber(head) or 0, ring or '', doubt or '', debts or ''
@@ -40,14 +44,23 @@ local function last_entry()
   return redis.call('XREVRANGE', log, '+', '-', 'COUNT', '1')[1]
 end
 
+-- The log's bytes are counted in stretches. The trail has the bytes of the last one so far, and the
+-- position at which each began. The oldest stretch goes when there are too many.
 local function append(length, entry_nonce, entry_data)
+  local bytes, starts = (trail or '0 0'):match('^(%d+)(.*)')
+  bytes = bytes + #entry_data + ENTRY_BYTES
+  if log_bytes > 0 and bytes > log_bytes / STRETCHES then
+    local stretches = math.min(math.floor(bytes / (log_bytes / STRETCHES) + 0.5), STRETCHES)
+    bytes, starts = 0, starts .. string.rep(' ' .. digits(head + length), stretches)
+    while select(2, starts:gsub(' ', ' ')) > STRETCHES - 1 do starts = starts:match('^ %d+(.*)') end
+  end
   local oldest = math.max(math.min(head + length - log_length, first_owed), head + length - LONGEST_LOG)
   if oldest < (tonumber(leap) or 0) then oldest = 0 end
   local id = digits(head + length)
-  redis.call('XADD', log, 'MINID', '~', digits(oldest), id,
+  redis.call('XADD', log, 'MINID', '~', digits(math.max(oldest, tonumber(starts:match('%d+')))), id,
     'n', entry_nonce, 'p', digits(head), 't', digits(now), 'd', entry_data, 'w', writer)
-  head, head_nonce = head + length, entry_nonce
-  redis.call('HSET', state, '.head', id, '.nonce', head_nonce)
+  head, head_nonce, trail = head + length, entry_nonce, string.format('%d', bytes) .. starts
+  redis.call('HSET', state, '.head', id, '.nonce', head_nonce, '.trail', trail)
 end
 
 local function last_seen_entry_is_lost()
@@ -61,9 +74,10 @@ end
 
 local function start_era()
   local last = last_entry()
-  if last then head = math.max(head, position(last)) else redis.call('DEL', log) end
+  if last then head = math.max(head, position(last)) else trail = nil redis.call('DEL', log) end
   era, trusted, doubt, leap = nonce, server, '', nil
-  redis.call('DEL', state) -- the marks of an old era void nothing
+  redis.call('DEL', state, tags) -- the marks of an old era void nothing
+  redis.call('HSET', tags, '.', '')
   redis.call('HSET', state, '.era', era, '.ring', ring, '.pending', pending_ring or '', '.server', server,
     '.debts', debts)
   append(1, 'era ' .. era, '')
@@ -162,14 +176,53 @@ local function note_debt(name, due, scope)
     string.format('%.0f %.0f %s %.0f %s ', due, due + grace, from, head, writer) .. scope)
 end
 
+-- A slot's list begins with the slot's two marks in the state, as they were when it was written. If
+-- those differ now, some marks are not in the list, and it becomes one that has folded them all.
+local function exact_marks(slots)
+  local fields = {}
+  for i, slot in ipairs(slots) do fields[2 * i - 1], fields[2 * i] = 't' .. slot .. ':', 'T' .. slot .. ':' end
+  local marks, lists = redis.call('HMGET', state, unpack(fields)), redis.call('HMGET', tags, unpack(slots))
+  for i = 1, #slots do
+    local newest = (marks[2 * i - 1] or '0') .. ' ' .. (marks[2 * i] or '0')
+    local noted, list = (lists[i] or ''):match('^([^,]*),(.*)')
+    lists[i] = noted == newest and list or '* ' .. newest
+  end
+  return lists, marks
+end
+
+-- The rest of the list is the folded marks, then those of each tag, from the oldest.
+local function mark_exactly(field, check, at)
+  local slot, is_again = field:sub(2, -2), field:sub(1, 1) == 'T'
+  local lists, marks = exact_marks({ slot })
+  local list, first, again = lists[1], '0', '0'
+  local from, to = list:find(',' .. check .. ' ', 1, true)
+  if from then
+    local after
+    first, again, after = list:match('^(%d+) (%d+)(.*)', to + 1)
+    list = list:sub(1, from - 1) .. after
+  elseif select(2, list:gsub(',', ',')) >= MOST_EXACT_MARKS then
+    local folded_first, folded_again, oldest_first, oldest_again, after =
+      list:match('^%* (%d+) (%d+),%d+ (%d+) (%d+)(.*)')
+    list = string.format('* %.0f %.0f', math.max(folded_first, oldest_first),
+      math.max(folded_again, oldest_again)) .. after
+  end
+  if is_again then again, marks[2] = at, at else first, marks[1] = at, at end
+  redis.call('HSET', tags, slot,
+    (marks[1] or '0') .. ' ' .. (marks[2] or '0') .. ',' .. list .. ',' .. check .. ' ' .. first .. ' ' .. again)
+end
+
 local appended = 0
 if count > 0 and same_ring then
   if cursor == head then cursor = head + count end
   append(count, nonce, data)
   appended = head
-  for i = first_mark, #ARGV do redis.call('HSET', state, ARGV[i], digits(head)) end
+  local at = first_mark <= #ARGV and digits(head)
+  for i = first_mark, #ARGV, 2 do
+    if ARGV[i + 1] ~= '' then mark_exactly(ARGV[i], ARGV[i + 1], at) end
+    redis.call('HSET', state, ARGV[i], at)
+  end
 end
-for i = FIRST_DEBT, first_mark - 1, 3 do
+for i = FIRST_DEBT, first_slot - 1, 3 do
   if ARGV[i + 1] == '' then
     redis.call('HSET', owed, ARGV[i], '')
   elseif appended > 0 then
@@ -178,4 +231,5 @@ for i = FIRST_DEBT, first_mark - 1, 3 do
 end
 
 return { now, era, cursor, head, head_nonce, appended, same_ring and 1 or ring, gap and 1 or 0, news,
-  ring_is_pending and 0 or 1, doubt == '' and 0 or 1, math.max(now - first_due, 0), first_late_at <= now and 1 or 0 }
+  ring_is_pending and 0 or 1, doubt == '' and 0 or 1, math.max(now - first_due, 0), first_late_at <= now and 1 or 0,
+  first_mark > first_slot and exact_marks({ unpack(ARGV, first_slot, first_mark - 1) }) or {} }
