@@ -1,10 +1,10 @@
 /* The client of sidecar.py: GETs of random keys, with every byte of every reply checked.
  *
- *   bench-sidecar PORT SERVER_PID CONNECTIONS DEPTH KEYS SECONDS
+ *   bench-sidecar PORT SERVER_PID CONNECTIONS DEPTH KEYS SECONDS [parts]
  *
- * Key n is "order:<n>", and its value is n in 100 digits. Each connection sends DEPTH requests and
- * waits for their replies. Prints the GETs, the seconds, the server's CPU seconds, and the median
- * and 99th percentile of a round trip in microseconds. */
+ * Key n is "order:<n>", or one of three parts, and its value is n in 100 digits. Each connection
+ * sends DEPTH requests and waits for their replies. Prints the GETs, the seconds, the server's CPU
+ * seconds, and the median and 99th percentile of a round trip in microseconds. */
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -36,11 +36,13 @@ struct traffic {
     struct buffer requests, round_trips;
 };
 
-static struct key *make_keys(size_t count) {
+static struct key *make_keys(size_t count, bool with_parts) {
     struct key *keys = bench_alloc(count, sizeof *keys);
     for (size_t i = 0; i < count; i++) {
-        char name[32];
-        int size = snprintf(name, sizeof name, "order:%zu", i);
+        char name[48];
+        int size = with_parts ? snprintf(name, sizeof name, "orders:%zu:%zu:%zu", i / 1000,
+                                         400 + i / 10 % 100, i % 10)
+                              : snprintf(name, sizeof name, "order:%zu", i);
         tierce__buffer_format(&keys[i].request, "*2\r\n$3\r\nGET\r\n$%d\r\n%s\r\n", size, name);
         tierce__buffer_format(&keys[i].reply, "$%d\r\n%0*zu\r\n", VALUE_SIZE, VALUE_SIZE, i);
     }
@@ -103,12 +105,12 @@ static void run(struct traffic *traffic, int epoll, size_t busy, int64_t end) {
 
 int main(int argc, char **argv) {
     clockid_t server_clock;
-    if (argc != 7 || clock_getcpuclockid((pid_t)strtol(argv[2], NULL, 10), &server_clock))
-        bench_fail("usage: bench-sidecar PORT SERVER_PID CONNECTIONS DEPTH KEYS SECONDS");
+    if (argc < 7 || clock_getcpuclockid((pid_t)strtol(argv[2], NULL, 10), &server_clock))
+        bench_fail("usage: bench-sidecar PORT SERVER_PID CONNECTIONS DEPTH KEYS SECONDS [parts]");
     size_t count = strtoul(argv[3], NULL, 10);
     struct traffic traffic = {.depth = strtoul(argv[4], NULL, 10),
                               .key_count = strtoul(argv[5], NULL, 10)};
-    traffic.keys = make_keys(traffic.key_count);
+    traffic.keys = make_keys(traffic.key_count, argc > 7);
     struct connection *connections = bench_alloc(count, sizeof *connections);
     int epoll = epoll_create1(0);
     for (size_t i = 0; i < count; i++)

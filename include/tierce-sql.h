@@ -25,7 +25,9 @@ typedef enum {
     TIERCE_SQL_INT = 1, /* signed, up to 78 digits: "+007" is "7" */
     TIERCE_SQL_UUID,    /* lower case, with hyphens */
     TIERCE_SQL_TEXT,    /* UTF-8 without NUL, as it is */
-    TIERCE_SQL_TEXT_CI  /* the same, folded to ASCII lower case */
+    TIERCE_SQL_TEXT_CI, /* the same, folded to ASCII lower case */
+    TIERCE_SQL_DATE,    /* "2024-03-01", also from "2024-3-1" and "20240301" */
+    TIERCE_SQL_NO_ID    /* only "": the space holds one value */
 } tierce_sql_id_type;
 
 typedef struct tierce_sql_id {
@@ -36,6 +38,20 @@ typedef struct tierce_sql_id {
 /* TIERCE_ABSENT: malformed, so no row can have it. TIERCE_ETOOBIG: over TIERCE_MAX_ID. */
 int tierce_sql_normalize(tierce_sql_id_type type, const char *id, size_t id_len,
                          tierce_sql_id *normal);
+
+/* One part of an id that has several, joined as by tierce_id_join. */
+typedef struct tierce_sql_part {
+    const char *name; /* "tenant", for :tenant in the query */
+    tierce_sql_id_type type;
+} tierce_sql_part;
+
+/* The same for each part. An id with too few parts is malformed. */
+int tierce_sql_normalize_parts(const tierce_sql_part *parts, size_t part_count, const char *id,
+                               size_t id_len, tierce_sql_id *normal);
+
+/* The same for the first few parts, or all: what follows <space>: in tierce_invalidate_prefix. */
+int tierce_sql_normalize_prefix(const tierce_sql_part *parts, size_t part_count, const char *prefix,
+                                size_t prefix_len, tierce_sql_id *normal);
 
 /* ---- Databases ---- */
 
@@ -60,7 +76,7 @@ void tierce_sql_reconnect(tierce_sql *db);
 
 /* For spaces that share an origin; call it last before tierce_origin_open. Sets
  * the thread hooks, which keep at most one connection for each worker, and takes
- * `load_timeout_ms` as the limit that the server enforces. */
+ * `load_timeout_ms` as the limit that the server enforces, unless a space has its own. */
 void tierce_sql_fill_origin(tierce_sql *db, tierce_origin_options *options);
 
 /* ---- Queries; strings are copied ---- */
@@ -75,19 +91,24 @@ typedef struct tierce_sql_options {
     size_t size;
     const char *query;       /* required, with :id */
     const char *batch_query; /* the same with IN (:ids), and the id_column; else unused */
-    tierce_sql_id_type id;   /* required */
+    tierce_sql_id_type id;   /* required, unless there are parts */
     tierce_sql_result result;
     const char *id_column;   /* "id"; text ids and batches must select it */
     const char *const *tags; /* templates: "customer:{customer_id}" */
     size_t tag_count;
     const char *filter_query; /* selects every id; turns the key filter on */
+
+    /* In place of `id` and `id_column`. The query then has :name for each, the batch_query
+     * (a, b) IN (:ids), and the filter_query a column for each of the first few. */
+    const tierce_sql_part *parts;
+    size_t part_count;
 } tierce_sql_options;
 
 #ifndef __cplusplus
 #define TIERCE_SQL_OPTIONS(...) TIERCE_SIZED(tierce_sql_options, __VA_ARGS__)
 #endif
 
-/* "int", "uuid", "text", "text_ci"; "row", "rows", "value". Case does not count. */
+/* "int", "uuid", "text", "text_ci", "date"; "row", "rows", "value". Case does not count. */
 int tierce_sql_parse_id_type(const char *text, tierce_sql_id_type *type);
 int tierce_sql_parse_result(const char *text, tierce_sql_result *result);
 
@@ -103,7 +124,8 @@ int tierce_sql_query_open(tierce_sql_query **query, tierce_sql *db,
                           const tierce_sql_options *options);
 
 /* Call it last before tierce_space_open or tierce_space_update. Sets load,
- * load_many, scan, dataset, user and schema, which covers a schema that was already set. */
+ * load_many, scan, parts, filter_parts, dataset, user and schema, which covers a schema that was
+ * already set. */
 void tierce_sql_fill_space(tierce_sql_query *query, tierce_space_options *options);
 
 /* Once no space uses it: after tierce_space_update or tierce_space_close. */

@@ -135,6 +135,7 @@ def test_the_catch_all_space_serves_nothing_stale_unless_it_says_so(
 
 SPACE = "spaces:\n  a:\n"
 QUERY = "origins: {m: {url: 'sqlite:x'}}\n" + SPACE
+PARTS = QUERY + "    id: [a int, b int]\n"
 WRONG = [
     ("", 1, "at least one space"),
     ("- a\n", 1, "key: value"),
@@ -179,6 +180,25 @@ WRONG = [
     (SPACE + "origins:\n  m:\n    url: oracle://u:SECRET@127.0.0.1\n", 5, "sqlite:"),
     (QUERY + "    query: SELECT :id\n", 4, '"id:"'),
     (QUERY + "    id: integer\n", 4, "uuid"),
+    (QUERY + "    id: [a int, b]\n", 4, "its name and its type"),
+    (QUERY + "    id: [a: int]\n", 4, "its name and its type"),
+    (QUERY + "    id: {a: int}\n", 4, "a list of parts"),
+    (QUERY + "    id: a int, b int\n", 4, "a list of parts"),
+    (QUERY + "    id:\n      - a int\n      - b float\n", 6, "text_ci or date"),
+    (QUERY + "    id:\n      - a int\n      - a text\n", 6, "two parts are named a"),
+    (QUERY + "    id: [a-b int]\n", 4, "letters, digits"),
+    (QUERY + "    id: [ids int]\n", 4, "reserved"),
+    (QUERY + f"    id: [{', '.join(f'{name} int' for name in 'abcdefghi')}]\n", 4, "at most 8"),
+    (PARTS + "    query: SELECT :a, :b, :c\n", 5, 'unknown parameter ":c"; it takes :a, :b'),
+    (PARTS + "    query: SELECT :a, ':b'\n", 5, "it must use :b"),
+    (PARTS + "    query: SELECT :id\n", 5, 'unknown parameter ":id"'),
+    (PARTS + "    query: SELECT :a, :b\n    batch_query: SELECT :a, :ids\n", 6, "takes :ids"),
+    (PARTS + "    query: SELECT :a, :b\n    tags: ['{:c}']\n", 6, 'no part ":c"'),
+    (PARTS + "    query: SELECT :a, :b\n    id_column: a\n", 6, "needs none"),
+    (PARTS + "    query: SELECT :a, :b\n    filter: {query: SELECT * FROM t}\n", 6, "without *"),
+    (QUERY + "    id: []\n    query: SELECT :id\n", 5, "it takes none"),
+    (QUERY + "    id: []\n    query: SELECT 1\n    filter: {query: SELECT 1}\n", 6, "one key"),
+    ("spaces:\n  '*':\n    id: [a int, b int]\n", 3, "no parts"),
     (QUERY + "    id: int\n    query: SELECT 1\n", 5, ":id"),
     (QUERY + "    id: int\n    query: SELECT :id\n    tags: ['a{']\n", 6, "tags"),
     (QUERY + "    id: int\n    query: SELECT :id\n    max_loads: many\n", 6, "max_loads"),

@@ -93,6 +93,8 @@ static void check_space(struct findings *findings, const struct config *config,
     if (*found.gap)
         note(findings, WARNING, "space", "%s: its queries fit the database, but %s", name,
              found.gap);
+    else if (route_is_bare(route))
+        note(findings, FINE, "space", "%s: its query fits the database, and gave rows", name);
     else if (!objection)
         note(findings, FINE, "space",
              "%s: its queries fit the database, and %s the rows of %zu id%s", name,

@@ -65,7 +65,7 @@ static int report(const struct invocation *invocation, const struct tally *tally
 
 int cli_invalidate(const struct invocation *invocation) {
     if (!invocation->operand_count && !invocation->flag_count)
-        return cli_usage(invocation, "expected KEY..., -, --tag, --space or --module");
+        return cli_usage(invocation, "expected KEY..., -, --prefix, --tag, --space or --module");
     struct client client;
     struct tally tally = {.errors = json_array()};
     bool whole = !client_open(&client, invocation->config);

@@ -52,13 +52,10 @@ static int load(struct warming *warming, const struct bytes *ids, size_t count) 
 
 /* Background loads report nothing, so this looks at what they left. */
 static int verify(struct warming *warming, const struct bytes *ids, size_t count) {
-    const char *space = warming->route.name.data;
-    bool bare = strcmp(space, CATCH_ALL_SPACE) == 0;
     for (size_t i = 0; i < count; i++) {
-        char key[TIERCE_MAX_NAME + TIERCE_MAX_ID + 2];
-        snprintf(key, sizeof key, "%s%s%.*s", bare ? "" : space, bare ? "" : ":", (int)ids[i].size,
-                 ids[i].data);
-        client_send(&warming->client, (const char *[]){"TIERCE.PEEK", key, NULL}, NULL, 0);
+        struct key_text room;
+        struct bytes key = key_for_clients(&room, warming->route.name.data, ids[i]);
+        client_send(&warming->client, (const char *[]){"TIERCE.PEEK", NULL}, &key, 1);
     }
     for (size_t i = 0; i < count; i++) {
         const redisReply *reply = client_expect(&warming->client, REDIS_REPLY_ARRAY);
@@ -91,6 +88,12 @@ static int warm(struct warming *warming, const char *path) {
     return result;
 }
 
+static int warm_only_key(struct warming *warming) {
+    struct bytes id = bytes_of("");
+    int result = load(warming, &id, 1);
+    return result ? result : verify(warming, &id, 1);
+}
+
 static int report(const struct invocation *invocation, const struct warming *warming) {
     if (invocation->json)
         cli_print_json(json_pack("{sI sI sI}", "cached", (json_int_t)warming->cached, "absent",
@@ -112,11 +115,15 @@ int cli_warm(const struct invocation *invocation) {
             space = &invocation->config->spaces[i];
     if (!space)
         return cli_fail(invocation, "%s has no space named %s", invocation->config_path, name);
-    if (invocation->operand_count == 1 && isatty(STDIN_FILENO))
-        return cli_usage(invocation, "name a file of ids, or send them to standard input");
     struct warming warming = {.route = {bytes_of(name), .config = space}};
+    bool is_bare = route_is_bare(&warming.route);
+    if (is_bare && invocation->operand_count > 1)
+        return cli_usage(invocation, "%s has only one key, so it takes no file of ids", name);
+    if (!is_bare && invocation->operand_count == 1 && isatty(STDIN_FILENO))
+        return cli_usage(invocation, "name a file of ids, or send them to standard input");
     const char *path = invocation->operand_count > 1 ? invocation->operands[1] : "-";
-    int code = client_open(&warming.client, invocation->config) || warm(&warming, path)
+    int code = client_open(&warming.client, invocation->config) ||
+                       (is_bare ? warm_only_key(&warming) : warm(&warming, path))
                    ? cli_fail(invocation, "%s", tierce_error())
                    : report(invocation, &warming);
     lines_free(&warming.ids);

@@ -1,5 +1,6 @@
 #include "server/catalog.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -28,6 +29,12 @@ const struct served_space *catalog_find(const struct catalog *catalog,
     for (size_t i = 0; !route && i < key.size && i <= TIERCE_MAX_NAME; i++)
         if (key.data[i] == ':')
             route = catalog_space(catalog, (struct bytes){key.data, i});
+    if (!route && catalog->has_bare_keys && (route = catalog_space(catalog, key))) {
+        *id = bytes_after(key, key.size);
+        if (route_is_bare(route))
+            return route;
+        route = NULL;
+    }
     if (!route || route == catalog->catch_all) {
         *id = key;
         return catalog->catch_all;
@@ -37,14 +44,29 @@ const struct served_space *catalog_find(const struct catalog *catalog,
 }
 
 bool route_normalize(const struct served_space *route, struct bytes *id, tierce_sql_id *room) {
-    tierce_sql_id_type type = route->config->sql.id;
-    if (!type || !id->size)
+    const tierce_sql_options *sql = &route->config->sql;
+    if (!sql->id && !sql->part_count)
         return id->size && id->size <= TIERCE_MAX_ID;
-    if (tierce_sql_normalize(type, id->data, id->size, room))
+    if (sql->part_count
+            ? tierce_sql_normalize_parts(sql->parts, sql->part_count, id->data, id->size, room)
+            : tierce_sql_normalize(sql->id, id->data, id->size, room))
         return route->query && tierce__sql_asks_malformed(route->query) &&
                !tierce_sql_normalize(TIERCE_SQL_TEXT, id->data, id->size, room);
     *id = (struct bytes){room->data, room->size};
     return true;
+}
+
+struct bytes key_write(struct key_text *key, struct bytes space, struct bytes id) {
+    assert(space.size + 1 + id.size <= sizeof key->text);
+    char *end = mempcpy(key->text, space.data, space.size);
+    if (space.size && id.size)
+        *end++ = ':';
+    key->size = (size_t)((char *)mempcpy(end, id.data, id.size) - key->text);
+    return (struct bytes){key->text, key->size};
+}
+
+struct bytes key_for_clients(struct key_text *key, const char *space, struct bytes id) {
+    return key_write(key, bytes_of(strcmp(space, CATCH_ALL_SPACE) == 0 ? "" : space), id);
 }
 
 static const struct node *defaults_of(const struct catalog *catalog) {
@@ -139,6 +161,7 @@ int catalog_open(struct catalog **opened, struct backend *backend, const struct 
         struct served_space *route = &catalog->routes[i];
         route->name = bytes_of(config->spaces[i].node->key);
         route->config = &config->spaces[i];
+        catalog->has_bare_keys |= route_is_bare(route);
         if (!result)
             result = prepare(route, catalog, backend, old);
     }

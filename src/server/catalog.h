@@ -17,6 +17,7 @@ struct served_space {
 struct catalog {
     const struct config *config;
     const struct served_space *catch_all;
+    bool has_bare_keys;
     size_t count;
     struct served_space routes[]; /* sorted by name */
 };
@@ -36,7 +37,23 @@ const struct served_space *catalog_find(const struct catalog *catalog,
                                         const struct served_space *likely, struct bytes key,
                                         struct bytes *id);
 
+/* It has no parts, so its name is its only key. */
+static inline bool route_is_bare(const struct served_space *route) {
+    return route->config->sql.id == TIERCE_SQL_NO_ID;
+}
+
 /* Brings `*id` to its one form, which may be left in `room`. False if no row can have it. */
 bool route_normalize(const struct served_space *route, struct bytes *id, tierce_sql_id *room);
+
+struct key_text {
+    size_t size;
+    char text[TIERCE_MAX_NAME + 1 + TIERCE_MAX_ID];
+};
+
+/* Writes <space>:<id>, without the colon if either is empty. */
+struct bytes key_write(struct key_text *key, struct bytes space, struct bytes id);
+
+/* The key that leads to this id, which for "*" is the id itself. */
+struct bytes key_for_clients(struct key_text *key, const char *space, struct bytes id);
 
 #endif

@@ -7,10 +7,6 @@
 /* Redis holds no larger string, so no max_value is larger. */
 #define LARGEST_VALUE ((size_t)512 << 20)
 
-int tierce__sql_answers_compare(const void *a, const void *b) {
-    return compare_ids(((const struct answer *)a)->id, ((const struct answer *)b)->id);
-}
-
 void tierce__sql_answer_clear(struct answer *answer) {
     tierce__buffer_free(&answer->value);
     tierce__buffer_free(&answer->tags.exact);
@@ -31,7 +27,7 @@ static int write_object(struct buffer *out, const struct layout *layout) {
     buffer_reserve(out, likely_size);
     char separator = '{';
     for (size_t i = 0; i < row->column_count; i++) {
-        if (i == layout->hidden)
+        if (is_hidden(layout, i))
             continue;
         const char *name = row->columns[i].name;
         buffer_byte(out, separator);
@@ -47,9 +43,12 @@ static int write_object(struct buffer *out, const struct layout *layout) {
 }
 
 static struct tag_source tag_source_of(const struct answer *answer, const tierce_sql_query *query,
-                                       const struct fit *fit, const struct statement *row) {
-    return (struct tag_source){query->tags, query->tag_count, answer->id, row,
-                               fit->prints_as_id ? query->key.column.data : NULL};
+                                       const struct fits *fits, const struct arguments *arguments) {
+    struct tag_source source = {query->tags, query->tag_count, answer->id, &query->signature,
+                                .parts = arguments->values};
+    for (size_t i = 0; i < query->signature.part_count; i++)
+        source.columns[i] = fits->parts[i].prints_as_id ? query->parts[i].key.column.data : NULL;
+    return source;
 }
 
 static int write_row(struct answer *answer, const tierce_sql_query *query,
@@ -77,8 +76,10 @@ static int write_row(struct answer *answer, const tierce_sql_query *query,
 }
 
 void tierce__sql_answer_add_row(struct answer *answer, const tierce_sql_query *query,
-                                const struct fit *fit, const struct layout *layout) {
-    struct tag_source source = tag_source_of(answer, query, fit, layout->statement);
+                                const struct fits *fits, const struct arguments *arguments,
+                                const struct layout *layout) {
+    struct tag_source source = tag_source_of(answer, query, fits, arguments);
+    source.row = layout->statement;
     if (write_row(answer, query, layout) == TIERCE_OK)
         tierce__sql_tags_add(&answer->tags, &source);
     else
@@ -86,9 +87,11 @@ void tierce__sql_answer_add_row(struct answer *answer, const tierce_sql_query *q
 }
 
 int tierce__sql_answer_complete(struct answer *answer, const tierce_sql_query *query,
-                                const struct fit *fit) {
+                                const struct fits *fits) {
     struct buffer *value = &answer->value;
-    struct tag_source source = tag_source_of(answer, query, fit, NULL);
+    struct arguments arguments;
+    tierce__sql_arguments(&arguments, &query->signature, answer->id);
+    struct tag_source source = tag_source_of(answer, query, fits, &arguments);
     if (!answer->rejected && !answer->rows)
         tierce__sql_tags_add(&answer->tags, &source);
     bool is_list = query->result == TIERCE_SQL_ROWS && !answer->malformed;
@@ -99,7 +102,7 @@ int tierce__sql_answer_complete(struct answer *answer, const tierce_sql_query *q
     if (answer->rejected)
         return tierce_load_reject(answer->load, value->data);
     tierce__sql_tags_apply(&answer->tags, &source, answer->load);
-    tierce_load_dataset(answer->load, fit->dataset);
+    tierce_load_dataset(answer->load, fits->dataset);
     if (answer->null || (!answer->rows && !is_list))
         return tierce_load_absent(answer->load);
     return tierce_load_value(answer->load, value->data ? value->data : "", value->size);

@@ -3,6 +3,7 @@
 #define TIERCE_SQL_ANSWER_H
 
 #include "base/bytes.h"
+#include "sql/arguments.h"
 #include "sql/layout.h"
 
 struct answer {
@@ -23,9 +24,6 @@ static inline int compare_ids(tierce_id a, tierce_id b) {
     return bytes_compare((struct bytes){a.data, a.size}, (struct bytes){b.data, b.size});
 }
 
-/* For qsort, by id. */
-int tierce__sql_answers_compare(const void *a, const void *b);
-
 /* Frees and forgets all but what was asked. */
 void tierce__sql_answer_clear(struct answer *answer);
 
@@ -34,10 +32,11 @@ void tierce__sql_answer_reject(struct answer *answer);
 
 /* Adds the layout's current row, or rejects the answer. */
 void tierce__sql_answer_add_row(struct answer *answer, const tierce_sql_query *query,
-                                const struct fit *fit, const struct layout *layout);
+                                const struct fits *fits, const struct arguments *arguments,
+                                const struct layout *layout);
 
 /* Completes its load, and returns what that did. */
 int tierce__sql_answer_complete(struct answer *answer, const tierce_sql_query *query,
-                                const struct fit *fit);
+                                const struct fits *fits);
 
 #endif

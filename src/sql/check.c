@@ -1,7 +1,6 @@
 /* Checking a query: its statements and columns, and then a few rows through each statement. */
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "sql/coverage.h"
 #include "sql/fail.h"
@@ -16,7 +15,8 @@ struct checking {
     struct lookup lookup;
     struct examination *examination;
     struct sample sample;
-    struct answer answers[MOST_IDS]; /* by query, in order of id */
+    tierce_sql_id stand_ins;
+    struct answer answers[MOST_IDS]; /* by query */
     size_t count;
 };
 
@@ -35,16 +35,19 @@ static void note_gap(struct checking *checking, const char *format, ...) {
 static enum outcome prepare_all(struct checking *checking) {
     struct lookup *lookup = &checking->lookup;
     const tierce_sql_query *query = lookup->query;
-    enum outcome outcome = tierce__sql_fit(lookup->query, lookup->connection, &lookup->fit);
-    if (outcome == SQL_DONE && lookup->fit.mismatch) {
-        tierce__sql_fail(TIERCE_ELOAD, "%s", lookup->fit.why);
+    enum outcome outcome = tierce__sql_fit(lookup->query, lookup->connection, &lookup->fits);
+    if (outcome == SQL_DONE && worst_fit(&lookup->fits)->mismatch) {
+        tierce__sql_fail(TIERCE_ELOAD, "%s", worst_fit(&lookup->fits)->why);
         return SQL_FAILED;
     }
     struct layout layout;
     sql_renew_deadline(lookup->connection);
-    if (outcome == SQL_DONE)
-        outcome = tierce__sql_layout(&layout, query, lookup->connection, query->batch.sql ? 2 : 1,
-                                     tierce__sql_binding(lookup->fit.first));
+    if (outcome != SQL_DONE)
+        return outcome;
+    enum binding bindings[MOST_PARAMETERS];
+    tierce__sql_first_bindings(&query->signature, &lookup->fits, bindings);
+    outcome =
+        tierce__sql_layout(&layout, query, lookup->connection, query->batch.sql ? 2 : 1, bindings);
     if (outcome != SQL_DONE || !query->filter.sql)
         return outcome;
     return tierce__sql_prepare_filter(query, lookup->connection, &layout.statement);
@@ -87,9 +90,11 @@ static enum outcome read_id(struct checking *checking, tierce_id id) {
     if (outcome == SQL_DONE && answer->rejected) {
         const char *why = answer->value.data ? answer->value.data : "out of memory";
         bool names_option = strncmp(why, "id", 2) == 0;
-        tierce__sql_fail(TIERCE_ELOAD, "%s%s%s%s", names_option ? "" : "query: for the id ",
-                         names_option ? "" : sql_quote(id.data).text, names_option ? "" : ", ",
-                         why);
+        if (names_option || !id.size)
+            tierce__sql_fail(TIERCE_ELOAD, "%s%s", names_option ? "" : "query: ", why);
+        else
+            tierce__sql_fail(TIERCE_ELOAD, "query: for the id %s, %s", sql_quote(id.data).text,
+                             why);
         tierce__sql_answer_clear(answer);
         return SQL_FAILED;
     }
@@ -108,8 +113,8 @@ static enum outcome read_sample(struct checking *checking) {
     const struct sample *sample = &checking->sample;
     bool found = false;
     enum outcome outcome =
-        query->key.is_plain
-            ? tierce__sql_find_malformed(query, checking->lookup.connection, sample, &found)
+        query->key.is_plain && !query->signature.is_named
+            ? tierce__sql_find_malformed(query->parts, checking->lookup.connection, sample, &found)
             : SQL_DONE;
     if (found)
         return SQL_FAILED;
@@ -118,9 +123,16 @@ static enum outcome read_sample(struct checking *checking) {
     for (size_t i = 0; i < sample->count && outcome == SQL_DONE && clock_now() < end; i += step)
         if (sample->values[i].id.data && !was_read(checking, sample->values[i].id))
             outcome = read_id(checking, sample->values[i].id);
-    qsort(checking->answers, checking->count, sizeof *checking->answers,
-          tierce__sql_answers_compare);
     return outcome;
+}
+
+/* For a query that has no parts, or only such as a page's number. */
+static enum outcome read_stand_ins(struct checking *checking, const struct id_columns *columns) {
+    size_t culprit;
+    tierce_sql_id *id = &checking->stand_ins;
+    return tierce__sql_row_id(columns, NULL, id, &culprit)
+               ? read_id(checking, (tierce_id){id->data, id->size})
+               : SQL_DONE;
 }
 
 /* Ids come from the key's table, then from its rows that meet the query's other conditions, and
@@ -130,17 +142,21 @@ static enum outcome read_by_query(struct checking *checking) {
     const tierce_sql_query *query = lookup->query;
     const char *sources[] = {query->key.sample.data, query->key.matching_sample.data,
                              query->filter.sql};
-    const char *gap = "the query compares no column with :id, and no filter gives ids to try";
+    struct id_columns columns = tierce__sql_whole_id(query, query->key.parts);
+    const char *gap =
+        query->signature.is_named
+            ? "the query compares no column with its parts, and no filter gives ids to try"
+            : "the query compares no column with :id, and no filter gives ids to try";
     bool has_rows = false;
     for (size_t i = 0; i < COUNT_OF(sources) && !checking->examination->ids_read; i++) {
         if (!sources[i] || *checking->examination->gap)
             continue;
         forget_answers(checking);
         sql_renew_deadline(lookup->connection);
-        enum outcome outcome = sources[i] == query->filter.sql
-                                   ? tierce__sql_sample_filter(&checking->sample, lookup)
-                                   : tierce__sql_sample(&checking->sample, query->id_type,
-                                                        lookup->connection, sources[i]);
+        enum outcome outcome =
+            sources[i] == query->filter.sql
+                ? tierce__sql_sample_filter(&checking->sample, lookup)
+                : tierce__sql_sample(&checking->sample, columns, lookup->connection, sources[i]);
         if (outcome != SQL_DONE && !spoils_connection(outcome)) {
             gap = has_rows ? gap : "its ids could not be listed quickly";
             continue;
@@ -150,31 +166,38 @@ static enum outcome read_by_query(struct checking *checking) {
         has_rows |= checking->sample.rows > 0;
         gap = has_rows ? "the query finds none of the ids that were tried" : "its table is empty";
     }
-    if (!checking->examination->ids_read)
-        note_gap(checking, "no row was read: %s", gap);
-    return SQL_DONE;
+    enum outcome outcome = SQL_DONE;
+    if (query->signature.is_named && !query->key.parts && !checking->count)
+        outcome = read_stand_ins(checking, &columns);
+    if (outcome == SQL_DONE && !checking->examination->ids_read)
+        note_gap(checking, "no row was read: %s", columns.total ? gap : "the query finds none");
+    return outcome;
 }
 
 /* No row shows it yet, or the survey would have. But the next one with a capital letter will. */
-static enum outcome try_other_case(struct checking *checking) {
+static enum outcome try_other_case(struct checking *checking, size_t index) {
     const tierce_sql_query *query = checking->lookup.query;
+    const struct part *part = &query->parts[index];
     for (const struct answer *each = checking->answers; each < checking->answers + checking->count;
          each++) {
-        size_t letter = strcspn(each->id.data, "abcdefghijklmnopqrstuvwxyz");
-        if (!each->rows || letter == each->id.size)
+        struct arguments arguments;
+        if (!each->rows || !tierce__sql_arguments(&arguments, &query->signature, each->id))
             continue;
-        char other[TIERCE_MAX_ID + 1];
-        memcpy(other, each->id.data, each->id.size + 1);
-        other[letter] -= 'a' - 'A';
+        tierce_id other = arguments.values[index];
+        char *letter = strpbrk(other.data, "abcdefghijklmnopqrstuvwxyz");
+        if (!letter)
+            continue;
+        *letter -= 'a' - 'A';
         bool found;
+        struct source probe = unfolded_probe_of(part);
+        probe.bindings[0] = BIND_TEXT;
         sql_renew_deadline(checking->lookup.connection);
         enum outcome outcome =
-            tierce__sql_finds(checking->lookup.connection, unfolded_query(query), BIND_TEXT,
-                              (tierce_id){other, each->id.size}, &found);
+            tierce__sql_finds(checking->lookup.connection, &probe, &other, &found);
         if (outcome == SQL_DONE && !found)
             note_gap(checking,
-                     "the query would miss a row stored as %s; compare lower(column) with :id",
-                     sql_quote(other).text);
+                     "the query would miss a row stored as %s; compare lower(column) with :%s",
+                     sql_quote(other.data).text, part->name);
         return blame(checking, "query", outcome);
     }
     return SQL_DONE;
@@ -216,7 +239,7 @@ static enum outcome read_by_batch(struct checking *checking) {
     enum outcome ran =
         tierce__sql_look_up_by_batch(&checking->lookup, batched, checking->count, &strays);
     enum outcome outcome = blame(checking, "batch_query", ran);
-    if (ran == SQL_DONE && strays && !has_text_ids(query)) {
+    if (ran == SQL_DONE && strays && !has_text_ids(query) && !query->signature.is_named) {
         tierce__sql_fail(TIERCE_ELOAD,
                          "id_column: in the rows of batch_query, %s holds ids that were not asked "
                          "for; name the column that it compares with :ids",
@@ -251,9 +274,12 @@ static enum outcome check_all(struct connection *connection, void *user) {
     enum outcome outcome = prepare_all(checking);
     if (outcome == SQL_DONE)
         outcome = read_by_query(checking);
-    if (outcome == SQL_DONE && query->id_type == TIERCE_SQL_TEXT_CI && query->key.is_plain &&
-        query->key.is_column)
-        outcome = try_other_case(checking);
+    for (size_t i = 0; i < query->signature.part_count && outcome == SQL_DONE; i++) {
+        const struct part *part = &query->parts[i];
+        if (part->type == TIERCE_SQL_TEXT_CI && part->key.is_plain && part->key.is_column &&
+            probe_of(part).sql)
+            outcome = try_other_case(checking, i);
+    }
     if (outcome == SQL_DONE && query->batch.sql && checking->count)
         outcome = read_by_batch(checking);
     if (outcome == SQL_DONE && query->filter.sql)

@@ -5,12 +5,35 @@
 enum { MOST_TRIED = 128 };
 #define TIME_TO_TRY SECOND
 
-bool tierce__sql_refuse_filter_value(const tierce_sql_query *query, const struct cell *cell) {
-    if (cell->kind == CELL_NULL || has_text_ids(query))
+bool tierce__sql_refuse_filter_value(const struct part *part, const struct cell *cell) {
+    if (cell->kind == CELL_NULL || is_text_type(part->type))
         return false;
-    tierce__sql_fail(TIERCE_ELOAD, "filter_query: %s is not an id of this space's type",
-                     tierce__quote(cell->data, cell->size).text);
+    bool is_named = part->query->signature.is_named;
+    tierce__sql_fail(
+        TIERCE_ELOAD, "filter_query: %s is not %s%s", tierce__quote(cell->data, cell->size).text,
+        is_named ? "of the type of :" : "an id of this space's type", is_named ? part->name : "");
     return true;
+}
+
+/* Pages may be counted from 0 or from 1. */
+static bool zero_gives_first_page(const struct signature *signature) {
+    tierce_id zeros[TIERCE_MAX_PARTS];
+    for (size_t i = 0; i < TIERCE_MAX_PARTS; i++)
+        zeros[i] = (tierce_id){"0", 1};
+    for (size_t i = 0; i < signature->derived_count; i++) {
+        const struct count *count = &signature->derived[i].count;
+        int64_t rows;
+        if (count->size &&
+            (!tierce__sql_count_value(count, zeros, &rows) || (!rows && !count->is_offset)))
+            return false;
+    }
+    return true;
+}
+
+struct id_columns tierce__sql_whole_id(const tierce_sql_query *query, unsigned held) {
+    const struct signature *signature = &query->signature;
+    return (struct id_columns){signature->parts, signature->part_count, held,
+                               zero_gives_first_page(signature) ? "0" : "1"};
 }
 
 /* A statement that reads from the filter_query as from a table. */
@@ -18,7 +41,7 @@ static void select_from_filter(struct buffer *sql, const struct lookup *lookup, 
     struct tokens tokens;
     tierce__buffer_format(sql, "SELECT %s FROM (", what);
     if (tierce__sql_tokenize(&tokens, lookup->query->filter.sql,
-                             lookup->connection->driver->dialect))
+                             lookup->connection->driver->dialect, (struct names){0}))
         span_write(sql, tokens.all);
     else
         sql->failed = true;
@@ -30,10 +53,12 @@ enum outcome tierce__sql_sample_filter(struct sample *sample, const struct looku
     struct buffer sql = {0};
     select_from_filter(&sql, lookup, "*");
     tierce__buffer_format(&sql, " LIMIT %d", SAMPLE_ROWS);
+    struct id_columns columns =
+        tierce__sql_whole_id(lookup->query, FIRST_PARTS(lookup->query->filter_parts));
     sql_renew_deadline(lookup->connection);
-    enum outcome outcome = sql.failed ? tierce__sql_no_memory()
-                                      : tierce__sql_sample(sample, lookup->query->id_type,
-                                                           lookup->connection, sql.data);
+    enum outcome outcome = sql.failed
+                               ? tierce__sql_no_memory()
+                               : tierce__sql_sample(sample, columns, lookup->connection, sql.data);
     tierce__buffer_free(&sql);
     return outcome == SQL_BAD_DATA ? SQL_FAILED : outcome;
 }
@@ -45,34 +70,48 @@ static bool has_id(const struct sample *sample, tierce_id id) {
     return false;
 }
 
-static void write_search(struct buffer *sql, const struct lookup *lookup, const char *column) {
+static void write_search(struct buffer *sql, const struct lookup *lookup,
+                         const struct statement *filter) {
     char quote = lookup->connection->driver->dialect == DIALECT_MYSQL ? '`' : '"';
-    bool folds = lookup->query->id_type == TIERCE_SQL_TEXT_CI;
     select_from_filter(sql, lookup, "1");
-    tierce__buffer_format(sql, " WHERE %s(%c", folds ? "lower" : "", quote);
-    for (const char *at = column; *at; at++)
-        tierce__buffer_format(sql, *at == quote ? "%c%c" : "%c", *at, *at);
-    tierce__buffer_format(sql, "%c) = :id LIMIT 1", quote);
+    for (size_t i = 0; i < filter->column_count; i++) {
+        const struct part *part = &lookup->query->parts[i];
+        tierce__buffer_format(sql, " %s %s(%c", i ? "AND" : "WHERE",
+                              part->type == TIERCE_SQL_TEXT_CI ? "lower" : "", quote);
+        for (const char *at = filter->columns[i].name; *at; at++)
+            tierce__buffer_format(sql, *at == quote ? "%c%c" : "%c", *at, *at);
+        tierce__buffer_format(sql, "%c) = :%s", quote, part->name);
+    }
+    tierce__buffer_format(sql, " LIMIT 1");
 }
 
 struct trial {
     const struct lookup *lookup;
-    struct source search; /* for one id among the filter's */
-    unsigned forms;       /* in which the filter gives its ids */
+    struct source search;  /* for one id among the filter's */
+    const unsigned *forms; /* in which the filter gives each part */
 };
 
 /* The filter is asked last, so that a row that has just come into sight is in both. */
 static enum outcome try_id(const struct trial *trial, tierce_id id) {
     const struct lookup *lookup = trial->lookup;
-    enum form form;
+    const tierce_sql_query *query = lookup->query;
+    struct arguments arguments;
+    if (!tierce__sql_arguments(&arguments, &query->signature, id))
+        return SQL_DONE;
+    struct choice choice;
+    bool found;
+    tierce__sql_choose(&choice, &query->signature, &lookup->fits);
     sql_renew_deadline(lookup->connection);
-    enum outcome outcome = tierce__sql_finding_form(lookup->connection, lookup->query->single,
-                                                    lookup->fit.forms, id, &form);
-    if (outcome != SQL_DONE || form == FORM_COUNT)
+    enum outcome outcome = tierce__sql_finds_in_any_form(lookup->connection, query->single, &choice,
+                                                         arguments.values, &found);
+    if (outcome != SQL_DONE || !found)
         return outcome;
-    unsigned forms = trial->forms ? trial->forms : FORMS(form);
-    outcome = tierce__sql_finding_form(lookup->connection, trial->search, forms, id, &form);
-    if (outcome != SQL_DONE || form != FORM_COUNT)
+    choice.count = query->filter_parts;
+    for (size_t i = 0; i < choice.count; i++)
+        choice.sets[i] = trial->forms[i] ? trial->forms[i] : FORMS(choice.forms[i]);
+    outcome = tierce__sql_finds_in_any_form(lookup->connection, trial->search, &choice,
+                                            arguments.values, &found);
+    if (outcome != SQL_DONE || found)
         return outcome;
     tierce__sql_fail(TIERCE_ELOAD, "filter_query: it leaves out %s, which query finds",
                      sql_quote(id.data).text);
@@ -95,19 +134,21 @@ static enum outcome try_ids(const struct trial *trial, const struct sample *rows
 }
 
 enum outcome tierce__sql_check_coverage(const struct lookup *lookup, const struct sample *rows) {
+    const tierce_sql_query *query = lookup->query;
     struct statement *statement;
-    enum outcome outcome =
-        tierce__sql_prepare_filter(lookup->query, lookup->connection, &statement);
+    enum outcome outcome = tierce__sql_prepare_filter(query, lookup->connection, &statement);
     if (outcome != SQL_DONE)
         return outcome;
     struct buffer search = {0};
-    write_search(&search, lookup, statement->columns[0].name);
+    write_search(&search, lookup, statement);
     struct sample filter = {0};
     outcome = search.failed ? tierce__sql_no_memory() : tierce__sql_sample_filter(&filter, lookup);
     if (outcome == SQL_DONE && filter.malformed &&
-        tierce__sql_refuse_filter_value(lookup->query, &filter.malformed->cell))
+        tierce__sql_refuse_filter_value(&query->parts[filter.malformed->part],
+                                        &filter.malformed->cell))
         outcome = SQL_BAD_DATA;
-    struct trial trial = {lookup, {ONE_OFF, search.data, ":id", .width = 1}, filter.forms};
+    struct names names = {query->signature.names, query->filter_parts};
+    struct trial trial = {lookup, source_of(ONE_OFF, search.data, names), filter.forms};
     if (outcome == SQL_DONE)
         outcome = try_ids(&trial, rows, &filter);
     tierce__sql_sample_free(&filter);

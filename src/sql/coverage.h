@@ -6,6 +6,9 @@
 #include "sql/lookup.h"
 #include "sql/sample.h"
 
+/* How to make a whole id from the cells of these parts. */
+struct id_columns tierce__sql_whole_id(const tierce_sql_query *query, unsigned held);
+
 /* The first rows of the filter_query. */
 enum outcome tierce__sql_sample_filter(struct sample *sample, const struct lookup *lookup);
 
@@ -15,6 +18,6 @@ enum outcome tierce__sql_check_coverage(const struct lookup *lookup, const struc
 
 /* Sets the error, and returns true, if the filter's cell must have been meant as an id and is none.
  * The database may match such a row to an id that the filter would then refuse. */
-bool tierce__sql_refuse_filter_value(const tierce_sql_query *query, const struct cell *cell);
+bool tierce__sql_refuse_filter_value(const struct part *part, const struct cell *cell);
 
 #endif

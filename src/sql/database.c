@@ -46,13 +46,18 @@ static int locate(struct pool *pool, const char *url, const char *folder) {
     return pool->driver->locate(address, folder);
 }
 
+static bool is_surveyed(const tierce_sql_query *query) {
+    size_t count = query->signature.part_count;
+    return !count || query->parts[count - 1].fit.dataset;
+}
+
 /* Holds the first query after `key` that has not been surveyed. Keys rise along the list. */
 static tierce_sql_query *hold_unsurveyed(tierce_sql *db, uint64_t key) {
     tierce_sql_query *found = NULL;
     pthread_mutex_lock(&db->pool->lock);
     for (struct list *link = db->queries.next; link != &db->queries && !found; link = link->next) {
         tierce_sql_query *query = CONTAINER_OF(link, tierce_sql_query, link);
-        if (query->single.key > key && !query->fit.dataset && !db->keeper.closing)
+        if (query->single.key > key && !is_surveyed(query) && !db->keeper.closing)
             found = query;
     }
     if (found)
@@ -66,9 +71,9 @@ static enum outcome survey_queries(struct connection *connection, void *db) {
     enum outcome worst = SQL_DONE;
     uint64_t key = 0;
     for (tierce_sql_query *query; worst < SQL_LOST && (query = hold_unsurveyed(db, key));) {
-        struct fit fit;
+        struct fits fits;
         sql_renew_deadline(connection);
-        enum outcome outcome = tierce__sql_fit(query, connection, &fit);
+        enum outcome outcome = tierce__sql_fit(query, connection, &fits);
         worst = outcome > worst ? outcome : worst;
         key = query->single.key;
         tierce_sql_query_close(query);

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "sql/cell.h"
 #include "sql/connect/address.h"
-#include "tierce.h"
+#include "sql/syntax/signature.h"
 
 /* The most ids in one statement. */
 #define WIDEST_BATCH 256
@@ -44,20 +44,28 @@ struct column {
     enum holding holds;
 };
 
-/* How ids are given to a statement. */
+/* The most values in one. */
+#define MOST_VALUES (WIDEST_BATCH * TIERCE_MAX_PARTS)
+
+/* How a value is given to a statement. */
 enum binding { BIND_TEXT, BIND_BYTES, BIND_INT64, BIND_WIDE_INTEGER };
 
 struct statement {
     void *handle; /* the driver's */
-    enum binding binding;
+    size_t value_count, arity;
+    enum binding bindings[MOST_PARAMETERS]; /* for the `arity` values of each id */
+    struct buffer order;                    /* of its placeholders; see rewrite.h */
     size_t column_count;
     struct column *columns;
     struct cell *cells; /* the current row */
 };
 
+static inline enum binding binding_at(const struct statement *statement, size_t value) {
+    return statement->bindings[value % statement->arity];
+}
+
 struct execution {
-    const tierce_id *ids; /* each followed by a NUL; integers are in decimal */
-    size_t id_count;
+    const tierce_id *values; /* each followed by a NUL; integers are in decimal */
     bool (*visit)(const struct cell *cells, void *user); /* false abandons the rest */
     void *user;
 };
@@ -93,8 +101,7 @@ struct driver {
     void (*disconnect)(struct session *session);
     /* After `limit_ms` has changed. */
     enum outcome (*apply_limit)(struct session *session);
-    enum outcome (*prepare)(struct session *session, struct statement *statement, const char *sql,
-                            size_t width);
+    enum outcome (*prepare)(struct session *session, struct statement *statement, const char *sql);
     /* `session` is NULL once it has been disconnected. */
     void (*release)(struct session *session, struct statement *statement);
     enum outcome (*execute)(struct session *session, struct statement *statement,

@@ -1,4 +1,4 @@
-/* How a query's ids fit the column that it compares them with. */
+/* How each part of a query's ids fits the column that it is compared with. */
 #ifndef TIERCE_SQL_FIT_H
 #define TIERCE_SQL_FIT_H
 
@@ -25,5 +25,16 @@ struct fit {
     enum mismatch mismatch;
     char why[ERROR_SIZE];
 };
+
+/* What one job knows of all the parts. */
+struct fits {
+    uint64_t dataset;
+    struct fit parts[TIERCE_MAX_PARTS];
+    size_t worst; /* the part with the worst mismatch */
+};
+
+static inline const struct fit *worst_fit(const struct fits *fits) {
+    return &fits->parts[fits->worst];
+}
 
 #endif

@@ -1,6 +1,7 @@
 /* The normal form of an id. */
 #include <string.h>
 
+#include "base/buffer.h"
 #include "sql/fail.h"
 #include "sql/text.h"
 #include "tierce-sql.h"
@@ -71,21 +72,66 @@ static bool normalize_text(const char *start, const char *end, bool fold, tierce
     return true;
 }
 
+/* Takes `least` to `most` digits. -1 if there are fewer. */
+static int take_number(const char **at, const char *end, int least, int most) {
+    int number = 0;
+    int digits = 0;
+    for (; digits < most && *at < end && is_digit(**at); digits++)
+        number = number * 10 + *(*at)++ - '0';
+    return digits < least ? -1 : number;
+}
+
+static int days_in(int month, int year) {
+    static const int days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+    bool is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+    return month < 1 || month > 12 ? 0 : days[month - 1] + (month == 2 && is_leap);
+}
+
+static bool normalize_date(const char *at, const char *end, tierce_sql_id *normal) {
+    int year = take_number(&at, end, 4, 4);
+    bool hyphens = at < end && *at == '-';
+    at += hyphens;
+    int month = take_number(&at, end, hyphens ? 1 : 2, 2);
+    if (hyphens && (at == end || *at++ != '-'))
+        return false;
+    int day = take_number(&at, end, hyphens ? 1 : 2, 2);
+    if (at != end || year < 1 || day < 1 || day > days_in(month, year))
+        return false;
+    char *text = memcpy(normal->data, "0000-00-00", sizeof "0000-00-00");
+    decimal_before(text + 4, (uint64_t)year);
+    decimal_before(text + 7, (uint64_t)month);
+    decimal_before(text + 10, (uint64_t)day);
+    normal->size = strlen(text);
+    return true;
+}
+
+static bool normalize(tierce_sql_id_type type, const char *at, const char *end,
+                      tierce_sql_id *normal) {
+    switch (type) {
+    case TIERCE_SQL_INT:
+        return normalize_int(at, end, normal);
+    case TIERCE_SQL_UUID:
+        return normalize_uuid(at, end, normal);
+    case TIERCE_SQL_DATE:
+        return normalize_date(at, end, normal);
+    case TIERCE_SQL_NO_ID:
+        return false;
+    default:
+        return normalize_text(at, end, type == TIERCE_SQL_TEXT_CI, normal);
+    }
+}
+
 int tierce_sql_normalize(tierce_sql_id_type type, const char *id, size_t id_len,
                          tierce_sql_id *normal) {
     if (!normal || (!id && id_len))
         return tierce__sql_fail(TIERCE_EINVAL, "tierce_sql_normalize was given NULL");
-    if (type < TIERCE_SQL_INT || type > TIERCE_SQL_TEXT_CI)
+    if (type < TIERCE_SQL_INT || type > TIERCE_SQL_NO_ID)
         return tierce__sql_fail(TIERCE_EINVAL, "%d is not an id type", (int)type);
     if (id_len > TIERCE_MAX_ID)
         return tierce__sql_fail(TIERCE_ETOOBIG, "the id has %zu bytes, and the limit is %d", id_len,
                                 TIERCE_MAX_ID);
-    bool valid =
-        id_len && (type == TIERCE_SQL_INT ? normalize_int(id, id + id_len, normal)
-                   : type == TIERCE_SQL_UUID
-                       ? normalize_uuid(id, id + id_len, normal)
-                       : normalize_text(id, id + id_len, type == TIERCE_SQL_TEXT_CI, normal));
-    if (!valid)
+    bool valid = id_len ? normalize(type, id, id + id_len, normal) : type == TIERCE_SQL_NO_ID;
+    if (!valid || !id_len)
         normal->size = 0;
     normal->data[normal->size] = '\0';
     return valid ? TIERCE_OK : TIERCE_ABSENT;

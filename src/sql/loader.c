@@ -1,15 +1,13 @@
 /* A space's loads, as jobs for the pool. One load is a batch of one. */
 #include "sql/loader.h"
 
-#include <stdlib.h>
-
 #include "sql/fail.h"
 #include "sql/lookup.h"
 #include "sql/survey.h"
 
 struct batch {
     struct lookup lookup;
-    struct answer *answers; /* in order of id */
+    struct answer *answers;
     size_t count;
 };
 
@@ -19,7 +17,7 @@ static enum outcome run_batch(struct connection *connection, void *user) {
     lookup->connection = connection;
     for (size_t i = 0; i < batch->count; i++)
         tierce__sql_answer_clear(&batch->answers[i]);
-    enum outcome outcome = tierce__sql_fit(lookup->query, connection, &lookup->fit);
+    enum outcome outcome = tierce__sql_fit(lookup->query, connection, &lookup->fits);
     return outcome == SQL_DONE ? tierce__sql_look_up(lookup, batch->answers, batch->count)
                                : outcome;
 }
@@ -40,10 +38,11 @@ static int answer_all(tierce_sql_query *query, struct answer *answers, size_t co
     }
     struct cause why = outcome == SQL_DONE ? (struct cause){""} : tierce__sql_cause();
     if (outcome == SQL_DONE)
-        query->space_dataset = batch.lookup.fit.dataset;
+        query->space_dataset = batch.lookup.fits.dataset;
     int result = TIERCE_OK;
     for (struct answer *answer = answers; answer < answers + count; answer++) {
-        result = outcome == SQL_DONE ? tierce__sql_answer_complete(answer, query, &batch.lookup.fit)
+        result = outcome == SQL_DONE
+                     ? tierce__sql_answer_complete(answer, query, &batch.lookup.fits)
                  : outcome == SQL_BAD_DATA ? tierce_load_reject(answer->load, why.text)
                  : outcome == SQL_LOST     ? tierce_load_unreachable(answer->load, why.text)
                                            : tierce_load_fail(answer->load, why.text);
@@ -52,20 +51,29 @@ static int answer_all(tierce_sql_query *query, struct answer *answers, size_t co
     return result;
 }
 
+static int normalize(const struct signature *signature, tierce_id id, tierce_sql_id *normal) {
+    return signature->part_count
+               ? tierce_sql_normalize_parts(signature->parts, signature->part_count, id.data,
+                                            id.size, normal)
+               : tierce_sql_normalize(TIERCE_SQL_NO_ID, id.data, id.size, normal);
+}
+
 /* TIERCE_LOAD if the id is in its normal form; any other load is completed here. */
 static int screen(tierce_sql_query *query, tierce_load *load) {
     tierce_id id = tierce_load_id(load);
     tierce_sql_id normal;
-    if (tierce_sql_normalize(query->id_type, id.data, id.size, &normal) != TIERCE_OK) {
+    if (normalize(&query->signature, id, &normal) != TIERCE_OK) {
         if (query->asks_malformed &&
             tierce_sql_normalize(TIERCE_SQL_TEXT, id.data, id.size, &normal) == TIERCE_OK)
             return answer_all(query, &(struct answer){load, id, .malformed = true}, 1);
         return tierce_load_absent(load);
     }
+    struct arguments arguments;
     if (compare_ids(id, (tierce_id){normal.data, normal.size}) == 0)
-        return TIERCE_LOAD;
-    tierce__sql_fail(TIERCE_EINVAL, "the normal form of this id is %s; see tierce_sql_normalize",
-                     sql_quote(normal.data).text);
+        return tierce__sql_arguments(&arguments, &query->signature, id) ? TIERCE_LOAD
+                                                                        : tierce_load_absent(load);
+    tierce__sql_fail(TIERCE_EINVAL, "the normal form of this id is %s; see tierce_sql_normalize%s",
+                     sql_quote(normal.data).text, query->signature.is_named ? "_parts" : "");
     return tierce_load_reject(load, tierce__sql_cause().text);
 }
 
@@ -86,7 +94,6 @@ int tierce__sql_load_many(tierce_load **loads, size_t count, void *user) {
             if (screen(user, loads[next]) == TIERCE_LOAD)
                 answers[taken++] =
                     (struct answer){.load = loads[next], .id = tierce_load_id(loads[next])};
-        qsort(answers, taken, sizeof *answers, tierce__sql_answers_compare);
         if (taken)
             answer_all(user, answers, taken);
     }

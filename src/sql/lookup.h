@@ -7,10 +7,10 @@
 struct lookup {
     tierce_sql_query *query;
     struct connection *connection;
-    struct fit fit;
+    struct fits fits;
 };
 
-/* The answers are clear, in order of id, and at most WIDEST_BATCH. Two may have the same id. */
+/* The answers are clear, and at most WIDEST_BATCH. Two may have the same id. */
 
 /* Several go through batch_query, which must agree with query. One may be malformed. */
 enum outcome tierce__sql_look_up(struct lookup *lookup, struct answer *answers, size_t count);

@@ -4,6 +4,14 @@
 
 #include "tierce-sql.h"
 
+/* For a space that has parts and no query. */
+int tierce__sql_check_parts(const tierce_sql_part *parts, size_t count);
+
+/* The space option `parts` for an id with so many. */
+static inline int64_t tierce__sql_parts_option(size_t count) {
+    return !count ? TIERCE_OFF : count > 1 ? (int64_t)count : 0;
+}
+
 /* Why its batch_query is not used, or NULL. */
 const char *tierce__sql_batch_objection(const tierce_sql_query *query);
 

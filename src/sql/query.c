@@ -1,4 +1,4 @@
-/* A query's options: checking them, copying them, and handing them to a space. */
+/* A query's options: copying them, reading their texts, and handing them to a space. */
 #include "sql/query.h"
 
 #include <inttypes.h>
@@ -9,69 +9,11 @@
 #include "base/sized.h"
 #include "sql/fail.h"
 #include "sql/loader.h"
-#include "sql/syntax/rewrite.h"
-#include "sql/tags.h"
+#include "sql/options.h"
+#include "sql/syntax/adapt.h"
 
 /* Part of every schema: raise it when the same row would give other bytes. */
 enum { FORMAT_VERSION = 2 };
-
-static int find_word(const char *text, const char *const *words, int count) {
-    for (int i = 0; text && i < count; i++)
-        if (strcasecmp(text, words[i]) == 0)
-            return i;
-    return -1;
-}
-
-int tierce_sql_parse_id_type(const char *text, tierce_sql_id_type *type) {
-    static const char *const words[] = {"int", "uuid", "text", "text_ci"};
-    int index = find_word(text, words, COUNT_OF(words));
-    if (index < 0)
-        return tierce__sql_fail(TIERCE_EINVAL, "id: %s is not int, uuid, text or text_ci",
-                                sql_quote(text ? text : "").text);
-    *type = (tierce_sql_id_type)(TIERCE_SQL_INT + index);
-    return TIERCE_OK;
-}
-
-int tierce_sql_parse_result(const char *text, tierce_sql_result *result) {
-    static const char *const words[] = {"row", "rows", "value"};
-    int index = find_word(text, words, COUNT_OF(words));
-    if (index < 0)
-        return tierce__sql_fail(TIERCE_EINVAL, "result: %s is not row, rows or value",
-                                sql_quote(text ? text : "").text);
-    *result = (tierce_sql_result)index;
-    return TIERCE_OK;
-}
-
-static int check_text(const tierce_sql *db, const char *option, const char *sql,
-                      const char *parameter) {
-    struct buffer unused = {0};
-    int result = sql ? tierce__sql_rewrite(&unused, db->pool->driver->dialect, sql, parameter, 1)
-                     : TIERCE_OK;
-    tierce__buffer_free(&unused);
-    return result ? tierce__sql_fail(result, "%s: %s", option, tierce_error()) : TIERCE_OK;
-}
-
-static int check_options(const tierce_sql *db, const tierce_sql_options *options) {
-    if (!options->query)
-        return tierce__sql_fail(TIERCE_EINVAL, "query: it is required");
-    if (options->id < TIERCE_SQL_INT || options->id > TIERCE_SQL_TEXT_CI)
-        return tierce__sql_fail(TIERCE_EINVAL, "id: a query needs int, uuid, text or text_ci");
-    if ((unsigned)options->result > TIERCE_SQL_VALUE)
-        return tierce__sql_fail(TIERCE_EINVAL, "result: it must be row, rows or value");
-    if (!*options->id_column)
-        return tierce__sql_fail(TIERCE_EINVAL, "id_column: it is empty");
-    if (options->tag_count > TIERCE_MAX_TAGS)
-        return tierce__sql_fail(TIERCE_EINVAL, "tags: the limit is %d", TIERCE_MAX_TAGS);
-    int result = check_text(db, "query", options->query, ":id");
-    if (result == TIERCE_OK)
-        result = check_text(db, "batch_query", options->batch_query, ":ids");
-    if (result == TIERCE_OK)
-        result = check_text(db, "filter_query", options->filter_query, NULL);
-    for (size_t i = 0; i < options->tag_count && result == TIERCE_OK; i++)
-        result =
-            tierce__sql_tag_check(options->tags && options->tags[i] ? options->tags[i] : "", NULL);
-    return result;
-}
 
 static size_t text_size(const char *text) {
     return text ? strlen(text) + 1 : 0;
@@ -100,25 +42,86 @@ static tierce_sql_query *copy_query(tierce_sql *db, const tierce_sql_options *op
                   text_size(options->filter_query) + text_size(options->id_column);
     for (size_t i = 0; i < options->tag_count; i++)
         size += text_size(options->tags[i]);
+    for (size_t i = 0; i < options->part_count; i++)
+        size += text_size(options->parts[i].name);
     tierce_sql_query *query = calloc(1, sizeof *query + size);
     if (!query)
         return NULL;
     char *room = query->texts;
     query->db = db;
-    query->id_type = options->id;
     query->result = options->result;
     query->id_column = keep(&room, options->id_column);
     for (; query->tag_count < options->tag_count; query->tag_count++)
         query->tags[query->tag_count] = keep(&room, options->tags[query->tag_count]);
 
-    query->single = (struct source){.sql = keep(&room, options->query), ":id", 1};
-    query->batch = (struct source){.sql = keep(&room, options->batch_query), ":ids"};
-    query->filter = (struct source){.sql = keep(&room, options->filter_query)};
+    struct signature *signature = &query->signature;
+    tierce__sql_signature(signature, options);
+    for (size_t i = 0; i < options->part_count; i++)
+        signature->names[i] = signature->parts[i].name = keep(&room, options->parts[i].name);
+    query->single.sql = keep(&room, options->query);
+    query->batch.sql = keep(&room, options->batch_query);
+    query->filter.sql = keep(&room, options->filter_query);
     return query;
 }
 
+static bool read_keys(tierce_sql_query *query, enum dialect dialect) {
+    const struct signature *signature = &query->signature;
+    const char *sql = query->single.sql;
+    for (size_t i = 0; i < signature->part_count; i++) {
+        struct part *part = &query->parts[i];
+        *part = (struct part){signature->names[i], signature->parts[i].type, .query = query};
+        if (!tierce__sql_key_read(&part->key, sql, dialect, signature, PART(i)))
+            return false;
+    }
+    return tierce__sql_key_read(&query->key, sql, dialect, signature,
+                                FIRST_PARTS(signature->part_count));
+}
+
+/* The filter must know how many parts it holds before the database has been asked. */
+static int count_filter_parts(tierce_sql_query *query, enum dialect dialect) {
+    size_t most = query->signature.part_count;
+    query->filter_parts = 1;
+    if (most < 2)
+        return TIERCE_OK;
+    struct tokens tokens;
+    bool has_memory = tierce__sql_tokenize(&tokens, query->filter.sql, dialect, (struct names){0});
+    query->filter_parts = has_memory ? tierce__sql_item_count(tokens.all) : 0;
+    tierce__buffer_free(&tokens.memory);
+    if (!has_memory)
+        return sql_out_of_memory();
+    return query->filter_parts && query->filter_parts <= most
+               ? TIERCE_OK
+               : tierce__sql_fail(TIERCE_EINVAL,
+                                  "filter_query: it must name a column for each of the id's first "
+                                  "parts, at most %zu and without *",
+                                  most);
+}
+
+static int read_texts(tierce_sql_query *query, const tierce_sql_options *options) {
+    enum dialect dialect = query->db->pool->driver->dialect;
+    struct signature *signature = &query->signature;
+    if (!read_keys(query, dialect) ||
+        (query->batch.sql &&
+         !tierce__sql_agreement(&query->agreement, options, signature, dialect)) ||
+        (signature->is_named &&
+         !tierce__sql_adapt(&query->adapted, signature, query->single.sql, dialect)))
+        return sql_out_of_memory();
+    if (signature->is_named) {
+        query->single.sql = query->adapted.data;
+        query->batch.sql = query->agreement.statement.data;
+    }
+    query->single = source_of(0, query->single.sql,
+                              (struct names){signature->names, parameter_count(signature)});
+    query->batch.parameters = (struct parameters){batch_names(), 0, query->agreement.key_count};
+    return query->filter.sql ? count_filter_parts(query, dialect) : TIERCE_OK;
+}
+
 static void free_query(tierce_sql_query *query) {
+    for (size_t i = 0; i < query->signature.part_count; i++)
+        tierce__sql_key_free(&query->parts[i].key);
     tierce__sql_key_free(&query->key);
+    tierce__buffer_free(&query->agreement.statement);
+    tierce__buffer_free(&query->adapted);
     free(query);
 }
 
@@ -141,20 +144,19 @@ int tierce_sql_query_open(tierce_sql_query **query, tierce_sql *db,
         return tierce__sql_fail(TIERCE_EINVAL, "a query needs a database and options");
     tierce_sql_options copy = {0};
     int result = sized_copy(&copy, sizeof copy, options, "tierce_sql_options");
-    if (!copy.id_column)
-        copy.id_column = "id";
     if (result == TIERCE_OK)
-        result = check_options(db, &copy);
+        result = tierce__sql_check_options(&copy, db->pool->driver->dialect);
     if (result != TIERCE_OK)
         return result;
+    if (!copy.id_column)
+        copy.id_column = "id";
     tierce_sql_query *opened = copy_query(db, &copy);
     if (!opened)
         return sql_out_of_memory();
-    enum dialect dialect = db->pool->driver->dialect;
-    if (!tierce__sql_key_read(&opened->key, copy.query, dialect) ||
-        (copy.batch_query && !tierce__sql_agreement(&opened->agreement, &copy, dialect))) {
+    result = read_texts(opened, &copy);
+    if (result != TIERCE_OK) {
         free_query(opened);
-        return sql_out_of_memory();
+        return result;
     }
     enlist(opened);
     *query = opened;
@@ -187,7 +189,11 @@ static uint64_t hash_text(const char *text, uint64_t seed) {
 
 /* Covers all that shapes a value or its tags. */
 static void name_schema(tierce_sql_query *query, const char *given) {
-    uint64_t hash = hash_text(query->single.sql, query->id_type * 16 + query->result);
+    const struct signature *signature = &query->signature;
+    uint64_t type = signature->is_named ? 0 : signature->parts[0].type;
+    uint64_t hash = hash_text(query->single.sql, type * 16 + query->result);
+    for (size_t i = 0; signature->is_named && i < signature->part_count; i++)
+        hash = hash_text(signature->names[i], hash + signature->parts[i].type);
     hash = hash_text(query->id_column, hash);
     hash = hash_text(given ? given : "", hash);
     for (size_t i = 0; i < query->tag_count; i++)
@@ -219,6 +225,11 @@ void tierce_sql_fill_space(tierce_sql_query *query, tierce_space_options *option
     options->user = query;
     if (options->size > offsetof(tierce_space_options, dataset))
         options->dataset = dataset_of;
+    if (options->size > offsetof(tierce_space_options, parts))
+        options->parts = tierce__sql_parts_option(query->signature.part_count);
+    if (options->size > offsetof(tierce_space_options, filter_parts))
+        options->filter_parts =
+            query->filter_parts < query->signature.part_count ? (int64_t)query->filter_parts : 0;
 }
 
 int tierce_sql_space_open(tierce_space **space, tierce *cache, const char *name, tierce_sql *db,

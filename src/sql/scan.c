@@ -14,17 +14,18 @@ struct scanning {
 
 /* SQL_BAD_DATA if a filter would hide rows, or the errors that reads should give. */
 static enum outcome check_first(struct connection *connection, void *user) {
-    struct lookup lookup = {user, connection, {0}};
+    struct lookup lookup = {.query = user, connection};
     const tierce_sql_query *query = lookup.query;
-    enum outcome outcome = tierce__sql_fit(lookup.query, connection, &lookup.fit);
-    if (outcome == SQL_DONE && lookup.fit.mismatch) {
-        tierce__sql_fail(TIERCE_ELOAD, "%s", lookup.fit.why);
+    enum outcome outcome = tierce__sql_fit(lookup.query, connection, &lookup.fits);
+    if (outcome == SQL_DONE && worst_fit(&lookup.fits)->mismatch) {
+        tierce__sql_fail(TIERCE_ELOAD, "%s", worst_fit(&lookup.fits)->why);
         return SQL_BAD_DATA;
     }
     if (outcome != SQL_DONE || !query->key.sample.data)
         return outcome;
     struct sample rows;
-    outcome = tierce__sql_sample(&rows, query->id_type, connection, query->key.sample.data);
+    outcome = tierce__sql_sample(&rows, tierce__sql_whole_id(query, query->key.parts), connection,
+                                 query->key.sample.data);
     outcome = outcome == SQL_DONE       ? tierce__sql_check_coverage(&lookup, &rows)
               : outcome == SQL_BAD_DATA ? SQL_FAILED
                                         : outcome;
@@ -35,8 +36,13 @@ static enum outcome check_first(struct connection *connection, void *user) {
 static bool visit_id(const struct cell *cells, void *user) {
     struct scanning *scanning = user;
     tierce_sql_id id;
-    if (!tierce__sql_cell_id(scanning->query->id_type, cells, &id))
-        return !tierce__sql_refuse_filter_value(scanning->query, cells);
+    size_t culprit;
+    const tierce_sql_query *query = scanning->query;
+    struct id_columns columns = {query->signature.parts, query->signature.part_count,
+                                 FIRST_PARTS(query->filter_parts), NULL};
+    if (!tierce__sql_row_id(&columns, cells, &id, &culprit))
+        return culprit == columns.total ||
+               !tierce__sql_refuse_filter_value(&query->parts[culprit], &cells[culprit]);
     scanning->result = tierce_scan_id(scanning->scan, id.data, id.size);
     return scanning->result == TIERCE_OK;
 }

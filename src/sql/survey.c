@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "sql/fail.h"
+#include "sql/options.h"
 
 #define TYPE_HOLDS_FOR (60 * SECOND)
 #define SAMPLE_HOLDS_FOR (10 * SECOND)
@@ -14,23 +15,33 @@ enum { REST_PER_WORK = 1000 };
 
 enum { MOST_ODD_VALUES = 8 };
 
-static const char *const type_names[] = {[TIERCE_SQL_INT] = "int",
-                                         [TIERCE_SQL_UUID] = "uuid",
-                                         [TIERCE_SQL_TEXT] = "text",
-                                         [TIERCE_SQL_TEXT_CI] = "text_ci"};
+/* For a message: "the column", or "the column of :tenant". */
+struct column_words {
+    char text[80];
+};
 
-void tierce__sql_blame_id_type(const tierce_sql_query *query, const struct cell *cell) {
+static struct column_words column_words(const struct part *part) {
+    struct column_words words;
+    bool is_named = part->query->signature.is_named;
+    snprintf(words.text, sizeof words.text, "the column%s%s", is_named ? " of :" : "",
+             is_named ? part->name : "");
+    return words;
+}
+
+void tierce__sql_blame_id_type(const struct part *part, const struct cell *cell) {
     bool is_uuid = tierce__sql_cell_id(TIERCE_SQL_UUID, cell, &(tierce_sql_id){0});
     bool is_text = tierce__sql_cell_id(TIERCE_SQL_TEXT, cell, &(tierce_sql_id){0});
     bool is_int = cell->kind == CELL_LITERAL &&
                   tierce__sql_cell_id(TIERCE_SQL_INT, cell, &(tierce_sql_id){0});
-    tierce__sql_fail(TIERCE_ELOAD, "id: the column holds %s, which is no %s%s",
+    const char *better = is_int ? "int" : is_uuid ? "uuid" : is_text ? "text" : NULL;
+    tierce__sql_fail(TIERCE_ELOAD, "id: %s holds %s, which is no %s", column_words(part).text,
                      is_text ? tierce__quote(cell->data, cell->size).text : "bytes",
-                     type_names[query->id_type],
-                     is_int    ? "; set id to int"
-                     : is_uuid ? "; set id to uuid"
-                     : is_text ? "; set id to text"
-                               : "");
+                     tierce__sql_type_name(part->type));
+    if (part->type == TIERCE_SQL_DATE && is_text)
+        tierce__sql_fail(TIERCE_ELOAD, "%s; compare date(column) with :%s", tierce_error(),
+                         part->name);
+    else if (better)
+        tierce__sql_fail(TIERCE_ELOAD, "%s; set %s to %s", tierce_error(), part->name, better);
 }
 
 static void note_mismatch(struct fit *fit, enum mismatch mismatch) {
@@ -67,29 +78,29 @@ static bool judge_type(struct fit *fit, tierce_sql_id_type type, enum holding ho
 }
 
 /* MySQL would compare them all the same, by the digits that a UUID begins with. */
-static void refuse_other_type(struct fit *fit, const struct sample *sample) {
-    bool numbers = sample->holds == HOLDS_INT64 || sample->holds == HOLDS_UINT64 ||
-                   sample->holds == HOLDS_NUMBERS;
-    if (sample->forms || !(sample->type == TIERCE_SQL_UUID
-                               ? numbers
-                               : sample->type == TIERCE_SQL_INT && sample->holds == HOLDS_UUIDS))
+static void refuse_other_type(struct fit *fit, const struct part *part,
+                              const struct sample *sample) {
+    enum holding holds = sample->holds[0];
+    bool numbers = holds == HOLDS_INT64 || holds == HOLDS_UINT64 || holds == HOLDS_NUMBERS;
+    bool is_dashed = part->type == TIERCE_SQL_UUID || part->type == TIERCE_SQL_DATE;
+    if (sample->forms[0] ||
+        !(is_dashed ? numbers : part->type == TIERCE_SQL_INT && holds == HOLDS_UUIDS))
         return;
-    tierce__sql_fail(TIERCE_ELOAD, "id: it is %s, but the column holds %s",
-                     type_names[sample->type],
-                     numbers ? "numbers; set id to int" : "UUIDs; set id to uuid");
+    tierce__sql_fail(TIERCE_ELOAD, "id: it is %s, but %s holds %s; set %s to %s",
+                     tierce__sql_type_name(part->type), column_words(part).text,
+                     numbers ? "numbers" : "UUIDs", part->name, numbers ? "int" : "uuid");
     note_mismatch(fit, MISMATCH_ALL);
 }
 
-static void choose_forms(struct fit *fit, const tierce_sql_query *query,
-                         const struct sample *sample) {
+static void choose_forms(struct fit *fit, const struct part *part, const struct sample *sample) {
     size_t counts[FORM_COUNT + 1] = {0};
     for (size_t i = 0; i < sample->count; i++)
         counts[sample->values[i].form]++;
     for (enum form form = 0; form < FORM_COUNT; form++)
         fit->first = counts[form] > counts[fit->first] ? form : fit->first;
-    if (sample->forms || !sample->rows) {
-        fit->forms =
-            sample->forms | FORMS(fit->first) | (has_text_ids(query) ? FORMS(FORM_TEXT) : 0);
+    if (sample->forms[0] || !sample->rows) {
+        fit->forms = sample->forms[0] | FORMS(fit->first) |
+                     (is_text_type(part->type) ? FORMS(FORM_TEXT) : 0);
         fit->guessing = false;
     }
 }
@@ -99,40 +110,37 @@ static enum outcome finds_as_stored(struct connection *connection, struct source
     tierce_id value = {cell->data, cell->size};
     bool is_integer = cell->kind == CELL_LITERAL &&
                       tierce__sql_spell(FORM_INT64, value, &(struct spelling){0}).data;
-    enum binding binding = is_integer                ? BIND_INT64
-                           : cell->kind == CELL_BLOB ? BIND_BYTES
-                                                     : BIND_TEXT;
-    enum outcome outcome = tierce__sql_finds(connection, source, binding, value, found);
+    source.bindings[0] = is_integer ? BIND_INT64 : cell->kind == CELL_BLOB ? BIND_BYTES : BIND_TEXT;
+    enum outcome outcome = tierce__sql_finds(connection, &source, &value, found);
     return spoils_connection(outcome) ? outcome : SQL_DONE;
 }
 
-enum outcome tierce__sql_find_malformed(const tierce_sql_query *query,
-                                        struct connection *connection, const struct sample *sample,
-                                        bool *found) {
+enum outcome tierce__sql_find_malformed(const struct part *part, struct connection *connection,
+                                        const struct sample *sample, bool *found) {
     enum outcome outcome = SQL_DONE;
     size_t step = 1 + sample->malformed_count / MOST_ODD_VALUES;
     *found = false;
     /* Text that is not UTF-8 in a column of text is that row's own fault. */
-    if (has_text_ids(query) && sample->holds == HOLDS_TEXT)
+    if (is_text_type(part->type) && sample->holds[0] == HOLDS_TEXT)
         return SQL_DONE;
     for (size_t i = 0, seen = 0; i < sample->count && outcome == SQL_DONE && !*found; i++) {
         const struct sampled *value = &sample->values[i];
         if (value->id.data || seen++ % step)
             continue;
-        outcome = finds_as_stored(connection, query->single, &value->cell, found);
+        outcome = finds_as_stored(connection, probe_of(part), &value->cell, found);
         if (*found)
-            tierce__sql_blame_id_type(query, &value->cell);
+            tierce__sql_blame_id_type(part, &value->cell);
     }
     return outcome;
 }
 
-static enum outcome judge_malformed(struct fit *fit, const tierce_sql_query *query,
+static enum outcome judge_malformed(struct fit *fit, const struct part *part,
                                     struct connection *connection, const struct sample *sample) {
     bool found;
-    enum outcome outcome = tierce__sql_find_malformed(query, connection, sample, &found);
+    enum outcome outcome = tierce__sql_find_malformed(part, connection, sample, &found);
     fit->asks_malformed |= sample->malformed_count > 0;
     if (found)
-        note_mismatch(fit, has_text_ids(query) || sample->malformed_count == sample->count
+        note_mismatch(fit, is_text_type(part->type) || sample->malformed_count == sample->count
                                ? MISMATCH_ABSENCE
                                : MISMATCH_SOME_IDS);
     return outcome;
@@ -140,34 +148,33 @@ static enum outcome judge_malformed(struct fit *fit, const tierce_sql_query *que
 
 /* The value is an id in none of the forms, as "007" and "Ann" are. The database may match it all
  * the same. It is out of reach if the query finds it only as it is stored. */
-static enum outcome judge_spelling(struct fit *fit, const tierce_sql_query *query,
+static enum outcome judge_spelling(struct fit *fit, const struct part *part,
                                    struct connection *connection, const struct sampled *value) {
-    unsigned forms = query->id_type == TIERCE_SQL_UUID
-                         ? tierce__sql_forms_of(TIERCE_SQL_UUID) & ~FORMS(FORM_BYTES)
-                         : fit->forms;
-    enum form form;
+    struct choice choice = {.count = 1, .sets = {fit->forms}};
+    if (part->type == TIERCE_SQL_UUID)
+        choice.sets[0] = tierce__sql_forms_of(TIERCE_SQL_UUID) & ~FORMS(FORM_BYTES);
+    bool found;
     enum outcome outcome =
-        tierce__sql_finding_form(connection, query->single, forms, value->id, &form);
-    if (outcome != SQL_DONE || form != FORM_COUNT) {
-        fit->forms |= outcome == SQL_DONE ? FORMS(form) : 0;
+        tierce__sql_finds_in_any_form(connection, probe_of(part), &choice, &value->id, &found);
+    if (outcome != SQL_DONE || found) {
+        fit->forms |= outcome == SQL_DONE ? FORMS(choice.forms[0]) : 0;
         return outcome;
     }
-    bool found;
-    outcome = finds_as_stored(connection, unfolded_query(query), &value->cell, &found);
+    outcome = finds_as_stored(connection, unfolded_probe_of(part), &value->cell, &found);
     if (found) {
-        tierce__sql_fail(TIERCE_ELOAD,
-                         "id: the column holds %s, which the query does not find as "
-                         "the %s %s; %s",
-                         tierce__quote(value->cell.data, value->cell.size).text,
-                         type_names[query->id_type], sql_quote(value->id.data).text,
-                         query->id_type == TIERCE_SQL_INT ? "set id to text"
-                                                          : "compare lower(column) with :id");
+        bool needs_text = part->type == TIERCE_SQL_INT || part->type == TIERCE_SQL_DATE;
+        tierce__sql_fail(
+            TIERCE_ELOAD, "id: %s holds %s, which the query does not find as the %s %s; %s%s%s",
+            column_words(part).text, tierce__quote(value->cell.data, value->cell.size).text,
+            tierce__sql_type_name(part->type), sql_quote(value->id.data).text,
+            needs_text ? "set " : "compare lower(column) with :", part->name,
+            needs_text ? " to text" : "");
         note_mismatch(fit, MISMATCH_ABSENCE);
     }
     return outcome;
 }
 
-static enum outcome judge_spellings(struct fit *fit, const tierce_sql_query *query,
+static enum outcome judge_spellings(struct fit *fit, const struct part *part,
                                     struct connection *connection, const struct sample *sample) {
     enum outcome outcome = SQL_DONE;
     for (size_t i = 0, tried = 0; i < sample->count && tried < MOST_ODD_VALUES; i++) {
@@ -175,24 +182,24 @@ static enum outcome judge_spellings(struct fit *fit, const tierce_sql_query *que
         if (!value->id.data || value->form != FORM_COUNT || fit->mismatch >= MISMATCH_ABSENCE)
             continue;
         tried++;
-        if (spoils_connection(outcome = judge_spelling(fit, query, connection, value)))
+        if (spoils_connection(outcome = judge_spelling(fit, part, connection, value)))
             break;
     }
     return spoils_connection(outcome) ? outcome : SQL_DONE;
 }
 
-static enum outcome survey_values(struct fit *fit, const tierce_sql_query *query,
+static enum outcome survey_values(struct fit *fit, const struct part *part,
                                   struct connection *connection, struct sample *sample,
                                   struct statement *statement) {
     int64_t began_at = clock_now();
     enum outcome outcome = tierce__sql_sample_read(sample, connection, statement);
-    refuse_other_type(fit, sample);
+    refuse_other_type(fit, part, sample);
     if (outcome == SQL_DONE) {
-        choose_forms(fit, query, sample);
-        outcome = judge_malformed(fit, query, connection, sample);
+        choose_forms(fit, part, sample);
+        outcome = judge_malformed(fit, part, connection, sample);
     }
     if (outcome == SQL_DONE)
-        outcome = judge_spellings(fit, query, connection, sample);
+        outcome = judge_spellings(fit, part, connection, sample);
     int64_t now = clock_now();
     fit->provisional =
         outcome == SQL_DONE ? !sample->rows && now - began_at < QUICK : outcome == SQL_LOST;
@@ -201,66 +208,102 @@ static enum outcome survey_values(struct fit *fit, const tierce_sql_query *query
     return spoils_connection(outcome) ? outcome : SQL_DONE;
 }
 
+/* Either the query was misread, or it fails too, as before its table exists. */
+static enum outcome prepare_query(const tierce_sql_query *query, const struct fits *fits,
+                                  struct connection *connection) {
+    struct source single = query->single;
+    struct statement *statement;
+    tierce__sql_first_bindings(&query->signature, fits, single.bindings);
+    enum outcome outcome = tierce__sql_prepare(connection, &single, &statement);
+    if (outcome != SQL_DONE)
+        tierce__sql_fail(TIERCE_ELOAD, "query: %s", tierce_error());
+    return outcome;
+}
+
 /* Sets the dataset if it has learnt anything, which it may have even if it fails. */
-static enum outcome survey(struct fit *fit, const tierce_sql_query *query,
+static enum outcome survey(struct fit *fit, const struct part *part,
                            struct connection *connection) {
     *fit = (struct fit){.due_at = NEVER};
-    assume(fit, query->id_type, HOLDS_ANYTHING);
-    if (!query->key.is_plain || !query->key.sample.data) {
+    assume(fit, part->type, HOLDS_ANYTHING);
+    if (!part->key.is_plain || !part->key.sample.data) {
         fit->dataset = connection->dataset;
         return SQL_DONE;
     }
     struct sample sample;
     struct statement *statement;
-    enum outcome outcome = tierce__sql_sample_prepare(&sample, query->id_type, connection,
-                                                      query->key.sample.data, &statement);
-    if (outcome == SQL_FAILED) {
-        /* Either the query was misread, or it fails too, as before its table exists. */
-        struct source single = query->single;
-        single.binding = tierce__sql_binding(fit->first);
-        outcome = tierce__sql_prepare(connection, &single, &statement);
-        if (outcome != SQL_DONE)
-            tierce__sql_fail(TIERCE_ELOAD, "query: %s", tierce_error());
-        fit->dataset = outcome == SQL_DONE ? connection->dataset : 0;
-        fit->due_at = clock_now() + FAILURE_HOLDS_FOR;
-    } else if (outcome == SQL_DONE) {
+    struct id_columns column = {&(tierce_sql_part){part->name, part->type}, 1, PART(0), NULL};
+    enum outcome outcome =
+        tierce__sql_sample_prepare(&sample, column, connection, part->key.sample.data, &statement);
+    if (outcome == SQL_DONE) {
         fit->dataset = connection->dataset;
         fit->due_at = clock_now() + TYPE_HOLDS_FOR;
-        if (!judge_type(fit, query->id_type, sample.holds))
-            outcome = survey_values(fit, query, connection, &sample, statement);
+        if (!judge_type(fit, part->type, sample.holds[0]))
+            outcome = survey_values(fit, part, connection, &sample, statement);
     }
     tierce__sql_sample_free(&sample);
     return outcome;
 }
 
-static void keep(tierce_sql_query *query, const struct fit *fit) {
+static void keep(struct part *part, const struct fit *fit) {
+    tierce_sql_query *query = part->query;
     pthread_mutex_lock(&query->db->pool->lock);
-    query->fit = *fit;
-    query->asks_malformed = fit->asks_malformed;
+    part->fit = *fit;
+    query->asks_malformed = fit->asks_malformed && !query->signature.is_named;
     pthread_mutex_unlock(&query->db->pool->lock);
+}
+
+/* Returns the parts that are due for a survey. */
+static unsigned copy_fits(tierce_sql_query *query, struct fits *fits) {
+    int64_t now = clock_now();
+    unsigned due = 0;
+    pthread_mutex_lock(&query->db->pool->lock);
+    for (size_t i = 0; i < query->signature.part_count; i++) {
+        struct fit *known = &query->parts[i].fit;
+        fits->parts[i] = *known;
+        if (known->dataset == fits->dataset && now < known->due_at)
+            continue;
+        due |= PART(i);
+        /* Other loads go on with what is known, unless that is only that the table was empty. */
+        if (!known->provisional)
+            known->due_at = now + SAMPLE_HOLDS_FOR;
+    }
+    pthread_mutex_unlock(&query->db->pool->lock);
+    return due;
 }
 
 enum outcome tierce__sql_fit(tierce_sql_query *query, struct connection *connection,
-                             struct fit *fit) {
-    int64_t now = clock_now();
-    pthread_mutex_lock(&query->db->pool->lock);
-    *fit = query->fit;
-    bool due = fit->dataset != connection->dataset || now >= fit->due_at;
-    /* Other loads go on with what is known, unless that is only that the table was empty. */
-    if (due && !fit->provisional)
-        query->fit.due_at = now + SAMPLE_HOLDS_FOR;
-    pthread_mutex_unlock(&query->db->pool->lock);
-    if (!due)
-        return SQL_DONE;
-    enum outcome outcome = survey(fit, query, connection);
-    if (fit->dataset)
-        keep(query, fit);
+                             struct fits *fits) {
+    size_t count = query->signature.part_count;
+    fits->dataset = connection->dataset;
+    fits->worst = 0;
+    unsigned due = copy_fits(query, fits);
+    unsigned unread = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct fit *fit = &fits->parts[i];
+        enum outcome outcome = due & PART(i) ? survey(fit, &query->parts[i], connection) : SQL_DONE;
+        if ((due & PART(i)) && fit->dataset)
+            keep(&query->parts[i], fit);
+        if (outcome == SQL_FAILED)
+            unread |= PART(i);
+        else if (outcome != SQL_DONE)
+            return outcome;
+        if (fit->mismatch > worst_fit(fits)->mismatch)
+            fits->worst = i;
+    }
+    enum outcome outcome = unread ? prepare_query(query, fits, connection) : SQL_DONE;
+    for (size_t i = 0; i < count && outcome == SQL_DONE; i++) {
+        if (unread & PART(i)) {
+            fits->parts[i].dataset = connection->dataset;
+            fits->parts[i].due_at = clock_now() + FAILURE_HOLDS_FOR;
+            keep(&query->parts[i], &fits->parts[i]);
+        }
+    }
     return outcome;
 }
 
-void tierce__sql_settle_form(tierce_sql_query *query, struct fit *fit, enum form form) {
+void tierce__sql_settle_form(struct part *part, struct fit *fit, enum form form) {
     fit->guessing = false;
     fit->first = form;
     fit->forms = FORMS(form);
-    keep(query, fit);
+    keep(part, fit);
 }

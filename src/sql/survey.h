@@ -6,20 +6,19 @@
 #include "sql/query.h"
 #include "sql/sample.h"
 
-/* Copies what is known, after a new survey if one is due. */
+/* Copies what is known, after a new survey of each part for which one is due. */
 enum outcome tierce__sql_fit(tierce_sql_query *query, struct connection *connection,
-                             struct fit *fit);
+                             struct fits *fits);
 
 /* Ends the guessing. */
-void tierce__sql_settle_form(tierce_sql_query *query, struct fit *fit, enum form form);
+void tierce__sql_settle_form(struct part *part, struct fit *fit, enum form form);
 
 /* Tries a few of the sample's values that are no ids, and sets the error if the query finds one. A
  * column may also hold the ids of other things, which the query's conditions leave out. */
-enum outcome tierce__sql_find_malformed(const tierce_sql_query *query,
-                                        struct connection *connection, const struct sample *sample,
-                                        bool *found);
+enum outcome tierce__sql_find_malformed(const struct part *part, struct connection *connection,
+                                        const struct sample *sample, bool *found);
 
-/* Sets the error to say that the column holds `cell`, which is no id of the query's type. */
-void tierce__sql_blame_id_type(const tierce_sql_query *query, const struct cell *cell);
+/* Sets the error to say that the part's column holds `cell`, which is not of the part's type. */
+void tierce__sql_blame_id_type(const struct part *part, const struct cell *cell);
 
 #endif

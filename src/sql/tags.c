@@ -17,11 +17,26 @@ size_t tierce__sql_find_column(const struct statement *statement, const char *na
     return NO_COLUMN;
 }
 
-static bool names_id(const char *field) {
-    return strncmp(field, "{:id}", 5) == 0;
+static bool names_id(const char *name, size_t size) {
+    return size == 3 && memcmp(name, ":id", size) == 0;
 }
 
-int tierce__sql_tag_check(const char *template, const struct statement *statement) {
+static int check_field(const char *name, size_t size, const struct signature *signature,
+                       const struct statement *statement) {
+    if (names_id(name, size) ||
+        tierce__sql_parameter(part_names(signature), name, size) != NO_PARAMETER)
+        return TIERCE_OK;
+    if (*name == ':')
+        return tierce__sql_fail(TIERCE_EINVAL, "tags: the id has no part %s",
+                                tierce__quote(name, size).text);
+    if (statement && tierce__sql_find_column(statement, name, size) == NO_COLUMN)
+        return tierce__sql_fail(TIERCE_EINVAL, "tags: the query selects no column %s",
+                                tierce__quote(name, size).text);
+    return TIERCE_OK;
+}
+
+int tierce__sql_tag_check(const char *template, const struct signature *signature,
+                          const struct statement *statement) {
     if (!*template)
         return tierce__sql_fail(TIERCE_EINVAL, "tags: a tag is empty");
     for (const char *at = template; (at = strpbrk(at, "{}"));) {
@@ -29,10 +44,8 @@ int tierce__sql_tag_check(const char *template, const struct statement *statemen
         if (*at != '{' || !size || at[1 + size] != '}')
             return tierce__sql_fail(TIERCE_EINVAL, "tags: braces in %s must hold a column's name",
                                     sql_quote(template).text);
-        if (statement && !names_id(at) &&
-            tierce__sql_find_column(statement, at + 1, size) == NO_COLUMN)
-            return tierce__sql_fail(TIERCE_EINVAL, "tags: the query selects no column %s",
-                                    tierce__quote(at + 1, size).text);
+        if (check_field(at + 1, size, signature, statement) != TIERCE_OK)
+            return TIERCE_EINVAL;
         at += size + 2;
     }
     return TIERCE_OK;
@@ -47,11 +60,18 @@ struct tag {
 
 /* Its data is NULL if it is not known. */
 static tierce_id field_value(const struct tag_source *source, const char *name, size_t size) {
+    int part = tierce__sql_parameter(part_names(source->signature), name, size);
+    if (part != NO_PARAMETER)
+        return source->parts[part];
+    if (names_id(name, size))
+        return source->id;
     size_t column = source->row ? tierce__sql_find_column(source->row, name, size) : NO_COLUMN;
     if (column != NO_COLUMN && source->row->cells[column].kind != CELL_NULL)
         return (tierce_id){source->row->cells[column].data, source->row->cells[column].size};
-    return source->id_column && is_named(source->id_column, name, size) ? source->id
-                                                                        : (tierce_id){0};
+    for (size_t i = 0; i < source->signature->part_count; i++)
+        if (source->columns[i] && is_named(source->columns[i], name, size))
+            return source->parts[i];
+    return (tierce_id){0};
 }
 
 /* False if the tag is not whole. It then has the beginning that is known. */
@@ -59,9 +79,8 @@ static bool fill(struct tag *tag, const char *template, const struct tag_source 
     tag->size = 0;
     for (const char *at = template; *at;) {
         size_t span = *at == '{' ? strcspn(at, "}") + 1 : strcspn(at, "{");
-        tierce_id piece = names_id(at) ? source->id
-                          : *at == '{' ? field_value(source, at + 1, span - 2)
-                                       : (tierce_id){at, span};
+        tierce_id piece =
+            *at == '{' ? field_value(source, at + 1, span - 2) : (tierce_id){at, span};
         if (!piece.data || piece.size > sizeof tag->text - tag->size)
             return false;
         memcpy(tag->text + tag->size, piece.data, piece.size);

@@ -1,4 +1,4 @@
-/* Tag templates: text with {column} and {:id} in it. */
+/* Tag templates: text with {column}, {:part} and {:id} in it. */
 #ifndef TIERCE_SQL_TAGS_H
 #define TIERCE_SQL_TAGS_H
 
@@ -9,8 +9,9 @@
 /* Names match without regard to ASCII case. */
 size_t tierce__sql_find_column(const struct statement *statement, const char *name, size_t size);
 
-/* Checks the braces and, given a statement, that it selects the columns. */
-int tierce__sql_tag_check(const char *template, const struct statement *statement);
+/* Checks the braces, the parts and, given a statement, that it selects the columns. */
+int tierce__sql_tag_check(const char *template, const struct signature *signature,
+                          const struct statement *statement);
 
 /* The tags of one value. Start from {0}. */
 struct tag_set {
@@ -25,8 +26,11 @@ struct tag_source {
     const char *const *templates;
     size_t count;
     tierce_id id;
+    const struct signature *signature;
+    const tierce_id *parts;
     const struct statement *row; /* NULL for an id without rows */
-    const char *id_column;       /* NULL, or a column that could hold nothing but the id */
+    /* For each part NULL, or a column that could hold nothing but that part. */
+    const char *columns[TIERCE_MAX_PARTS];
 };
 
 /* Adds the tags of one row. A template is left open if its column is NULL or there is no row, since

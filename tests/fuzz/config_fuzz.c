@@ -62,7 +62,10 @@ static void check(const struct config *config) {
     REQUIRE(!tierce__options_resolve(TIERCE_SCOPE_CACHE, &(tierce_options){0}, &config->cache));
     for (const struct config_space *space = config->spaces;
          space < config->spaces + config->space_count; space++) {
-        REQUIRE(!space->sql.query || (space->origin && space->origin->url && space->sql.id));
+        REQUIRE(!space->sql.query ||
+                (space->origin && space->origin->url && (space->sql.id || space->sql.part_count)));
+        REQUIRE(space->sql.part_count <= TIERCE_MAX_PARTS &&
+                !(space->sql.id && space->sql.part_count));
         REQUIRE(!tierce__options_resolve(TIERCE_SCOPE_SPACE, &(tierce_space_options){0},
                                          &space->options));
     }

@@ -17,6 +17,8 @@ struct probe {
     tierce_sql_query *query;
     tierce_space *space;
     tierce_sql_id_type id_type;
+    tierce_sql_part parts[TIERCE_MAX_PARTS];
+    size_t part_count;
     tierce_origin *origin;
 };
 
@@ -27,6 +29,20 @@ static void reply(int result, const tierce_value *value) {
     for (size_t i = 0; i < size; i++)
         printf("%02x", (unsigned char)bytes[i]);
     putchar('\n');
+}
+
+/* "a int,b text", or "" for none. */
+static int read_parts(struct probe *probe, tierce_sql_options *sql, char *text) {
+    int result = TIERCE_OK;
+    sql->id = *text ? 0 : TIERCE_SQL_NO_ID;
+    while (text && *text && result == TIERCE_OK && probe->part_count < TIERCE_MAX_PARTS) {
+        tierce_sql_part *part = &probe->parts[probe->part_count++];
+        part->name = strsep(&text, " ");
+        result = tierce_sql_parse_id_type(strsep(&text, ","), &part->type);
+    }
+    sql->parts = probe->parts;
+    sql->part_count = probe->part_count;
+    return result;
 }
 
 static int open_probe(struct probe *probe, char **arguments) {
@@ -50,6 +66,8 @@ static int open_probe(struct probe *probe, char **arguments) {
             tags[sql.tag_count++] = text;
         else if (strcmp(name, "id") == 0)
             result = tierce_sql_parse_id_type(text, &sql.id);
+        else if (strcmp(name, "parts") == 0)
+            result = read_parts(probe, &sql, text);
         else if (strcmp(name, "result") == 0)
             result = tierce_sql_parse_result(text, &sql.result);
         else if (tierce_option_set(TIERCE_SCOPE_ORIGIN, &origin, name, text) != TIERCE_OK)
@@ -109,7 +127,10 @@ static void run(struct probe *probe, const char *command, const tierce_id *ids, 
     tierce_value values[MOST_IDS] = {0};
     if (strcmp(command, "get") == 0) {
         tierce_sql_id id;
-        int result = tierce_sql_normalize(probe->id_type, ids->data, ids->size, &id);
+        int result = probe->part_count
+                         ? tierce_sql_normalize_parts(probe->parts, probe->part_count, ids->data,
+                                                      ids->size, &id)
+                         : tierce_sql_normalize(probe->id_type, ids->data, ids->size, &id);
         reply(result ? result : tierce_get(probe->space, id.data, id.size, values), values);
     } else if (strcmp(command, "raw") == 0) {
         reply(tierce_get(probe->space, ids->data, ids->size, values), values);

@@ -8,12 +8,16 @@
 
 #include "base/hash.h"
 #include "base/list.h"
+#include "sql/syntax/adapt.h"
 #include "sql/syntax/agreement.h"
 #include "sql/syntax/key.h"
 
 static const char *text_of(const struct buffer *buffer) {
     return buffer->data ? buffer->data : "";
 }
+
+static const struct signature one_id = {
+    .part_count = 1, .parts = {{"id", TIERCE_SQL_INT}}, .names = {"id"}};
 
 static void the_key_is_found_where_the_id_is_compared(void **state) {
     (void)state;
@@ -41,7 +45,7 @@ static void the_key_is_found_where_the_id_is_compared(void **state) {
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct key_outline key;
-        assert_true(tierce__sql_key_read(&key, cases[i].query, DIALECT_POSTGRES));
+        assert_true(tierce__sql_key_read(&key, cases[i].query, DIALECT_POSTGRES, &one_id, 1));
         if (key.sample.data)
             *strstr(key.sample.data, " LIMIT") = '\0';
         assert_string_equal(text_of(&key.sample), cases[i].sample);
@@ -57,7 +61,7 @@ static const char *objection_to(const char *query, const char *batch_query) {
                                       TIERCE_SQL_OPTIONS(.query = query, .batch_query = batch_query,
                                                          .id = TIERCE_SQL_INT, .id_column = "k",
                                                          .result = TIERCE_SQL_ROWS),
-                                      DIALECT_POSTGRES));
+                                      &one_id, DIALECT_POSTGRES));
     return agreement.objection ? agreement.objection : "";
 }
 
@@ -102,14 +106,92 @@ static void only_texts_that_must_agree_are_trusted(void **state) {
     }
 }
 
+static struct signature three_parts(void) {
+    return (struct signature){
+        true, 3, .parts = {{"a", TIERCE_SQL_INT}, {"b", TIERCE_SQL_TEXT}, {"page", TIERCE_SQL_INT}},
+        .names = {"a", "b", "page"}};
+}
+
+static const char *objection_with_parts(const char *query, const char *batch_query) {
+    struct signature signature = three_parts();
+    struct agreement agreement;
+    assert_true(tierce__sql_agreement(
+        &agreement, TIERCE_SQL_OPTIONS(.query = query, .batch_query = batch_query), &signature,
+        DIALECT_POSTGRES));
+    tierce__buffer_free(&agreement.statement);
+    return agreement.objection ? agreement.objection : "";
+}
+
+#define PAIR " FROM t WHERE a = :a AND b = :b"
+#define PAIRS " FROM t WHERE (a, b) IN (:ids)"
+
+static void a_batch_of_parts_must_list_every_key(void **state) {
+    (void)state;
+    static const struct {
+        const char *query, *batch_query, *objection;
+    } cases[] = {
+        {"SELECT v" PAIR, "SELECT b, v, t.a FROM t WHERE (b, a) IN (:ids)", ""},
+        {"SELECT v" PAIR " ORDER BY v LIMIT :page * 5, 5", "SELECT v" PAIRS " ORDER BY a, v", ""},
+        {"SELECT v" PAIR, "SELECT v FROM t WHERE a IN (:ids)", "different columns"},
+        {"SELECT v" PAIR, "SELECT v FROM t WHERE (a, a) IN (:ids)", "different columns"},
+        {"SELECT v" PAIR, "SELECT v, w" PAIRS, "different things"},
+        {"SELECT v" PAIR " AND v > :page", "SELECT v" PAIRS, "only as WHERE"},
+        {"SELECT v" PAIR " LIMIT 5 OFFSET :page", "SELECT v" PAIRS, "need an ORDER BY"},
+        {"SELECT v" PAIR " ORDER BY v LIMIT 1", "SELECT v" PAIRS " ORDER BY w", "ORDER"},
+        {"SELECT v" PAIR " ORDER BY v OFFSET :page / 2", "SELECT v" PAIRS " ORDER BY v", "LIMIT"},
+        {"SELECT v" PAIR " ORDER BY v LIMIT 5", "SELECT v" PAIRS " ORDER BY v LIMIT 5", "LIMIT"},
+        {"SELECT sum(v)" PAIR, "SELECT sum(v)" PAIRS " GROUP BY a", "GROUP BY must"},
+        {"SELECT sum(v)" PAIR, "SELECT sum(v)" PAIRS " GROUP BY a, b", "two spellings"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *objection = objection_with_parts(cases[i].query, cases[i].batch_query);
+        if (*cases[i].objection ? !strstr(objection, cases[i].objection) : *objection)
+            fail_msg("case %zu: \"%s\"", i, objection);
+    }
+}
+
+static void only_whole_counts_and_plain_comparisons_are_adapted(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"SELECT 1 LIMIT 2*(:page+1), :a", "SELECT 1 LIMIT  :tierce_1 ,  :tierce_2 "},
+        {"SELECT (SELECT 1 LIMIT 5 OFFSET :page)", "SELECT (SELECT 1 LIMIT 5 OFFSET  :tierce_1 )"},
+        {"SELECT 1 LIMIT :page / 2 OFFSET :b", NULL},
+        {"SELECT 'LIMIT :page' FROM t WHERE b LIKE :b AND c XOR b = :b AND a = :a", NULL},
+        {"SELECT 1 FROM t WHERE c OR b = :b -- end",
+         "SELECT 1 FROM t WHERE c OR  (b = :b AND (CAST(b AS TEXT) COLLATE BINARY = "
+         "CAST(:b AS TEXT) COLLATE BINARY)) -- end"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct signature signature = three_parts();
+        struct buffer adapted = {0};
+        assert_true(tierce__sql_adapt(&adapted, &signature, cases[i][0], DIALECT_SQLITE));
+        assert_string_equal(adapted.data, cases[i][1] ? cases[i][1] : cases[i][0]);
+        tierce__buffer_free(&adapted);
+    }
+}
+
+/* The text part is never dropped. */
+static void read_with_parts(const char *sql) {
+    struct signature signature = three_parts();
+    signature.names[1] = signature.parts[1].name = "id";
+    struct key_outline key;
+    struct buffer adapted = {0};
+    assert_true(tierce__sql_key_read(&key, sql, DIALECT_POSTGRES, &signature, PART(1)));
+    assert_true(tierce__sql_adapt(&adapted, &signature, sql, DIALECT_POSTGRES));
+    assert_true(!strstr(sql, ":id ") || strstr(adapted.data, ":id"));
+    objection_with_parts(sql, sql);
+    tierce__sql_key_free(&key);
+    tierce__buffer_free(&adapted);
+}
+
 /* Under the sanitizers, this shows that no span leaves its tokens. */
 static void any_text_gives_whole_statements_or_none(void **state) {
     (void)state;
-    static const char *const words[] = {"SELECT", "FROM",  "WHERE", "t",       "k",  ".",    "=",
-                                        ":id",    ":ids",  "IN",    "(",       ")",  "[",    "]",
-                                        ",",      "*",     "AND",   "OR",      "AS", "CASE", "END",
-                                        "::",     "GROUP", "BY",    "ORDER",   "1",  "ON",   "JOIN",
-                                        "lower",  "WITH",  "LIMIT", "DISTINCT"};
+    static const char *const words[] = {
+        "SELECT", "FROM",  "WHERE", "t",     "k",        ".",     "=",      ":id", ":ids",
+        "IN",     "(",     ")",     "[",     "]",        ",",     "*",      "AND", "OR",
+        "AS",     "CASE",  "END",   "::",    "GROUP",    "BY",    "ORDER",  "1",   "ON",
+        "JOIN",   "lower", "WITH",  "LIMIT", "DISTINCT", ":page", "OFFSET", "+",   "UNION"};
     static const char *const skeleton[] = {"SELECT", "k", "FROM", "t", "WHERE",
                                            "k",      "=", ":id",  ""};
     uint64_t seed = 1;
@@ -122,10 +204,11 @@ static void any_text_gives_whole_statements_or_none(void **state) {
             tierce__buffer_format(&sql, "%s ", random_next(&seed) % 16 ? skeleton[i] : "");
         }
         struct key_outline key;
-        assert_true(tierce__sql_key_read(&key, sql.data, DIALECT_POSTGRES));
-        assert_null(strstr(text_of(&key.sample), ":id"));
+        assert_true(tierce__sql_key_read(&key, sql.data, DIALECT_POSTGRES, &one_id, 1));
+        assert_null(strstr(text_of(&key.sample), ":id "));
         found += key.sample.data != NULL;
         objection_to(sql.data, sql.data);
+        read_with_parts(sql.data);
         tierce__sql_key_free(&key);
         tierce__buffer_free(&sql);
     }
@@ -136,6 +219,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_key_is_found_where_the_id_is_compared),
         cmocka_unit_test(only_texts_that_must_agree_are_trusted),
+        cmocka_unit_test(a_batch_of_parts_must_list_every_key),
+        cmocka_unit_test(only_whole_counts_and_plain_comparisons_are_adapted),
         cmocka_unit_test(any_text_gives_whole_statements_or_none),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -12,6 +12,7 @@
 #include "base/list.h"
 #include "sql/json.h"
 #include "sql/syntax/rewrite.h"
+#include "sql/syntax/signature.h"
 #include "tierce-sql.h"
 
 static void ids_come_to_one_form(void **state) {
@@ -91,13 +92,16 @@ static void placeholders_respect_each_dialect(void **state) {
         {DIALECT_SQLITE, " -- nothing", NULL, "empty"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct buffer out = {0};
-        int result = tierce__sql_rewrite(&out, cases[i].dialect, cases[i].sql, ":ids", 2);
+        struct rewritten out = {0};
+        int result = tierce__sql_check_text(cases[i].dialect, cases[i].sql, batch_names());
+        if (result == TIERCE_OK)
+            result = tierce__sql_rewrite(&out, cases[i].dialect, cases[i].sql,
+                                         &(struct parameters){batch_names(), 2, 1});
         if (cases[i].error)
             assert_true(result == TIERCE_EINVAL && strstr(tierce_error(), cases[i].error));
         else
-            assert_string_equal(result ? tierce_error() : out.data, cases[i].rewritten);
-        tierce__buffer_free(&out);
+            assert_string_equal(result ? tierce_error() : out.sql.data, cases[i].rewritten);
+        tierce__sql_rewritten_free(&out);
     }
 }
 

@@ -14,13 +14,11 @@ struct hot_list {
 
 static void add_hot_key(tierce_id id, double reads_per_second, void *user) {
     struct hot_list *list = user;
-    char key[TIERCE_MAX_NAME + 2 + TIERCE_MAX_ID];
-    bool bare = strcmp(list->space, CATCH_ALL_SPACE) == 0;
-    size_t size = bare ? 0 : (size_t)snprintf(key, sizeof key, "%s:", list->space);
-    memcpy(key + size, id.data, id.size);
+    struct key_text key;
+    key_for_clients(&key, list->space, (struct bytes){id.data, id.size});
     list->keys =
         json_with_item(list->keys, json_pack("{so so sf}", "space", json_of_text(list->space),
-                                             "key", text_to_json(key, size + id.size),
+                                             "key", text_to_json(key.text, key.size),
                                              "reads_per_second", reads_per_second));
 }
 
@@ -79,7 +77,7 @@ static int inspect(const struct site *site, struct bytes key, json_t **found) {
     if (!route)
         return tierce__fail(HTTP_NOTFOUND, "%s is in no space",
                             tierce__quote(key.data, key.size).text);
-    if (!id.size || id.size > TIERCE_MAX_ID || !route_normalize(route, &id, &room))
+    if (!route_normalize(route, &id, &room))
         return tierce__fail(HTTP_BADREQUEST, "%s does not end in an id of %s",
                             tierce__quote(key.data, key.size).text, route->name.data);
     *found = inspection_of(site->cache, route->space, id);

@@ -25,6 +25,13 @@ static int start_tag(struct task *task, tierce_value *hit, tierce_async *async) 
     return tierce_invalidate_tag_async(cache_of(task), task->id.data, task->id.size, async);
 }
 
+static int start_prefix(struct task *task, tierce_value *hit, tierce_async *async) {
+    (void)hit;
+    struct key_text prefix;
+    key_write(&prefix, bytes_of(tierce_space_name(task->space)), task->id);
+    return tierce_invalidate_prefix_async(cache_of(task), prefix.text, prefix.size, async);
+}
+
 static int start_clear(struct task *task, tierce_value *hit, tierce_async *async) {
     (void)hit;
     char module[TIERCE_MAX_NAME + 1];
@@ -64,6 +71,8 @@ static const struct action invalidate_alias = {TASK_ALIAS, RECORD_KEY, start_ali
                                                .answer = answer_nothing};
 static const struct action invalidate_tag = {TASK_MARK, RECORD_TAG, start_tag,
                                              .answer = answer_invalidated};
+static const struct action invalidate_prefix = {TASK_MARK, RECORD_PREFIX, start_prefix,
+                                                .answer = answer_invalidated};
 static const struct action clear = {TASK_MARK, RECORD_CLEAR, start_clear,
                                     .answer = answer_invalidated};
 static const struct action set = {TASK_SET, RECORD_KEY, start_set, answer_nothing,
@@ -111,6 +120,35 @@ static void invalidate_key(struct invocation *invocation, struct bytes text) {
         key_refuse(invocation, status, text);
 }
 
+static void refuse_prefix(struct invocation *invocation, struct bytes text, const char *why) {
+    char message[ERROR_SIZE];
+    snprintf(message, sizeof message, "%s is no prefix: %s",
+             tierce__quote(text.data, text.size).text, why);
+    invocation_fail(invocation, "ERR", message);
+}
+
+static void invalidate_one_prefix(struct invocation *invocation, struct bytes text) {
+    struct worker *worker = invocation->connection->worker;
+    const struct served_space *named = catalog_space(worker->catalog, text);
+    struct routed_key key;
+    enum key_status status = key_read(&key, worker, text);
+    const tierce_sql_options *sql = key.route ? &key.route->config->sql : NULL;
+    if (named && named->config->sql.part_count)
+        refuse_prefix(invocation, text, "for all of a space, use TIERCE.INVALIDATE SPACE");
+    else if (!sql)
+        key_refuse(invocation, status, text);
+    else if (!sql->part_count)
+        refuse_prefix(invocation, text, "its space has no list of parts under \"id:\"");
+    else if (status == KEY_VALID)
+        write_key(invocation, &invalidate, &key, (struct bytes){0}, 0);
+    else if (tierce_sql_normalize_prefix(sql->parts, sql->part_count, key.id.data, key.id.size,
+                                         &key.room))
+        refuse_prefix(invocation, text, "it must end in whole parts, each of its type");
+    else
+        invocation_add(invocation, &invalidate_prefix, key.route->space,
+                       (struct bytes){key.room.data, key.room.size}, (struct bytes){0}, 0);
+}
+
 static void invalidate_one_tag(struct invocation *invocation, struct bytes tag) {
     invocation_add(invocation, &invalidate_tag, NULL, tag, (struct bytes){0}, 0);
 }
@@ -143,6 +181,7 @@ void command_del(struct connection *connection, const struct bytes *words, size_
 void command_invalidate(struct connection *connection, const struct bytes *words, size_t count) {
     void (*each)(struct invocation *, struct bytes) =
         word_is(words[0], "KEY")      ? invalidate_key
+        : word_is(words[0], "PREFIX") ? invalidate_one_prefix
         : word_is(words[0], "TAG")    ? invalidate_one_tag
         : word_is(words[0], "SPACE")  ? invalidate_space
         : word_is(words[0], "MODULE") ? invalidate_module
@@ -152,7 +191,7 @@ void command_invalidate(struct connection *connection, const struct bytes *words
         return;
     if (!each)
         invocation_fail(invocation, "ERR",
-                        "syntax: TIERCE.INVALIDATE KEY|TAG|SPACE|MODULE name...");
+                        "syntax: TIERCE.INVALIDATE KEY|PREFIX|TAG|SPACE|MODULE name...");
     for (size_t i = 1; each && i < count; i++)
         each(invocation, words[i]);
     invocation_end(invocation);

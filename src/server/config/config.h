@@ -39,7 +39,7 @@ struct config_space {
     const struct node *node; /* its key is the name */
     const struct config_origin *origin;
     tierce_space_options options;
-    tierce_sql_options sql; /* without a query, only `id` may be set */
+    tierce_sql_options sql; /* without a query, only `id` or `parts` may be set */
 };
 
 struct config {

@@ -1,6 +1,7 @@
 /* The origins, defaults and spaces sections. */
 #include "base/error.h"
 #include "server/config/setting.h"
+#include "sql/program.h"
 
 static int read_origin_key(struct config *config, const struct node *node, void *target) {
     struct config_origin *origin = target;
@@ -45,6 +46,50 @@ static int read_tags(struct config *config, const struct node *node, tierce_sql_
     return TIERCE_OK;
 }
 
+static int read_part(struct config *config, const struct node *node, tierce_sql_part *part) {
+    const char *text = node->kind == NODE_TEXT ? node->text : "";
+    size_t size = strcspn(text, " \t");
+    const char *type = text + size + strspn(text + size, " \t");
+    if (!*type)
+        return setting_fail(config, node,
+                            "write each part as its name and its type: [tenant int, sku text]");
+    if (!(part->name = document_format(&config->document, "%.*s", (int)size, text)))
+        return TIERCE_ENOMEM;
+    return tierce_sql_parse_id_type(type, &part->type) ? setting_fail(config, node, tierce_error())
+                                                       : TIERCE_OK;
+}
+
+static int read_parts(struct config *config, const struct node *node, tierce_sql_options *sql) {
+    tierce_sql_part *parts = document_allocate(&config->document, node->count * sizeof *parts);
+    if (!parts)
+        return TIERCE_ENOMEM;
+    for (size_t i = 0; i < node->count; i++) {
+        int result = read_part(config, &node->items[i], &parts[i]);
+        if (result)
+            return result;
+        if (tierce__sql_check_parts(parts, i + 1))
+            return setting_fail(config, &node->items[i], tierce_error());
+    }
+    sql->id = node->count ? 0 : TIERCE_SQL_NO_ID;
+    sql->parts = parts;
+    sql->part_count = node->count;
+    return TIERCE_OK;
+}
+
+static int read_id(struct config *config, const struct node *node, tierce_sql_options *sql) {
+    if (node->kind == NODE_LIST)
+        return read_parts(config, node, sql);
+    if (node->kind == NODE_MAP || (node->kind == NODE_TEXT && strpbrk(node->text, " ,")))
+        return setting_fail(config, node,
+                            "expected a type, or a list of parts: [tenant int, sku text]");
+    const char *text;
+    int result = setting_text(config, node, &text);
+    sql->part_count = 0;
+    return result || !tierce_sql_parse_id_type(text, &sql->id)
+               ? result
+               : setting_fail(config, node, tierce_error());
+}
+
 static int read_choice(struct config *config, const struct node *node, struct config_space *space) {
     const char *text;
     int result = setting_text(config, node, &text);
@@ -58,8 +103,7 @@ static int read_choice(struct config *config, const struct node *node, struct co
             }
         return setting_fail(config, node, "no such name under origins");
     }
-    result = key_is(node, "id") ? tierce_sql_parse_id_type(text, &space->sql.id)
-                                : tierce_sql_parse_result(text, &space->sql.result);
+    result = tierce_sql_parse_result(text, &space->sql.result);
     return result ? setting_fail(config, node, tierce_error()) : TIERCE_OK;
 }
 
@@ -77,7 +121,9 @@ static int read_own_limit(const struct config *config, const struct node *node,
 
 static int read_default_key(struct config *config, const struct node *node, void *target) {
     struct config_space *space = target;
-    if (key_is(node, "origin") || key_is(node, "id") || key_is(node, "result"))
+    if (key_is(node, "id"))
+        return read_id(config, node, &space->sql);
+    if (key_is(node, "origin") || key_is(node, "result"))
         return read_choice(config, node, space);
     if (key_is(node, "max_loads") || key_is(node, "load_timeout"))
         return read_own_limit(config, node, &space->options);
@@ -122,10 +168,29 @@ static int check_query(const struct config *config, struct config_space *space) 
                                                  : "add its database under \"origins:\"");
     if (!space->origin->url)
         return setting_fail(config, query, "its origin has no url");
-    if (!space->sql.id)
-        return setting_fail(config, query, "the space needs \"id:\": int, uuid, text or text_ci");
+    if (!space->sql.id && !space->sql.part_count)
+        return setting_fail(config, query,
+                            "the space needs \"id:\": int, uuid, text, text_ci, date, a list of "
+                            "parts, or [] for none");
     if (filter && !space->sql.filter_query)
         return setting_fail(config, filter, "it needs a query that selects every id");
+    return TIERCE_OK;
+}
+
+static int apply_parts(const struct config *config, struct config_space *space) {
+    tierce_sql_options *sql = &space->sql;
+    if (!sql->part_count && sql->id != TIERCE_SQL_NO_ID)
+        return TIERCE_OK;
+    if (key_is(space->node, CATCH_ALL_SPACE)) {
+        const struct node *id = node_find(space->node, "id");
+        sql->id = 0;
+        sql->part_count = 0;
+        return id ? setting_fail(config, id, "in \"*\" the whole key is the id, so it has no parts")
+                  : TIERCE_OK;
+    }
+    if (!node_find(space->node, "id_column"))
+        sql->id_column = NULL; /* the default is for other spaces */
+    space->options.parts = tierce__sql_parts_option(sql->part_count);
     return TIERCE_OK;
 }
 
@@ -138,7 +203,8 @@ static int read_space(struct config *config, const struct node *node, void *defa
         space->options.stale_if_error_ms = TIERCE_OFF;
     int result;
     if ((result = setting_map(config, node, read_space_key, space)) ||
-        (result = check_query(config, space)) || !space->origin)
+        (result = apply_parts(config, space)) || (result = check_query(config, space)) ||
+        !space->origin)
         return result;
     /* The limits under "defaults:" are for spaces that have no origin to take them from. */
     if (!node_find(node, "max_loads"))

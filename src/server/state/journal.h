@@ -21,8 +21,8 @@ void journal_close(struct journal *journal);
 
 bool journal_empty(const struct journal *journal);
 
-/* At its limit, the journal turns its keys into clears of their spaces, and its tags into clears
- * of the cache's spaces. This and journal_commit return 0 or an errno value. */
+/* At its limit, the journal turns its keys and prefixes into clears of their spaces, and its tags
+ * into clears of the cache's spaces. This and journal_commit return 0 or an errno value. */
 int journal_add(struct journal *journal, const struct journal_record *record, tierce *cache);
 
 /* Returns once every record is on the disk. */

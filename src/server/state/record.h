@@ -15,6 +15,7 @@ enum { RECORDS_HEADER_SIZE = 8 };
 enum record_kind {
     RECORD_NONE,
     RECORD_KEY = 'K',     /* name: a space; data: an id */
+    RECORD_PREFIX = 'P',  /* name: a space; data: the first parts of its ids */
     RECORD_TAG = 'T',     /* data: the tag */
     RECORD_CLEAR = 'C',   /* name: a space or a module */
     RECORD_DATASET = 'D', /* data: the hash of a database's URL, then its dataset */

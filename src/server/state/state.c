@@ -204,11 +204,18 @@ static int repeat(struct state *state, const struct catalog *catalog,
     if (record->kind == RECORD_TAG)
         return tierce_invalidate_tag_async(state->cache, record->data.data, record->data.size,
                                            &async);
-    if (record->kind == RECORD_KEY && route && record->data.size - 1 < TIERCE_MAX_ID) {
+    if (record->kind == RECORD_PREFIX && route && record->data.size) {
+        struct key_text prefix;
+        key_write(&prefix, route->name, record->data);
+        int result = tierce_invalidate_prefix_async(state->cache, prefix.text, prefix.size, &async);
+        if (result != TIERCE_EINVAL)
+            return result;
+    }
+    if (record->kind == RECORD_KEY && route && route_is_bare(route) == !record->data.size) {
         aliases_visit(catalog, route, record->data, repeat_alias, state);
         return tierce_invalidate_async(route->space, record->data.data, record->data.size, &async);
     }
-    /* A clear, or a key of a space that has left the config, which other nodes may still serve. */
+    /* A clear, or what fits no space of this config, which other nodes may still serve. */
     if (strcmp(record->name, *last_cleared) == 0)
         return TIERCE_OK;
     *last_cleared = record->name;

@@ -4,7 +4,6 @@
 
 #include "sql/connect/dial.h"
 #include "sql/fail.h"
-#include "sql/syntax/rewrite.h"
 
 /* For each connection. Servers limit the total, and closed queries leave theirs behind. */
 enum { MOST_STATEMENTS = 128 };
@@ -12,7 +11,6 @@ enum { MOST_STATEMENTS = 128 };
 struct cached_statement {
     struct list link;
     uint64_t key;
-    size_t width;
     struct statement statement;
 };
 
@@ -25,19 +23,22 @@ static void drop_statement(struct connection *connection, struct session *sessio
         free(statement->columns[i].name);
     free(statement->columns);
     free(statement->cells);
+    tierce__buffer_free(&statement->order);
     free(cached);
 }
 
 static enum outcome prepare_new(struct connection *connection, const struct source *source,
                                 struct statement *statement) {
     const struct driver *driver = connection->driver;
-    struct buffer sql = {0};
-    statement->binding = source->binding;
+    struct rewritten text = {0};
+    bool valid = !tierce__sql_rewrite(&text, driver->dialect, source->sql, &source->parameters);
+    statement->arity = source->parameters.arity;
+    statement->value_count = source->parameters.width * statement->arity;
+    statement->order = text.order;
+    memcpy(statement->bindings, source->bindings, sizeof statement->bindings);
     enum outcome outcome =
-        tierce__sql_rewrite(&sql, driver->dialect, source->sql, source->parameter, source->width)
-            ? SQL_FAILED
-            : driver->prepare(&connection->session, statement, sql.data, source->width);
-    tierce__buffer_free(&sql);
+        valid ? driver->prepare(&connection->session, statement, text.sql.data) : SQL_FAILED;
+    tierce__buffer_free(&text.sql);
     if (outcome != SQL_DONE)
         return outcome == SQL_BAD_DATA ? SQL_FAILED : outcome; /* no id was bound yet */
     if (!statement->column_count) {
@@ -48,12 +49,18 @@ static enum outcome prepare_new(struct connection *connection, const struct sour
     return statement->cells ? SQL_DONE : tierce__sql_no_memory();
 }
 
+static bool is_bound_as(const struct statement *statement, const struct source *source) {
+    const struct parameters *parameters = &source->parameters;
+    return statement->value_count == parameters->width * parameters->arity &&
+           !memcmp(statement->bindings, source->bindings,
+                   parameters->arity * sizeof *source->bindings);
+}
+
 static struct cached_statement *find(const struct list *head, const struct source *source) {
     for (struct list *link = head->prev; link != head; link = link->prev) {
         struct cached_statement *cached = CONTAINER_OF(link, struct cached_statement, link);
         if (cached->key == source->key &&
-            (source->key == ONE_OFF ||
-             (cached->width == source->width && cached->statement.binding == source->binding)))
+            (source->key == ONE_OFF || is_bound_as(&cached->statement, source)))
             return cached;
     }
     return NULL;
@@ -85,7 +92,6 @@ enum outcome tierce__sql_prepare(struct connection *connection, const struct sou
         return outcome;
     }
     cached->key = source->key;
-    cached->width = source->width;
     list_append(head, &cached->link);
     connection->statement_count++;
     *statement = &cached->statement;

@@ -4,6 +4,7 @@
 
 #include "base/list.h"
 #include "sql/driver.h"
+#include "sql/syntax/rewrite.h"
 
 struct connection {
     const struct driver *driver;
@@ -25,10 +26,14 @@ enum { ONE_OFF = 0 };
 struct source {
     uint64_t key; /* never the same for two texts in one pool */
     const char *sql;
-    const char *parameter;
-    size_t width;
-    enum binding binding;
+    struct parameters parameters;
+    enum binding bindings[MOST_PARAMETERS];
 };
+
+/* One that takes a value for each of these names. */
+static inline struct source source_of(uint64_t key, const char *sql, struct names names) {
+    return (struct source){key, sql, .parameters = {names, 1, names.count}};
+}
 
 /* The statement lasts for the job. */
 enum outcome tierce__sql_prepare(struct connection *connection, const struct source *source,

@@ -187,9 +187,7 @@ static enum holding holding_of(sqlite3_stmt *handle, int column) {
     return text ? HOLDS_TEXT : HOLDS_ANYTHING;
 }
 
-static enum outcome prepare(struct session *session, struct statement *statement, const char *sql,
-                            size_t width) {
-    (void)width;
+static enum outcome prepare(struct session *session, struct statement *statement, const char *sql) {
     sqlite3_stmt *handle = NULL;
     /* A connection may not have seen a table's newest columns. */
     if (sqlite3_prepare_v3(db_of(session), sql, -1, SQLITE_PREPARE_PERSISTENT, &handle, NULL))
@@ -301,11 +299,11 @@ static enum outcome execute(struct session *session, struct statement *statement
     if (check_path(session->handle) != SQL_DONE)
         return SQL_STALE;
     sqlite3_stmt *handle = statement->handle;
-    for (int i = 0; (size_t)i < execution->id_count; i++) {
-        tierce_id id = execution->ids[i];
-        if (statement->binding == BIND_INT64
-                ? sqlite3_bind_int64(handle, i + 1, strtoll(id.data, NULL, 10))
-            : statement->binding == BIND_BYTES
+    for (int i = 0; (size_t)i < statement->value_count; i++) {
+        tierce_id id = execution->values[i];
+        enum binding binding = binding_at(statement, (size_t)i);
+        if (binding == BIND_INT64 ? sqlite3_bind_int64(handle, i + 1, strtoll(id.data, NULL, 10))
+            : binding == BIND_BYTES
                 ? sqlite3_bind_blob(handle, i + 1, id.data, (int)id.size, SQLITE_STATIC)
                 : sqlite3_bind_text(handle, i + 1, id.data, (int)id.size, SQLITE_STATIC))
             return failure(session, SQL_ABANDONED);

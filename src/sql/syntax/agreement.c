@@ -12,9 +12,12 @@ static const char aggregates[] =
 
 struct pair {
     const tierce_sql_options *options;
+    const struct signature *signature;
     struct outline single, batch;
-    struct span key;
-    struct span id_item; /* the batch's */
+    struct span keys[TIERCE_MAX_PARTS]; /* the query's, by part */
+    unsigned keyed;                     /* the parts that have one */
+    struct span batch_keys;             /* with commas between them */
+    struct span id_item;                /* the batch's */
 };
 
 /* A subquery sees no other id's rows, so its calls do not count. */
@@ -33,26 +36,71 @@ static bool uses(const struct outline *select, const char *functions) {
            calls(select->order, functions);
 }
 
-/* Whether each condition with ids is a plain comparison with the key, which the first one sets. */
-static bool compares_key(const struct pair *pair, const struct outline *select, struct span *key) {
-    struct span rest = tierce__sql_unwrap(select->where);
-    if (tierce__sql_find_word(rest, "or xor |") != rest.end || !has_ids(rest))
-        return false;
-    while (span_size(rest)) {
+/* Whether the ids stand only in conditions that every row must meet, or in the tail. */
+static bool confines_ids(const struct outline *select) {
+    struct span where = tierce__sql_unwrap(select->where);
+    return tierce__sql_find_word(where, "or xor |") == where.end && has_ids(where) &&
+           !has_ids(select->with) && !has_ids(select->items) && !has_ids(select->from) &&
+           !has_ids(select->group) && !has_ids(select->having) && !has_ids(select->order);
+}
+
+/* Whether each condition with a parameter plainly compares it with its key, which the first one
+ * sets. The parameters that may be folded have a bit in `foldable`. */
+static bool find_keys(const struct outline *select, unsigned foldable, bool allows_list,
+                      struct span *keys) {
+    for (struct span rest = tierce__sql_unwrap(select->where); span_size(rest);) {
         struct span term = tierce__sql_split(&rest, "and");
         struct comparison found;
         if (!has_ids(term))
             continue;
         if (!tierce__sql_comparison(&found, term) || tierce__sql_contains(term, "collate") ||
-            !(found.is_plain || (found.is_folded && pair->options->id == TIERCE_SQL_TEXT_CI)))
+            (found.is_list && !allows_list) ||
+            !(found.is_plain || (found.is_folded && (foldable & PART(found.parameter)))))
             return false;
+        struct span *key = &keys[found.parameter];
         if (!key->begin)
             *key = found.key;
         if (!tierce__sql_same_expression(found.key, *key))
             return false;
     }
-    return !has_ids(select->with) && !has_ids(select->items) && !has_ids(select->from) &&
-           !has_ids(select->group) && !has_ids(select->having) && !has_ids(select->order);
+    return confines_ids(select);
+}
+
+static bool compare_keys(struct pair *pair) {
+    const struct signature *signature = pair->signature;
+    unsigned foldable = 0;
+    for (size_t i = 0; i < signature->part_count; i++)
+        foldable |= signature->parts[i].type == TIERCE_SQL_TEXT_CI ? PART(i) : 0;
+    if (!find_keys(&pair->single, foldable, false, pair->keys) ||
+        !find_keys(&pair->batch, signature->is_named ? 0 : foldable, true, &pair->batch_keys))
+        return false;
+    pair->batch_keys = tierce__sql_unwrap(pair->batch_keys);
+    for (size_t i = 0; i < signature->part_count; i++)
+        pair->keyed |= pair->keys[i].begin ? PART(i) : 0;
+    return true;
+}
+
+static unsigned parts_with_key(const struct pair *pair, struct span expression) {
+    unsigned parts = 0;
+    for (size_t i = 0; i < pair->signature->part_count; i++)
+        if ((pair->keyed & PART(i)) && tierce__sql_same_expression(expression, pair->keys[i]))
+            parts |= PART(i);
+    return parts;
+}
+
+/* The batch may list the keys in any order. */
+static bool match_keys(const struct pair *pair, struct agreement *agreement) {
+    unsigned left = pair->keyed;
+    agreement->key_count = 0;
+    for (struct span rest = pair->batch_keys; span_size(rest);) {
+        unsigned parts = parts_with_key(pair, tierce__sql_split(&rest, ",")) & left;
+        if (!parts)
+            return false;
+        size_t part = (size_t)__builtin_ctz(parts);
+        agreement->key_parts[agreement->key_count++] = part;
+        left &= ~PART(part);
+    }
+    return !left;
 }
 
 /* A table that stands alone needs none. */
@@ -73,12 +121,15 @@ static bool has_conditions_of(struct span where, struct span other) {
     return true;
 }
 
+static struct span owner_of(const struct pair *pair, size_t part) {
+    return tierce__sql_owner(pair->keys[part], pair->signature->parts[part].type);
+}
+
 static bool find_id_item(struct pair *pair) {
     const char *name = pair->options->id_column;
-    struct span folded = tierce__sql_lowered(pair->key);
-    pair->id_item = tierce__sql_item_of_key(&pair->batch, pair->key, name);
-    if (!span_size(pair->id_item) && span_size(folded) && pair->options->id == TIERCE_SQL_TEXT_CI)
-        pair->id_item = tierce__sql_item_of_key(&pair->batch, folded, name);
+    pair->id_item = tierce__sql_item_of_key(&pair->batch, pair->keys[0], name);
+    if (!span_size(pair->id_item))
+        pair->id_item = tierce__sql_item_of_key(&pair->batch, owner_of(pair, 0), name);
     return span_size(pair->id_item);
 }
 
@@ -90,6 +141,27 @@ static bool same_items(const struct pair *pair, bool without_id) {
             continue;
         struct item own = tierce__sql_item(tierce__sql_split(&single, ","));
         if (!tierce__sql_same_expression(own.expression, tierce__sql_item(entry).expression))
+            return false;
+    }
+    return !span_size(single);
+}
+
+static bool is_key_or_owner(const struct pair *pair, struct span expression) {
+    for (size_t i = 0; i < pair->signature->part_count; i++)
+        if ((pair->keyed & PART(i)) && tierce__sql_same_expression(expression, owner_of(pair, i)))
+            return true;
+    return parts_with_key(pair, expression);
+}
+
+static bool same_items_but_for_keys(const struct pair *pair) {
+    struct span single = pair->single.items;
+    for (struct span batch = pair->batch.items; span_size(batch);) {
+        struct span other = tierce__sql_item(tierce__sql_split(&batch, ",")).expression;
+        struct span rest = single;
+        struct span own = tierce__sql_item(tierce__sql_split(&rest, ",")).expression;
+        if (tierce__sql_same_expression(own, other))
+            single = rest;
+        else if (!is_key_or_owner(pair, other))
             return false;
     }
     return !span_size(single);
@@ -117,26 +189,27 @@ struct term {
     struct span expression, direction;
 };
 
-/* Skips the key, which is the same in all the rows of one id. */
+/* Skips the keys, which are the same in all the rows of one id. */
 static struct term next_term(const struct pair *pair, const struct outline *select,
-                             struct span *rest, bool *saw_key) {
+                             struct span *rest, unsigned *keys_seen) {
     while (span_size(*rest)) {
         struct span whole = tierce__sql_split(rest, ",");
         const struct token *end = tierce__sql_find_word(whole, "asc desc nulls");
         struct term term = {resolve(select, (struct span){whole.begin, end}), {end, whole.end}};
-        if (!tierce__sql_same_expression(term.expression, pair->key))
+        unsigned parts = parts_with_key(pair, term.expression);
+        if (!parts)
             return term;
-        *saw_key = true;
+        *keys_seen |= parts;
     }
     return (struct term){*rest, *rest};
 }
 
 static bool same_terms(const struct pair *pair, struct span single, struct span batch,
-                       bool *batch_has_key) {
-    bool unused;
+                       unsigned *batch_keys) {
+    unsigned unused = 0;
     while (span_size(single) || span_size(batch)) {
         struct term own = next_term(pair, &pair->single, &single, &unused);
-        struct term other = next_term(pair, &pair->batch, &batch, batch_has_key);
+        struct term other = next_term(pair, &pair->batch, &batch, batch_keys);
         if (!tierce__sql_same_expression(own.expression, other.expression) ||
             !tierce__sql_same_expression(own.direction, other.direction))
             return false;
@@ -145,12 +218,12 @@ static bool same_terms(const struct pair *pair, struct span single, struct span 
 }
 
 static bool same_groups(const struct pair *pair, struct agreement *agreement) {
-    bool by_key = false;
+    unsigned by_keys = 0;
     const struct outline *single = &pair->single;
     bool sums_all = !span_size(single->group) && uses(single, aggregates);
     agreement->skips_empty = sums_all;
-    return same_terms(pair, single->group, pair->batch.group, &by_key) &&
-           by_key == (sums_all || span_size(single->group)) &&
+    return same_terms(pair, single->group, pair->batch.group, &by_keys) &&
+           by_keys == (sums_all || span_size(single->group) ? pair->keyed : 0) &&
            tierce__sql_same_expression(single->having, pair->batch.having);
 }
 
@@ -162,14 +235,71 @@ static bool read_limit(struct span tail, struct agreement *agreement) {
     return !span_size(tail) || limit;
 }
 
+static bool read_page(const struct pair *pair, struct agreement *agreement) {
+    for (struct span rest = pair->single.tail; span_size(rest);) {
+        const struct token *word = rest.begin++;
+        struct count count;
+        if (!tierce__sql_token_is(word, "limit offset ,") ||
+            !tierce__sql_count_read(&count, word, &rest, integer_parts(pair->signature)))
+            return false;
+        *(count.is_offset ? &agreement->offset : &agreement->limit) = count;
+    }
+    return true;
+}
+
+static const char *objection_to_items(struct pair *pair) {
+    bool is_named = pair->signature->is_named;
+    if (!is_named && !find_id_item(pair))
+        return "id_column is not the column that they compare with the id";
+    bool same = is_named ? same_items_but_for_keys(pair)
+                         : same_items(pair, false) || same_items(pair, true);
+    return same && tierce__sql_same_expression(pair->single.modifiers, pair->batch.modifiers)
+               ? NULL
+               : "they select different things";
+}
+
+/* The batch's groups go by the column's collation, and the query's by the exact text. */
+static bool could_merge_texts(const struct pair *pair) {
+    bool has_text = false;
+    for (size_t i = 0; pair->signature->is_named && i < pair->signature->part_count; i++)
+        has_text |= is_text_type(pair->signature->parts[i].type);
+    return has_text && (span_size(pair->batch.group) ||
+                        tierce__sql_contains(pair->batch.modifiers, "distinct"));
+}
+
+static const char *objection_to_rows(const struct pair *pair, struct agreement *agreement) {
+    const struct outline *single = &pair->single;
+    const struct outline *batch = &pair->batch;
+    bool is_named = pair->signature->is_named;
+    bool is_paged = is_named && span_size(single->order) && span_size(single->tail);
+    unsigned unused = 0;
+    if (span_size(batch->tail) || uses(batch, "over") ||
+        !(is_paged ? read_page(pair, agreement) : read_limit(single->tail, agreement)) ||
+        tierce__sql_contains(batch->modifiers, "on"))
+        return is_named && !span_size(batch->tail) && !span_size(single->order) &&
+                       tierce__sql_contains(single->tail, "offset")
+                   ? "pages need an ORDER BY"
+                   : "a LIMIT, UNION, window or DISTINCT ON would span the ids of a batch";
+    if (!same_groups(pair, agreement))
+        return is_named ? "its GROUP BY must be that of query, with the id's columns added"
+                        : "its GROUP BY must be that of query, with the id_column added";
+    if (could_merge_texts(pair))
+        return "its GROUP BY or DISTINCT could merge two spellings of a text part";
+    if ((pair->options->result == TIERCE_SQL_ROWS || is_paged) &&
+        !same_terms(pair, single->order, batch->order, &unused))
+        return "their ORDER BY clauses differ";
+    return NULL;
+}
+
 static const char *find_objection(struct pair *pair, struct agreement *agreement) {
     const struct outline *single = &pair->single;
     const struct outline *batch = &pair->batch;
-    bool unused;
-    struct span batch_key = {0};
-    if (!compares_key(pair, single, &pair->key) || !compares_key(pair, batch, &batch_key))
-        return "they must use their ids only as WHERE column = :id and WHERE column IN (:ids)";
-    if (!tierce__sql_same_expression(pair->key, batch_key))
+    if (!compare_keys(pair))
+        return pair->signature->is_named ? "they must use their ids only as WHERE a = :a AND b = "
+                                           ":b and WHERE (a, b) IN (:ids)"
+                                         : "they must use their ids only as WHERE column = :id and "
+                                           "WHERE column IN (:ids)";
+    if (!match_keys(pair, agreement))
         return "they compare their ids with different columns";
     if (!tierce__sql_same_tokens(single->with, batch->with) ||
         !tierce__sql_same_tokens(without_alias(single->from), without_alias(batch->from)))
@@ -177,34 +307,43 @@ static const char *find_objection(struct pair *pair, struct agreement *agreement
     if (!has_conditions_of(single->where, batch->where) ||
         !has_conditions_of(batch->where, single->where))
         return "their WHERE clauses differ";
-    if (!find_id_item(pair))
-        return "id_column is not the column that they compare with the id";
-    if (!tierce__sql_same_expression(single->modifiers, batch->modifiers) ||
-        !(same_items(pair, false) || same_items(pair, true)))
-        return "they select different things";
-    if (span_size(batch->tail) || !read_limit(single->tail, agreement) || uses(batch, "over") ||
-        tierce__sql_contains(batch->modifiers, "on"))
-        return "a LIMIT, UNION, window or DISTINCT ON would span the ids of a batch";
-    if (!same_groups(pair, agreement))
-        return "its GROUP BY must be that of query, with the id_column added";
-    if (pair->options->result == TIERCE_SQL_ROWS &&
-        !same_terms(pair, single->order, batch->order, &unused))
-        return "their ORDER BY clauses differ";
-    return NULL;
+    const char *objection = objection_to_items(pair);
+    return objection ? objection : objection_to_rows(pair, agreement);
+}
+
+static void write_statement(const struct pair *pair, struct agreement *agreement) {
+    struct buffer *out = &agreement->statement;
+    const char *text = pair->options->batch_query;
+    const char *after_items = span_text_end(pair->batch.items);
+    buffer_append(out, text, (size_t)(after_items - text));
+    struct span keys = pair->batch_keys;
+    for (size_t i = 0; i < agreement->key_count; i++) {
+        tierce_sql_id_type type = pair->signature->parts[agreement->key_parts[i]].type;
+        buffer_text(out, ", ");
+        span_write(out, tierce__sql_owner(tierce__sql_split(&keys, ","), type));
+        tierce__buffer_format(out, " AS tierce_key%zu", i + 1);
+    }
+    tierce__buffer_format(out, " %s", after_items);
 }
 
 bool tierce__sql_agreement(struct agreement *agreement, const tierce_sql_options *options,
-                           enum dialect dialect) {
-    *agreement = (struct agreement){"one of them is no plain SELECT", SIZE_MAX, false};
+                           const struct signature *signature, enum dialect dialect) {
+    *agreement =
+        (struct agreement){.objection = "one of them is no plain SELECT", .most_rows = SIZE_MAX};
     struct tokens single = {0};
     struct tokens batch = {0};
-    bool has_memory = tierce__sql_tokenize(&single, options->query, dialect) &&
-                      tierce__sql_tokenize(&batch, options->batch_query, dialect);
-    struct pair pair = {.options = options};
+    bool has_memory =
+        tierce__sql_tokenize(&single, options->query, dialect, part_names(signature)) &&
+        tierce__sql_tokenize(&batch, options->batch_query, dialect, batch_names());
+    struct pair pair = {.options = options, .signature = signature};
     if (has_memory && tierce__sql_outline(&pair.single, single.all) &&
         tierce__sql_outline(&pair.batch, batch.all))
         agreement->objection = find_objection(&pair, agreement);
+    if (!signature->is_named)
+        agreement->key_count = 1; /* a check runs even a batch that is objected to */
+    else if (has_memory && pair.batch.items.end && !agreement->objection)
+        write_statement(&pair, agreement);
     tierce__buffer_free(&single.memory);
     tierce__buffer_free(&batch.memory);
-    return has_memory;
+    return has_memory && !agreement->statement.failed;
 }

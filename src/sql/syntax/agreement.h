@@ -3,18 +3,25 @@
 #ifndef TIERCE_SQL_AGREEMENT_H
 #define TIERCE_SQL_AGREEMENT_H
 
-#include "sql/syntax/dialect.h"
-#include "tierce-sql.h"
+#include "sql/syntax/signature.h"
 
 struct agreement {
-    const char
-        *objection;   /* NULL if they agree, but for the ids that the next two leave to query */
+    /* NULL if they agree, but for the ids that the next two leave to query. */
+    const char *objection;
     size_t most_rows; /* the query's LIMIT, which the batch lacks */
     bool skips_empty; /* the query sums up even no rows, and the batch has no group for them */
+
+    /* The parts that :ids stands for, in its order. Any others only choose among their rows. */
+    size_t key_count;
+    size_t key_parts[TIERCE_MAX_PARTS];
+
+    /* Only for named parts. */
+    struct count offset, limit; /* of an id's rows, among those that the batch gives for its keys */
+    struct buffer statement;    /* the batch_query, with the keys as its last columns */
 };
 
-/* False if memory ran out. */
+/* False if memory ran out. Free the statement even then. */
 bool tierce__sql_agreement(struct agreement *agreement, const tierce_sql_options *options,
-                           enum dialect dialect);
+                           const struct signature *signature, enum dialect dialect);
 
 #endif

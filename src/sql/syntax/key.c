@@ -1,54 +1,6 @@
 #include "sql/syntax/key.h"
 
-enum { DEEPEST_SEARCH = 16 };
-
 static const char join_words[] = ", join straight_join natural left right full inner outer cross";
-
-/* The argument of a call of one of these functions, or an empty span. */
-static struct span argument_of(struct span call, const char *functions) {
-    bool matches = span_size(call) > 2 && tierce__sql_token_is(call.begin, functions) &&
-                   call.begin[1].extent > 1 && token_after(call.begin + 1) == call.end;
-    return matches ? span_inside(call.begin + 1) : (struct span){call.end, call.end};
-}
-
-struct span tierce__sql_lowered(struct span expression) {
-    return argument_of(expression, "lower");
-}
-
-static bool is_the_id(struct span value) {
-    for (int depth = 0; depth < DEEPEST_SEARCH; depth++) {
-        value = tierce__sql_unwrap(value);
-        struct span rest = value;
-        value = tierce__sql_split(&rest, ":: as");
-        /* Anything but a type's name after the cast makes it an expression. */
-        if (tierce__sql_find_word(rest, "+ - * / % | & ^ ~ # < >") != rest.end)
-            return false;
-        if (span_size(value) == 1)
-            return has_ids(value);
-        value = argument_of(value, "any array cast");
-    }
-    return false;
-}
-
-bool tierce__sql_comparison(struct comparison *comparison, struct span term) {
-    struct span right = tierce__sql_unwrap(term);
-    struct span left = tierce__sql_split(&right, "= in");
-    right.begin += span_starts_with(right, "=");
-    if (!span_size(left) || !span_size(right) || has_ids(left) == has_ids(right) ||
-        span_starts_with(left, "not") || tierce__sql_token_is(left.end - 1, "< > ! not"))
-        return false;
-    struct span key = has_ids(left) ? right : left;
-    struct span value = has_ids(left) ? left : right;
-    /* A list is no key, and in a subquery the id meets another. */
-    struct span inner = tierce__sql_unwrap(key);
-    if (tierce__sql_find_word(inner, ",") != inner.end || tierce__sql_contains(term, "select"))
-        return false;
-    struct span compared = value;
-    compared = tierce__sql_split(&compared, "collate");
-    *comparison = (struct comparison){key, compared, is_the_id(compared),
-                                      is_the_id(tierce__sql_lowered(compared))};
-    return true;
-}
 
 static bool star_gives(struct span star, struct span key, const char *name) {
     if (!tierce__sql_is_column(key) || (name && !tierce__sql_has_name(key.end - 1, name)))
@@ -74,45 +26,43 @@ struct span tierce__sql_item_of_key(const struct outline *outline, struct span k
     return shadowed ? (struct span){key.end, key.end} : star;
 }
 
-/* ---- Finding the key ---- */
+/* ---- Finding the keys ---- */
 
 struct search {
+    int parameter;
     struct comparison comparison;
-    struct outline select; /* that it stands in */
-    struct span with;      /* the nearest such clause */
+    struct scope scope;
 };
 
-static bool search_conditions(struct search *search, struct span conditions, const char *joiners,
-                              int depth) {
-    while (span_size(conditions) && depth < DEEPEST_SEARCH) {
-        struct span term = tierce__sql_split(&conditions, joiners);
-        struct span inner = tierce__sql_unwrap(term);
-        bool nested = tierce__sql_find_word(inner, "and or") != inner.end;
-        if (nested ? search_conditions(search, inner, "and or", depth + 1)
-                   : tierce__sql_comparison(&search->comparison, term))
-            return true;
-    }
-    return false;
+static bool take_comparison(const struct comparison *found, const struct scope *scope, void *user) {
+    struct search *search = user;
+    if (found->parameter != search->parameter)
+        return false;
+    search->comparison = *found;
+    search->scope = *scope;
+    return true;
 }
 
-static bool search_select(struct search *search, struct span statement, int depth) {
-    struct outline select;
-    if (depth == DEEPEST_SEARCH || !tierce__sql_outline(&select, statement))
-        return false;
-    if (span_size(select.with))
-        search->with = select.with;
-    search->select = select;
-    if (span_size(select.from) &&
-        (search_conditions(search, select.where, "and or", 0) ||
-         search_conditions(search, select.from, "on and or , join left right full inner cross", 0)))
-        return true;
-    for (const struct token *at = statement.begin; at < statement.end;) {
-        bool subquery = tierce__sql_is_subquery(at);
-        if (subquery && search_select(search, span_inside(at), depth + 1))
-            return true;
-        at = subquery ? token_after(at) : at + 1;
+struct keys {
+    struct search first;
+    struct span each[TIERCE_MAX_PARTS];
+    size_t count;
+};
+
+/* Returns the parts that have one. */
+static unsigned find_keys(struct keys *keys, struct span statement, unsigned wanted) {
+    unsigned parts = 0;
+    for (int i = 0; i < TIERCE_MAX_PARTS; i++) {
+        struct search search = {.parameter = i};
+        if (!(wanted & PART(i)) ||
+            !tierce__sql_visit_comparisons(statement, take_comparison, &search))
+            continue;
+        if (!parts)
+            keys->first = search;
+        keys->each[keys->count++] = search.comparison.key;
+        parts |= PART(i);
     }
-    return false;
+    return parts;
 }
 
 /* ---- Writing statements ---- */
@@ -133,28 +83,23 @@ static struct span table_of(struct span key, struct span from) {
     return from;
 }
 
-static bool begin_sample(struct buffer *sql, const struct search *search, struct span from) {
-    if (has_ids(from))
-        return false;
-    if (!has_ids(search->with))
-        span_write(sql, search->with);
-    buffer_text(sql, " SELECT ");
-    span_write(sql, search->comparison.key);
-    buffer_text(sql, " FROM ");
+static void write_select(struct buffer *sql, const struct keys *keys, const char *alias,
+                         struct span from) {
+    if (!has_ids(keys->first.scope.with))
+        span_write(sql, keys->first.scope.with);
+    for (size_t i = 0; i < keys->count; i++) {
+        buffer_text(sql, i ? ", " : " SELECT ");
+        span_write(sql, keys->each[i]);
+    }
+    tierce__buffer_format(sql, "%s FROM ", alias);
     span_write(sql, from);
-    return true;
 }
 
-static void write_samples(struct key_outline *key, const struct search *search) {
-    if (begin_sample(&key->sample, search, table_of(search->comparison.key, search->select.from)))
-        tierce__buffer_format(&key->sample, " LIMIT %d", SAMPLE_ROWS);
-    struct buffer *sql = &key->matching_sample;
-    if (!begin_sample(sql, search, search->select.from))
-        return;
+static void write_other_conditions(struct buffer *sql, const struct search *search) {
     buffer_text(sql, " WHERE (");
     span_write(sql, search->comparison.key);
     buffer_text(sql, ") IS NOT NULL");
-    for (struct span rest = tierce__sql_unwrap(search->select.where); span_size(rest);) {
+    for (struct span rest = tierce__sql_unwrap(search->scope.select.where); span_size(rest);) {
         struct span term = tierce__sql_split(&rest, "and");
         if (has_ids(term))
             continue;
@@ -162,10 +107,55 @@ static void write_samples(struct key_outline *key, const struct search *search) 
         span_write(sql, term);
         buffer_text(sql, ")");
     }
-    tierce__buffer_format(sql, " LIMIT %d", SAMPLE_ROWS / 32);
 }
 
-static void name_column(struct key_outline *key, struct span statement) {
+static void write_samples(struct key_outline *key, const struct keys *keys) {
+    struct span from = keys->first.scope.select.from;
+    struct span table = table_of(keys->each[0], from);
+    if (!has_ids(table)) {
+        write_select(&key->sample, keys, "", table);
+        tierce__buffer_format(&key->sample, " LIMIT %d", SAMPLE_ROWS);
+    }
+    if (!has_ids(from)) {
+        write_select(&key->matching_sample, keys, "", from);
+        write_other_conditions(&key->matching_sample, &keys->first);
+        tierce__buffer_format(&key->matching_sample, " LIMIT %d", SAMPLE_ROWS / 32);
+    }
+}
+
+/* Only the first rows are searched, as no index need begin with this key. */
+static void write_probe(struct buffer *sql, const struct keys *keys) {
+    struct span from = keys->first.scope.select.from;
+    buffer_text(sql, "SELECT 1 FROM (");
+    write_select(sql, keys, " AS tierce_key", has_ids(from) ? table_of(keys->each[0], from) : from);
+    if (!has_ids(from))
+        write_other_conditions(sql, &keys->first);
+    tierce__buffer_format(sql, " LIMIT %d) AS tierce_rows WHERE tierce_key = ", SAMPLE_ROWS);
+}
+
+static void write_probes(struct key_outline *key, const struct keys *keys, const char *sql,
+                         const struct signature *signature) {
+    const struct comparison *found = &keys->first.comparison;
+    const char *name = signature->names[found->parameter];
+    if (!signature->is_named) {
+        if (found->is_folded)
+            tierce__buffer_format(&key->unfolded, "%.*s :%s %s",
+                                  (int)(found->value.begin->text - sql), sql, name,
+                                  span_text_end(found->value));
+        return;
+    }
+    if (!key->is_plain || !key->sample.data)
+        return;
+    write_probe(&key->probe, keys);
+    span_write(&key->probe, found->collated);
+    tierce__buffer_format(&key->probe, " LIMIT 1");
+    if (found->is_folded) {
+        write_probe(&key->unfolded, keys);
+        tierce__buffer_format(&key->unfolded, ":%s LIMIT 1", name);
+    }
+}
+
+static void name_column(struct key_outline *key, struct span statement, int parameter) {
     struct outline select;
     if (!tierce__sql_outline(&select, statement) || tierce__sql_contains(select.tail, "select"))
         return;
@@ -174,7 +164,8 @@ static void name_column(struct key_outline *key, struct span statement) {
         return;
     while (span_size(rest) && !key->column.size) {
         struct comparison found;
-        if (!tierce__sql_comparison(&found, tierce__sql_split(&rest, "and")) || !found.is_plain)
+        if (!tierce__sql_comparison(&found, tierce__sql_split(&rest, "and")) || !found.is_plain ||
+            found.is_list || found.parameter != parameter)
             continue;
         struct span entry = tierce__sql_item_of_key(&select, found.key, NULL);
         if (!span_size(entry))
@@ -187,30 +178,31 @@ static void name_column(struct key_outline *key, struct span statement) {
     }
 }
 
-bool tierce__sql_key_read(struct key_outline *key, const char *sql, enum dialect dialect) {
+bool tierce__sql_key_read(struct key_outline *key, const char *sql, enum dialect dialect,
+                          const struct signature *signature, unsigned parts) {
     *key = (struct key_outline){0};
     struct tokens tokens;
-    bool has_memory = tierce__sql_tokenize(&tokens, sql, dialect);
-    struct search search = {0};
-    if (has_memory && search_select(&search, tokens.all, 0)) {
-        const struct comparison *found = &search.comparison;
+    bool has_memory = tierce__sql_tokenize(&tokens, sql, dialect, part_names(signature));
+    struct keys keys = {0};
+    key->parts = has_memory ? find_keys(&keys, tokens.all, parts) : 0;
+    if (key->parts)
+        write_samples(key, &keys);
+    if (keys.count == 1) {
+        const struct comparison *found = &keys.first.comparison;
         key->is_plain = found->is_plain || found->is_folded;
         key->is_column = tierce__sql_is_column(found->key);
-        write_samples(key, &search);
-        name_column(key, tokens.all);
-        if (found->is_folded)
-            tierce__buffer_format(&key->unfolded, "%.*s :id %s",
-                                  (int)(found->value.begin->text - sql), sql,
-                                  found->value.end[-1].text + 1);
+        name_column(key, tokens.all, found->parameter);
+        write_probes(key, &keys, sql, signature);
     }
     tierce__buffer_free(&tokens.memory);
     return has_memory && !key->sample.failed && !key->matching_sample.failed &&
-           !key->unfolded.failed && !key->column.failed;
+           !key->probe.failed && !key->unfolded.failed && !key->column.failed;
 }
 
 void tierce__sql_key_free(struct key_outline *key) {
     tierce__buffer_free(&key->sample);
     tierce__buffer_free(&key->matching_sample);
+    tierce__buffer_free(&key->probe);
     tierce__buffer_free(&key->unfolded);
     tierce__buffer_free(&key->column);
 }

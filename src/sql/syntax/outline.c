@@ -169,3 +169,14 @@ struct item tierce__sql_item(struct span entry) {
         return (struct item){{entry.begin, last}, last, false};
     return (struct item){entry, tierce__sql_is_column(entry) ? last : NULL, false};
 }
+
+size_t tierce__sql_item_count(struct span statement) {
+    struct outline select;
+    size_t count = 0;
+    if (!tierce__sql_outline(&select, statement))
+        return 0;
+    for (; span_size(select.items); count++)
+        if (tierce__sql_item(tierce__sql_split(&select.items, ",")).is_star)
+            return 0;
+    return count;
+}

@@ -28,8 +28,15 @@ bool tierce__sql_is_subquery(const struct token *token);
 /* At any depth. */
 bool tierce__sql_contains(struct span span, const char *words);
 
+static inline int first_parameter(struct span span) {
+    for (const struct token *at = span.begin; at < span.end; at++)
+        if (at->parameter != NO_PARAMETER)
+            return at->parameter;
+    return NO_PARAMETER;
+}
+
 static inline bool has_ids(struct span span) {
-    return tierce__sql_contains(span, ":id :ids");
+    return first_parameter(span) != NO_PARAMETER;
 }
 
 /* Whether it is a column's name, with or without its table's. */
@@ -50,5 +57,8 @@ struct item {
 };
 
 struct item tierce__sql_item(struct span entry);
+
+/* How many columns a statement selects, or 0 if its text does not say. */
+size_t tierce__sql_item_count(struct span statement);
 
 #endif

@@ -1,7 +1,6 @@
 #include "sql/syntax/rewrite.h"
 
 #include "sql/fail.h"
-#include "sql/syntax/tokens.h"
 #include "sql/text.h"
 
 /* In PostgreSQL `?` is an operator, and a colon in brackets may make a slice. */
@@ -13,21 +12,52 @@ static bool is_parameter(const char *token, enum dialect dialect, bool in_bracke
     return *token == '?' || (dialect == DIALECT_SQLITE && (*token == '$' || *token == '@'));
 }
 
-static void write_placeholders(struct buffer *out, enum dialect dialect, size_t width) {
-    if (out->size && out->data[out->size - 1] != ' ' && dialect == DIALECT_POSTGRES)
-        buffer_byte(out, ' '); /* a dollar would continue a word */
-    for (size_t i = 0; i < width; i++) {
-        if (i)
-            buffer_byte(out, ',');
-        buffer_byte(out, dialect == DIALECT_POSTGRES ? '$' : '?');
-        if (dialect != DIALECT_MYSQL)
-            buffer_decimal(out, i + 1);
-    }
+static void write_placeholder(struct rewritten *out, enum dialect dialect, size_t index) {
+    buffer_byte(&out->sql, dialect == DIALECT_POSTGRES ? '$' : '?');
+    if (dialect != DIALECT_MYSQL)
+        buffer_decimal(&out->sql, index + 1);
+    buffer_append(&out->order, &(uint16_t){(uint16_t)index}, sizeof(uint16_t));
 }
 
-int tierce__sql_rewrite(struct buffer *out, enum dialect dialect, const char *sql,
-                        const char *parameter, size_t width) {
-    bool used = false;
+static void write_list(struct rewritten *out, enum dialect dialect, size_t width, size_t arity) {
+    /* Given bare rows, SQLite uses no index. */
+    bool as_table = arity > 1 && dialect == DIALECT_SQLITE;
+    buffer_text(&out->sql, as_table ? "SELECT * FROM (VALUES " : "");
+    for (size_t i = 0; i < width * arity; i++) {
+        buffer_text(&out->sql, i ? "," : "");
+        buffer_text(&out->sql, arity > 1 && i % arity == 0 ? "(" : "");
+        write_placeholder(out, dialect, i);
+        buffer_text(&out->sql, arity > 1 && i % arity == arity - 1 ? ")" : "");
+    }
+    buffer_text(&out->sql, as_table ? ")" : "");
+}
+
+static void write_parameter(struct rewritten *out, enum dialect dialect,
+                            const struct parameters *parameters, int index) {
+    struct buffer *sql = &out->sql;
+    if (sql->size && sql->data[sql->size - 1] != ' ' && dialect == DIALECT_POSTGRES)
+        buffer_byte(sql, ' '); /* a dollar would continue a word */
+    if (parameters->width > 1)
+        write_list(out, dialect, parameters->width, parameters->arity);
+    else
+        write_placeholder(out, dialect, (size_t)index);
+    out->used |= 1U << index;
+}
+
+static int refuse_parameter(const char *token, size_t size, struct names names) {
+    struct buffer known = {0};
+    for (size_t i = 0; i < names.count; i++)
+        tierce__buffer_format(&known, "%s:%s", i ? ", " : "", names.texts[i]);
+    int result = known.failed ? sql_out_of_memory()
+                              : tierce__sql_fail(TIERCE_EINVAL, "unknown parameter %s; it takes %s",
+                                                 tierce__quote(token, size).text,
+                                                 known.data ? known.data : "none");
+    tierce__buffer_free(&known);
+    return result;
+}
+
+int tierce__sql_rewrite(struct rewritten *out, enum dialect dialect, const char *sql,
+                        const struct parameters *parameters) {
     bool ended = false;
     bool empty = true;
     int brackets = 0;
@@ -38,28 +68,41 @@ int tierce__sql_rewrite(struct buffer *out, enum dialect dialect, const char *sq
             return tierce__sql_fail(TIERCE_EINVAL, "the quote or comment at %s is never closed",
                                     sql_quote(at).text);
         size_t size = (size_t)(end - at);
+        int parameter = tierce__sql_parameter(parameters->names, at, size);
         if (*at == ';' || (ended && blank)) {
             ended = true;
         } else if (ended) {
             return tierce__sql_fail(TIERCE_EINVAL, "a second statement begins at %s",
                                     sql_quote(at).text);
-        } else if (parameter && size == strlen(parameter) && memcmp(at, parameter, size) == 0) {
-            write_placeholders(out, dialect, width);
-            used = true;
+        } else if (parameter != NO_PARAMETER) {
+            write_parameter(out, dialect, parameters, parameter);
         } else if (is_parameter(at, dialect, brackets > 0)) {
-            return tierce__sql_fail(TIERCE_EINVAL, "unknown parameter %s; it takes %s",
-                                    tierce__quote(at, size).text, parameter ? parameter : "none");
+            return refuse_parameter(at, size, parameters->names);
         } else {
-            buffer_append(out, at, size);
+            buffer_append(&out->sql, at, size);
             brackets += size == 1 ? (*at == '[') - (*at == ']') : 0;
             empty = empty && blank;
         }
     }
-    if (empty && !used)
+    if (empty && !out->used)
         return tierce__sql_fail(TIERCE_EINVAL, "it is empty");
-    if (parameter && !used)
-        return tierce__sql_fail(TIERCE_EINVAL, "it must use %s, outside quotes and comments",
-                                parameter);
-    buffer_byte(out, '\0');
-    return out->failed ? sql_out_of_memory() : TIERCE_OK;
+    buffer_byte(&out->sql, '\0');
+    return out->sql.failed || out->order.failed ? sql_out_of_memory() : TIERCE_OK;
+}
+
+void tierce__sql_rewritten_free(struct rewritten *rewritten) {
+    tierce__buffer_free(&rewritten->sql);
+    tierce__buffer_free(&rewritten->order);
+}
+
+int tierce__sql_check_text(enum dialect dialect, const char *sql, struct names names) {
+    struct rewritten out = {0};
+    int result =
+        tierce__sql_rewrite(&out, dialect, sql, &(struct parameters){names, 1, names.count});
+    for (size_t i = 0; i < names.count && result == TIERCE_OK; i++)
+        if (!(out.used >> i & 1))
+            result = tierce__sql_fail(TIERCE_EINVAL, "it must use :%s, outside quotes and comments",
+                                      names.texts[i]);
+    tierce__sql_rewritten_free(&out);
+    return result;
 }

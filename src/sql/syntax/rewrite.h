@@ -1,14 +1,29 @@
-/* Turns :id and :ids into a database's own placeholders. */
+/* Turns named parameters into a database's own placeholders. */
 #ifndef TIERCE_SQL_REWRITE_H
 #define TIERCE_SQL_REWRITE_H
 
-#include "base/buffer.h"
-#include "sql/syntax/dialect.h"
+#include "sql/syntax/tokens.h"
 
-/* Appends `sql` and a NUL, with `width` placeholders for each `parameter` outside
- * quotes and comments. Refuses any other parameter, and a second statement.
- * `parameter` is NULL for a statement that takes none. */
-int tierce__sql_rewrite(struct buffer *out, enum dialect dialect, const char *sql,
-                        const char *parameter, size_t width);
+/* A statement takes `width` ids of `arity` values each. One id has a name for each value, and
+ * several have one name for them all. */
+struct parameters {
+    struct names names;
+    size_t width, arity;
+};
+
+/* Start from {0}. */
+struct rewritten {
+    struct buffer sql;   /* with a NUL */
+    struct buffer order; /* for each placeholder a uint16_t: the index of its value */
+    unsigned used;       /* a bit for each name */
+};
+
+/* Leaves quotes and comments alone. Refuses any other parameter, and a second statement. */
+int tierce__sql_rewrite(struct rewritten *out, enum dialect dialect, const char *sql,
+                        const struct parameters *parameters);
+void tierce__sql_rewritten_free(struct rewritten *rewritten);
+
+/* Also refuses a statement that leaves one of the names unused. */
+int tierce__sql_check_text(enum dialect dialect, const char *sql, struct names names);
 
 #endif

@@ -105,7 +105,15 @@ static void measure_groups(struct token *tokens, size_t count) {
     }
 }
 
-bool tierce__sql_tokenize(struct tokens *tokens, const char *sql, enum dialect dialect) {
+int tierce__sql_parameter(struct names names, const char *text, size_t size) {
+    for (size_t i = 0; *text == ':' && i < names.count; i++)
+        if (strlen(names.texts[i]) == size - 1 && memcmp(names.texts[i], text + 1, size - 1) == 0)
+            return (int)i;
+    return NO_PARAMETER;
+}
+
+bool tierce__sql_tokenize(struct tokens *tokens, const char *sql, enum dialect dialect,
+                          struct names names) {
     struct buffer *memory = &tokens->memory;
     *memory = (struct buffer){0};
     buffer_reserve(memory, sizeof(struct token));
@@ -113,8 +121,10 @@ bool tierce__sql_tokenize(struct tokens *tokens, const char *sql, enum dialect d
         bool blank;
         if (!(end = tierce__sql_token_end(at, dialect, &blank)))
             break;
+        size_t size = (size_t)(end - at);
+        struct token token = {at, size, 1, tierce__sql_parameter(names, at, size)};
         if (!blank)
-            buffer_append(memory, &(struct token){at, (size_t)(end - at), 1}, sizeof(struct token));
+            buffer_append(memory, &token, sizeof token);
     }
     if (memory->failed)
         return false;

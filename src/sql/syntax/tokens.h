@@ -8,10 +8,22 @@
 /* The end of the token, space or comment at `at`, or NULL if it is never closed. */
 const char *tierce__sql_token_end(const char *at, enum dialect dialect, bool *blank);
 
+/* Of a statement's parameters, without their colons. */
+struct names {
+    const char *const *texts;
+    size_t count;
+};
+
+enum { NO_PARAMETER = -1 };
+
+/* The index of the parameter that this text is, or NO_PARAMETER. */
+int tierce__sql_parameter(struct names names, const char *text, size_t size);
+
 struct token {
     const char *text;
     size_t size;
     size_t extent; /* 1, or for a bracket or a CASE all the tokens of its group */
+    int parameter;
 };
 
 /* Whole groups, in a row. */
@@ -25,7 +37,8 @@ struct tokens {
 };
 
 /* The tokens point into `sql`. False if memory ran out. */
-bool tierce__sql_tokenize(struct tokens *tokens, const char *sql, enum dialect dialect);
+bool tierce__sql_tokenize(struct tokens *tokens, const char *sql, enum dialect dialect,
+                          struct names names);
 
 /* `words` are in lower case, with spaces between them. */
 bool tierce__sql_token_is(const struct token *token, const char *words);
@@ -47,11 +60,15 @@ static inline bool span_starts_with(struct span span, const char *words) {
     return span_size(span) && tierce__sql_token_is(span.begin, words);
 }
 
+/* It must not be empty. */
+static inline const char *span_text_end(struct span span) {
+    return span.end[-1].text + span.end[-1].size;
+}
+
 /* Appends its text, with the spaces and comments in it. */
 static inline void span_write(struct buffer *out, struct span span) {
     if (span_size(span))
-        buffer_append(out, span.begin->text,
-                      (size_t)(span.end[-1].text + span.end[-1].size - span.begin->text));
+        buffer_append(out, span.begin->text, (size_t)(span_text_end(span) - span.begin->text));
 }
 
 #endif

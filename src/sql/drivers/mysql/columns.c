@@ -62,7 +62,7 @@ void tierce__mysql_bits_as_numbers(struct buffer *out, const char *sql, const MY
     struct tokens tokens = {0};
     struct outline select;
     const char *copied = sql;
-    if (first < count && tierce__sql_tokenize(&tokens, sql, DIALECT_MYSQL) &&
+    if (first < count && tierce__sql_tokenize(&tokens, sql, DIALECT_MYSQL, (struct names){0}) &&
         tierce__sql_outline(&select, tokens.all) && !tierce__sql_contains(select.tail, "select"))
         write_items(out, &copied, select.items, fields, count);
     if (copied != sql)

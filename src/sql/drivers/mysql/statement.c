@@ -135,9 +135,7 @@ static enum outcome avoid_ambiguous_bits(MYSQL *mysql, struct prepared *prepared
     return outcome;
 }
 
-static enum outcome prepare(struct session *session, struct statement *statement, const char *sql,
-                            size_t width) {
-    (void)width;
+static enum outcome prepare(struct session *session, struct statement *statement, const char *sql) {
     struct prepared *prepared = calloc(1, sizeof *prepared);
     statement->handle = prepared;
     if (!prepared)
@@ -150,6 +148,10 @@ static enum outcome prepare(struct session *session, struct statement *statement
         return failure(handle);
     size_t columns = mysql_stmt_field_count(handle);
     size_t parameters = mysql_stmt_param_count(handle);
+    if (parameters != statement->order.size / sizeof(uint16_t)) {
+        tierce__sql_fail(TIERCE_ELOAD, "the server reads its quotes or comments in another way");
+        return SQL_FAILED;
+    }
     const MYSQL_FIELD *fields = mariadb_stmt_fetch_fields(handle);
     for (size_t i = 0; i < columns; i++)
         if (!tierce__sql_add_column(statement, fields[i].name, 0, holding_of(&fields[i])))
@@ -180,21 +182,22 @@ static void release(struct session *session, struct statement *statement) {
     free(prepared);
 }
 
-/* Placeholders have no numbers, so the ids repeat for each use in the query. */
+/* Placeholders have no numbers, so a value repeats for each use in the query. */
 static bool bind_ids(const struct statement *statement, const struct execution *execution) {
     static const enum enum_field_types types[] = {[BIND_TEXT] = MYSQL_TYPE_STRING,
                                                   [BIND_BYTES] = MYSQL_TYPE_BLOB,
                                                   [BIND_INT64] = MYSQL_TYPE_LONGLONG,
                                                   [BIND_WIDE_INTEGER] = MYSQL_TYPE_NEWDECIMAL};
     struct prepared *prepared = statement->handle;
-    size_t count = execution->id_count ? mysql_stmt_param_count(prepared->handle) : 0;
+    const uint16_t *order = (const uint16_t *)statement->order.data;
+    size_t count = statement->order.size / sizeof *order;
     for (size_t i = 0; i < count; i++) {
-        tierce_id id = execution->ids[i % execution->id_count];
+        tierce_id id = execution->values[order[i]];
+        enum binding binding = binding_at(statement, order[i]);
         MYSQL_BIND *bind = &prepared->parameters[i];
-        *bind = (MYSQL_BIND){.buffer_type = types[statement->binding],
-                             .buffer = (char *)id.data,
-                             .buffer_length = id.size};
-        if (statement->binding == BIND_INT64) {
+        *bind = (MYSQL_BIND){
+            .buffer_type = types[binding], .buffer = (char *)id.data, .buffer_length = id.size};
+        if (binding == BIND_INT64) {
             prepared->integers[i] = strtoll(id.data, NULL, 10);
             bind->buffer = &prepared->integers[i];
         }

@@ -26,8 +26,8 @@ enum {
 };
 
 struct prepared {
-    char name[32];     /* "" while the server holds no such statement */
-    Oid inferred_type; /* of its first id */
+    char name[32];                       /* "" while the server holds no such statement */
+    Oid inferred_types[MOST_PARAMETERS]; /* of its first id */
     char sql[];
 };
 
@@ -93,16 +93,16 @@ static enum holding holding_of(Oid type) {
 
 /* As a bigint, an id too large for its column finds no row and raises no error.
  * The server infers the type of other ids. */
-static void fill_types(Oid types[WIDEST_BATCH], const struct statement *statement, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        types[i] = statement->binding == BIND_INT64 ? OID_INT8 : 0;
+static void fill_types(Oid types[MOST_VALUES], const struct statement *statement) {
+    for (size_t i = 0; i < statement->value_count; i++)
+        types[i] = binding_at(statement, i) == BIND_INT64 ? OID_INT8 : 0;
 }
 
 static enum outcome read_description(const PGresult *result, void *user) {
     struct statement *statement = user;
     struct prepared *prepared = statement->handle;
-    if (PQnparams(result))
-        prepared->inferred_type = PQparamtype(result, 0);
+    for (int i = 0; i < PQnparams(result) && (size_t)i < statement->arity; i++)
+        prepared->inferred_types[i] = PQparamtype(result, i);
     for (int i = 0; i < PQnfields(result); i++)
         if (!tierce__sql_add_column(statement, PQfname(result, i), (int)PQftype(result, i),
                                     holding_of(PQftype(result, i))))
@@ -110,20 +110,19 @@ static enum outcome read_description(const PGresult *result, void *user) {
     return SQL_DONE;
 }
 
-static enum outcome prepare(struct session *session, struct statement *statement, const char *sql,
-                            size_t width) {
+static enum outcome prepare(struct session *session, struct statement *statement, const char *sql) {
     struct prepared *prepared = calloc(1, sizeof *prepared + strlen(sql) + 1);
     statement->handle = prepared;
     if (!prepared)
         return tierce__sql_no_memory();
     memcpy(prepared->sql, sql, strlen(sql));
-    Oid types[WIDEST_BATCH];
-    fill_types(types, statement, width);
+    Oid types[MOST_VALUES];
+    fill_types(types, statement);
     PGconn *connection = ((struct postgres *)session->handle)->connection;
     if (!session->proxied)
         snprintf(prepared->name, sizeof prepared->name, "tierce_%" PRId64, clock_now());
     bool sent = tierce__postgres_begin(session) &&
-                PQsendPrepare(connection, prepared->name, sql, (int)width, types);
+                PQsendPrepare(connection, prepared->name, sql, (int)statement->value_count, types);
     /* Only a pipeline takes a second request before the first is answered. */
     enum outcome outcome =
         session->proxied ? SQL_DONE : tierce__postgres_finish(session, sent, NULL);
@@ -182,10 +181,13 @@ static enum outcome read_rows(const PGresult *result, void *user) {
 /* Whether ids that are bound so can be values of the type that the server expects. */
 static bool may_match(const struct statement *statement) {
     const struct prepared *prepared = statement->handle;
-    enum holding holds = holding_of(prepared->inferred_type);
-    return statement->binding == BIND_WIDE_INTEGER ? holds != HOLDS_INT64
-           : statement->binding == BIND_BYTES      ? holds == HOLDS_BYTES
-                                                   : true;
+    for (size_t i = 0; i < statement->arity; i++) {
+        enum holding holds = holding_of(prepared->inferred_types[i]);
+        if ((statement->bindings[i] == BIND_WIDE_INTEGER && holds == HOLDS_INT64) ||
+            (statement->bindings[i] == BIND_BYTES && holds != HOLDS_BYTES))
+            return false;
+    }
+    return true;
 }
 
 static enum outcome execute(struct session *session, struct statement *statement,
@@ -193,20 +195,20 @@ static enum outcome execute(struct session *session, struct statement *statement
     if (!may_match(statement))
         return SQL_DONE;
     const struct prepared *prepared = statement->handle;
-    const char *values[WIDEST_BATCH];
-    int sizes[WIDEST_BATCH];
-    int is_binary[WIDEST_BATCH];
-    int count = (int)execution->id_count;
-    for (int i = 0; i < count; i++) {
-        values[i] = execution->ids[i].data;
-        sizes[i] = (int)execution->ids[i].size;
-        is_binary[i] = statement->binding == BIND_BYTES;
+    const char *values[MOST_VALUES];
+    int sizes[MOST_VALUES];
+    int is_binary[MOST_VALUES];
+    int count = (int)statement->value_count;
+    for (size_t i = 0; i < statement->value_count; i++) {
+        values[i] = execution->values[i].data;
+        sizes[i] = (int)execution->values[i].size;
+        is_binary[i] = binding_at(statement, i) == BIND_BYTES;
     }
     PGconn *connection = ((struct postgres *)session->handle)->connection;
     bool sent;
     if (session->proxied) {
-        Oid types[WIDEST_BATCH];
-        fill_types(types, statement, execution->id_count);
+        Oid types[MOST_VALUES];
+        fill_types(types, statement);
         sent =
             tierce__postgres_begin(session) &&
             PQsendQueryParams(connection, prepared->sql, count, types, values, sizes, is_binary, 0);
