@@ -126,13 +126,30 @@ static enum outcome read_sample(struct checking *checking) {
     return outcome;
 }
 
-/* For a query that has no parts, or only such as a page's number. */
-static enum outcome read_stand_ins(struct checking *checking, const struct id_columns *columns) {
-    size_t culprit;
+/* For a query without parts, and one for which no ids could be listed. */
+static enum outcome read_stand_ins(struct checking *checking) {
+    struct id_columns columns = tierce__sql_whole_id(checking->lookup.query, 0);
     tierce_sql_id *id = &checking->stand_ins;
-    return tierce__sql_row_id(columns, NULL, id, &culprit)
+    size_t culprit;
+    return tierce__sql_row_id(&columns, NULL, id, &culprit)
                ? read_id(checking, (tierce_id){id->data, id->size})
                : SQL_DONE;
+}
+
+static void note_no_rows(struct checking *checking, const char *cause) {
+    const tierce_sql_query *query = checking->lookup.query;
+    const struct signature *signature = &query->signature;
+    /* A page's number is easily guessed. */
+    unsigned guessed = FIRST_PARTS(signature->part_count) & ~query->key.parts;
+    for (size_t i = 0; i < signature->derived_count; i++)
+        guessed &= ~signature->derived[i].count.parts;
+    if (signature->is_named && guessed)
+        note_gap(checking,
+                 "no row was read: no column is compared with :%s, so its value was a guess",
+                 signature->names[__builtin_ctz(guessed)]);
+    else
+        note_gap(checking, "no row was read: %s",
+                 signature->is_named && !query->key.parts ? "the query finds none" : cause);
 }
 
 /* Ids come from the key's table, then from its rows that meet the query's other conditions, and
@@ -143,10 +160,9 @@ static enum outcome read_by_query(struct checking *checking) {
     const char *sources[] = {query->key.sample.data, query->key.matching_sample.data,
                              query->filter.sql};
     struct id_columns columns = tierce__sql_whole_id(query, query->key.parts);
-    const char *gap =
-        query->signature.is_named
-            ? "the query compares no column with its parts, and no filter gives ids to try"
-            : "the query compares no column with :id, and no filter gives ids to try";
+    const char *gap = query->signature.is_named
+                          ? "its ids could not be listed"
+                          : "the query compares no column with :id, and no filter gives ids to try";
     bool has_rows = false;
     for (size_t i = 0; i < COUNT_OF(sources) && !checking->examination->ids_read; i++) {
         if (!sources[i] || *checking->examination->gap)
@@ -167,10 +183,10 @@ static enum outcome read_by_query(struct checking *checking) {
         gap = has_rows ? "the query finds none of the ids that were tried" : "its table is empty";
     }
     enum outcome outcome = SQL_DONE;
-    if (query->signature.is_named && !query->key.parts && !checking->count)
-        outcome = read_stand_ins(checking, &columns);
+    if (query->signature.is_named && !checking->count && !*checking->examination->gap)
+        outcome = read_stand_ins(checking);
     if (outcome == SQL_DONE && !checking->examination->ids_read)
-        note_gap(checking, "no row was read: %s", columns.total ? gap : "the query finds none");
+        note_no_rows(checking, gap);
     return outcome;
 }
 

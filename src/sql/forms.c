@@ -71,6 +71,10 @@ bool tierce__sql_cell_id(tierce_sql_id_type type, const struct cell *cell, tierc
     const char *text = cell->data;
     size_t size = type == TIERCE_SQL_INT ? size_without_zero_scale(text, cell->size) : cell->size;
     char hex[2 * UUID_BYTES];
+    if (type == TIERCE_SQL_INT && cell->kind == CELL_LITERAL && (*text == 't' || *text == 'f')) {
+        text = *text == 't' ? "1" : "0";
+        size = 1;
+    }
     if (type == TIERCE_SQL_UUID && cell->kind == CELL_BLOB && size == UUID_BYTES) {
         for (size_t i = 0; i < sizeof hex; i++)
             hex[i] = hex_digit((unsigned char)text[i / 2] >> (i % 2 ? 0 : 4));
@@ -83,6 +87,9 @@ bool tierce__sql_cell_id(tierce_sql_id_type type, const struct cell *cell, tierc
 enum form tierce__sql_cell_form(tierce_sql_id_type type, enum holding holds,
                                 const struct cell *cell, const tierce_sql_id *id) {
     tierce_id normal = {id->data, id->size};
+    /* PostgreSQL takes 0 and 1 for a boolean only as text. */
+    if (type == TIERCE_SQL_INT && cell->kind == CELL_LITERAL && holds == HOLDS_TEXT)
+        return FORM_TEXT;
     /* Only SQLite compares text with a number as they are, and only in a column without a type. */
     if (type == TIERCE_SQL_INT ? cell->kind == CELL_LITERAL || holds == HOLDS_NUMBERS
                                : cell->kind == CELL_LITERAL && holds == HOLDS_ANYTHING)

@@ -1,6 +1,7 @@
 /* The normal form of an id of several parts, and of a prefix of one. */
 #include <string.h>
 
+#include "base/compiler.h"
 #include "sql/fail.h"
 #include "sql/text.h"
 #include "tierce-sql.h"
@@ -8,18 +9,21 @@
 /* Longer integers take the general way. */
 enum { USUAL_DIGITS = 20 };
 
-/* The end of the part at `at`, if that is sure to be normal and to need no escape. Else NULL. */
-static const char *normal_part_end(tierce_sql_id_type type, const char *at, const char *end,
-                                   bool is_last) {
-    const char *start = at;
-    if (type == TIERCE_SQL_INT) {
-        while (at < end && is_digit(*at))
-            at++;
-        return at > start && at - start <= USUAL_DIGITS && (*start != '0' || at - start == 1)
-                   ? at
-                   : NULL;
-    }
-    while (at < end && (is_last || (*at != ':' && *at != '%')))
+/* These give the end of the part at `at`, if that is sure to be normal and to need no escape, and
+ * else NULL. */
+
+static const char *normal_int_end(const char *start, const char *end) {
+    const char *at = start;
+    while (at < end && is_digit(*at))
+        at++;
+    return at > start && at - start <= USUAL_DIGITS && (*start != '0' || at - start == 1) ? at
+                                                                                          : NULL;
+}
+
+NOINLINE static const char *normal_part_end(tierce_sql_id_type type, const char *start,
+                                            const char *end, bool is_last) {
+    const char *at = is_last ? end : start;
+    while (at < end && *at != ':' && *at != '%')
         at++;
     size_t size = (size_t)(at - start);
     tierce_sql_id normal;
@@ -32,16 +36,19 @@ static const char *normal_part_end(tierce_sql_id_type type, const char *at, cons
 /* Nearly every id is, and a hit should not pay for taking it apart. */
 static bool is_surely_normal(const tierce_sql_part *parts, size_t count, const char *at,
                              const char *end) {
-    for (size_t i = 0; i + 1 < count; i++) {
-        at = normal_part_end(parts[i].type, at, end, false);
-        if (!at || at == end || *at++ != ':')
+    for (size_t i = 0;; i++) {
+        bool is_last = i + 1 == count;
+        at = parts[i].type == TIERCE_SQL_INT ? normal_int_end(at, end)
+                                             : normal_part_end(parts[i].type, at, end, is_last);
+        if (!at || is_last)
+            return at == end;
+        if (at == end || *at++ != ':')
             return false;
     }
-    return normal_part_end(parts[count - 1].type, at, end, true) == end;
 }
 
-static int normalize_each(const tierce_sql_part *parts, size_t total, tierce_id id, size_t least,
-                          tierce_sql_id *normal) {
+NOINLINE static int normalize_each(const tierce_sql_part *parts, size_t total, tierce_id id,
+                                   size_t least, tierce_sql_id *normal) {
     char decoded[TIERCE_MAX_ID];
     tierce_id pieces[TIERCE_MAX_PARTS];
     tierce_sql_id rooms[TIERCE_MAX_PARTS];

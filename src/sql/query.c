@@ -112,7 +112,8 @@ static int read_texts(tierce_sql_query *query, const tierce_sql_options *options
     }
     query->single = source_of(0, query->single.sql,
                               (struct names){signature->names, parameter_count(signature)});
-    query->batch.parameters = (struct parameters){batch_names(), 0, query->agreement.key_count};
+    query->batch.parameters = (struct parameters){batch_names(), 0, query->agreement.key_count,
+                                                  query->agreement.row.data};
     return query->filter.sql ? count_filter_parts(query, dialect) : TIERCE_OK;
 }
 
@@ -120,7 +121,7 @@ static void free_query(tierce_sql_query *query) {
     for (size_t i = 0; i < query->signature.part_count; i++)
         tierce__sql_key_free(&query->parts[i].key);
     tierce__sql_key_free(&query->key);
-    tierce__buffer_free(&query->agreement.statement);
+    tierce__sql_agreement_free(&query->agreement);
     tierce__buffer_free(&query->adapted);
     free(query);
 }

@@ -118,7 +118,7 @@ static const char *objection_with_parts(const char *query, const char *batch_que
     assert_true(tierce__sql_agreement(
         &agreement, TIERCE_SQL_OPTIONS(.query = query, .batch_query = batch_query), &signature,
         DIALECT_POSTGRES));
-    tierce__buffer_free(&agreement.statement);
+    tierce__sql_agreement_free(&agreement);
     return agreement.objection ? agreement.objection : "";
 }
 

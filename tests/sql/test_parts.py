@@ -4,6 +4,7 @@ import json
 
 import pytest
 from databases import pick
+from servers import wait_until
 from sql_probe import Failure
 
 PAGE = "tenant int,customer int,page int"
@@ -236,3 +237,55 @@ def test_a_filter_that_leaves_out_a_customer_fails_the_check(orders, space):
     assert space(orders.url, filter_query=listing, **options)("check") == ""
     with pytest.raises(Failure, match='leaves out "2:5:0"'):
         space(orders.url, filter_query=f"{listing} WHERE tenant_id = 1", **options)("check")
+
+
+def test_a_check_names_the_part_that_it_had_to_guess(orders, space):
+    query = "SELECT id FROM orders WHERE tenant_id = :tenant AND id < :below"
+    probe = space(orders.url, parts="tenant int,below int", query=query, result="rows")
+    assert "no column is compared with :below" in probe("check")
+
+
+def test_an_int_part_may_stand_for_a_boolean(database, space):
+    database.execute("""CREATE TABLE t (id integer, a integer, paid boolean);
+                        INSERT INTO t VALUES (1, 1, true), (2, 1, false);""")
+    probe = space(
+        database.url,
+        parts="a int,paid int",
+        query="SELECT id FROM t WHERE a = :a AND paid = :paid",
+        batch_query="SELECT id FROM t WHERE (a, paid) IN (:ids)",
+        filter_query="SELECT a, paid FROM t",
+        result="value",
+        max_loads=1,
+    )
+    assert probe("check") == ""
+    wait_until(lambda: probe.metric("filter_ready") == 1)
+    assert alone_and_together(probe, ["1:1", "1:0"]) == ["1", "2"]
+
+
+def statements_run(database, space, parts, keys, query, batch_query):
+    """How many statements gave the rows of these keys. Each puts a mark of its own on its rows."""
+    mark = f"SELECT {pick(database, '(SELECT random())', '(SELECT random())', 'now(6)')} AS mark,"
+    marked = {
+        "query": query.replace("SELECT", mark),
+        "batch_query": batch_query.replace("SELECT", mark),
+    }
+    values = space(database.url, parts=parts, result="rows", **marked).many(keys)
+    return len({json.loads(value)[0]["mark"] for value in values})
+
+
+def test_a_hundred_cold_pages_are_one_statement(database, space):
+    rows = ", ".join(f"({n}, 1, {n % 20})" for n in range(200))
+    database.execute(f"""CREATE TABLE orders (id integer, tenant_id integer, customer_id integer);
+                         INSERT INTO orders VALUES {rows};""")
+    keys = [f"1:{customer}:{page}" for customer in range(20) for page in range(5)]
+    queries = f"{ORDERS} ORDER BY id LIMIT 2 OFFSET 2 * :page", f"{MANY_ORDERS} ORDER BY id"
+    assert statements_run(database, space, PAGE, keys, *queries) == 1
+
+
+def test_a_batch_on_sqlite_uses_an_index_of_mixed_types(sqlite, space):
+    """A scan would meet the row that abs() overflows on, and the ids would be loaded alone."""
+    sqlite.execute(f"""CREATE TABLE products (id integer, tenant_id integer, sku text);
+        CREATE INDEX by_sku ON products (sku, tenant_id);
+        INSERT INTO products VALUES ({-(2**63)}, 1, 'z'), (1, 1, 'a'), (2, 1, 'b');""")
+    queries = [sql.replace("WHERE", "WHERE abs(id) AND") for sql in (PRODUCT, MANY_PRODUCTS)]
+    assert statements_run(sqlite, space, "tenant int,sku text", ["1:a", "1:b"], *queries) == 1

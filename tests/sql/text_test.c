@@ -96,7 +96,7 @@ static void placeholders_respect_each_dialect(void **state) {
         int result = tierce__sql_check_text(cases[i].dialect, cases[i].sql, batch_names());
         if (result == TIERCE_OK)
             result = tierce__sql_rewrite(&out, cases[i].dialect, cases[i].sql,
-                                         &(struct parameters){batch_names(), 2, 1});
+                                         &(struct parameters){batch_names(), 2, 1, NULL});
         if (cases[i].error)
             assert_true(result == TIERCE_EINVAL && strstr(tierce_error(), cases[i].error));
         else

@@ -32,7 +32,7 @@ struct source {
 
 /* One that takes a value for each of these names. */
 static inline struct source source_of(uint64_t key, const char *sql, struct names names) {
-    return (struct source){key, sql, .parameters = {names, 1, names.count}};
+    return (struct source){key, sql, .parameters = {names, 1, names.count, NULL}};
 }
 
 /* The statement lasts for the job. */

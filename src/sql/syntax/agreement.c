@@ -311,7 +311,25 @@ static const char *find_objection(struct pair *pair, struct agreement *agreement
     return objection ? objection : objection_to_rows(pair, agreement);
 }
 
-static void write_statement(const struct pair *pair, struct agreement *agreement) {
+/* For a list of rows SQLite uses at most the start of an index, and for comparisons all of it. Goes
+ * on from `text`, and returns how far it came. */
+static const char *write_as_comparisons(const struct pair *pair, struct agreement *agreement,
+                                        const char *text) {
+    span_write(&agreement->row, pair->batch_keys);
+    buffer_byte(&agreement->row, '\0');
+    for (struct span rest = tierce__sql_unwrap(pair->batch.where); span_size(rest);) {
+        struct span term = tierce__sql_split(&rest, "and");
+        if (!has_ids(term))
+            continue;
+        tierce__buffer_format(&agreement->statement, "%.*s(:ids)", (int)(term.begin->text - text),
+                              text);
+        text = span_text_end(term);
+    }
+    return text;
+}
+
+static void write_statement(const struct pair *pair, struct agreement *agreement,
+                            enum dialect dialect) {
     struct buffer *out = &agreement->statement;
     const char *text = pair->options->batch_query;
     const char *after_items = span_text_end(pair->batch.items);
@@ -323,7 +341,10 @@ static void write_statement(const struct pair *pair, struct agreement *agreement
         span_write(out, tierce__sql_owner(tierce__sql_split(&keys, ","), type));
         tierce__buffer_format(out, " AS tierce_key%zu", i + 1);
     }
-    tierce__buffer_format(out, " %s", after_items);
+    buffer_byte(out, ' ');
+    if (dialect == DIALECT_SQLITE && agreement->key_count > 1)
+        after_items = write_as_comparisons(pair, agreement, after_items);
+    tierce__buffer_format(out, "%s", after_items);
 }
 
 bool tierce__sql_agreement(struct agreement *agreement, const tierce_sql_options *options,
@@ -342,8 +363,13 @@ bool tierce__sql_agreement(struct agreement *agreement, const tierce_sql_options
     if (!signature->is_named)
         agreement->key_count = 1; /* a check runs even a batch that is objected to */
     else if (has_memory && pair.batch.items.end && !agreement->objection)
-        write_statement(&pair, agreement);
+        write_statement(&pair, agreement, dialect);
     tierce__buffer_free(&single.memory);
     tierce__buffer_free(&batch.memory);
-    return has_memory && !agreement->statement.failed;
+    return has_memory && !agreement->statement.failed && !agreement->row.failed;
+}
+
+void tierce__sql_agreement_free(struct agreement *agreement) {
+    tierce__buffer_free(&agreement->statement);
+    tierce__buffer_free(&agreement->row);
 }

@@ -18,10 +18,12 @@ struct agreement {
     /* Only for named parts. */
     struct count offset, limit; /* of an id's rows, among those that the batch gives for its keys */
     struct buffer statement;    /* the batch_query, with the keys as its last columns */
+    struct buffer row;          /* the keys, if the statement's :ids stands for whole comparisons */
 };
 
-/* False if memory ran out. Free the statement even then. */
+/* False if memory ran out. Free it even then. */
 bool tierce__sql_agreement(struct agreement *agreement, const tierce_sql_options *options,
                            const struct signature *signature, enum dialect dialect);
+void tierce__sql_agreement_free(struct agreement *agreement);
 
 #endif

@@ -19,17 +19,20 @@ static void write_placeholder(struct rewritten *out, enum dialect dialect, size_
     buffer_append(&out->order, &(uint16_t){(uint16_t)index}, sizeof(uint16_t));
 }
 
-static void write_list(struct rewritten *out, enum dialect dialect, size_t width, size_t arity) {
-    /* Given bare rows, SQLite uses no index. */
-    bool as_table = arity > 1 && dialect == DIALECT_SQLITE;
-    buffer_text(&out->sql, as_table ? "SELECT * FROM (VALUES " : "");
-    for (size_t i = 0; i < width * arity; i++) {
-        buffer_text(&out->sql, i ? "," : "");
-        buffer_text(&out->sql, arity > 1 && i % arity == 0 ? "(" : "");
-        write_placeholder(out, dialect, i);
-        buffer_text(&out->sql, arity > 1 && i % arity == arity - 1 ? ")" : "");
+static void write_list(struct rewritten *out, enum dialect dialect,
+                       const struct parameters *parameters) {
+    size_t arity = parameters->arity;
+    for (size_t id = 0; id < parameters->width; id++) {
+        if (parameters->row)
+            tierce__buffer_format(&out->sql, "%s(%s) = ", id ? " OR " : "", parameters->row);
+        else
+            buffer_text(&out->sql, id ? "," : "");
+        for (size_t i = 0; i < arity; i++) {
+            buffer_text(&out->sql, i ? "," : arity > 1 ? "(" : "");
+            write_placeholder(out, dialect, id * arity + i);
+        }
+        buffer_text(&out->sql, arity > 1 ? ")" : "");
     }
-    buffer_text(&out->sql, as_table ? ")" : "");
 }
 
 static void write_parameter(struct rewritten *out, enum dialect dialect,
@@ -38,7 +41,7 @@ static void write_parameter(struct rewritten *out, enum dialect dialect,
     if (sql->size && sql->data[sql->size - 1] != ' ' && dialect == DIALECT_POSTGRES)
         buffer_byte(sql, ' '); /* a dollar would continue a word */
     if (parameters->width > 1)
-        write_list(out, dialect, parameters->width, parameters->arity);
+        write_list(out, dialect, parameters);
     else
         write_placeholder(out, dialect, (size_t)index);
     out->used |= 1U << index;
@@ -98,7 +101,7 @@ void tierce__sql_rewritten_free(struct rewritten *rewritten) {
 int tierce__sql_check_text(enum dialect dialect, const char *sql, struct names names) {
     struct rewritten out = {0};
     int result =
-        tierce__sql_rewrite(&out, dialect, sql, &(struct parameters){names, 1, names.count});
+        tierce__sql_rewrite(&out, dialect, sql, &(struct parameters){names, 1, names.count, NULL});
     for (size_t i = 0; i < names.count && result == TIERCE_OK; i++)
         if (!(out.used >> i & 1))
             result = tierce__sql_fail(TIERCE_EINVAL, "it must use :%s, outside quotes and comments",

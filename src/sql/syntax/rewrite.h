@@ -9,6 +9,7 @@
 struct parameters {
     struct names names;
     size_t width, arity;
+    const char *row; /* or NULL; several ids are then written as comparisons with these columns */
 };
 
 /* Start from {0}. */
