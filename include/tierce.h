@@ -44,6 +44,7 @@ typedef struct tierce_request tierce_request;
     X(BUSY, 5, "another caller is loading this key")                                               \
     X(PENDING, 6, "the result comes later")                                                        \
     X(OVERTAKEN, 7, "not stored, because a newer write came first")                                \
+    X(FULL, 8, "the origin has no permit for another load")                                        \
     X(EINVAL, -1, "invalid argument")                                                              \
     X(ENOMEM, -2, "out of memory")                                                                 \
     X(ETOOBIG, -3, "too large")                                                                    \
@@ -145,9 +146,9 @@ typedef struct tierce_space_options {
     tierce_loader load;
     tierce_batch_loader load_many;
     void *user;
-    tierce_origin *origin;   /* NULL: an origin of its own, with the next two limits */
-    int64_t max_loads;       /* 16 */
-    int64_t load_timeout_ms; /* 2 s */
+    tierce_origin *origin;   /* NULL: an origin of its own */
+    int64_t max_loads;       /* the origin's, or 16 */
+    int64_t load_timeout_ms; /* the origin's, or 2 s */
     int64_t max_batch;       /* loads in one load_many: 128 */
 
     int64_t ttl_ms;                 /* 10 min */
@@ -277,7 +278,7 @@ int tierce_id_join(char id[TIERCE_MAX_ID], size_t *id_len, const tierce_id *part
  */
 int tierce_id_split(tierce_id id, size_t total, tierce_id *parts, char text[TIERCE_MAX_ID]);
 
-/* TIERCE_OK, TIERCE_ABSENT or an error, within the origin's load_timeout. */
+/* TIERCE_OK, TIERCE_ABSENT or an error, within load_timeout. */
 int tierce_get(tierce_space *space, const char *id, size_t id_len, tierce_value *value);
 
 /* The same, with a shorter deadline. The load goes on without this caller. */
@@ -288,6 +289,10 @@ int tierce_get_within(tierce_space *space, const char *id, size_t id_len, int64_
 typedef void (*tierce_viewer)(const tierce_value *value, void *user);
 int tierce_view(tierce_space *space, const char *id, size_t id_len, tierce_viewer viewer,
                 void *user);
+
+/* Gives only what L1 can without a lock, and never waits. Otherwise TIERCE_MISS: then read as
+ * usual. */
+int tierce_try(tierce_space *space, const char *id, size_t id_len, tierce_value *value);
 
 /* Looks in L1 and L2, and never loads: TIERCE_MISS. */
 int tierce_peek(tierce_space *space, const char *id, size_t id_len, tierce_value *value);
@@ -305,6 +310,13 @@ int tierce_get_with(tierce_space *space, const char *id, size_t id_len, tierce_l
  * load_timeout, and TIERCE_OFF returns TIERCE_BUSY in place of waiting. */
 int tierce_fetch(tierce_space *space, const char *id, size_t id_len, int64_t wait_ms,
                  tierce_value *value, tierce_load **load);
+
+/* tierce_fetch with `refresh_ahead` and `stale_while_refresh`: when a value is due for a refresh,
+ * one caller gets it together with a load. Use the value at once, and complete the load when you
+ * can. So look at `*load` whatever the result. TIERCE_FULL replaces TIERCE_BUSY if no permit was
+ * free. */
+int tierce_fetch_ahead(tierce_space *space, const char *id, size_t id_len, int64_t wait_ms,
+                       tierce_value *value, tierce_load **load);
 
 /* Copies the ids and reads them in the background, behind real traffic. */
 int tierce_warm(tierce_space *space, const tierce_id *ids, size_t count);
@@ -328,14 +340,17 @@ int tierce_load_tag_prefix(tierce_load *load, const char *prefix, size_t prefix_
  */
 void tierce_load_dataset(tierce_load *load, uint64_t dataset);
 
-/* Exactly one of these five completes a load, which must not be used afterwards.
+/* Exactly one of these six completes a load, which must not be used afterwards.
  * The first two return TIERCE_OK, TIERCE_OVERTAKEN or an error. */
 int tierce_load_value(tierce_load *load, const void *data, size_t size);
 int tierce_load_absent(tierce_load *load);
+/* A failure of the query, which counts against the space's breaker. */
 int tierce_load_fail(tierce_load *load, const char *why);
-/* A failure to reach the database at all. */
+/* The same for a fetch, which then gets the stale copy or the fallback, or else TIERCE_ELOAD. */
+int tierce_load_fall_back(tierce_load *load, const char *why, tierce_value *value);
+/* A failure to reach the database at all, which counts against the origin's breaker. */
 int tierce_load_unreachable(tierce_load *load, const char *why);
-/* A failure that is this id's own: not retried, and not held against the origin. */
+/* A failure that is this id's own: not retried, and not held against any breaker. */
 int tierce_load_reject(tierce_load *load, const char *why);
 
 /* Anything but TIERCE_OK asks the scanner to stop and return it. */
@@ -382,7 +397,7 @@ typedef struct tierce_reply {
     int result;
     const char *error;  /* the cause, if result is negative */
     tierce_value value; /* lent until the callback returns */
-    tierce_load *load;  /* with TIERCE_LOAD */
+    tierce_load *load;  /* with TIERCE_LOAD, or with a value from tierce_fetch_ahead_async */
 } tierce_reply;
 
 typedef struct tierce_async {
@@ -414,6 +429,8 @@ int tierce_peek_async(tierce_space *space, const char *id, size_t id_len, tierce
                       tierce_async *async);
 int tierce_fetch_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit,
                        tierce_async *async);
+int tierce_fetch_ahead_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit,
+                             tierce_async *async);
 int tierce_invalidate_async(tierce_space *space, const char *id, size_t id_len,
                             tierce_async *async);
 int tierce_invalidate_key_async(tierce *cache, const char *key, size_t key_len,
@@ -503,6 +520,9 @@ typedef struct tierce_snapshot {
     uint64_t mode; /* a tierce_mode: the one set by hand, else degraded if an origin is */
     uint64_t mode_left_ms;
     uint64_t max_lag_ms;
+
+    /* Space, again. */
+    uint64_t breaker_open;
 } tierce_snapshot;
 
 typedef struct tierce_shard_info {

@@ -27,7 +27,9 @@ def symbols(path, option):
 
 def uses_of(objects):
     """For each file, the others whose functions or data it names, and one such name."""
-    homes = {name: file for file, path in objects.items() for name in symbols(path, "--defined-only")}
+    homes = {
+        name: file for file, path in objects.items() for name in symbols(path, "--defined-only")
+    }
     return {
         file: {homes[name]: name for name in symbols(path, "--undefined-only") if name in homes}
         for file, path in objects.items()

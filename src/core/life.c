@@ -34,11 +34,11 @@ NOINLINE static void do_pending_work(struct core *core) {
             tierce__origins_dispatch(core);
         if (core->needs_poll)
             tierce__log_poll(core);
-    } while (core->needs_recheck || !list_empty(&core->needs_restart));
+    } while (core->needs_recheck || core->needs_room_check || !list_empty(&core->needs_restart));
 }
 
 void tierce__core_settle(struct core *core) {
-    if (core->needs_recheck || core->warm_bytes || core->needs_poll ||
+    if (core->needs_recheck || core->needs_room_check || core->warm_bytes || core->needs_poll ||
         !list_empty(&core->needs_dispatch) || !list_empty(&core->needs_restart))
         do_pending_work(core);
     if (UNLIKELY(!is_charged(core)) && core->store)

@@ -27,14 +27,6 @@ int tierce__origin_open(struct core *core, tierce_origin **origin, const char *n
 }
 
 static int choose_origin(tierce_space *space, tierce_space_options *options) {
-    if (options->origin) {
-        if (options->origin->core != space->core)
-            return tierce__fail(TIERCE_EINVAL, "origin belongs to another cache");
-        if (options->max_loads || options->load_timeout_ms)
-            return tierce__fail(TIERCE_EINVAL,
-                                "with origin, set max_loads and load_timeout_ms there");
-        return TIERCE_OK;
-    }
     tierce_origin_options limits;
     int result =
         tierce__options_resolve(TIERCE_SCOPE_ORIGIN, &limits,
@@ -42,6 +34,14 @@ static int choose_origin(tierce_space *space, tierce_space_options *options) {
                                                       .load_timeout_ms = options->load_timeout_ms));
     if (result < 0)
         return result;
+    if (options->origin && options->origin->core != space->core)
+        return tierce__fail(TIERCE_EINVAL, "origin belongs to another cache");
+    if (options->origin && options->max_loads > options->origin->options.max_loads)
+        return tierce__fail(TIERCE_EINVAL,
+                            "max_loads of a space cannot be above its origin's, which is %d",
+                            (int)options->origin->options.max_loads);
+    if (options->origin)
+        return TIERCE_OK;
     char name[NAME_SIZE]; /* metrics need each origin's name to be its own */
     snprintf(name, sizeof name, origin_exists(space->core, space->name) ? "%.120s{own}" : "%s",
              space->name);
@@ -49,6 +49,7 @@ static int choose_origin(tierce_space *space, tierce_space_options *options) {
         return tierce__out_of_memory();
     tierce__origin_configure(space->own_origin, &limits);
     options->origin = space->own_origin;
+    options->max_loads = 0;
     return TIERCE_OK;
 }
 
@@ -90,7 +91,8 @@ static int configure(tierce_space *space, const tierce_space_options *given, uin
     if (result < 0 || (result = copy_fallback(space->core, &options)) < 0)
         return result;
     if ((options.scan && (result = tierce__filter_open(space)) < 0) ||
-        (result = choose_origin(space, &options)) < 0) {
+        (result = choose_origin(space, &options)) < 0 ||
+        (!tierce__origin_join(options.origin, space) && (result = tierce__out_of_memory()) < 0)) {
         free((char *)options.fallback);
         return result;
     }
@@ -108,7 +110,9 @@ static int configure(tierce_space *space, const tierce_space_options *given, uin
     space->options = options;
     if (tierce__space_set_dataset(space, dataset) || space->closed)
         tierce__mark_space(space, false);
-    space->origin = options.origin;
+    space->max_loads = options.max_loads;
+    space->timeout = from_ms(options.load_timeout_ms ? options.load_timeout_ms
+                                                     : options.origin->options.load_timeout_ms);
     space->closed = false;
     tierce__raise_floors(space->core);
     tierce__filter_lose(space);
@@ -142,6 +146,7 @@ static tierce_space *new_space(struct core *core, const char *name) {
         (size_t)snprintf(space->prefix, sizeof space->prefix, "%s:%s:", core->key_namespace, name);
     list_init(&space->queued);
     list_init(&space->warming);
+    list_init(&space->crowded);
     if (!tierce__log_open_space(space)) {
         free(space);
         return NULL;
@@ -187,5 +192,6 @@ void tierce__space_close(tierce_space *space) {
     tierce__warm_stop(space);
     tierce__filter_lose(space);
     tierce__end_flights(space);
+    tierce__origin_part(space);
     retire_options(space);
 }

@@ -5,6 +5,8 @@
 
 void tierce__stats_of_space(const tierce_space *space, tierce_snapshot *snapshot) {
     tierce__metrics_add(snapshot, &space->stats, TIERCE_SCOPE_SPACE);
+    snapshot->breaker_open +=
+        space->account && !space->closed && tierce__breaker_is_open(space->account);
     snapshot->filter_ready += space->filter && tierce__filter_is_ready(space->filter);
 }
 

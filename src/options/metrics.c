@@ -22,6 +22,7 @@ static const tierce_metric_info rows[] = {
     ROW(SPACE, GAUGE, warm_pending, "Ids still to be warmed."),
     ROW(SPACE, GAUGE, filter_ready, "1 while the key filter answers."),
     ROW(SPACE, GAUGE, filter_bytes, "The size of the key filter."),
+    ROW(SPACE, GAUGE, breaker_open, "1 while the space's own breaker is open."),
 
     ROW(ORIGIN, COUNTER, origin_loads, "Keys given to a loader."),
     ROW(ORIGIN, COUNTER, origin_calls, "Loader calls. A batch is one."),
@@ -32,8 +33,9 @@ static const tierce_metric_info rows[] = {
     ROW(ORIGIN, GAUGE, loads_queued, "Loads that wait for a permit."),
     ROW(ORIGIN, GAUGE, loads_overdue, "Permits held past their deadline."),
     ROW(ORIGIN, GAUGE, max_loads, "Permits in all."),
-    ROW(ORIGIN, GAUGE, origin_breaker_open, "1 while the origin's breaker is open."),
-    ROW(ORIGIN, GAUGE, degraded, "1 while the origin is degraded by overload."),
+    ROW(ORIGIN, GAUGE, origin_breaker_open,
+        "1 while its breaker, or that of a space on it, is open."),
+    ROW(ORIGIN, GAUGE, degraded, "1 while it, or a space on it, is degraded by overload."),
     ROW(ORIGIN, HISTOGRAM, origin_latency, "The duration of loader calls."),
 
     ROW(SHARD, GAUGE, redis_up, "1 while reads use the shard."),

@@ -47,7 +47,8 @@ static const struct option_row rows[] = {
     ORIGIN("retries", retries, UNIT_COUNT, "1", 1, 10, MAY_BE_OFF,
            "Further tries of a failed load, made only while no other load is queued."),
     ORIGIN("breaker_failures", breaker_failures, UNIT_COUNT, "8", 1, 1000000, MAY_BE_OFF,
-           "Failures in a row, of different keys, that open the origin's breaker."),
+           "Failures in a row, of different keys, that open a breaker: the space's if its query "
+           "fails, and the origin's if that cannot be reached."),
     ORIGIN("breaker_pause", breaker_pause_ms, UNIT_DURATION, "1s", 1, HOUR, 0,
            "The time between trial loads while the breaker is open."),
     ORIGIN("outage_reloads", outage_reloads, UNIT_COUNT, "100", 1, 100000000, MAY_BE_OFF,

@@ -9,6 +9,10 @@
 /* hiredis moves its whole buffer as it consumes it, so it gets small pieces. */
 enum { FEED_SIZE = 16 * 1024 };
 
+/* So many bytes, within one redis_timeout or in one write, take time of their own. The kernel hides
+ * how far a write has got, so it is given the time of a slow network. */
+enum { BULK_BYTES = 64 * 1024, NANOSECONDS_FOR_A_BYTE = 250 };
+
 static struct expectation *oldest(const struct link *link) {
     return list_empty(&link->expected)
                ? NULL
@@ -106,6 +110,7 @@ void tierce__link_close(struct link *link, const char *why) {
     link->session++;
     link->scripts_sent = 0;
     link->reader_busy = false;
+    link->busy_until = link->bulk_sent_at = 0;
     note_change(link);
     list_remove(&link->writable);
     tierce__timer_stop(&link->watchdog);
@@ -279,9 +284,32 @@ static void feed_reader(struct link *link, struct bytes *input) {
     }
 }
 
+static void note_heard(struct link *link, size_t size) {
+    int64_t now = link->hub->timers->now, timeout = link->hub->timeout;
+    if (now - link->counting_since > timeout) {
+        link->counting_since = now;
+        link->bytes_heard = 0;
+    }
+    link->bytes_heard += size;
+    if (link->bulk_sent_at && (!oldest(link) || oldest(link)->sent_at >= link->bulk_sent_at))
+        link->busy_until = link->bulk_sent_at = 0; /* that write is being answered */
+    if (link->bytes_heard >= BULK_BYTES)
+        link->busy_until = max_i64(link->busy_until, now + timeout);
+}
+
+static void note_sent(struct link *link, size_t size) {
+    int64_t now = link->hub->timers->now;
+    if (size < BULK_BYTES || list_empty(&link->expected))
+        return;
+    link->bulk_sent_at = CONTAINER_OF(link->expected.prev, struct expectation, node)->sent_at;
+    link->busy_until = max_i64(min_i64(link->busy_until, now + SECOND), now) +
+                       (int64_t)size * NANOSECONDS_FOR_A_BYTE;
+}
+
 void tierce__link_received(struct link *link, const char *bytes, size_t size) {
     uint32_t session = link->session;
     link->heard_at = link->hub->timers->now;
+    note_heard(link, size);
     if (oldest(link))
         link->round_trip = min_i64(link->heard_at - oldest(link)->sent_at,
                                    link->round_trip + link->round_trip / 8 + MICROSECOND);
@@ -298,6 +326,7 @@ void tierce__link_take(struct link *link, struct buffer *empty) {
     if (link->out.failed)
         tierce__link_close(link, "out of memory");
     struct buffer full = link->out;
+    note_sent(link, full.size);
     if (full.size) {
         link->out = *empty;
         *empty = full;

@@ -66,6 +66,9 @@ struct link {
     struct timer watchdog;
     int64_t blocks_for; /* how long the server may rightly stay silent */
     int64_t heard_at;
+    /* Until `busy_until`, a late reply is explained by the bytes that are on their way. */
+    int64_t busy_until, counting_since, bulk_sent_at;
+    size_t bytes_heard;
     int64_t round_trip;    /* the shortest recent one; it rises slowly */
     unsigned scripts_sent; /* a bit for each script that this connection has loaded */
 };

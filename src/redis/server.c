@@ -116,8 +116,9 @@ static void on_closed(struct link *link, const char *why) {
 }
 
 static void on_slow(struct link *link) {
-    tierce__server_failed(CONTAINER_OF(link, struct server, link),
-                          "it answers more slowly than redis_timeout");
+    struct server *server = CONTAINER_OF(link, struct server, link);
+    if (now_of(server) >= server_busy_until(server))
+        tierce__server_failed(server, "it answers more slowly than redis_timeout");
 }
 
 static void before_write(struct link *link) {

@@ -135,6 +135,14 @@ void tierce__server_report(struct server *server, const char *why); /* logs a ne
 /* Opens the breaker at once. */
 void tierce__server_give_up(struct server *server, const char *why);
 
+/* Until when large values on their way explain a late reply. They share one network. */
+static inline int64_t server_busy_until(const struct server *server) {
+    int64_t until = server->link.busy_until;
+    for (size_t i = 0; i < SPARE_LINKS; i++)
+        until = max_i64(until, server->spares[i].link.busy_until);
+    return until;
+}
+
 /* The server's clock is between these, in milliseconds. */
 static inline int64_t server_earliest_ms(const struct server *server) {
     return (server->link.hub->timers->now + server->least_offset) / MILLISECOND;

@@ -101,7 +101,8 @@ static void ask_for_poll(tierce_queue *queue) {
 }
 
 FLATTEN NOINLINE static int read_async(tierce_space *space, const char *id, size_t id_len,
-                                       tierce_value *hit, tierce_async *async, enum role role) {
+                                       tierce_value *hit, tierce_async *async, enum role role,
+                                       bool refreshes) {
     struct key key;
     int result = tierce__hit(space, id, id_len, role, hit, &key);
     if (result != TIERCE_MISS || (result = check_async(async, cache_of(space))) < 0)
@@ -117,6 +118,7 @@ FLATTEN NOINLINE static int read_async(tierce_space *space, const char *id, size
     }
     struct read *read = &request->read;
     read->role = role;
+    read->refreshes = refreshes;
     read->space = space;
     read->key = key;
     read->key.id = request->id.data;
@@ -130,17 +132,22 @@ FLATTEN NOINLINE static int read_async(tierce_space *space, const char *id, size
 
 int tierce_get_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit,
                      tierce_async *async) {
-    return read_async(space, id, id_len, hit, async, ROLE_GET);
+    return read_async(space, id, id_len, hit, async, ROLE_GET, false);
 }
 
 int tierce_peek_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit,
                       tierce_async *async) {
-    return read_async(space, id, id_len, hit, async, ROLE_PEEK);
+    return read_async(space, id, id_len, hit, async, ROLE_PEEK, false);
 }
 
 int tierce_fetch_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit,
                        tierce_async *async) {
-    return read_async(space, id, id_len, hit, async, ROLE_FETCH);
+    return read_async(space, id, id_len, hit, async, ROLE_FETCH, false);
+}
+
+int tierce_fetch_ahead_async(tierce_space *space, const char *id, size_t id_len, tierce_value *hit,
+                             tierce_async *async) {
+    return read_async(space, id, id_len, hit, async, ROLE_FETCH, true);
 }
 
 int tierce__write_async(tierce *cache, const struct write_order *order, tierce_async *async) {
@@ -186,10 +193,11 @@ static void call_back(tierce_request *ended) {
     struct call *call = &request->call;
     if (!request->is_write)
         tierce__read_finish(&request->read);
-    tierce_reply reply = {.result = call->result,
-                          .error = call->result < 0 ? call->error : NULL,
-                          .value = request->is_write ? (tierce_value){0} : request->value,
-                          .load = call->result == TIERCE_LOAD ? request->read.job->loads[0] : NULL};
+    tierce_reply reply = {
+        .result = call->result,
+        .error = call->result < 0 ? call->error : NULL,
+        .value = request->is_write ? (tierce_value){0} : request->value,
+        .load = !request->is_write && request->read.job ? request->read.job->loads[0] : NULL};
     if (request->cancelled && reply.load) {
         tierce__enter(request->queue->cache);
         tierce__load_complete(reply.load, OUTCOME_ABANDONED, bytes_of(""));
@@ -199,7 +207,7 @@ static void call_back(tierce_request *ended) {
         reply = (tierce_reply){.result = TIERCE_ECANCELED,
                                .error = tierce_result_text(TIERCE_ECANCELED)};
     request->cancelled = true; /* too late for that */
-    if (reply.result == TIERCE_QUEUED)
+    if (reply.result == TIERCE_QUEUED || reply.result == TIERCE_BUSY)
         tierce__result_of(call);
     request->callback(&reply, request->user);
 }

@@ -21,6 +21,7 @@ struct read_order {
     tierce_loader loader;
     void *user;
     tierce_load **load;
+    bool refreshes;
 };
 
 /* misses.c: the rest of a read that hit.c could not answer. */

@@ -45,7 +45,9 @@ void tierce_load_version(tierce_load *load, uint64_t version) {
     load->version = version;
 }
 
-FLATTEN NOINLINE static int complete(tierce_load *load, enum outcome outcome, struct bytes data) {
+/* With `fallback`, the load fails and that read is answered without it. */
+FLATTEN NOINLINE static int complete(tierce_load *load, enum outcome outcome, struct bytes data,
+                                     struct read *fallback) {
     if (!load)
         return tierce__fail(TIERCE_EINVAL, "the load is NULL");
     tierce *cache = CONTAINER_OF(load->core, tierce, core);
@@ -63,7 +65,10 @@ FLATTEN NOINLINE static int complete(tierce_load *load, enum outcome outcome, st
     /* The rest of a batch follows at once, and one wake-up and one fill serve it all.
      * `open` counts this load, and the loader itself. */
     bool more_follow = load->job && load->job->open > 2;
-    result = tierce__load_complete(load, outcome, data);
+    if (fallback)
+        tierce__load_fall_back(load, data, fallback);
+    result =
+        fallback ? tierce__result_of(&fallback->call) : tierce__load_complete(load, outcome, data);
     if (more_follow)
         tierce__leave_for_now(cache);
     else
@@ -75,22 +80,31 @@ FLATTEN NOINLINE static int complete(tierce_load *load, enum outcome outcome, st
 
 int tierce_load_value(tierce_load *load, const void *data, size_t size) {
     if (size && !data)
-        return complete(load, OUTCOME_REJECTED, bytes_of("the loader's value is NULL"));
-    return complete(load, OUTCOME_VALUE, (struct bytes){size ? data : "", size});
+        return complete(load, OUTCOME_REJECTED, bytes_of("the loader's value is NULL"), NULL);
+    return complete(load, OUTCOME_VALUE, (struct bytes){size ? data : "", size}, NULL);
 }
 
 int tierce_load_absent(tierce_load *load) {
-    return complete(load, OUTCOME_ABSENT, bytes_of(""));
+    return complete(load, OUTCOME_ABSENT, bytes_of(""), NULL);
 }
 
 int tierce_load_fail(tierce_load *load, const char *why) {
-    return complete(load, OUTCOME_FAILED, bytes_of(why ? why : "the loader gave no cause"));
+    return complete(load, OUTCOME_FAILED, bytes_of(why ? why : "the loader gave no cause"), NULL);
+}
+
+int tierce_load_fall_back(tierce_load *load, const char *why, tierce_value *value) {
+    struct mailbox mailbox = {0};
+    list_init(&mailbox.ended);
+    struct read read = {.call.mailbox = &mailbox, .value = value};
+    return complete(load, OUTCOME_FAILED, bytes_of(why ? why : "the loader gave no cause"),
+                    value ? &read : NULL);
 }
 
 int tierce_load_unreachable(tierce_load *load, const char *why) {
-    return complete(load, OUTCOME_FAILED, bytes_of(why ? why : "the loader gave no cause"));
+    return complete(load, OUTCOME_UNREACHABLE, bytes_of(why ? why : "the loader gave no cause"),
+                    NULL);
 }
 
 int tierce_load_reject(tierce_load *load, const char *why) {
-    return complete(load, OUTCOME_REJECTED, bytes_of(why ? why : "the loader gave no cause"));
+    return complete(load, OUTCOME_REJECTED, bytes_of(why ? why : "the loader gave no cause"), NULL);
 }

@@ -18,12 +18,13 @@ FLATTEN NOINLINE int tierce__read_missed(tierce_space *space, const struct key *
     struct read read;
     prepare(&read, &sleeper, order->role, space, key, value);
     read.may_borrow = true;
+    read.refreshes = order->refreshes;
     read.impatient = order->role == ROLE_FETCH && order->timeout_ms == TIERCE_OFF;
     tierce__enter_blocking(cache, &sleeper, &read, 1);
     tierce__read(&read, from_ms(max_i64(order->timeout_ms, 0)));
     tierce__await(cache, &sleeper, IO_THREAD_WRITES, order->loader, order->user);
     tierce__read_finish(&read);
-    if (order->load && read.call.result == TIERCE_LOAD)
+    if (order->load && read.job)
         *order->load = read.job->loads[0];
     return tierce__result_of(&read.call);
 }
@@ -55,7 +56,7 @@ static void read_window(struct batch *batch, struct read *reads, size_t window) 
     tierce__enter_blocking(cache, &sleeper, reads, count);
     int64_t now = core_now(&cache->core);
     if (!batch->deadline)
-        batch->deadline = now + space->origin->timeout;
+        batch->deadline = now + space->timeout;
     for (size_t i = 0; i < count; i++)
         tierce__read(&reads[i], max_i64(batch->deadline - now, 1));
     tierce__await(cache, &sleeper, THIS_THREAD_WRITES, NULL, NULL);

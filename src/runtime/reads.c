@@ -16,6 +16,10 @@ int tierce_get_within(tierce_space *space, const char *id, size_t id_len, int64_
                     &(struct read_order){.role = ROLE_GET, .timeout_ms = timeout_ms});
 }
 
+int tierce_try(tierce_space *space, const char *id, size_t id_len, tierce_value *value) {
+    return tierce__hit(space, id, id_len, ROLE_FETCH, value, &(struct key){0});
+}
+
 int tierce_peek(tierce_space *space, const char *id, size_t id_len, tierce_value *value) {
     return read_key(space, id, id_len, value, &(struct read_order){.role = ROLE_PEEK});
 }
@@ -28,14 +32,24 @@ int tierce_get_with(tierce_space *space, const char *id, size_t id_len, tierce_l
                     &(struct read_order){.role = ROLE_LEND, .loader = loader, .user = user});
 }
 
-int tierce_fetch(tierce_space *space, const char *id, size_t id_len, int64_t wait_ms,
-                 tierce_value *value, tierce_load **load) {
-    if (!load || wait_ms < TIERCE_OFF)
+static int fetch(tierce_space *space, const char *id, size_t id_len, tierce_value *value,
+                 const struct read_order *order) {
+    if (!order->load || order->timeout_ms < TIERCE_OFF)
         return tierce__fail(TIERCE_EINVAL,
                             "the place for the load is NULL, or wait_ms is negative");
-    *load = NULL;
-    return read_key(space, id, id_len, value,
-                    &(struct read_order){.role = ROLE_FETCH, .timeout_ms = wait_ms, .load = load});
+    *order->load = NULL;
+    return read_key(space, id, id_len, value, order);
+}
+
+int tierce_fetch(tierce_space *space, const char *id, size_t id_len, int64_t wait_ms,
+                 tierce_value *value, tierce_load **load) {
+    return fetch(space, id, id_len, value, &(struct read_order){ROLE_FETCH, wait_ms, .load = load});
+}
+
+int tierce_fetch_ahead(tierce_space *space, const char *id, size_t id_len, int64_t wait_ms,
+                       tierce_value *value, tierce_load **load) {
+    return fetch(space, id, id_len, value,
+                 &(struct read_order){ROLE_FETCH, wait_ms, .load = load, .refreshes = true});
 }
 
 int tierce_warm(tierce_space *space, const tierce_id *ids, size_t count) {

@@ -187,7 +187,10 @@ static void load_here(tierce *cache, struct read *read, tierce_loader loader, vo
 NOINLINE static void carry(tierce *cache, struct mailbox *mailbox) {
     struct spare *spare = mailbox->borrowed;
     mailbox->borrowed = NULL;
-    tierce__net_carry(&cache->net, &spare->link, core_now(&cache->core) + cache->core.hub.timeout);
+    for (int64_t until = core_now(&cache->core) + cache->core.hub.timeout, before = 0;
+         until > max_i64(before, core_now(&cache->core)) && !list_empty(&spare->link.expected);
+         before = until, until = min_i64(server_busy_until(spare->server), mailbox->borrowed_until))
+        tierce__net_carry(&cache->net, &spare->link, until);
     tierce__server_give_back(spare);
 }
 
@@ -230,6 +233,8 @@ FLATTEN NOINLINE void tierce__await(tierce *cache, struct sleeper *sleeper, enum
 }
 
 int tierce__result_of(const struct call *call) {
-    bool explained = call->result < 0 || (call->result == TIERCE_QUEUED && call->error[0]);
+    bool explained =
+        call->result < 0 ||
+        ((call->result == TIERCE_QUEUED || call->result == TIERCE_BUSY) && call->error[0]);
     return explained ? tierce__fail(call->result, "%s", call->error) : call->result;
 }

@@ -41,7 +41,8 @@ struct connection {
     /* pipeline.c's. */
     struct list invocations; /* the commands whose replies are not in `out` yet */
     struct list fenced;      /* tasks from the first that waits for a mark, or a mark for a set */
-    size_t invocation_count, invocation_bytes, open_tasks, waiting_tasks, open_sets, open_marks;
+    size_t invocation_count, invocation_bytes, open_tasks, waiting_tasks, open_sets, open_marks,
+        open_syncs;
 
     struct list in_worker, in_ready;
     struct event *on_input, *on_room, *on_deadline;

@@ -88,7 +88,9 @@ static bool has_room(const struct invocation *invocation, const struct buffer *o
 
 static inline void answer(struct task *task, const tierce_reply *reply, struct buffer *out) {
     struct invocation *invocation = task->invocation;
-    if (reply->result < 0) {
+    if (reply->load) { /* whatever else holds, it must not be lost */
+        task->action->answer(task, reply, out);
+    } else if (reply->result < 0) {
         /* Some clients turn a read's -ERR into nil. */
         bool own_fault = task->action->kind >= TASK_INVALIDATE &&
                          (reply->result == TIERCE_EINVAL || reply->result == TIERCE_ETOOBIG);
@@ -145,13 +147,14 @@ static void hash_key(struct task *task) {
 /* A mark voids any set that overlaps it, and must not overtake work that waits. */
 static bool must_be_fenced(const struct task *task) {
     const struct connection *connection = task->invocation->connection;
-    return (task->action->kind == TASK_MARK &&
+    return (connection->open_syncs && task->action->kind != TASK_SYNC) ||
+           (task->action->kind == TASK_MARK &&
             (connection->open_sets || connection->waiting_tasks)) ||
            (task->action->kind == TASK_SET && connection->open_marks);
 }
 
 static bool must_wait(const struct task *task) {
-    if (task->action->kind == TASK_MARK)
+    if (task->action->kind >= TASK_SYNC)
         return false;
     const struct list *bucket = bucket_of(task);
     for (const struct list *link = bucket->prev; link != bucket; link = link->prev) {
@@ -166,9 +169,9 @@ static void take_place(struct task *task, bool started) {
     task->started = started;
     task->invocation->connection->waiting_tasks += !started;
     task->invocation->connection->open_sets += task->action->kind == TASK_SET;
-    if (task->action->kind == TASK_MARK)
-        task->invocation->connection->open_marks++;
-    else
+    task->invocation->connection->open_marks += task->action->kind == TASK_MARK;
+    task->invocation->connection->open_syncs += task->action->kind == TASK_SYNC;
+    if (task->action->kind < TASK_SYNC)
         list_append(bucket_of(task), &task->in_key);
 }
 
@@ -179,6 +182,7 @@ static void leave_place(struct task *task, struct list *due) {
     const struct task *first = NULL;
     list_remove(&task->in_key);
     connection->open_marks -= task->action->kind == TASK_MARK;
+    connection->open_syncs -= task->action->kind == TASK_SYNC;
     connection->open_sets -= task->action->kind == TASK_SET;
     for (struct list *link = bucket->next; link != bucket; link = link->next) {
         struct task *next = CONTAINER_OF(link, struct task, in_key);

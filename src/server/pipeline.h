@@ -36,7 +36,8 @@ enum task_kind {
     TASK_ALIAS, /* invalidates what other sidecars call its key, and keeps no order with the
                    rest */
     TASK_SET,
-    TASK_MARK /* has no one key, and keeps its place among all sets */
+    TASK_SYNC, /* has no key, and every later task waits for it */
+    TASK_MARK  /* has no one key, and keeps its place among all sets */
 };
 
 struct task;

@@ -15,7 +15,7 @@ struct key {
     const char *id;
     uint64_t hash; /* from tierce__store_key */
     uint16_t id_len;
-    uint16_t space; /* below TIERCE_MAX_SPACES */
+    uint16_t space; /* the owner's number for it */
 };
 
 #define TERMS_NOT_LOADED_HERE UINT16_MAX

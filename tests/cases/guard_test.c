@@ -193,14 +193,15 @@ static void bypass_mode_loads_every_read_until_it_runs_out(void **state) {
 static void an_overloaded_origin_degrades_and_recovers_by_itself(void **state) {
     struct fixture *f = *state;
     f->guard.max_loads = 2;
-    f->guard.load_timeout_ms = 100;
-    f->origin->delay_ms = 1000;
+    f->guard.load_timeout_ms = 400;
+    f->origin->delay_ms = 50;
     struct node *a = node_open(f);
     f->space.optional = 1;
     tierce_space *optional = space_open(f, a, "advert");
     int round = 0;
-    EVENTUALLY(read_range(a, numbered("", ++round * 100).text, 20).errors == 20 &&
-               stats(a).mode == TIERCE_MODE_DEGRADED);
+    EVENTUALLY(read_range(a, numbered("", ++round * 100).text, 40).errors &&
+               node_logged(a, "the origin database is overloaded"));
+    assert_int_equal(stats(a).mode, TIERCE_MODE_DEGRADED);
     assert_result(get_in(optional, "1").result, TIERCE_ESHED);
     assert_in_range(f->origin->peak, 1, 2);
 

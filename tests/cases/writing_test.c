@@ -205,7 +205,9 @@ static void a_lifetime_that_the_writer_gave_is_never_exceeded(void **state) {
     assert_ok(tierce_set(a->space, BYTES("1"), BYTES("1=v1"), TIERCE_SET_OPTIONS(.ttl_ms = 500)));
     assert_ok(tierce_set(a->space, BYTES("2"), BYTES("2=v1"), NULL));
     cut_off(a);
-    EVENTUALLY(!inspect(a, "1").l1.ttl_ms && !inspect(a, "2").l1.ttl_ms);
+    struct node of_codes = {.space = codes};
+    EVENTUALLY(!inspect(a, "1").l1.ttl_ms && !inspect(a, "2").l1.ttl_ms &&
+               !inspect(&of_codes, "1").l1.ttl_ms && !inspect(&of_codes, "2").l1.ttl_ms);
     assert_fresh(get_in(codes, "1"), 0);
     assert_fresh(get_in(codes, "2"), 0);
     for (struct node *node = a; node <= b; node++) {

@@ -82,9 +82,13 @@ void call_resume(struct operation *operation) {
         work_start(node, operation->read.job, operation);
     } else {
         struct work *parent = operation->parent;
-        if (call->result == TIERCE_LOAD)
+        struct row *synced = operation->event.kind == EVENT_SYNC ? operation->row : NULL;
+        if (operation->event.kind == EVENT_READ && operation->read.job &&
+            operation->read.role == ROLE_FETCH)
             work_start(node, operation->read.job, NULL);
         finish(operation, call->result);
+        if (synced && node_takes_calls(node))
+            call_read(node, synced, (struct read_plan){0});
         if (parent)
             work_resume(parent);
     }
@@ -196,6 +200,7 @@ void call_read(struct node *node, struct row *row, struct read_plan plan) {
     read->parent = plan.parent ? work_job(plan.parent) : NULL;
     read->may_borrow = plan.borrows;
     read->impatient = plan.impatient;
+    read->refreshes = plan.refreshes;
     if (plan.cancel_after)
         tierce__timer_set(&world->timers, &operation->cancel, now(world) + plan.cancel_after);
     tierce__read(read, from_ms(plan.timeout_ms));
@@ -259,6 +264,16 @@ void call_write(struct node *node, struct write_plan plan) {
         start_write(node, call, (struct write_order){.kind = WRITE_TAG, .name = bytes_of(name)});
     else
         start_write(node, call, clear_of(node, name));
+    call_resume(operation);
+    node_leave(node);
+}
+
+void call_sync(struct node *node, struct row *row) {
+    TRACE(node->world, "node %d begins to sync", node->number);
+    struct operation *operation =
+        begin(node, (struct event){.kind = EVENT_SYNC, .begin = instant(node->world)});
+    operation->row = row;
+    start_write(node, &operation->write, (struct write_order){.kind = WRITE_SYNC});
     call_resume(operation);
     node_leave(node);
 }

@@ -40,6 +40,8 @@ struct court {
     struct judgement judgement;
 };
 
+#define LATEST_TAKEOVER (2500 * MILLISECOND) /* of a second delete whose writer has gone */
+
 #define KIND(fault) (1U << (fault))
 #define SPLITS (KIND(FAULT_SPLIT) | KIND(FAULT_LOST))
 #define TROUBLE (SPLITS | KIND(FAULT_REDIS) | KIND(FAULT_PAUSE))

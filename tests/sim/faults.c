@@ -444,19 +444,30 @@ static void change_ring(struct world *world, struct node *node) {
     }
 }
 
+void fault_origin(struct world *world, int space, bool fails, int64_t duration) {
+    const char *name = space < 0 ? NULL : world->plan.spaces[space].name;
+    TRACE(world, "the queries of %s %s", name ? name : "all spaces", fails ? "fail" : "are slow");
+    world->troubled_space = space;
+    world->is_unreachable = space < 0 && chance(world, 50);
+    world->failing_until = fails ? now(world) + duration : 0;
+    world->slow_until = fails ? 0 : now(world) + duration;
+    world->slow_load_time =
+        space < 0 ? draw_time(world, 100 * MILLISECOND, 2 * SECOND) : 4 * SECOND;
+    duration += fails ? 0 : world->slow_load_time;
+    note_trouble(world, duration);
+    record(world, &(struct event){.kind = EVENT_FAULT,
+                                  .fault = FAULT_ORIGIN,
+                                  .name = name,
+                                  .begin = now(world),
+                                  .end = now(world) + duration});
+}
+
 static void trouble_origin(struct world *world, struct node *node) {
     int64_t duration = any_duration(world);
-    if (chance(world, 50)) {
-        TRACE(world, "the origin fails");
-        world->failing_until = now(world) + duration;
-        note_fault(world, FAULT_ORIGIN, NULL, duration);
+    bool fails = chance(world, 50);
+    fault_origin(world, -1, fails, duration);
+    if (fails)
         read_all_later(node, draw(world, duration));
-        return;
-    }
-    TRACE(world, "the origin is slow");
-    world->slow_until = now(world) + duration;
-    world->slow_load_time = draw_time(world, 100 * MILLISECOND, 2 * SECOND);
-    note_fault(world, FAULT_ORIGIN, NULL, duration + world->slow_load_time);
 }
 
 static void set_mode(struct world *world, struct node *node) {

@@ -64,6 +64,7 @@ static const struct field event_fields[] = {
     FIELD(event, stale, FLAG),
     FIELD(event, lent, FLAG),
     FIELD(event, free, FLAG),
+    FIELD(event, unreachable, FLAG),
     FIELD(event, at_once, FLAG),
     FIELD(event, nested, FLAG),
     FIELD(event, versioned, FLAG),
@@ -77,9 +78,9 @@ static const struct field event_fields[] = {
     {0},
 };
 
-static const char *const kinds[] = {"commit",   "invalidate", "set",    "tag",   "clear",
-                                    "flush",    "read",       "load",   "fault", "drained",
-                                    "informed", "stored",     "memory", NULL};
+static const char *const kinds[] = {"commit",  "invalidate", "set",    "tag",    "clear",
+                                    "flush",   "sync",       "read",   "load",   "fault",
+                                    "drained", "informed",   "stored", "memory", NULL};
 
 /* A word's value is its index. Any other result is written as the last. */
 static const char *const *words_of(enum field_type type) {

@@ -76,6 +76,7 @@ static void observe(struct node *node) {
 void node_report_progress(struct node *node) {
     const struct core *core = node->core;
     int64_t as_of = NEVER;
+    observe(node); /* a gap in this very step counts */
     for (size_t i = 0; core->log->ring && i < core->log->ring->count; i++)
         as_of = min_i64(as_of, core->log->members[i]->trust.confirmed_at - node->clock_offset);
     /* A deposed primary that it still reads from may give back what the log took away. */
@@ -139,7 +140,7 @@ void node_leave(struct node *node) {
     do {
         tierce__core_settle(core);
         calls_wake(node);
-    } while (core->woken || core->needs_recheck || core->needs_poll ||
+    } while (core->woken || core->needs_recheck || core->needs_room_check || core->needs_poll ||
              !list_empty(&core->needs_restart) || core_has_loads_to_start(core));
     node->depth--;
     feed_workers(node);

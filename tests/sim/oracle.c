@@ -239,7 +239,7 @@ static bool condemns(const struct court *court, const struct write *write,
     return true;
 }
 
-/* ---- Reads: P1, P2, P3 and P7 ---- */
+/* ---- Reads: P1, P2, P3, P7 and P10 ---- */
 
 /* True if the write deleted the record, on the one server that every node was using. */
 static bool deleted(const struct court *court, const struct write *write, int64_t reached,
@@ -264,6 +264,21 @@ static bool was_informed(const struct court *court, const struct event *read,
     return false;
 }
 
+/* A deposed primary answers a sync as if nothing had happened. */
+static bool had_synced(const struct court *court, const struct event *read,
+                       const struct write *write, int64_t reached) {
+    const events *syncs = &court->all[EVENT_SYNC];
+    for (size_t i = 0; i < syncs->count && syncs->at[i]->begin < read->begin; i++) {
+        const struct event *sync = syncs->at[i];
+        if (sync->node == read->node && sync->result == TIERCE_OK && sync->begin > reached &&
+            sync->end < read->begin &&
+            !court_troubled_until(court, SPLITS, 0, write->covers, read->end,
+                                  from_ms(court->limits->recovery_ms)))
+            return true;
+    }
+    return false;
+}
+
 struct charge {
     const char *promise, *why; /* NULL: none */
     const struct event *write;
@@ -277,6 +292,8 @@ static struct charge charge_of(const struct court *court, const struct copy *cop
     int64_t late = read->begin - reached - court->slack;
     if (read->node == call->node && read->begin > write->here)
         return (struct charge){"P1", "a node gave the older value after its own write", call};
+    if (!read->stale && had_synced(court, read, write, reached))
+        return (struct charge){"P10", "the older value was fresh after a sync", call};
     if (late <= 0)
         return (struct charge){0};
     /* It may have joined a GET that was older than the delete. */

@@ -36,6 +36,7 @@
  *   tag         node= begin= end= name=TAG result=
  *   clear       node= begin= end= name=SPACE_OR_MODULE result=
  *   flush       node= begin= end= result=
+ *   sync        node= begin= end= result=
  *               A result is ok (the default), queued, overtaken, absent, or error, which also
  *               stands for a call that never returned. With at_once=1 a write holds on
  *               its node from `begin`: take that as an async call returns TIERCE_PENDING.
@@ -43,13 +44,14 @@
  *               [stale=1] [ttl_ms=] [timeout_ms=: or it was to be cancelled then]
  *               [lent=1: it ran a loader] [nested=1: a loader made it]
  *   load        node= begin= end= name=KEY version=    what it saw; 0 is absent
- *               [result=error] [free=1: it took no permit of its own: nested, or in a batch]
+ *               [result=error] [unreachable=1: it could not reach the database]
+ *               [free=1: it took no permit of its own: nested, or in a batch]
  *               [deadline=: from tierce_load_time_left_ms; without it, as if it had not queued]
  *               Without any load in the history, lifetimes are not judged.
  *   fault       kind= [node=: else all] begin= end=
  *     redis       Redis, or the way to it, was down, slow or changed
  *     outage      the node could reach no server at all; a `redis` fault goes with it
- *     origin      queries failed or were slow
+ *     origin      queries failed or were slow; with name=SPACE, only those of that space
  *     pause       the process did not run
  *     start, stop the process started; or it was closing, and gone at `end`
  *     split       nodes disagreed on a key's server: a failover, or a change of the ring
@@ -84,6 +86,7 @@ enum event_kind {
     EVENT_TAG,
     EVENT_CLEAR,
     EVENT_FLUSH,
+    EVENT_SYNC,
     EVENT_READ,
     EVENT_LOAD,
     EVENT_FAULT,
@@ -117,7 +120,7 @@ struct event {
     const char *name, *tags;
     int64_t begin, end, version, deadline, from, healed, bytes, uncounted, ttl_ms;
     int node, result, source, timeout_ms;
-    bool absent, stale, lent, free, at_once, nested, versioned;
+    bool absent, stale, lent, free, at_once, nested, versioned, unreachable;
 };
 
 struct limits {

@@ -4,11 +4,17 @@
 
 /* An origin that was overloaded stays degraded for this long. */
 #define ORIGIN_RECOVERY (3500 * MILLISECOND)
+#define LOOKING_AGAIN (25 * MILLISECOND) /* of a node that waits for another */
 #define ROOM_FOR_ALL_FLIGHTS (256 << 10)
 #define MODES (KIND(FAULT_BYPASS) | KIND(FAULT_CACHE_ONLY) | KIND(FAULT_DEGRADED))
 
 /* Trouble on any node counts: it may hold a lease, or start a new era. */
 static bool is_calm(const struct court *court, int64_t begin, int64_t end) {
+    /* A short log may lose the keys whose second deletes a node left behind. Their space is
+     * cleared. */
+    if (!court->limits->log_holds_all &&
+        court_troubled_until(court, KIND(FAULT_STOP), 0, begin, end, LATEST_TAKEOVER))
+        return false;
     return !court_troubled_until(court, TROUBLE | MODES | KIND(FAULT_CLOCK), 0, begin, end,
                                  from_ms(court->limits->recovery_ms)) &&
            !court_troubled_until(court, KIND(FAULT_START) | KIND(FAULT_STOP), 0, begin, end,
@@ -101,54 +107,78 @@ static void judge_nil(struct court *court, const struct event *read) {
         court_convict(court, "nil", "a key that was set had no value", read, maker);
 }
 
-/* True if this load took the last permit, or the last turn that the rate limit had to give. */
-static bool is_full(const struct court *court, const struct event *load) {
-    const struct space_rules *space = &key_of(court, load)->space;
+/* ---- P9 ---- */
+
+static bool is_of_one_space(const struct court *court, const struct event *a,
+                            const struct event *b) {
+    return key_of(court, a)->space.name == key_of(court, b)->space.name;
+}
+
+/* True if, as this load began, the read's space could have no further permit or turn. One other
+ * space that holds them all does not count: it must leave some. */
+static bool is_full(const struct court *court, const struct event *load, const struct event *read) {
+    const struct space_rules *space = &key_of(court, read)->space;
     const events *loads = &court->all[EVENT_LOAD];
-    int64_t running = 0, recent = 0;
+    int64_t running = 0, own = 0, recent = 0;
     for (size_t i = 0; i < loads->count && loads->at[i]->begin <= load->begin; i++)
         if (court_share_permits(court, load, loads->at[i])) {
             running += loads->at[i]->end > load->begin;
+            own += loads->at[i]->end > load->begin && is_of_one_space(court, loads->at[i], read);
             recent += loads->at[i]->begin > load->begin - SECOND / 10;
         }
-    return running >= space->max_loads ||
+    int64_t free = space->max_loads - running;
+    return (own ? free <= 1 || own >= 3 * free : free <= 0 && space->max_loads < 4) ||
            (space->max_load_rate && recent >= space->max_load_rate / 10);
 }
 
-/* True if some node's origin was full or hung, or had just failed a load, around that time. */
-static bool origin_was_strained(const struct court *court, const struct event *read) {
+/* True if a load of the read's own space failed or was slow, or the origin was down or full. */
+static bool is_excused(const struct court *court, const struct event *read) {
     const struct space_rules *space = &key_of(court, read)->space;
+    int64_t longest =
+        from_ms(space->load_timeout_ms) / 2 - from_ms(court->limits->prompt_ms) - LOOKING_AGAIN;
     const events *loads = &court->all[EVENT_LOAD];
-    const struct event *last = NULL; /* a breaker stays open until a load succeeds */
+    const struct event *last = NULL,
+                       *last_own = NULL; /* a breaker stays open until a load succeeds */
     for (size_t i = 0; i < loads->count && loads->at[i]->begin <= read->end; i++) {
         const struct event *load = loads->at[i];
-        if (court_share_permits(court, load, read) && load->end < read->begin &&
+        bool is_here = court_share_permits(court, load, read),
+             is_own = is_of_one_space(court, load, read);
+        if (!is_here && load->name != read->name)
+            continue;
+        if (is_here && load->end < read->begin && (load->result >= 0 || load->unreachable) &&
             (!last || load->end > last->end))
             last = load;
-        bool matters = load->name == read->name || court_share_permits(court, load, read);
-        int64_t timeout = from_ms(space->load_timeout_ms);
-        /* A load that began late has waited for a permit or for its turn. */
-        bool strained = load->result < 0 || load->end > load->deadline - timeout / 4 ||
-                        load->begin > load->deadline - timeout * 3 / 4;
-        /* Nodes take turns at a result that is not cached. */
-        strained |= !load->version && !space->absent_ttl_ms;
-        strained |= matters && is_full(court, load);
-        if (matters && strained && load->end + ORIGIN_RECOVERY >= read->begin)
+        if (is_here && is_own && load->end < read->begin && !load->unreachable &&
+            (!last_own || load->end > last_own->end))
+            last_own = load;
+        bool strained =
+            load->unreachable || is_full(court, load, read) ||
+            (is_own && (load->result < 0 || load->end - court_began(court, load) > longest));
+        if (strained && load->end + ORIGIN_RECOVERY >= read->begin)
             return true;
     }
-    return last && (last->result < 0 || last->end > last->deadline);
+    return (last && last->unreachable) ||
+           (last_own && (last_own->result < 0 || last_own->end > last_own->deadline));
 }
 
+static bool had_own_fault(const struct court *court, const struct event *read) {
+    const events *faults = &court->all[EVENT_FAULT];
+    for (size_t i = 0; i < faults->count && faults->at[i]->begin <= read->end; i++)
+        if (faults->at[i]->fault == FAULT_ORIGIN &&
+            faults->at[i]->end + ORIGIN_RECOVERY >= read->begin &&
+            (!faults->at[i]->name || is_under(read->name, faults->at[i]->name)))
+            return true;
+    return false;
+}
+
+/* Writes to the key, and the faults of other spaces, excuse nothing. */
 static void judge_failure(struct court *court, const struct event *read) {
     int64_t timeout = from_ms(key_of(court, read)->space.load_timeout_ms);
     bool has_room = court->limits->memory_bytes >= ROOM_FOR_ALL_FLIGHTS;
     if (has_room && !read->timeout_ms && !read->nested &&
-        is_calm(court, read->begin - timeout, read->end) &&
-        !court_troubled_until(court, KIND(FAULT_ORIGIN), 0, read->begin, read->end,
-                              ORIGIN_RECOVERY) &&
-        !origin_was_strained(court, read) &&
-        !court_was_written(court, read, read->begin - timeout, read->end, ALL_WRITES))
-        court_convict(court, "failure", "a read failed although nothing was wrong", read, NULL);
+        is_calm(court, read->begin - timeout, read->end) && !had_own_fault(court, read) &&
+        !is_excused(court, read))
+        court_convict(court, "P9", "a read failed although its own query was well", read, NULL);
 }
 
 static void judge_reads(struct court *court, const struct key *key) {

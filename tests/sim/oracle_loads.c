@@ -1,8 +1,6 @@
 /* P4 and P5: the loads that were under way together. */
 #include "court.h"
 
-#define LATEST_TAKEOVER (2500 * MILLISECOND)
-
 static bool is_counted(const struct event *call, int64_t begin, enum counted_writes counted) {
     if (call->kind != EVENT_SET || call->result == TIERCE_QUEUED || call->result < 0)
         return true;
@@ -79,7 +77,7 @@ void court_judge_loads(struct court *court) {
     events running = {0};
     for (size_t i = 0; i < loads->count; i++) {
         const struct event *load = loads->at[i];
-        int64_t permits = 1;
+        int64_t permits = 1, of_its_key = 1;
         size_t kept = 0;
         for (size_t j = 0; j < running.count; j++) {
             const struct event *other = running.at[j];
@@ -87,11 +85,16 @@ void court_judge_loads(struct court *court) {
                 continue;
             running.at[kept++] = other;
             permits += !other->free && court_share_permits(court, other, load);
+            of_its_key += other->name == load->name && other->node == load->node;
             if (other->name == load->name)
                 judge_overlap(court, other, load);
         }
         running.count = kept;
         *PUSH(running) = load;
+        if (of_its_key > 2 && court->limits->complete &&
+            !court_troubled_until(court, KIND(FAULT_BYPASS), load->node,
+                                  court_began(court, load) - 2 * SECOND, load->begin, 0))
+            court_convict(court, "P9", "a node ran three loads of one key", load, NULL);
         if (!load->free && permits > key_of(court, load)->space.max_loads)
             court_convict(court, "P5", "the origin had more than max_loads calls", load, NULL);
     }

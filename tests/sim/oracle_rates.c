@@ -57,8 +57,10 @@ static void judge_trials(struct court *court, const events *loads, const struct 
                           loads->at[i], opener);
 }
 
-static void judge_breaker(struct court *court, const events *loads,
-                          const struct space_rules *space) {
+/* The origin's breaker counts the loads that could not reach it, and a space's the other failures.
+ */
+static void judge_breaker(struct court *court, const events *loads, const struct space_rules *space,
+                          bool of_origin) {
     const struct event **ended = must(calloc(loads->count, sizeof(struct event *)));
     memcpy((void *)ended, (const void *)loads->at, loads->count * sizeof(struct event *));
     qsort((void *)ended, loads->count, sizeof(struct event *), by_end);
@@ -71,7 +73,8 @@ static void judge_breaker(struct court *court, const events *loads,
                 judge_trials(court, loads, opener, load->end, pause);
             failures = 0;
             last_failed = opener = NULL;
-        } else if (load->end < load->deadline && is_final(court, loads, load) &&
+        } else if (load->unreachable == of_origin && load->end < load->deadline &&
+                   is_final(court, loads, load) &&
                    (!last_failed || last_failed->name != load->name)) {
             last_failed = load;
             opener = ++failures == space->breaker_failures ? load : opener;
@@ -80,6 +83,19 @@ static void judge_breaker(struct court *court, const events *loads,
     if (opener)
         judge_trials(court, loads, opener, NEVER, pause);
     free((void *)ended);
+}
+
+static void judge_breakers_of_spaces(struct court *court, const events *all) {
+    for (size_t i = 0; i < court->history->spaces.count; i++) {
+        const struct space_rules *space = &court->history->spaces.at[i];
+        events loads = {0};
+        for (size_t j = 0; j < all->count; j++)
+            if (key_of(court, all->at[j])->space.name == space->name)
+                *PUSH(loads) = all->at[j];
+        if (loads.count)
+            judge_breaker(court, &loads, space, false);
+        free((void *)loads.at);
+    }
 }
 
 /* True if the load's node had a copy that it could have served stale. */
@@ -139,7 +155,8 @@ void court_judge_rates(struct court *court) {
             continue;
         const struct space_rules *space = &key_of(court, loads.at[0])->space;
         judge_load_rate(court, &loads, space);
-        judge_breaker(court, &loads, space);
+        judge_breaker(court, &loads, space, true);
+        judge_breakers_of_spaces(court, &loads);
         judge_outage_reloads(court, &loads, space);
         free((void *)loads.at);
     }

@@ -164,8 +164,8 @@ static void while_all_is_calm_a_key_is_loaded_once_and_kept(void **state) {
 static void an_error_needs_a_cause(void **state) {
     (void)state;
 #define FAILED "read node=1 name=a:b:1 begin=20s result=error\n"
-    EXPECT("failure", LOADED FAILED);
-    EXPECT("failure", LOADED "read node=1 name=a:b:1 begin=20s source=fallback\n");
+    EXPECT("P9", LOADED FAILED);
+    EXPECT("P9", LOADED "read node=1 name=a:b:1 begin=20s source=fallback\n");
     EXPECT("kept", LOADED FAILED "fault kind=origin begin=19s end=21s\n");
     EXPECT("kept", COMPLETE FAILED LOAD("node=1 begin=19s deadline=21s result=error"));
 }

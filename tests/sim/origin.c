@@ -105,6 +105,7 @@ struct work {
     struct node *node;
     struct job *job;
     struct operation *lender;
+    int space;
     bool fetched;
     bool returned; /* from its loader, which will complete the loads later */
     int scanned;   /* the scanner's result */
@@ -117,6 +118,10 @@ struct job *work_job(const struct work *work) {
     return work->job;
 }
 
+static bool is_troubled(const struct world *world, int space, int64_t until) {
+    return now(world) < until && (world->troubled_space < 0 || world->troubled_space == space);
+}
+
 int origin_scan(tierce_scan *scan, void *user) {
     struct world *world = user;
     int result = TIERCE_OK;
@@ -125,7 +130,9 @@ int origin_scan(tierce_scan *scan, void *user) {
         if (row && exists(row, visible_version(world, row)))
             result = tierce_scan_id(scan, row->id, strlen(row->id));
     }
-    return now(world) < world->failing_until ? tierce_scan_fail(scan, "no database") : result;
+    return is_troubled(world, scan->job->space->index, world->failing_until)
+               ? tierce_scan_fail(scan, "no database")
+               : result;
 }
 
 static void record_load(struct work *work, struct query *query, int result) {
@@ -147,9 +154,11 @@ static void complete(struct work *work, struct query *query, bool fails) {
         if (query->row->versions.at[version - 1].tags >> tag & 1)
             tierce__tags_add(&load->tags, bytes_of(tag_name(tag)));
     load->version = world->plan.versioned_loads ? (uint64_t)version : 0;
+    query->event.unreachable = fails && world->is_unreachable;
     record_load(work, query, fails ? TIERCE_ELOAD : TIERCE_OK);
     if (fails)
-        tierce__load_complete(load, OUTCOME_FAILED, bytes_of("no database"));
+        tierce__load_complete(load, world->is_unreachable ? OUTCOME_UNREACHABLE : OUTCOME_FAILED,
+                              bytes_of("no database"));
     else if (exists(query->row, version))
         tierce__load_complete(load, OUTCOME_VALUE, row_value(world, query->row, version));
     else
@@ -168,7 +177,8 @@ static void loader_returns(struct work *work, int result) {
 static void on_answer(void *subject) {
     struct work *work = subject;
     struct node *node = work->node;
-    bool fails = now(node->world) < node->world->failing_until && chance(node->world, 80);
+    bool fails = is_troubled(node->world, work->space, node->world->failing_until) &&
+                 chance(node->world, 80);
     list_remove(&work->place);
     for (size_t i = work->count; i--;) { /* the one that stands for the permit goes last */
         node_enter(node);
@@ -220,10 +230,13 @@ static void on_start(void *subject) {
 void work_start(struct node *node, struct job *job, struct operation *lender) {
     struct world *world = node->world;
     struct work *work = world_alloc(world, sizeof *work + job->count * sizeof(struct query));
-    int64_t usual = now(world) < world->slow_until ? world->slow_load_time : world->plan.load_time;
+    int64_t usual = is_troubled(world, job->space->index, world->slow_until)
+                        ? world->slow_load_time
+                        : world->plan.load_time;
     *work = (struct work){.node = node,
                           .job = job,
                           .lender = lender,
+                          .space = job->space->index,
                           .fetched = job->fetched,
                           .returned = job->fetched,
                           .duration = draw_time(world, usual / 8, usual),

@@ -39,6 +39,10 @@ uint64_t planned_log_length(uint64_t shipped) {
     return plan_in_force->log_length ? plan_in_force->log_length : shipped;
 }
 
+int64_t planned_lease(int64_t shipped) {
+    return plan_in_force->lease ? plan_in_force->lease : shipped;
+}
+
 size_t planned_busy_loads(size_t shipped) {
     return plan_in_force->busy_loads ? plan_in_force->busy_loads : shipped;
 }

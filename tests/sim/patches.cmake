@@ -38,6 +38,7 @@ patch(redis/ring.h "VIRTUAL_NODES = 1 << 18" "VIRTUAL_NODES = 1 << 10")
 patch(redis/tags.h "TAG_SLOTS = 16384" "TAG_SLOTS = 2")
 patch(redis/poll.c "(out, LOG_LENGTH)" "(out, planned_log_length(LOG_LENGTH))")
 patch(core/read/lease.c ">= BUSY_LOADS" ">= planned_busy_loads(BUSY_LOADS)")
+patch(core/read/lease.c "LONGEST_LEASE (2 * SECOND)" "LONGEST_LEASE planned_lease(2 * SECOND)")
 patch(core/read/answers.c "LEAST_SHARED = 4096" "LEAST_SHARED = 300")
 patch(runtime/hit.c "clock_gettime(CLOCK_MONOTONIC_COARSE, &time)" "time = coarse_clock(space)")
 
@@ -62,20 +63,26 @@ sabotage(takeover P core/log/debts.c "if (!each.again &&" "if (!SABOTAGED && !ea
 sabotage(hold_back P core/log/debts.c "return !shard->trust.confirmed_at &&" "return !SABOTAGED && !shard->trust.confirmed_at &&")
 sabotage(hit_marks P core/hit.h "(generation < gate.floor)" "(generation < gate.floor && !SABOTAGED)")
 sabotage(lapse P core/log/confirmation.c "has_lapsed && !trust->set_aside" "@ && !SABOTAGED")
+sabotage(sync P10 core/log/sync.c "log->members[i]->syncs_served < sync->number" "(@ && !SABOTAGED)")
+sabotage(handed_over_marks P core/read/waiters.c "(!is_void ||" "@ SABOTAGED ||")
 sabotage(set_aside P core/read/freshness.c "verdict->route.trust->set_aside" "@ && !SABOTAGED")
 sabotage(stale_window P core/hit.h "return gate.now_ms < -entry_recheck_at(entry)"
          "return (SABOTAGED ? 0 : gate.now_ms) < -entry_recheck_at(entry)")
 
 # ---- With these, no value is old, but the cache does its job badly ----
 
-sabotage(fill_redis waste core/read/results.c "kept ? &record : NULL" "kept && !SABOTAGED ? &record : NULL")
+sabotage(fill_redis waste core/read/results.c "bool kept =" "@ !SABOTAGED &&")
 sabotage(fill_l1 waste core/read/results.c "if (life_ms)" "if (life_ms && !SABOTAGED)")
 sabotage(fill_l1 waste core/read/results.c "if (!flight->detached && (alive" "if (!SABOTAGED && !flight->detached && (alive")
 sabotage(void_neighbour waste core/write/write.c "if (space && id_in_name"
          "if (space && SABOTAGED) tierce__forget_key(space, bytes_of(\"2\"), false); @")
 sabotage(lose_set nil core/log/dispatch.c "request.lifetime_ms = " "@SABOTAGED ? 1 : ")
-sabotage(fail_calm_read failure core/read/read.c "bool full = "
+sabotage(fail_calm_read P9 core/read/read.c "bool full = "
          "@(SABOTAGED && random_next(&space->core->random) % 50 == 0) || ")
+sabotage(hand_over P9 core/read/flight.c "holder_hands_over(token)" "@ && !SABOTAGED")
+sabotage(two_loads P9 core/read/flight.c ">= MOST_LOADS_OF_A_KEY" "@ && !SABOTAGED")
+sabotage(one_breaker P9 core/origin/health.c "= unreachable ?" "= unreachable || SABOTAGED ?")
+sabotage(shares P9 core/origin/shares.c "guard->open_accounts < 2" "@ || SABOTAGED")
 sabotage(breaker breaker core/origin/private.h "return most &&" "@ !SABOTAGED &&")
 sabotage(load_rate max_load_rate core/origin/origin.c "options->max_load_rate" "SABOTAGED ? 0 : @")
 sabotage(outage_reloads outage_reloads core/origin/origin.c "options->outage_reloads" "SABOTAGED ? 0 : @")

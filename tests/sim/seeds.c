@@ -53,15 +53,16 @@ static struct plan plan_of(uint64_t seed) {
     plan.versioned_loads = PICK(0, 1);
     plan.log_length = (uint64_t)PICK(0, 0, 3, 10);
     plan.busy_loads = (size_t)PICK(0, 1);
+    plan.lease = PICK(0, 240) * MILLISECOND;
     plan.latency = PICK(100, 400, 1000) * MICROSECOND;
-    plan.load_time = PICK(2, 20, 150) * MILLISECOND;
+    plan.load_time = PICK(2, 20, 150, 150) * MILLISECOND;
     plan.replica_lag = PICK(0, 0, 0, 0, 250) * MILLISECOND;
     plan.clock_tick = PICK(1, 4) * MILLISECOND;
     plan.options.max_lag_ms = PICK(400, 1000, 1000);
     plan.options.redis_timeout_ms = PICK(50, 100);
     plan.options.memory_bytes = PICK(64, 256, 256) * 1024;
     plan.options.max_entries = PICK(0, 0, 0, 5);
-    plan.origin.max_loads = PICK(1, 2, 4, 16);
+    plan.origin.max_loads = PICK(1, 2, 4, 16, 16);
     plan.origin.load_timeout_ms = PICK(300, 800);
     plan.origin.max_load_rate = PICK(0, 0, 0, 50);
     plan.origin.breaker_failures = PICK(0, 2);
@@ -96,6 +97,7 @@ static void read_row(struct node *node, struct row *row) {
     int64_t kind = draw(world, 12);
     struct read_plan plan = {.role = kind < 3 ? roles[kind] : ROLE_GET};
     plan.impatient = plan.role == ROLE_FETCH && chance(world, 30);
+    plan.refreshes = plan.role == ROLE_FETCH && chance(world, 50);
     plan.timeout_ms = kind == 3 ? 1 + (int)draw(world, 150) : 0;
     plan.cancel_after = kind == 4 ? 1 + draw(world, 20 * MILLISECOND) : 0;
     plan.borrows = !plan.cancel_after && !node->batching && chance(world, 50);
@@ -201,6 +203,8 @@ static void go_on_bursting(void *subject) {
     int64_t kind = draw(world, 100);
     if (node && kind < burst->write_percent)
         write_row(node, burst->row);
+    else if (node && kind < burst->write_percent + 8)
+        call_sync(node, burst->row);
     else if (node && kind < 95)
         read_row(node, kind < 85 ? burst->row : any_row(world));
     else if (node && kind < 98)
@@ -321,6 +325,37 @@ static void run_calm_traffic(struct world *world) {
     world_run(world, CALM_TIME * 3 / 2);
 }
 
+/* One row is written far faster than it loads, always in the same way. All nodes read it. */
+static void run_busy_key(struct world *world) {
+    struct row *row = any_row(world);
+    struct node *writer = any_node(world), *eager = any_node(world);
+    int64_t pace = max_i64(world->plan.load_time / (2 + draw(world, 8)), 3 * world->plan.latency);
+    bool by_tag = row->versions.count && row->versions.at[row->versions.count - 1].tags & 1 &&
+                  chance(world, 50);
+    for (int i = 0; i < 40; i++) {
+        row_commit(world, row, false, 1);
+        call_write(writer, by_tag ? (struct write_plan){.kind = EVENT_TAG, .name = tag_name(0)}
+                                  : (struct write_plan){.kind = EVENT_INVALIDATE, .row = row});
+        call_read(eager, row, (struct read_plan){0});
+        world_run(world, pace / 2);
+        if (i % 4 == 0)
+            call_read(any_node(world), row, (struct read_plan){0});
+        world_run(world, pace / 2);
+    }
+}
+
+/* The second space's queries fail or hang, while both it and the first miss. */
+static void run_bad_neighbour(struct world *world) {
+    struct node *node = any_node(world);
+    fault_origin(world, 1, chance(world, 50), SECOND / 2);
+    for (int i = 0; i < 24; i++) {
+        call_read(node, row_at(world, 1, USED_ROWS + i), (struct read_plan){0});
+        if (i % 8 == 7)
+            call_read(node, row_at(world, 0, USED_ROWS + i), (struct read_plan){0});
+        world_run(world, 20 * MILLISECOND);
+    }
+}
+
 static void recover(struct world *world) {
     while (now(world) <= world->calm_at)
         world_run(world, world->calm_at - now(world) + 1);
@@ -332,6 +367,13 @@ static void recover(struct world *world) {
     read_everything(world);
     await(world, why_not_at_rest, now(world) + AT_REST);
     run_calm_traffic(world);
+    if (chance(world, 30)) {
+        world_run(world, 4 * SECOND); /* until no earlier trouble can excuse a failure */
+        if (world->plan.space_count > 1 && chance(world, 50))
+            run_bad_neighbour(world);
+        else
+            run_busy_key(world);
+    }
     await(world, why_not_at_rest, now(world) + AT_REST);
     for (int i = 1; i <= world->node_count; i++)
         if (node_takes_calls(world->nodes[i]))

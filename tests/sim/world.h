@@ -30,6 +30,7 @@ struct plan {
     int space_count;
     uint64_t log_length; /* 0: as shipped */
     size_t busy_loads;   /* the same */
+    int64_t lease;       /* the same */
     int64_t latency;     /* the longest, one way */
     int64_t load_time;   /* the usual one */
     int64_t replica_lag; /* the longest */
@@ -132,7 +133,9 @@ struct world {
 
     struct row *rows[MOST_SPACES][ROWS];
     int64_t slow_until, slow_load_time, failing_until;
-    int64_t calm_at; /* the end of the last fault */
+    int troubled_space;  /* whose queries those concern, or -1 for all */
+    bool is_unreachable; /* that is why they fail */
+    int64_t calm_at;     /* the end of the last fault */
     size_t operations, faults, loads;
 };
 
@@ -270,7 +273,7 @@ struct answer {
 struct read_plan {
     enum role role;
     int timeout_ms;
-    bool impatient, borrows;
+    bool impatient, borrows, refreshes;
     int64_t cancel_after;
     struct work *parent;
     struct answer *answer;
@@ -287,6 +290,8 @@ struct write_plan {
 
 void call_read(struct node *node, struct row *row, struct read_plan plan);
 void call_write(struct node *node, struct write_plan plan);
+/* Reads the row as soon as the sync has ended. */
+void call_sync(struct node *node, struct row *row);
 void call_change_ring(struct node *node, int shard, bool adds, struct answer *answer);
 
 /* The driver's side: goes on with the calls that the last step has moved. */
@@ -334,6 +339,9 @@ struct succession {
 
 /* A restart or a failover, which begins after `lost`. */
 void fault_replace(struct world *world, struct seat *seat, struct succession how);
+
+/* The queries of one space, or with -1 of all, fail or are slow. */
+void fault_origin(struct world *world, int space, bool fails, int64_t duration);
 
 /* Any one of the faults, from now. */
 void fault_at_random(struct world *world);

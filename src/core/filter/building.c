@@ -10,7 +10,7 @@ static void start_scan(struct filter *filter) {
     struct core *core = filter->core;
     tierce_space *space = filter->space;
     tierce_scan *scan = core_allocate(core, sizeof *scan);
-    if (!scan || !(scan->job = tierce__job_new(space->origin, space, 0, true))) {
+    if (!scan || !(scan->job = tierce__job_new(space->account, 0, true))) {
         core_release(core, scan);
         tierce__filter_rest(filter, SECOND);
         return;

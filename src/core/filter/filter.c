@@ -120,8 +120,8 @@ NOINLINE enum filter_answer tierce__filter_ask(struct filter *filter, struct byt
     if (!tierce__filter_is_ready(filter) || filter_passes(filter->space, &filter->bloom, id) ||
         tierce__outboxes_hold(core, filter->writes_before))
         return FILTER_PASSES;
-    if (!tierce__origin_is_busy(filter->space->origin) &&
-        !tierce__origin_is_sparing(filter->space->origin) &&
+    if (!tierce__origin_is_busy(filter->space->account) &&
+        !tierce__origin_is_sparing(filter->space->account) &&
         rate_take(&filter->doubts, core_now(core)))
         return FILTER_DOUBTS;
     let_hits_refuse(filter);

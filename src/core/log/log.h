@@ -70,10 +70,14 @@ struct route {
 };
 
 struct route tierce__route(const struct core *core, struct bytes key);
+/* Another key on the same shard. */
+struct route tierce__route_beside(const struct route *route, struct bytes key);
 /* After a reply. False if the ring has changed since, or the key's server is not in use. */
 bool tierce__route_again(struct route *route);
 /* Hits serve copies of this shard stale, and must stop when it is next confirmed. */
 void tierce__route_note_stale_hits(const struct route *route);
+/* No invalidation that holds on this node is later in the log than this. */
+uint64_t tierce__route_head(const struct route *route);
 uint64_t tierce__route_polls(const struct route *route); /* that its shard has made */
 
 /* A record with the era, stamp and so on that it would get now. */

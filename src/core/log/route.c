@@ -48,6 +48,15 @@ void tierce__route_note_stale_hits(const struct route *route) {
     route->shard->has_stale_hits = true;
 }
 
+struct route tierce__route_beside(const struct route *route, struct bytes key) {
+    return tierce__route_in(route->shard, key);
+}
+
+uint64_t tierce__route_head(const struct route *route) {
+    const struct shard *shard = route->shard;
+    return shard->outbox.tags || shard->outbox.modules ? UINT64_MAX : shard->place.last_seen_entry;
+}
+
 uint64_t tierce__route_polls(const struct route *route) {
     return route->shard->polls;
 }

@@ -6,12 +6,14 @@ static size_t size_of(size_t capacity) {
     return sizeof(struct job) + capacity * sizeof(tierce_load *);
 }
 
-struct job *tierce__job_new(tierce_origin *origin, tierce_space *space, size_t capacity,
-                            bool uses_callbacks) {
+struct job *tierce__job_new(struct account *account, size_t capacity, bool uses_callbacks) {
+    tierce_origin *origin = &account->guard->origin;
+    tierce_space *space = account->space;
     struct job *job = pool_take(&guard_of(origin)->job_pool, size_of(capacity));
     if (!job)
         return NULL;
     *job = (struct job){.origin = origin,
+                        .account = account,
                         .space = space,
                         .user = space->options.user,
                         .started_at = core_now(space->core),
@@ -25,9 +27,10 @@ struct job *tierce__job_new(tierce_origin *origin, tierce_space *space, size_t c
 
 void tierce__job_take_permit(struct job *job) {
     struct guard *guard = guard_of(job->origin);
-    assert(!job->has_permit && guard->running < (size_t)job->origin->options.max_loads);
+    assert(!job->has_permit && guard->health.running < (size_t)job->origin->options.max_loads);
     job->has_permit = true;
-    guard->running++;
+    guard->health.running++;
+    guard->busy_accounts += !job->account->health.running++;
     guard->permit_taken_at = core_now(job->origin->core);
 }
 
@@ -50,13 +53,17 @@ void tierce__job_return_permit(struct job *job) {
     if (!job->has_permit)
         return;
     job->has_permit = false;
-    guard->running--;
-    guard->overdue -= job->overdue;
+    guard->health.running--;
+    guard->health.overdue -= job->overdue;
+    guard->busy_accounts -= !--job->account->health.running;
+    job->account->health.overdue -= job->overdue;
     int64_t duration = core_now(job->origin->core) - job->started_at;
     if (job->count)
         histogram_add(&guard->stats.origin_latency, duration);
-    if (job->count && !job->overdue)
-        note_duration(guard, duration);
+    if (job->count && !job->overdue) {
+        note_duration(job->account, duration);
+        job->account->finished_at = core_now(job->origin->core);
+    }
     if (queued_in_all(guard) || !list_empty(&guard->scans))
         tierce__origin_recheck(job->origin);
 }

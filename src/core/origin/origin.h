@@ -1,5 +1,8 @@
 /* An origin is a database, or whatever else loaders call. This part protects it with permits, a
- * rate limit, a queue and a breaker. It knows nothing of Redis or of L1. */
+ * rate limit, a queue and breakers. It knows nothing of Redis or of L1.
+ *
+ * Each space has an account at its origin, with its own queue, load times and breaker. So a space
+ * whose query fails or hangs does not fail the others. */
 #ifndef TIERCE_ORIGIN_H
 #define TIERCE_ORIGIN_H
 
@@ -13,7 +16,6 @@ struct tierce_origin {
     struct list node, needs_worker;
     char name[NAME_SIZE];
     tierce_origin_options options;
-    int64_t timeout;
     struct list ready;              /* jobs that hold a permit, and wait for a worker */
     struct loader_threads *workers; /* belongs to runtime/ */
 };
@@ -23,6 +25,11 @@ void tierce__origin_configure(tierce_origin *origin, const tierce_origin_options
 void tierce__origin_free(tierce_origin *origin);
 void tierce__origin_stats(const tierce_origin *origin, tierce_snapshot *snapshot); /* adds to it */
 
+/* Moves the space to that origin. False without memory. */
+bool tierce__origin_join(tierce_origin *origin, tierce_space *space);
+void tierce__origin_part(tierce_space *space);               /* as it closes */
+bool tierce__breaker_is_open(const struct account *account); /* the space's own */
+
 /* ---- The queue ---- */
 
 enum priority { PRIORITY_NORMAL, PRIORITY_OPTIONAL, PRIORITY_BACKGROUND, PRIORITIES };
@@ -31,10 +38,10 @@ enum priority { PRIORITY_NORMAL, PRIORITY_OPTIONAL, PRIORITY_BACKGROUND, PRIORIT
 struct applicant {
     struct list place;
     tierce_origin *origin;
-    const tierce_space *space;
+    struct account *account;
     enum priority priority;
     double cost;   /* in calls of the loader */
-    bool is_trial; /* it may pass the open breaker */
+    bool is_trial; /* it may pass an open breaker */
     /* It must leave the queue. Unless it is refused, it may take a permit. */
     void (*decided)(struct applicant *applicant, const char *refusal);
 };
@@ -45,7 +52,7 @@ const char *tierce__origin_refusal(struct applicant *applicant, bool has_permit)
 bool tierce__origin_would_admit(const struct applicant *applicant);
 
 /* True if a load may skip the queue and take a permit at once. */
-bool tierce__origin_take_turn(tierce_origin *origin);
+bool tierce__origin_take_turn(struct account *account);
 
 void tierce__origin_enqueue(struct applicant *applicant);
 void tierce__origin_leave(struct applicant *applicant);
@@ -54,7 +61,7 @@ void tierce__origin_leave(struct applicant *applicant);
 void tierce__origin_recheck(tierce_origin *origin);
 void tierce__origins_dispatch(struct core *core);
 
-bool tierce__origin_is_busy(const tierce_origin *origin); /* readers are queued */
+bool tierce__origin_is_busy(const struct account *account); /* readers are queued ahead of it */
 bool tierce__origin_take_outage_reload(tierce_origin *origin);
 
 /* ---- Jobs ---- */
@@ -65,6 +72,7 @@ enum { MOST_BATCHED = 1024 }; /* the top of max_batch */
 struct job {
     struct list node;
     tierce_origin *origin;
+    struct account *account;
     tierce_space *space;
     tierce_loader load;
     tierce_batch_loader load_many; /* used in place of `load` if set */
@@ -83,8 +91,7 @@ struct job {
 };
 
 /* With room for that many loads; a scan has none. NULL without memory. */
-struct job *tierce__job_new(tierce_origin *origin, tierce_space *space, size_t capacity,
-                            bool uses_callbacks);
+struct job *tierce__job_new(struct account *account, size_t capacity, bool uses_callbacks);
 void tierce__job_take_permit(struct job *job);
 void tierce__job_give_to_worker(struct job *job); /* with a permit */
 void tierce__job_enqueue_scan(struct job *job);   /* behind all loads */
@@ -97,10 +104,10 @@ struct job *tierce__origin_take_unstarted(tierce_origin *origin);
 /* ---- Health ---- */
 
 /* True while stale copies are served at once, and optional spaces do not load. */
-bool tierce__origin_is_sparing(const tierce_origin *origin);
-/* True while the breaker is open and no trial is due. */
-bool tierce__origin_is_resting(const tierce_origin *origin);
-int64_t tierce__origin_usual_duration(const tierce_origin *origin);
+bool tierce__origin_is_sparing(const struct account *account);
+/* True while a breaker is open and no trial is due. */
+bool tierce__origin_is_resting(const struct account *account);
+int64_t tierce__origin_usual_duration(const struct account *account);
 size_t tierce__origin_running(const tierce_origin *origin);
 
 /* True if a failed load of this job may be tried again. */
@@ -108,9 +115,11 @@ bool tierce__origin_may_retry(const struct job *job, unsigned tries);
 
 enum load_news { LOAD_BEGAN, LOAD_FAILED, LOAD_TIMED_OUT };
 void tierce__origin_count(tierce_origin *origin, enum load_news news);
-void tierce__origin_note_success(tierce_origin *origin);
-void tierce__origin_note_failure(tierce_origin *origin, uint64_t key_hash, const char *why);
+void tierce__origin_note_success(struct account *account);
+/* A failure counts against the space, unless the origin could not be reached at all. */
+void tierce__origin_note_failure(struct account *account, bool unreachable, uint64_t key_hash,
+                                 const char *why);
 void tierce__origin_note_overdue(struct job *job);
-void tierce__origin_note_overload(tierce_origin *origin);
+void tierce__origin_note_overload(struct account *account);
 
 #endif

@@ -5,19 +5,11 @@
 #include "base/rate.h"
 #include "core/origin/origin.h"
 
-struct guard {
-    tierce_origin origin;
-    tierce_snapshot stats;
-
+/* An origin has one of these, and so has each space on it. */
+struct health {
+    tierce_origin *origin;
+    const char *kind, *name; /* for the log: "origin" or "space" */
     size_t running, overdue; /* jobs with a permit */
-    int64_t permit_taken_at, usual_duration;
-    struct block_pool job_pool;
-
-    struct list needs_dispatch, queue[PRIORITIES], scans;
-    size_t queued[PRIORITIES];
-    double queued_calls[PRIORITIES];
-    struct rate load_rate, outage_rate;
-    struct timer rate_timer, reload_timer;
 
     int64_t failures;     /* in a row */
     uint64_t last_failed; /* the key's hash */
@@ -26,6 +18,38 @@ struct guard {
     bool degraded;
     int64_t overloaded_since, overloaded_at;
     struct timer recovery;
+};
+
+struct guard {
+    tierce_origin origin;
+    tierce_snapshot stats;
+    struct health health;
+    struct list accounts;
+    size_t open_accounts, busy_accounts; /* of spaces that load here now, and that hold a permit */
+    int64_t permit_taken_at;
+    struct block_pool job_pool;
+
+    struct list needs_dispatch, scans;
+    struct list turns[PRIORITIES]; /* the accounts with loads of that priority, next first */
+    size_t queued[PRIORITIES];
+    struct rate load_rate, outage_rate;
+    struct timer rate_timer, reload_timer;
+};
+
+struct account_queue {
+    struct list turn, applicants;
+    struct account *account;
+    double calls;
+};
+
+struct account {
+    struct list node;
+    struct guard *guard;
+    tierce_space *space;
+    bool is_open;
+    struct health health;
+    int64_t usual_duration, finished_at; /* of its loads */
+    struct account_queue queues[PRIORITIES];
 };
 
 static inline struct guard *guard_of(const tierce_origin *origin) {
@@ -37,13 +61,27 @@ static inline size_t queued_in_all(const struct guard *guard) {
            guard->queued[PRIORITY_BACKGROUND];
 }
 
-static inline bool breaker_is_open(const struct guard *guard) {
-    int64_t most = guard->origin.options.breaker_failures;
-    return most && guard->failures >= most;
+static inline bool breaker_is_open(const struct health *health) {
+    int64_t most = health->origin->options.breaker_failures;
+    return most && health->failures >= most;
 }
 
-static inline void note_duration(struct guard *guard, int64_t duration) {
-    guard->usual_duration += (min_i64(duration, guard->origin.timeout) - guard->usual_duration) / 8;
+/* True while its own query is the trouble, as far as can be told. */
+static inline bool is_troubled(const struct account *account) {
+    return account->health.overdue || account->health.failures;
 }
+
+static inline void note_duration(struct account *account, int64_t duration) {
+    account->usual_duration +=
+        (min_i64(duration, account->space->timeout) - account->usual_duration) / 8;
+}
+
+/* ---- shares.c: how spaces share the permits ---- */
+
+/* True if the space may not take another permit, even if the origin has one free. */
+bool tierce__has_its_share(const struct account *account);
+
+/* True if more is queued ahead of a load of this priority than can start in time. */
+bool tierce__queue_is_too_long(const struct account *account, enum priority priority);
 
 #endif

@@ -83,6 +83,12 @@ void tierce__answer_miss(struct read *read, int result) {
     tierce__call_end(&read->call, result);
 }
 
+void tierce__answer_busy(struct read *read) {
+    bool lacks_permit = !read->flight || read->flight->state == FLIGHT_QUEUED;
+    strcpy(read->call.error, tierce_result_text(lacks_permit ? TIERCE_FULL : TIERCE_BUSY));
+    tierce__answer_miss(read, lacks_permit && read->refreshes ? TIERCE_FULL : TIERCE_BUSY);
+}
+
 void tierce__answer_filtered(struct read *read) {
     value_empty(read->value);
     read->space->stats.filtered++;
@@ -101,7 +107,7 @@ NOINLINE bool tierce__answer_stale(struct read *read, const struct verdict *verd
     return true;
 }
 
-static bool answer_from_l1(struct read *read) {
+bool tierce__answer_from_l1(struct read *read) {
     struct verdict verdict = tierce__judge(read->space, &read->key);
     if (verdict.standing != COPY_FRESH || read->call.core->mode == TIERCE_MODE_BYPASS)
         return tierce__answer_stale(read, &verdict);
@@ -113,7 +119,7 @@ NOINLINE void tierce__give_up(struct read *read, int result, const char *why) {
     struct copy fallback = {.terms.expires_at = core_now_ms(read->call.core),
                             .value = read->space->options.fallback,
                             .value_size = read->space->options.fallback_size};
-    if (result != TIERCE_ECLOSED && answer_from_l1(read))
+    if (result != TIERCE_ECLOSED && tierce__answer_from_l1(read))
         return;
     if (result != TIERCE_ECLOSED && fallback.value)
         tierce__answer(read, &fallback, TIERCE_SOURCE_FALLBACK, false);
@@ -130,12 +136,17 @@ NOINLINE void tierce__answer_nothing(struct read *read, bool outage) {
 static void on_timeout(struct timer *timer) {
     struct read *read = CONTAINER_OF(timer, struct read, call.timer);
     struct core *core = read->call.core;
-    if (answer_from_l1(read))
+    if (tierce__answer_from_l1(read))
         return;
     if (core_now(core) < read->deadline) /* the soft timeout, and the stale copy has gone */
         tierce__timer_set(&core->timers, timer, read->deadline);
-    else if (read->role == ROLE_FETCH || read->role == ROLE_PEEK)
-        tierce__answer_miss(read, read->role == ROLE_FETCH ? TIERCE_BUSY : TIERCE_MISS);
+    else if (read->role == ROLE_FETCH)
+        tierce__answer_busy(read);
+    else if (read->role == ROLE_PEEK)
+        tierce__answer_miss(read, TIERCE_MISS);
+    else if (!read->flight)
+        tierce__give_up(read, TIERCE_ESHED,
+                        "more keys are being read at once than `memory` allows");
     else
         tierce__give_up(read, TIERCE_ETIMEDOUT, "no value before the deadline");
 }
@@ -145,6 +156,8 @@ void tierce__limit_wait(struct read *read, const struct verdict *verdict) {
     int64_t at = read->deadline;
     if (verdict->if_error && soft_timeout)
         at = min_i64(at, read->joined_at + soft_timeout);
+    if (read->has_copy) /* it waits for the lease, and no longer */
+        at = min_i64(at, read->joined_at + read->call.core->hub.timeout);
     read->call.timer.fire = on_timeout;
     timer_set_by(&read->call.core->timers, &read->call.timer, at);
 }

@@ -1,8 +1,9 @@
 /* A flight's life. Every change of its state is in this file, and goes through `move`.
  *
  *   NEW -> PARKED -> READING -> LEASING -> QUEUED -> LOADING -> DONE
- *                      ^  |
- *                    AWAITING
+ *                     ^ |   |
+ *                     | v   +-> BEHIND ----------------------> DONE
+ *                   AWAITING -> COLLECTING ------------------> DONE
  *
  * A flight skips the states that it does not need, and can end in any. */
 #include <stdio.h>
@@ -16,6 +17,12 @@
 /* After this many, a flight stops waiting for the outbox and loads. */
 enum { MOST_POLLS_BLOCKED = 3 };
 
+/* Of one key on one node. With a second, a read need not wait for a load that is too old for it. */
+enum { MOST_LOADS_OF_A_KEY = 2 };
+
+#define REPORT_INTERVAL (10 * SECOND)
+#define LONGEST_QUEUEING_FOR_REFRESH (5 * MILLISECOND)
+
 /* A space is cold while more than a fifth of its reads find nothing in L2. */
 enum { COLDNESS_OF_A_MISS = 4, COLD_FROM = 16, COLDEST = 64 };
 
@@ -28,8 +35,12 @@ static void lend_job(struct flight *flight, struct read *lender, bool needs_perm
 
 static bool may_move(enum flight_state from, enum flight_state to) {
     if (to == FLIGHT_AWAITING || to == FLIGHT_LEASING)
-        return from == FLIGHT_READING;
-    if (to == FLIGHT_PARKED || to == FLIGHT_READING)
+        return from == FLIGHT_READING || (from == FLIGHT_AWAITING && to == from);
+    if (to == FLIGHT_COLLECTING)
+        return from >= FLIGHT_READING && from <= FLIGHT_COLLECTING;
+    if (from == FLIGHT_COLLECTING || from == FLIGHT_BEHIND)
+        return to == FLIGHT_DONE;
+    if (to == FLIGHT_PARKED || to == FLIGHT_READING || to == FLIGHT_BEHIND)
         return from <= FLIGHT_LEASING;
     return to != FLIGHT_NEW && from != FLIGHT_DONE; /* a load that failed may be tried again */
 }
@@ -41,6 +52,8 @@ static void move(struct flight *flight, enum flight_state to, int64_t deadline,
     if (flight->state == FLIGHT_QUEUED)
         tierce__origin_leave(&flight->applicant);
     list_remove(&flight->place);
+    flight->core->flights->behind +=
+        (size_t)(to == FLIGHT_BEHIND) - (flight->state == FLIGHT_BEHIND);
     flight->state = to;
     flight->timer.fire = on_deadline;
     if (on_deadline)
@@ -78,7 +91,13 @@ static void on_late_read(struct request *request, const redisReply *reply) {
 
 static void on_redis_timeout(struct timer *timer) {
     struct flight *flight = flight_of_timer(timer);
-    if (flight->route.server &&
+    int64_t busy_until = flight->route.server ? server_busy_until(flight->route.server) : 0;
+    if (core_now(flight->core) < min_i64(busy_until, flight->last_redis_deadline)) {
+        flight->redis_deadline = min_i64(busy_until, flight->last_redis_deadline);
+        tierce__timer_set(&flight->core->timers, timer, flight->redis_deadline);
+        return;
+    }
+    if (flight->route.server && core_now(flight->core) >= busy_until &&
         (flight->state != FLIGHT_PARKED || !flight->route.server->verified_at))
         tierce__server_failed(flight->route.server, "it answers more slowly than redis_timeout");
     if (flight->state == FLIGHT_LEASING) {
@@ -174,6 +193,7 @@ static void on_claim(struct request *request, const redisReply *reply) {
 /* In a cold space the lease goes with the GET, which saves a round trip and a script. */
 static bool prepare_claim(struct flight *flight) {
     return flight->space->coldness >= COLD_FROM && !flight->lost_token && has_loader(flight) &&
+           !flight->awaited_token && !flight->space->has_refusals && !tierce__other_loads(flight) &&
            tierce__origin_would_admit(&flight->applicant) &&
            tierce__lease_prepare_claim(flight, on_claim);
 }
@@ -193,6 +213,8 @@ static void send_read(struct flight *flight, struct read *read) {
     if (read && may_borrow(flight, read) &&
         (read->call.mailbox->borrowed =
              tierce__server_borrow(flight->route.server, &flight->request))) {
+        read->call.mailbox->borrowed_until =
+            min_i64(flight->last_redis_deadline, read->call.timer.at);
         flight->references++;
     } else if (!flight_submit(flight)) {
         flight->token = 0;
@@ -215,6 +237,7 @@ NOINLINE static void read_despite_writes(struct flight *flight, struct unsent un
     LIST_EACH (struct read, read, waiters, call.node)
         if (read->writes_before >= unsent.oldest) {
             list_remove(&read->call.node);
+            read->flight = NULL;
             list_append(&flight->core->needs_restart, &read->call.node);
         }
     send_read(flight, NULL);
@@ -244,7 +267,8 @@ static bool use_value(struct flight *flight, struct copy *copy) {
     if (copy->terms.expires_at <= core_now_ms(flight->core))
         return true;
     tierce__deliver(flight, copy, TIERCE_SOURCE_L2);
-    if (list_empty(&flight->waiters) && flight->wants_load && !flight->detached &&
+    if ((list_empty(&flight->waiters) || read_at(flight->waiters.next)->has_copy) &&
+        flight->wants_load && !flight->detached &&
         tierce__wants_refresh(flight->space, &copy->terms)) {
         flight->applicant.priority = PRIORITY_BACKGROUND;
         return true;
@@ -253,27 +277,121 @@ static bool use_value(struct flight *flight, struct copy *copy) {
     return false;
 }
 
-/* ---- AWAITING another node's load, or LEASING the right to load ---- */
+/* ---- BEHIND this node's own loads. When one of them ends, the waiters start anew, together. ----
+ */
+
+NOINLINE static void fall_behind(struct flight *flight) {
+    struct flight *other = tierce__flight_behind(flight);
+    if (other) {
+        LIST_EACH (struct read, read, &other->waiters, call.node)
+            read->flight = flight;
+        list_splice(&other->waiters, &flight->waiters);
+        list_splice(&flight->waiters, &other->waiters);
+        tierce__flight_end(other);
+    }
+    move(flight, FLIGHT_BEHIND, 0, NULL);
+    tierce__dismiss(flight, LOADER_HERE);
+    if (list_empty(&flight->waiters))
+        tierce__flight_end(flight);
+}
+
+static void wake_behind(const struct flight *flight) {
+    struct flight *behind = tierce__flight_behind(flight);
+    if (behind)
+        tierce__flight_end(behind);
+}
+
+static bool is_behind(const struct flight *flight) {
+    return flight->core->mode != TIERCE_MODE_BYPASS &&
+           tierce__other_loads(flight) >= MOST_LOADS_OF_A_KEY;
+}
+
+/* ---- COLLECTING what the holder of a lease that has gone hands over ---- */
+
+static void collect(struct flight *flight);
+
+static int64_t next_look_at(struct flight *flight) {
+    flight->backoff = min_i64(flight->backoff * 3 / 2 + FIRST_BACKOFF, LAST_BACKOFF);
+    return core_now(flight->core) + flight->backoff;
+}
+
+static void on_collection_due(struct timer *timer) {
+    collect(flight_of_timer(timer));
+}
+
+static void on_collection_lost(struct timer *timer) {
+    tierce__flight_end(flight_of_timer(timer));
+}
+
+static void on_collected(struct request *request, const redisReply *reply) {
+    struct flight *flight = flight_of(request);
+    if (flight->state == FLIGHT_COLLECTING) {
+        if (reply_failed(reply) || !tierce__route_again(&flight->route) ||
+            tierce__take_handed_over(flight, reply_bytes(reply)))
+            tierce__flight_end(flight);
+        else
+            move(flight, FLIGHT_COLLECTING, next_look_at(flight), on_collection_due);
+    }
+    tierce__flight_release(flight);
+}
+
+/* The holder may have died, so this ends when its lease would have. */
+NOINLINE static void collect(struct flight *flight) {
+    flight->detached = true;
+    if (list_empty(&flight->waiters) || core_now(flight->core) >= flight->awaited_until ||
+        !tierce__lease_collect(flight, on_collected))
+        tierce__flight_end(flight);
+    else
+        move(flight, FLIGHT_COLLECTING,
+             max_i64(core_now(flight->core) + flight->core->hub.timeout,
+                     server_busy_until(flight->request.server)),
+             on_collection_lost);
+}
+
+/* ---- AWAITING another node's load ---- */
 
 static void on_backoff(struct timer *timer) {
     struct flight *flight = flight_of_timer(timer);
     flight->redis_deadline = core_now(flight->core) + flight->core->hub.timeout;
-    if (list_empty(&flight->waiters) || flight->detached)
+    flight->last_redis_deadline = max_i64(flight->last_redis_deadline, flight->redis_deadline);
+    if (flight->detached && flight->awaited_token)
+        collect(flight);
+    else if (list_empty(&flight->waiters) || flight->detached)
         tierce__flight_end(flight);
     else
         tierce__flight_look(flight, NULL);
 }
 
-NOINLINE static void await_lease(struct flight *flight) {
+static void on_awaited(struct request *request, const redisReply *reply) {
+    struct flight *flight = flight_of(request);
+    if (flight->state == FLIGHT_AWAITING) {
+        flight->awaited_token =
+            reply_number(reply) == 1 ? load_le(flight->check, sizeof(uint64_t)) : 0;
+        move(flight, FLIGHT_AWAITING, next_look_at(flight), on_backoff);
+    }
+    tierce__flight_release(flight);
+}
+
+NOINLINE static void await_lease(struct flight *flight, uint64_t token, int64_t left_ms) {
     tierce__dismiss(flight, LOADER_ELSEWHERE);
     tierce__offer_stale(flight);
     if (list_empty(&flight->waiters)) {
         tierce__flight_end(flight);
         return;
     }
-    flight->backoff = min_i64(flight->backoff * 3 / 2 + FIRST_BACKOFF, LAST_BACKOFF);
-    move(flight, FLIGHT_AWAITING, core_now(flight->core) + flight->backoff, on_backoff);
+    if (!is_behind(flight)) /* this flight may have counted as a load until now */
+        wake_behind(flight);
+    tierce__note_heads(flight);
+    flight->awaited_generation = flight->generation;
+    flight->awaited_until = core_now(flight->core) + from_ms(left_ms);
+    if (!flight->awaited_token && holder_hands_over(token) &&
+        tierce__lease_await(flight, token, on_awaited))
+        move(flight, FLIGHT_AWAITING, flight->redis_deadline, on_redis_timeout);
+    else
+        move(flight, FLIGHT_AWAITING, next_look_at(flight), on_backoff);
 }
+
+/* ---- LEASING the right to load ---- */
 
 static void on_lease(struct request *request, const redisReply *reply) {
     struct flight *flight = flight_of(request);
@@ -319,9 +437,13 @@ static void examine(struct flight *flight, struct bytes seen) {
             return;
     }
     /* A lease of another era counts too: its holder is still at the origin. */
-    if (readable && record.schema == space->schema && record.lease_token != flight->lost_token &&
-        tierce__lease_left_ms(route, &record))
-        await_lease(flight);
+    bool is_leased =
+        readable && record.schema == space->schema && record.lease_token != flight->lost_token;
+    int64_t left_ms = is_leased ? tierce__lease_left_ms(route, &record) : 0;
+    if (flight->awaited_token && flight->awaited_token != (readable ? record.lease_token : 0))
+        collect(flight);
+    else if (left_ms)
+        await_lease(flight, record.lease_token, left_ms);
     else if (readable && space->options.dataset && !space->dataset)
         load_without_redis(flight, false); /* a lease would replace what others may still need */
     else if (may_load(flight))
@@ -330,13 +452,23 @@ static void examine(struct flight *flight, struct bytes seen) {
 
 /* ---- QUEUED: for one of the origin's permits ---- */
 
-/* Deals with every reason not to load. False if the flight has ended. */
+/* Deals with every reason not to load. False if it has found one. */
 NOINLINE static bool may_load(struct flight *flight) {
     tierce__dismiss(flight, LOADER_NOT_YET);
     if (!has_loader(flight)) {
         while (!list_empty(&flight->waiters))
             tierce__answer_nothing(read_at(flight->waiters.next), flight->outage);
         tierce__flight_end(flight);
+        return false;
+    }
+    const char *refusal = tierce__recall_refusal(flight);
+    if (refusal) {
+        fail(flight, TIERCE_ETOOBIG, refusal);
+        return false;
+    }
+    if (!flight->token && is_behind(flight) &&
+        !tierce__key_is_overdue(flight->core, &flight->key)) {
+        fall_behind(flight);
         return false;
     }
     struct verdict verdict = tierce__judge(flight->space, &flight->key);
@@ -349,10 +481,9 @@ NOINLINE static bool may_load(struct flight *flight) {
         }
         tierce__offer_stale(flight);
     }
-    const char *refusal =
-        tierce__key_is_overdue(flight->core, &flight->key)
-            ? "its last load is overdue and has not returned"
-            : tierce__origin_refusal(&flight->applicant, tierce__find_lender(flight, true));
+    refusal = tierce__key_is_overdue(flight->core, &flight->key)
+                  ? "its last load is overdue and has not returned"
+                  : tierce__origin_refusal(&flight->applicant, tierce__find_lender(flight, true));
     if (refusal)
         shed(flight, refusal);
     return !refusal;
@@ -375,13 +506,13 @@ static void on_decided(struct applicant *applicant, const char *refusal) {
 static void on_queue_deadline(struct timer *timer) {
     struct flight *flight = flight_of_timer(timer);
     if (flight->applicant.priority != PRIORITY_BACKGROUND)
-        tierce__origin_note_overload(flight->applicant.origin);
+        tierce__origin_note_overload(flight->applicant.account);
     shed(flight, "no permit for the origin before the deadline");
 }
 
 static int64_t load_deadline(struct flight *flight) {
     if (!flight->load.deadline)
-        flight->load.deadline = core_now(flight->core) + flight->applicant.origin->timeout;
+        flight->load.deadline = core_now(flight->core) + flight->space->timeout;
     return flight->load.deadline;
 }
 
@@ -391,13 +522,22 @@ static void enqueue(struct flight *flight, enum priority priority) {
     flight->applicant.decided = on_decided;
     tierce__origin_enqueue(&flight->applicant);
     list_append(&flight->space->queued, &flight->place);
+    tierce__lease_keep(flight);
+    if (!list_empty(&flight->waiters) && read_at(flight->waiters.next)->has_copy)
+        timer_set_by(&flight->core->timers, &call_at(flight->waiters.next)->timer,
+                     core_now(flight->core) + LONGEST_QUEUEING_FOR_REFRESH);
 }
 
-bool tierce__flight_load_at_once(struct flight *flight, struct read *read) {
-    if (!brings_loader(read) || read->parent || !tierce__origin_take_turn(flight->applicant.origin))
+static bool load_at_once(struct flight *flight, struct read *read) {
+    if (!brings_loader(read) || read->parent ||
+        !tierce__origin_take_turn(flight->applicant.account))
         return false;
     lend_job(flight, read, true);
     return true;
+}
+
+bool tierce__flight_load_at_once(struct flight *flight, struct read *read) {
+    return !is_behind(flight) && load_at_once(flight, read);
 }
 
 /* Outer loads may hold every permit, so an inner one runs on its parent's. */
@@ -410,8 +550,7 @@ static bool load_nested(struct flight *flight) {
 
 NOINLINE static void take_turn_or_queue(struct flight *flight) {
     if (list_empty(&flight->waiters) ||
-        !(tierce__flight_load_at_once(flight, read_at(flight->waiters.next)) ||
-          load_nested(flight)))
+        !(load_at_once(flight, read_at(flight->waiters.next)) || load_nested(flight)))
         enqueue(flight, flight->applicant.priority);
 }
 
@@ -432,10 +571,20 @@ void tierce__flight_join(struct flight *flight, struct read *read) {
     if (flight->state == FLIGHT_AWAITING)
         tierce__dismiss(flight, LOADER_ELSEWHERE);
     else if (flight->state > FLIGHT_AWAITING && read->impatient)
-        tierce__answer_miss(read, TIERCE_BUSY);
+        tierce__answer_busy(read);
 }
 
 /* ---- LOADING: on a worker, or on the thread of a waiter ---- */
+
+/* A load that always fails may never open a breaker, since one key does not. */
+COLD static void report(struct flight *flight, const char *why) {
+    tierce_space *space = flight->space;
+    if (space->reported_at && core_now(flight->core) < space->reported_at + REPORT_INTERVAL)
+        return;
+    space->reported_at = core_now(flight->core);
+    tierce__notice(&flight->core->notices, TIERCE_LOG_WARNING, "a load of %s %s failed: %s",
+                   space->name, tierce__quote(flight->key.id, flight->key.id_len).text, why);
+}
 
 static void on_fetch_abandoned(struct timer *timer) {
     struct flight *flight = flight_of_timer(timer);
@@ -452,10 +601,12 @@ static void on_overdue(struct timer *timer) {
     flight->overdue = true;
     tierce__origin_count(job->origin, LOAD_TIMED_OUT);
     tierce__origin_note_overdue(job);
+    report(flight, why);
     /* One that spent its time in the queue says nothing of the origin. */
-    if (core_now(flight->core) - job->started_at >= job->origin->timeout / 2)
-        tierce__origin_note_failure(job->origin, flight->key.hash, why);
+    if (core_now(flight->core) - job->started_at >= job->space->timeout / 2)
+        tierce__origin_note_failure(job->account, false, flight->key.hash, why);
     tierce__give_up_all(flight, TIERCE_ETIMEDOUT, why);
+    wake_behind(flight);
 }
 
 static void start_loading(struct flight *flight, struct job *job) {
@@ -466,6 +617,7 @@ static void start_loading(struct flight *flight, struct job *job) {
              on_fetch_abandoned);
     else
         move(flight, FLIGHT_LOADING, deadline, on_overdue);
+    tierce__lease_keep(flight);
     flight->references++;
     flight->generation = core->generation;
     flight->load_began_at = core_now(core);
@@ -491,7 +643,7 @@ static void start_loading(struct flight *flight, struct job *job) {
 static struct job *new_job(struct flight *first, struct read *lender, size_t capacity) {
     tierce_space *space = first->space;
     bool uses_callbacks = !lender || lender->role == ROLE_GET;
-    struct job *job = tierce__job_new(first->applicant.origin, space, capacity, uses_callbacks);
+    struct job *job = tierce__job_new(first->applicant.account, capacity, uses_callbacks);
     if (!job) {
         fail(first, TIERCE_ENOMEM, "out of memory");
         return NULL;
@@ -515,8 +667,10 @@ static void lend_job(struct flight *flight, struct read *lender, bool needs_perm
         tierce__job_take_permit(job);
     lender->job = job;
     job->lender = job->fetched ? NULL : lender;
-    flight->space->stats.misses += job->fetched;
-    tierce__call_end(&lender->call, TIERCE_LOAD);
+    if (!lender->has_copy || !tierce__answer_from_l1(lender)) {
+        flight->space->stats.misses += job->fetched;
+        tierce__call_end(&lender->call, TIERCE_LOAD);
+    }
     lender->call.mailbox->open += !job->fetched; /* it will end again, with the answer */
     tierce__dismiss(flight, LOADER_HERE);
 }
@@ -546,14 +700,15 @@ static void start_job(struct flight *first) {
     LIST_EACH (struct flight, flight, &space->queued, place) {
         if (job->count == capacity)
             break;
-        if (flight->applicant.origin == job->origin && !tierce__find_lender(flight, false))
+        if (flight->applicant.account == job->account && !tierce__find_lender(flight, false))
             start_loading(flight, job);
     }
     tierce__job_give_to_worker(job);
 }
 
 static void retry_or_fail(struct flight *flight, struct job *job, int result, const char *why,
-                          bool blames_origin) {
+                          enum outcome outcome) {
+    bool blames_origin = outcome == OUTCOME_FAILED || outcome == OUTCOME_UNREACHABLE;
     tierce__origin_count(job->origin, LOAD_FAILED);
     if (blames_origin && !flight->overdue && !flight->detached && !flight->core->closing &&
         !flight->space->closed && tierce__origin_may_retry(job, flight->tries)) {
@@ -563,7 +718,10 @@ static void retry_or_fail(struct flight *flight, struct job *job, int result, co
         return;
     }
     if (blames_origin && !flight->overdue)
-        tierce__origin_note_failure(job->origin, flight->key.hash, why);
+        tierce__origin_note_failure(job->account, outcome == OUTCOME_UNREACHABLE, flight->key.hash,
+                                    why);
+    if (outcome != OUTCOME_REJECTED)
+        report(flight, why);
     fail(flight, result, why);
 }
 
@@ -571,7 +729,7 @@ COLD static int conclude_badly(struct flight *flight, struct job *job, enum outc
                                struct bytes data) {
     char why[ERROR_SIZE];
     int result = flight->load.spoiled;
-    if (outcome == OUTCOME_FAILED || outcome == OUTCOME_REJECTED) {
+    if (outcome != OUTCOME_VALUE && outcome != OUTCOME_ABSENT) {
         snprintf(why, sizeof why, "%.*s", (int)data.size, data.data);
         make_one_line(why);
         result = TIERCE_ELOAD;
@@ -582,8 +740,10 @@ COLD static int conclude_badly(struct flight *flight, struct job *job, enum outc
         snprintf(why, sizeof why, "the value has %zu bytes, and max_value is %zu", data.size,
                  (size_t)flight->core->options.max_value_bytes);
         result = TIERCE_ETOOBIG;
+        if (job->uses_callbacks)
+            tierce__remember_refusal(flight, why);
     }
-    retry_or_fail(flight, job, result, why, outcome == OUTCOME_FAILED);
+    retry_or_fail(flight, job, result, why, outcome);
     return tierce__fail(result, "%s", why);
 }
 
@@ -596,10 +756,12 @@ int tierce__flight_loaded(struct flight *flight, struct job *job, enum outcome o
     if (job->revision != flight->space->revision) /* its options may have named another database */
         flight->load.dataset = 0;
     if (!flight->overdue)
-        tierce__origin_note_success(job->origin);
+        tierce__origin_note_success(job->account);
     bool kept = tierce__keep_loaded(flight, outcome == OUTCOME_ABSENT, data);
     tierce__flight_end(flight);
-    return kept ? TIERCE_OK : TIERCE_OVERTAKEN;
+    return kept ? TIERCE_OK
+                : tierce__fail(TIERCE_OVERTAKEN,
+                               "not stored, because it was invalidated as it loaded");
 }
 
 /* ---- DONE ---- */
@@ -608,19 +770,27 @@ int tierce__flight_loaded(struct flight *flight, struct job *job, enum outcome o
 void tierce__flight_end(struct flight *flight) {
     if (flight->state == FLIGHT_DONE)
         return;
+    bool was_behind = flight->state == FLIGHT_BEHIND;
     move(flight, FLIGHT_DONE, 0, NULL);
+    tierce__timer_stop(&flight->renewal);
     tierce__flight_unlist(flight);
+    if (!was_behind && flight->core->flights->behind && !is_behind(flight))
+        wake_behind(flight);
+    LIST_EACH (struct read, read, &flight->waiters, call.node)
+        read->flight = NULL;
     tierce__lease_release(flight);
     list_splice(&flight->core->needs_restart, &flight->waiters);
     tierce__flight_release(flight);
 }
 
 void tierce__end_flights(tierce_space *space) {
-    LIST_EACH (struct flight, flight, &space->core->flights->live, live) {
-        if (flight->space != space)
-            continue;
-        tierce__give_up_all(flight, TIERCE_ECLOSED, "closed while the read waited");
-        if (flight->state != FLIGHT_LOADING) /* a running load may still fill Redis */
-            tierce__flight_end(flight);
-    }
+    list_splice(&space->core->needs_restart, &space->crowded);
+    for (int pass = 0; pass < 2; pass++) /* the end of a load would also end the flight behind it */
+        LIST_EACH (struct flight, flight, &space->core->flights->live, live) {
+            if (flight->space != space || (!pass && flight->state != FLIGHT_BEHIND))
+                continue;
+            tierce__give_up_all(flight, TIERCE_ECLOSED, "closed while the read waited");
+            if (flight->state != FLIGHT_LOADING) /* a running load may still fill Redis */
+                tierce__flight_end(flight);
+        }
 }

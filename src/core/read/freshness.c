@@ -90,7 +90,7 @@ uint64_t tierce__version_held(tierce_space *space, const struct key *key) {
 }
 
 FLATTEN bool tierce__entry_is_dead(const struct entry *entry, void *core) {
-    const tierce_space *space = ((struct core *)core)->spaces[entry->space];
+    const tierce_space *space = ((struct core *)core)->spaces[entry->space % TIERCE_MAX_SPACES];
     if (LIKELY(!entry->tag_count && entry_generation(entry) >= space->cleared.loaded &&
                core_now(core) < (int64_t)entry->expires_at * MILLISECOND))
         return false;

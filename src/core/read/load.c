@@ -31,10 +31,24 @@ FLATTEN NOINLINE int tierce__load_complete(tierce_load *load, enum outcome outco
     take_lender_back(job);
     if (outcome == OUTCOME_ABANDONED)
         tierce__flight_end(flight);
-    int result = flight->state == FLIGHT_DONE ? TIERCE_OVERTAKEN
-                                              : tierce__flight_loaded(flight, job, outcome, data);
+    int result = flight->state == FLIGHT_DONE
+                     ? tierce__fail(TIERCE_OVERTAKEN,
+                                    "not stored, because the load took longer than load_timeout")
+                     : tierce__flight_loaded(flight, job, outcome, data);
     close_job_part(job);
     return result;
+}
+
+void tierce__load_fall_back(tierce_load *load, struct bytes why, struct read *read) {
+    struct flight *flight = flight_of_load(load);
+    flight->references++;
+    read->role = ROLE_FETCH;
+    read->space = flight->space;
+    read->key = flight->key;
+    tierce__load_complete(load, OUTCOME_FAILED, why);
+    if (tierce__call_begin(&read->call, flight->core, flight->space))
+        tierce__give_up(read, TIERCE_ELOAD, why.data);
+    tierce__flight_release(flight);
 }
 
 void tierce__job_fail(struct job *job, const char *why) {

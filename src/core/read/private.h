@@ -10,11 +10,13 @@
 /* flight.c has the diagram. */
 enum flight_state {
     FLIGHT_NEW,
-    FLIGHT_PARKED,   /* until Redis first answers, or a write of this node has reached it */
-    FLIGHT_READING,  /* its GET is out */
-    FLIGHT_AWAITING, /* another node has the lease */
-    FLIGHT_LEASING,  /* it has asked for the lease */
-    FLIGHT_QUEUED,   /* for a permit */
+    FLIGHT_PARKED,     /* until Redis first answers, or a write of this node has reached it */
+    FLIGHT_READING,    /* its GET is out */
+    FLIGHT_AWAITING,   /* another node has the lease */
+    FLIGHT_COLLECTING, /* that lease is gone, and its holder will hand the value over */
+    FLIGHT_BEHIND,     /* this node runs two loads of the key already */
+    FLIGHT_LEASING,    /* it has asked for the lease */
+    FLIGHT_QUEUED,     /* for a permit */
     FLIGHT_LOADING,
     FLIGHT_DONE,
 };
@@ -48,7 +50,11 @@ struct flight {
     struct request request; /* it has one at a time */
     struct buffer bytes;    /* the record that the request carries */
     char check[RECORD_PRINT_SIZE];
-    int64_t redis_deadline, backoff;
+    int64_t redis_deadline, last_redis_deadline, backoff;
+    struct timer renewal;
+    uint64_t awaited_token;      /* of another's lease, whose holder knows that it is awaited */
+    uint64_t awaited_generation; /* when that lease was last seen */
+    int64_t awaited_until;
     uint64_t blocked_since; /* the shard's count of polls, plus one */
     uint64_t token;         /* of its lease; 0 without one */
     uint64_t lost_token; /* of a claim that got no reply: such a lease is not worth waiting for */
@@ -67,6 +73,8 @@ struct flights {
     struct rate absent_fills;
     bool shares;                 /* the waiters of one flight are being answered */
     struct shared_value *shared; /* by those */
+    bool is_crowded;             /* reads may be waiting for room */
+    size_t behind;               /* flights in that state */
     size_t warming;              /* flights */
     struct timer warm_timer;
 };
@@ -110,9 +118,12 @@ void tierce__allow_stale_hits(tierce_space *space, const struct verdict *verdict
 /* ---- answers.c: the ways in which a read ends. Each is counted. ---- */
 
 void tierce__answer(struct read *read, const struct copy *copy, tierce_source source, bool stale);
+bool tierce__answer_from_l1(struct read *read); /* fresh or stale; false if there is neither */
 bool tierce__answer_stale(struct read *read,
                           const struct verdict *verdict); /* false if it may not */
 void tierce__answer_miss(struct read *read, int result);
+/* For a fetch that does not wait, or no longer. */
+void tierce__answer_busy(struct read *read);
 void tierce__answer_filtered(struct read *read);
 /* For a read that L2 could not answer, and that has no loader. */
 void tierce__answer_nothing(struct read *read, bool outage);
@@ -138,6 +149,10 @@ static inline bool brings_loader(const struct read *read) {
 void tierce__add_waiter(struct flight *flight, struct read *read);
 /* Answers those that may have this result. The others stay. */
 void tierce__deliver(struct flight *flight, const struct copy *copy, tierce_source source);
+/* The same for a record that another node handed over, which marks may have voided since. */
+void tierce__deliver_handed_over(struct flight *flight, const struct record *record);
+/* Notes for each how far the log was known when it first waited for another node. */
+void tierce__note_heads(struct flight *flight);
 void tierce__give_up_all(struct flight *flight, int result, const char *why);
 /* Lets them take, or plan to take, a stale copy that has come into L1. */
 void tierce__offer_stale(struct flight *flight);
@@ -151,10 +166,19 @@ struct read *tierce__find_lender(const struct flight *flight, bool nested);
 /* ---- table.c: finding flights, and their memory ---- */
 
 struct flight *tierce__flight_new(tierce_space *space, const struct key *key); /* or NULL */
-bool tierce__flights_have_room(const struct core *core, enum priority priority);
+bool tierce__flights_have_room(const tierce_space *space, enum priority priority);
 /* The key's flight that a read may join, or NULL. */
 struct flight *tierce__flight_find(struct core *core, const struct key *key);
 bool tierce__key_is_overdue(struct core *core, const struct key *key);
+/* How many of the key's other flights load, or have set out to. */
+size_t tierce__other_loads(const struct flight *flight);
+struct flight *tierce__flight_behind(const struct flight *flight); /* another of its key, or NULL */
+
+/* Where L1 remembers that the key's value was too large. */
+static inline struct key refusal_key(const tierce_space *space, const struct key *key) {
+    return key_make(space->core->store_seed, space->index + TIERCE_MAX_SPACES, key->id,
+                    key->id_len);
+}
 void tierce__flight_unlist(struct flight *flight);
 void tierce__flight_release(struct flight *flight); /* gives up one reference */
 
@@ -176,9 +200,25 @@ bool tierce__lease_prepare_claim(struct flight *flight, request_done *done);
 /* For a grant that the flight has stopped waiting for. */
 void tierce__lease_came_late(struct flight *flight);
 
-/* These spend it, and nobody waits for them. A fill with NULL drops the record. */
-void tierce__lease_fill(struct flight *flight, struct record *record);
+/* Tells the holder of another lease that it is awaited. False if not sent. */
+bool tierce__lease_await(struct flight *flight, uint64_t token, request_done *done);
+
+/* Nodes that hand nothing over make odd tokens. */
+static inline bool holder_hands_over(uint64_t token) {
+    return token % 2 == 0;
+}
+
+/* Keeps the lease while the flight has it, up to the load's deadline. */
+void tierce__lease_keep(struct flight *flight);
+
+/* These end it, and nobody waits for them. Whatever becomes of the record in Redis, it is handed
+ * over to the nodes that await the lease. */
+enum spending { SPEND_FILL, SPEND_DROP, SPEND_RELEASE };
+void tierce__lease_spend(struct flight *flight, enum spending how, struct record *record);
 void tierce__lease_release(struct flight *flight);
+
+/* Makes the request a read of what the holder of `awaited_token` hands over, and sends it. */
+bool tierce__lease_collect(struct flight *flight, request_done *done);
 
 static inline struct flight *flight_of(struct request *request) {
     return CONTAINER_OF(request, struct flight, request);
@@ -201,6 +241,12 @@ static inline bool flight_submit(struct flight *flight) {
 
 /* The value of a record that may be used, as a copy for L1. */
 void tierce__keep_from_l2(struct flight *flight, struct copy *copy);
+/* True if the holder of an awaited lease has finished. Its value then goes to those that may have
+ * it. */
+bool tierce__take_handed_over(struct flight *flight, struct bytes seen);
+/* Spares the origin further loads of a value that is too large, until the key is invalidated. */
+void tierce__remember_refusal(struct flight *flight, const char *why);
+const char *tierce__recall_refusal(const struct flight *flight); /* why, or NULL */
 /* Fills both levels and answers the waiters. False if a write has overtaken the load. */
 bool tierce__keep_loaded(struct flight *flight, bool absent, struct bytes value);
 

@@ -4,7 +4,7 @@
 enum { DEEPEST_NESTING = 32 };
 
 bool tierce__read_behind(tierce_space *space, const struct key *key, bool budgeted, bool warms) {
-    bool has_room = tierce__flights_have_room(space->core, PRIORITY_BACKGROUND);
+    bool has_room = tierce__flights_have_room(space, PRIORITY_BACKGROUND);
     struct flight *flight = has_room ? tierce__flight_new(space, key) : NULL;
     if (!flight)
         return false;
@@ -23,15 +23,38 @@ static void refresh(tierce_space *space, const struct key *key, bool outage) {
         tierce__read_behind(space, key, outage, false);
 }
 
+/* Where the space has no loader, a fetch that has asked for it takes the refresh along with its
+ * copy. */
+static bool fetch_refresh(struct read *read, const struct verdict *verdict) {
+    tierce_space *space = read->space;
+    if (!read->refreshes || space_has_loader(space) ||
+        tierce__flight_find(space->core, &read->key) ||
+        !tierce__flights_have_room(space, PRIORITY_BACKGROUND) ||
+        (verdict->outage && !tierce__origin_take_outage_reload(space->origin)))
+        return false;
+    struct flight *flight = tierce__flight_new(space, &read->key);
+    if (!flight)
+        return false;
+    read->has_copy = flight->wants_load = true;
+    flight->budgeted = verdict->outage;
+    space->stats.refreshes++;
+    tierce__add_waiter(flight, read);
+    tierce__limit_wait(read, verdict);
+    tierce__flight_look(flight, read);
+    return true;
+}
+
 NOINLINE static void answer_fresh(struct read *read, const struct verdict *verdict) {
     tierce_space *space = read->space;
     const struct terms *terms = &verdict->copy.terms;
     bool wants_refresh = tierce__wants_refresh(space, terms);
-    /* A peek starts no refresh, and leaves one that is wanted to the next read. */
-    bool due = core_now_ms(space->core) >= terms->recheck_at &&
-               (read->role != ROLE_PEEK || !wants_refresh);
+    /* A read that can start no refresh leaves one that is wanted to the next read. */
+    bool can_refresh = read->refreshes || (read->role != ROLE_PEEK && space_has_loader(space));
+    bool due = core_now_ms(space->core) >= terms->recheck_at && (can_refresh || !wants_refresh);
     tierce__allow_fresh_hits(space, verdict, due);
     entry_touch(verdict->entry);
+    if (due && wants_refresh && fetch_refresh(read, verdict))
+        return;
     tierce__answer(read, &verdict->copy, TIERCE_SOURCE_L1, false);
     if (due && wants_refresh)
         refresh(space, &verdict->key, verdict->outage);
@@ -42,8 +65,10 @@ NOINLINE static void answer_fresh(struct read *read, const struct verdict *verdi
 NOINLINE static bool answer_without_waiting(struct read *read, const struct verdict *verdict,
                                             const struct flight *flight, bool *budgeted) {
     tierce_space *space = read->space;
+    if (verdict->while_refresh && fetch_refresh(read, verdict))
+        return true;
     bool reloads_behind = (flight && flight->wants_load) || space_has_loader(space);
-    bool sparing = verdict->standing == COPY_EXPIRED && tierce__origin_is_sparing(space->origin);
+    bool sparing = verdict->standing == COPY_EXPIRED && tierce__origin_is_sparing(space->account);
     if (can_load(read) && reloads_behind && (verdict->while_refresh || sparing)) {
         tierce__answer_stale(read, verdict);
         refresh(space, &verdict->key, verdict->outage);
@@ -72,6 +97,14 @@ NOINLINE static void join(struct flight *flight, struct read *read, const struct
     tierce__flight_join(flight, read);
 }
 
+/* So a large batch proceeds in parts. */
+NOINLINE static void wait_for_room(struct read *read, const struct verdict *verdict) {
+    read->joined_at = core_now(read->call.core);
+    read->call.core->flights->is_crowded = true;
+    list_append(&read->space->crowded, &read->call.node);
+    tierce__limit_wait(read, verdict);
+}
+
 static void start(struct read *read, const struct verdict *verdict, bool budgeted) {
     tierce_space *space = read->space;
     bool asks_filter =
@@ -82,10 +115,14 @@ static void start(struct read *read, const struct verdict *verdict, bool budgete
         tierce__answer_filtered(read);
         return;
     }
-    bool full = !tierce__flights_have_room(read->space->core, PRIORITY_NORMAL);
+    bool full = !tierce__flights_have_room(space, PRIORITY_NORMAL);
+    if (full && !read->parent && !read->impatient) {
+        wait_for_room(read, verdict);
+        return;
+    }
     struct flight *flight = full ? NULL : tierce__flight_new(space, &read->key);
     if (!flight) {
-        read->space->stats.shed += full;
+        space->stats.shed += full;
         tierce__give_up(read, full ? TIERCE_ESHED : TIERCE_ENOMEM,
                         full ? "more keys are being read at once than `memory` allows"
                              : "out of memory");
@@ -135,8 +172,9 @@ void tierce__read(struct read *read, int64_t timeout) {
         read->space->stats.errors++;
         return;
     }
+    read->space->has_fetchers |= read->refreshes;
     read->writes_before = tierce__log_write_count(core);
-    int64_t longest = read->space->origin->timeout;
+    int64_t longest = read->space->timeout;
     read->deadline = core_now(core) + (timeout > 0 ? min_i64(timeout, longest) : longest);
     if (read->parent && read->parent->count)
         read->deadline = min_i64(read->deadline, read->parent->loads[0]->deadline);
@@ -144,7 +182,21 @@ void tierce__read(struct read *read, int64_t timeout) {
     read->may_borrow = false; /* from here on, its thread may be asleep */
 }
 
+static void restart(struct read *read) {
+    read->has_copy = false;
+    answer_or_wait(read);
+}
+
 void tierce__restart_reads(struct core *core) {
     for (struct list *node; (node = list_pop(&core->needs_restart));)
-        answer_or_wait(read_at(node));
+        restart(read_at(node));
+    if (!core->needs_room_check)
+        return;
+    core->needs_room_check = core->flights->is_crowded = false;
+    for (size_t i = 0; i < core->space_count; i++) {
+        tierce_space *space = core->spaces[i];
+        while (!list_empty(&space->crowded) && tierce__flights_have_room(space, PRIORITY_NORMAL))
+            restart(read_at(list_pop(&space->crowded)));
+        core->flights->is_crowded |= !list_empty(&space->crowded);
+    }
 }

@@ -26,13 +26,17 @@ struct read {
     struct job *parent; /* whose loader is reading */
     bool may_borrow;    /* a spare connection to Redis, for its own thread to use */
     bool impatient;     /* it gets TIERCE_BUSY in place of waiting for another's load */
-    struct job *job;    /* set when it ends with TIERCE_LOAD */
+    bool refreshes;     /* a fetch that also takes a load together with a value */
+    struct job *job;    /* set when it ends with a load */
 
     struct shared_value *shared; /* what tierce__read_finish will copy */
     int64_t deadline, joined_at;
     uint64_t writes_before; /* this node's count of writes, as it began */
     uint64_t generation;    /* as it joined its flight */
     bool joined_unconfirmed;
+    bool has_copy;                  /* it waits only to take a refresh along */
+    struct flight *flight;          /* that it waits on, or NULL */
+    uint64_t head, head_generation; /* the end of the log as it first awaited a lease, and when */
 };
 
 static inline struct read *read_at(const struct list *node) {
@@ -76,10 +80,19 @@ struct tierce_load {
     int spoiled; /* the result of a refused TTL or tag */
 };
 
-enum outcome { OUTCOME_VALUE, OUTCOME_ABSENT, OUTCOME_FAILED, OUTCOME_REJECTED, OUTCOME_ABANDONED };
+enum outcome {
+    OUTCOME_VALUE,
+    OUTCOME_ABSENT,
+    OUTCOME_FAILED,
+    OUTCOME_UNREACHABLE,
+    OUTCOME_REJECTED,
+    OUTCOME_ABANDONED
+};
 
 /* `data` is the value or the cause. An abandoned load passes to the next waiter. */
 int tierce__load_complete(tierce_load *load, enum outcome outcome, struct bytes data);
+/* Fails the load, and ends the read with the best there is without one. Set only its `value`. */
+void tierce__load_fall_back(tierce_load *load, struct bytes why, struct read *read);
 /* Fails the loads that are not completed. Still report the return. */
 void tierce__job_fail(struct job *job, const char *why);
 void tierce__job_returned(struct job *job, int result);
@@ -101,7 +114,8 @@ static inline size_t flights_budget(const struct core *core) {
                            min_i64(core->options.memory_bytes / 4, 256 << 10));
 }
 
-/* At the end of a step: for `needs_recheck`, `needs_restart` and `warm_bytes`. */
+/* At the end of a step: for `needs_recheck`, for `needs_restart` or `needs_room_check`, and for
+ * `warm_bytes`. */
 void tierce__wake_parked(struct core *core);
 void tierce__restart_reads(struct core *core);
 void tierce__warm_more(struct core *core);

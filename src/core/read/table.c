@@ -77,6 +77,20 @@ bool tierce__key_is_overdue(struct core *core, const struct key *key) {
     return flight;
 }
 
+size_t tierce__other_loads(const struct flight *flight) {
+    size_t count = 0;
+    for (struct flight *other = NULL; (other = next_flight(flight->core, &flight->key, other));)
+        count += other != flight && (other->state >= FLIGHT_LEASING || other->token);
+    return count;
+}
+
+struct flight *tierce__flight_behind(const struct flight *flight) {
+    struct flight *other = next_flight(flight->core, &flight->key, NULL);
+    while (other && (other == flight || other->state != FLIGHT_BEHIND))
+        other = next_flight(flight->core, &flight->key, other);
+    return other;
+}
+
 void tierce__forget_key(tierce_space *space, struct bytes id, bool again) {
     struct core *core = space->core;
     struct key key = space_key(space, id);
@@ -85,19 +99,26 @@ void tierce__forget_key(tierce_space *space, struct bytes id, bool again) {
         tierce__store_remove(core->store, &key);
     for (struct flight *flight = NULL; (flight = next_flight(core, &key, flight));)
         detach(flight);
+    if (space->has_refusals) {
+        struct key refusal = refusal_key(space, &key);
+        tierce__store_remove(core->store, &refusal);
+    }
     if (space->filter)
         tierce__filter_add(space->filter, id);
 }
 
 /* ---- Memory ---- */
 
-bool tierce__flights_have_room(const struct core *core, enum priority priority) {
-    size_t most = flights_budget(core);
-    /* Background work leaves half to the reads that callers wait for. Flights that are done go
-     * in a moment, and have as much room again. */
-    size_t open_bytes = core->flights->bytes - core->flights->done_bytes;
-    return open_bytes <= (priority == PRIORITY_BACKGROUND ? most / 2 : most) &&
-           core->flights->bytes <= 2 * most;
+bool tierce__flights_have_room(const tierce_space *space, enum priority priority) {
+    const struct flights *flights = space->core->flights;
+    size_t most = flights_budget(space->core), open_bytes = flights->bytes - flights->done_bytes;
+    /* Background work leaves half to the reads that callers wait for, and a space whose loads hang
+     * leaves a quarter to the others. Flights that are done go in a moment, and have as much again.
+     */
+    size_t room = priority == PRIORITY_BACKGROUND                                  ? most / 2
+                  : space->flight_bytes > most / 8 && space->core->space_count > 1 ? most - most / 4
+                                                                                   : most;
+    return open_bytes <= room && flights->bytes <= 2 * most;
 }
 
 struct flight *tierce__flight_new(tierce_space *space, const struct key *key) {
@@ -107,15 +128,17 @@ struct flight *tierce__flight_new(tierce_space *space, const struct key *key) {
     struct flight *flight = pool_take(&core->flights->pool, size);
     if (!flight)
         return NULL;
-    *flight = (struct flight){
-        .core = core,
-        .space = space,
-        .applicant = {.origin = space->origin, .space = space, .priority = PRIORITY_BACKGROUND},
-        .key = *key,
-        .size = size,
-        .references = 1,
-        .generation = core->generation,
-        .redis_deadline = core_now(core) + core->hub.timeout};
+    *flight = (struct flight){.core = core,
+                              .space = space,
+                              .applicant = {.origin = space->origin,
+                                            .account = space->account,
+                                            .priority = PRIORITY_BACKGROUND},
+                              .key = *key,
+                              .size = size,
+                              .references = 1,
+                              .generation = core->generation,
+                              .redis_deadline = core_now(core) + core->hub.timeout,
+                              .last_redis_deadline = core_now(core) + space->timeout / 2};
     flight->redis_key = redis_key(flight->text, space, key_id(key));
     flight->text[space->prefix_size + key->id_len] = '\0';
     flight->key.id = flight->text + space->prefix_size;
@@ -124,6 +147,7 @@ struct flight *tierce__flight_new(tierce_space *space, const struct key *key) {
     list_append(&core->flights->live, &flight->live);
     tierce__map_add(&core->flights->open, &flight->node, key->hash);
     core->flights->bytes += size;
+    space->flight_bytes += size;
     tierce__store_expect(core->store, key);
     return flight;
 }
@@ -132,6 +156,8 @@ void tierce__flight_unlist(struct flight *flight) {
     struct flights *flights = flight->core->flights;
     tierce__map_remove(&flights->open, &flight->node);
     flights->done_bytes += flight->size;
+    flight->space->flight_bytes -= flight->size;
+    flight->core->needs_room_check |= flights->is_crowded;
     flights->warming -= flight->warms;
     flight->space->stats.warm_pending -= flight->warms;
 }
@@ -145,6 +171,7 @@ void tierce__flight_release(struct flight *flight) {
     size_t size = flight->size;
     flights->bytes -= size;
     flights->done_bytes -= size;
+    flight->core->needs_room_check |= flights->is_crowded;
     list_remove(&flight->live);
     if (flight->bytes.data || flight->load.tags.data) {
         free(flight->bytes.data);

@@ -58,16 +58,17 @@ int tierce__warm(tierce_space *space, const tierce_id *ids, size_t count) {
 static size_t window_of(const tierce_space *space) {
     const tierce_origin *origin = space->origin;
     size_t calls =
-        origin->options.max_load_rate > 0 ? 1 : ((size_t)origin->options.max_loads + 1) / 2;
+        origin->options.max_load_rate > 0
+            ? 1
+            : ((size_t)(space->max_loads ? space->max_loads : origin->options.max_loads) + 1) / 2;
     size_t window =
         space->options.load_many ? (size_t)space->options.max_batch * (calls > 1 ? 2 : 1) : calls;
     return space_has_loader(space) ? window : MOST_IN_ONE_STEP / 4;
 }
 
 static bool must_wait(const tierce_space *space) {
-    const tierce_origin *origin = space->origin;
-    return tierce__origin_is_busy(origin) || tierce__origin_is_sparing(origin) ||
-           tierce__origin_is_resting(origin) || space->core->mode == TIERCE_MODE_BYPASS;
+    return tierce__origin_is_busy(space->account) || tierce__origin_is_sparing(space->account) ||
+           tierce__origin_is_resting(space->account) || space->core->mode == TIERCE_MODE_BYPASS;
 }
 
 static void warm_space(tierce_space *space) {

@@ -13,6 +13,7 @@ struct mailbox {
     bool woken;  /* it is in that list */
     struct mailbox *next_woken;
     struct spare *borrowed; /* a connection whose request the owner must send and read */
+    int64_t borrowed_until; /* the latest, if large values hold the reply up */
 };
 
 struct call {

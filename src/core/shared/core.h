@@ -59,14 +59,20 @@ struct tierce_space {
     uint64_t own_schema, dataset; /* the hash of the option, and 0 or what the loaders read */
     uint64_t schema;              /* of its records, made of those two */
     tierce_origin *own_origin;
+    int64_t timeout, max_loads; /* its own, or else its origin's timeout and 0 */
     struct mark cleared;
     tierce_snapshot stats;
 
+    struct account *account;     /* origin/ */
     size_t jobs, old_jobs;       /* origin/: those that use its callbacks, and its former ones */
     struct space_writes *writes; /* log/ */
     struct filter *filter;       /* filter/; NULL if it has none */
     struct list queued, warming; /* read/ */
-    unsigned coldness;           /* read/: rises as reads find nothing in L2 */
+    struct list crowded;         /* read/: its reads that wait for room for a flight */
+    size_t flight_bytes;         /* read/ */
+    bool has_fetchers, has_refusals; /* read/: callers refresh ahead; values were too large */
+    int64_t reported_at;             /* read/: its last failed load that was logged */
+    unsigned coldness;               /* read/: rises as reads find nothing in L2 */
 };
 
 struct core {
@@ -107,6 +113,7 @@ struct core {
     /* Work for the end of this step. */
     bool needs_recheck; /* something has changed that waiting flights or calls look at */
     bool needs_poll;
+    bool needs_room_check;      /* flights have made room for reads that wait for it */
     size_t warm_bytes;          /* of the ids that wait to be warmed */
     struct list needs_restart;  /* reads that their flight has left unanswered */
     struct list needs_dispatch; /* origins whose queue may move */

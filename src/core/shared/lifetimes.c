@@ -12,8 +12,9 @@ int64_t tierce__stale_window_ms(const tierce_space *space) {
 }
 
 static int64_t refresh_at(const tierce_space *space, const struct terms *terms) {
-    int64_t percent =
-        terms->absent || !space_has_loader(space) ? 0 : space->options.refresh_ahead_percent;
+    int64_t percent = terms->absent || !(space_has_loader(space) || space->has_fetchers)
+                          ? 0
+                          : space->options.refresh_ahead_percent;
     return terms->expires_at - terms->life_ms * percent / 100;
 }
 

@@ -24,6 +24,7 @@ local function change(key, operation, check, record, lifetime)
     local reply = redis.pcall('SET', key, record, 'PX', lifetime, 'NX')
     if reply then return outcome(reply) end
   end
+  if operation == 'hand' then return outcome(redis.pcall('SET', key, record, 'PX', lifetime)) end
   local header = redis.pcall('GETRANGE', key, '0', '55')
   if type(header) ~= 'string' then header = '' end
 

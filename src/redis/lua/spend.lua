@@ -1,17 +1,30 @@
--- Spends leases; record.h has the layout. Each key takes three arguments: the lease's token,
--- the bytes of a record, and its lifetime in milliseconds, or 'release' or 'drop' for none.
+-- Acts on leases; record.h has the layout. Each key takes three arguments: the lease's token, some
+-- bytes, and either the lifetime in milliseconds of the record in those bytes, or an operation:
+--   release, drop   end the lease; the second also deletes the value under it
+--   renew           the bytes are its new end, and then the time until that in decimal
+--   await           another node waits for it, which the lowest bit of its length says
+-- The result is 0 if the lease is gone, or if it ends here and is awaited. Otherwise it is 1.
 -- Offsets are strings, since Redis formats a number as a float.
-local call = redis.pcall
+local call, results = redis.pcall, {}
 for i = 1, #KEYS do
-  local key, lifetime = KEYS[i], ARGV[3 * i]
-  local holds = call('GETRANGE', key, '8', '15') == ARGV[3 * i - 2]
+  local key, bytes, lifetime = KEYS[i], ARGV[3 * i - 1], ARGV[3 * i]
+  local lease = call('GETRANGE', key, '4', '15')
+  local holds = not lease.err and #lease == 12 and (lease:sub(5) == ARGV[3 * i - 2])
+  local awaited = holds and lease:byte(1) % 2 == 1
+  results[i] = holds and not awaited and 1 or 0
   if not holds then -- revoked, or run out
+  elseif lifetime == 'await' then
+    results[i] = (awaited or type(call('SETRANGE', key, '4', string.char(lease:byte(1) + 1))) == 'number') and 1 or 0
+  elseif lifetime == 'renew' then
+    call('SETRANGE', key, '16', bytes:sub(1, 8))
+    call('PEXPIRE', key, bytes:sub(9), 'GT')
+    results[i] = 1
   elseif lifetime == 'release' and call('GETRANGE', key, '3', '3') ~= 'L' then
     call('SETRANGE', key, '4', string.rep('\0', 20))
   elseif lifetime == 'release' or lifetime == 'drop'
     -- A full Redis must not be left with a lease that nobody will fill.
-    or call('SET', key, ARGV[3 * i - 1], 'PX', lifetime).err then
+    or call('SET', key, bytes, 'PX', lifetime).err then
     call('DEL', key)
   end
 end
-return 1
+return results

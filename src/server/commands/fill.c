@@ -1,5 +1,5 @@
 /* TIERCE.FILL and TIERCE.ABORT. They make no task, and so wait for none. */
-#include "server/commands/commands.h"
+#include "server/commands/read.h"
 
 struct fill {
     const struct bytes *value; /* NULL: absent */
@@ -73,13 +73,21 @@ void command_fill(struct connection *connection, const struct bytes *words, size
 }
 
 void command_abort(struct connection *connection, const struct bytes *words, size_t count) {
-    (void)count;
+    static const char why[] = "the client sent TIERCE.ABORT";
     struct invocation *invocation = invocation_begin(connection, NULL);
     if (!invocation)
         return;
-    tierce_load *load = redeem(invocation, words[0], words[1]);
-    if (load)
-        tierce_load_fail(load, "the client sent TIERCE.ABORT");
-    reply_integer(invocation->out, load != NULL);
+    bool wants_stale = count > 2;
+    if (wants_stale && !word_is(words[2], "STALE"))
+        invocation_fail(invocation, "ERR", "syntax: TIERCE.ABORT key token [STALE]");
+    tierce_load *load = invocation->error.size ? NULL : redeem(invocation, words[0], words[1]);
+    tierce_value *value = &connection->worker->hit;
+    int result = load ? tierce_load_fall_back(load, why, wants_stale ? value : NULL) : TIERCE_ELOAD;
+    if (!wants_stale)
+        reply_integer(invocation->out, load != NULL);
+    else if (result >= 0)
+        reply_marked(invocation->out, result, value, invocation->resp3);
+    else
+        invocation_fail(invocation, "UNAVAILABLE", load ? tierce_error() : "the token is used up");
     invocation_end(invocation);
 }

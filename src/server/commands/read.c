@@ -1,6 +1,7 @@
 /* The commands that read. */
+#include "server/commands/read.h"
+
 #include "base/clock.h"
-#include "server/commands/commands.h"
 
 enum { RETRY_MS = 20 };
 
@@ -15,6 +16,16 @@ static int start_peek(struct task *task, tierce_value *hit, tierce_async *async)
 static int start_fetch(struct task *task, tierce_value *hit, tierce_async *async) {
     async->timeout_ms = task->ms;
     return tierce_fetch_async(task->space, task->id.data, task->id.size, hit, async);
+}
+
+static int start_fetch_ahead(struct task *task, tierce_value *hit, tierce_async *async) {
+    async->timeout_ms = task->ms;
+    return tierce_fetch_ahead_async(task->space, task->id.data, task->id.size, hit, async);
+}
+
+static int start_sync(struct task *task, tierce_value *hit, tierce_async *async) {
+    (void)hit;
+    return tierce_sync_async(task->invocation->connection->worker->server->backend.cache, async);
 }
 
 static void answer_value(struct task *task, const tierce_reply *reply, struct buffer *out) {
@@ -35,7 +46,9 @@ static void answer_ttl(struct task *task, const tierce_reply *reply, struct buff
     task->invocation->total = cached ? (reply->value.ttl_ms + task->ms / 2) / task->ms : -2;
 }
 
-static void answer_load(struct task *task, tierce_load *load, struct buffer *out) {
+static void answer_load(struct task *task, const tierce_reply *reply, struct buffer *out) {
+    tierce_load *load = reply->load;
+    bool has_value = reply->result == TIERCE_OK;
     struct connection *connection = task->invocation->connection;
     int64_t lease_ms = tierce_load_time_left_ms(load);
     char token[TOKEN_SIZE];
@@ -44,34 +57,47 @@ static void answer_load(struct task *task, tierce_load *load, struct buffer *out
     } else if (tokens_issue(&connection->worker->server->tokens, task->space, load, token)) {
         invocation_fail(task->invocation, "UNAVAILABLE", tierce_error());
     } else {
-        resp_array(out, 3);
-        resp_text(out, "load");
+        resp_array(out, 3 + has_value);
+        resp_text(out, has_value ? "refresh" : "load");
         resp_bytes(out, (struct bytes){token, sizeof token});
         reply_integer(out, lease_ms);
+        if (has_value)
+            answer_value(task, reply, out);
     }
 }
 
+void reply_marked(struct buffer *out, int result, const tierce_value *value, bool resp3) {
+    resp_array(out, 4);
+    resp_text(out, result == TIERCE_ABSENT                   ? "absent"
+                   : value->source == TIERCE_SOURCE_FALLBACK ? "fallback"
+                   : value->stale                            ? "stale"
+                                                             : "hit");
+    if (result == TIERCE_OK)
+        resp_bytes(out, (struct bytes){value->data, value->size});
+    else
+        reply_nil(out, resp3);
+    resp_text(out, tierce_source_name(value->source));
+    reply_integer(out, value->age_ms);
+}
+
 static void answer_marked(struct task *task, const tierce_reply *reply, struct buffer *out) {
-    const tierce_value *value = &reply->value;
-    if (reply->result == TIERCE_LOAD) {
-        answer_load(task, reply->load, out);
-    } else if (reply->result == TIERCE_BUSY) {
+    if (reply->load) {
+        answer_load(task, reply, out);
+    } else if (reply->result == TIERCE_BUSY || reply->result == TIERCE_FULL) {
         resp_array(out, 2);
-        resp_text(out, "wait");
+        resp_text(out, reply->result == TIERCE_BUSY ? "wait" : "full");
         reply_integer(out, RETRY_MS);
     } else if (reply->result == TIERCE_MISS) {
         resp_array(out, 1);
         resp_text(out, "miss");
     } else {
-        resp_array(out, 4);
-        resp_text(out, reply->result == TIERCE_ABSENT            ? "absent"
-                       : value->source == TIERCE_SOURCE_FALLBACK ? "fallback"
-                       : value->stale                            ? "stale"
-                                                                 : "hit");
-        answer_value(task, reply, out);
-        resp_text(out, tierce_source_name(value->source));
-        reply_integer(out, value->age_ms);
+        reply_marked(out, reply->result, &reply->value, task->invocation->resp3);
     }
+}
+
+static void answer_synced(struct task *task, const tierce_reply *reply, struct buffer *out) {
+    (void)task, (void)reply;
+    buffer_text(out, "+OK\r\n");
 }
 
 static void finish_total(const struct invocation *invocation, struct buffer *out) {
@@ -83,6 +109,9 @@ static const struct action exists = {TASK_READ, RECORD_NONE, start_get, .answer 
 static const struct action marked_get = {TASK_READ, RECORD_NONE, start_get,
                                          .answer = answer_marked};
 static const struct action fetch = {TASK_READ, RECORD_NONE, start_fetch, .answer = answer_marked};
+static const struct action fetch_ahead = {TASK_READ, RECORD_NONE, start_fetch_ahead,
+                                          .answer = answer_marked};
+static const struct action sync_log = {TASK_SYNC, RECORD_NONE, start_sync, .answer = answer_synced};
 static const struct action peek = {TASK_LOOK, RECORD_NONE, start_peek, .answer = answer_marked};
 static const struct action ttl = {TASK_LOOK, RECORD_NONE, start_peek, .answer = answer_ttl};
 
@@ -92,7 +121,8 @@ static inline void read_key(struct invocation *invocation, const struct action *
     enum key_status status = key_read(&key, invocation->connection->worker, text);
     if (status == KEY_VALID) {
         /* A space with a query does its own loading. */
-        action = action == &fetch && key.route->query ? &marked_get : action;
+        action =
+            (action == &fetch || action == &fetch_ahead) && key.route->query ? &marked_get : action;
         invocation_add(invocation, action, key.route->space, key.id, (struct bytes){0}, ms);
     } else if (status == KEY_MALFORMED || word_is(text, "__BOOKSLEEVE_TIEBREAK")) {
         /* The second is part of StackExchange.Redis's handshake. */
@@ -150,11 +180,28 @@ void command_peek(struct connection *connection, const struct bytes *words, size
 
 void command_fetch(struct connection *connection, const struct bytes *words, size_t count) {
     int64_t wait_ms = TIERCE_OFF;
-    if (count > 1 && (count != 3 || !word_is(words[1], "BLOCK") ||
-                      !bytes_to_range(words[2], 0, INT64_MAX, &wait_ms))) {
-        reply_error(pipeline_output(connection), "ERR syntax: TIERCE.FETCH key [BLOCK ms]");
+    bool refreshes = false, is_valid = true;
+    for (size_t at = 1; is_valid && at < count; at++)
+        if (word_is(words[at], "REFRESH"))
+            refreshes = true;
+        else
+            is_valid = word_is(words[at], "BLOCK") && ++at < count &&
+                       bytes_to_range(words[at], 0, INT64_MAX, &wait_ms);
+    if (!is_valid) {
+        reply_error(pipeline_output(connection),
+                    "ERR syntax: TIERCE.FETCH key [BLOCK ms] [REFRESH]");
         return;
     }
     connection->fetches = true;
-    read_keys(connection, &fetch, words, 1, min_i64(wait_ms, TIERCE_MAX_TTL_MS));
+    read_keys(connection, refreshes ? &fetch_ahead : &fetch, words, 1,
+              min_i64(wait_ms, TIERCE_MAX_TTL_MS));
+}
+
+void command_sync(struct connection *connection, const struct bytes *words, size_t count) {
+    (void)words, (void)count;
+    struct invocation *invocation = invocation_begin(connection, NULL);
+    if (!invocation)
+        return;
+    invocation_add(invocation, &sync_log, NULL, bytes_of(""), (struct bytes){0}, 0);
+    invocation_end(invocation);
 }

@@ -1,6 +1,6 @@
 /* Finding a command, and refusing those of Redis that a read cache cannot have. */
 #include "base/error.h"
-#include "server/commands/commands.h"
+#include "server/commands/read.h"
 
 enum { ANY = REQUEST_MAX_WORDS };
 
@@ -25,9 +25,10 @@ static const struct command {
     {"MGET", command_mget, 1, ANY, READS, -1, 1, "Reads keys through the cache"},
     {"DEL", command_del, 1, ANY, WRITES, -1, 1, "Invalidates keys"},
     {"TIERCE.GET", command_marked_get, 1, 1, READS, 1, 1, "Reads a key, with its state and age"},
-    {"TIERCE.FETCH", command_fetch, 1, 3, READS, 1, 1, "Reads a key, or takes the duty to load it"},
+    {"TIERCE.FETCH", command_fetch, 1, 4, READS, 1, 1, "Reads a key, or takes the duty to load it"},
+    {"TIERCE.SYNC", command_sync, 0, 0, READS, 0, 0, "Catches up with the writes of other nodes"},
     {"TIERCE.FILL", command_fill, 3, ANY, WRITES, 1, 1, "Completes a load"},
-    {"TIERCE.ABORT", command_abort, 2, 2, WRITES, 1, 1, "Reports that a load failed"},
+    {"TIERCE.ABORT", command_abort, 2, 3, WRITES, 1, 1, "Reports that a load failed"},
     {"TIERCE.PEEK", command_peek, 1, 1, READS, 1, 1, "Reads a key if it is cached"},
     {"TIERCE.INVALIDATE", command_invalidate, 2, ANY, WRITES, 0, 0,
      "Invalidates keys, tags, spaces or modules"},
