@@ -101,6 +101,24 @@ def test_a_slow_database_sheds_optional_reads_first_and_recovers():
     assert figures["nodes_degraded"] == figures["nodes_normal"] == 3
 
 
+def test_a_locked_table_fails_the_neighbours_of_cache_aside_only():
+    plain, figures = drill("neighbours/locked-table", settings=["redis_timeout=1s"], plain=True)
+    assert plain["healthy_errors"] > 0 == figures["healthy_errors"]
+    assert figures["troubled_errors"] > 0
+
+
+def test_a_broken_query_fails_only_its_space_and_is_soon_left_alone():
+    figures = drill("neighbours/broken-query")
+    assert figures["healthy_errors"] == 0
+    assert figures["troubled_queries"] < figures["troubled_errors"] / 2
+
+
+def test_a_busy_row_fails_no_read():
+    figures = drill("neighbours/busy-row")
+    assert figures["errors"] == figures["stale"] == 0
+    assert figures["troubled_queries"] > 10
+
+
 def test_the_quick_drill_prints_both_clients_and_cleans_up(tmp_path):
     options = [f"--set={setting}" for setting in PATIENT]
     environment = os.environ | {"TMPDIR": str(tmp_path)}

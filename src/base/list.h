@@ -73,9 +73,9 @@ static inline void *list_owner(const struct list *node, const struct list *head,
 
 /* A loop over the structs in a list. Its body may remove the present one. */
 #define LIST_EACH(type, each, head, member)                                                        \
-    for (__typeof__(type) *each = list_owner((head)->next, head, offsetof(type, member)),          \
+    for (__typeof__(type) *(each) = list_owner((head)->next, head, offsetof(type, member)),        \
                           *each##_next = NULL;                                                     \
-         each &&                                                                                   \
+         (each) &&                                                                                 \
          (each##_next = list_owner((each)->member.next, head, offsetof(type, member)), true);      \
          (each) = each##_next)
 

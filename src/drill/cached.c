@@ -13,7 +13,7 @@ struct cached {
     struct node *node;
     tierce_sql *db;
     tierce *cache;
-    tierce_space *spaces[2];  /* required, optional */
+    tierce_space *spaces[2];  /* order, related */
     tierce_space_options sql; /* the loaders behind the gate */
     tierce_snapshot last;
 };
@@ -23,17 +23,26 @@ static tierce_id id_text(char text[DECIMAL_SIZE], int64_t id) {
     return (tierce_id){start, (size_t)(text + DECIMAL_SIZE - start)};
 }
 
-static int load_many(tierce_load **loads, size_t count, void *user) {
-    struct cached *cached = user;
+static int load_behind_gate(struct cached *cached, bool related, tierce_load **loads,
+                            size_t count) {
     int64_t left_ms = 0;
     for (size_t i = 0; i < count; i++)
         left_ms = max_i64(left_ms, tierce_load_time_left_ms(loads[i]));
-    const char *refusal = database_pass_gate(cached->node, count, clock_now() + from_ms(left_ms));
+    const char *refusal =
+        database_pass_gate(cached->node, related, count, clock_now() + from_ms(left_ms));
     if (!refusal)
         return cached->sql.load_many(loads, count, cached->sql.user);
     for (size_t i = 0; i < count; i++)
         tierce_load_fail(loads[i], refusal);
     return TIERCE_ELOAD;
+}
+
+static int load_orders(tierce_load **loads, size_t count, void *user) {
+    return load_behind_gate(user, false, loads, count);
+}
+
+static int load_related(tierce_load **loads, size_t count, void *user) {
+    return load_behind_gate(user, true, loads, count);
 }
 
 static int scan(tierce_scan *ids, void *user) {
@@ -79,14 +88,15 @@ static bool open_spaces(struct cached *cached) {
 
     tierce_space_options options = cached->sql;
     options.load = NULL;
-    options.load_many = load_many;
+    options.load_many = load_orders;
     options.scan = plan->filter ? scan : NULL;
     options.dataset = dataset;
     options.user = cached;
     if (tierce_space_open(&cached->spaces[0], cached->cache, "order", &options))
         return false;
     options.scan = NULL;
-    options.optional = 1;
+    options.load_many = load_related;
+    options.optional = plan->related_is_optional;
     return !tierce_space_open(&cached->spaces[1], cached->cache, "related", &options);
 }
 
@@ -120,7 +130,14 @@ static int read_cached(struct caller *caller, struct read read) {
     const struct cached *cached = caller->node->client;
     char text[DECIMAL_SIZE];
     tierce_id id = id_text(text, read.id);
-    return tierce_get(cached->spaces[read.optional], id.data, id.size, &caller->value);
+    return tierce_get(cached->spaces[read.related], id.data, id.size, &caller->value);
+}
+
+static void invalidate(struct node *node, struct read read) {
+    const struct cached *cached = node->client;
+    char text[DECIMAL_SIZE];
+    tierce_id id = id_text(text, read.id);
+    tierce_invalidate(cached->spaces[read.related], id.data, id.size);
 }
 
 /* Counts the ids that are called absent. A read that fails is repeated, since
@@ -206,5 +223,5 @@ bool node_look_for_refusals(struct node *node) {
            read_range(node, 1 + node->index, rows, NODES, &node->tally->real_refused);
 }
 
-const struct client tierce_client = {"tierce", open_cached, close_cached,
-                                     warm,     read_cached, sample};
+const struct client tierce_client = {"tierce",    open_cached, close_cached, warm,
+                                     read_cached, invalidate,  sample};

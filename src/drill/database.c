@@ -30,11 +30,16 @@ bool database_row_matches(const tierce_value *value, int64_t id) {
     return value->size > (size_t)size && memcmp(value->data, start, (size_t)size) == 0;
 }
 
+static const struct trouble *trouble_of(const struct stage *stage, bool related) {
+    return related && stage->troubled ? &stage->plan->trouble : NULL;
+}
+
 /* In steps, so that a query ends when a slow database recovers. */
-static bool take_query_time(const struct stage *stage, int64_t deadline) {
+static bool take_query_time(const struct stage *stage, bool related, int64_t deadline) {
     int64_t began = clock_now();
     for (int64_t now = began; now < deadline; now = clock_now()) {
-        int64_t end = began + from_ms(stage->query_ms);
+        const struct trouble *trouble = trouble_of(stage, related);
+        int64_t end = began + from_ms(max_i64(stage->query_ms, trouble ? trouble->query_ms : 0));
         if (now >= end)
             return true;
         sleep_until(min_i64(min_i64(end, deadline), now + 50 * MILLISECOND));
@@ -42,12 +47,14 @@ static bool take_query_time(const struct stage *stage, int64_t deadline) {
     return false;
 }
 
-const char *database_pass_gate(struct node *node, size_t ids, int64_t deadline) {
+const char *database_pass_gate(struct node *node, bool related, size_t ids, int64_t deadline) {
     struct stage *stage = node->stage;
     struct tally *tally = node->tally;
     if (!stage->measuring)
         return NULL;
+    const struct trouble *trouble = trouble_of(stage, related);
     tally->queries++;
+    tally->troubled_queries += trouble != NULL;
     tally->ids += (int64_t)ids;
     int64_t running = stage->running;
     do {
@@ -56,9 +63,11 @@ const char *database_pass_gate(struct node *node, size_t ids, int64_t deadline) 
     } while (!atomic_compare_exchange_weak(&stage->running, &running, running + 1));
     counter_raise(&stage->peak, running + 1);
     counter_raise(&tally->peak, ++tally->running);
-    bool in_time = take_query_time(stage, deadline);
+    bool in_time = take_query_time(stage, related, deadline);
     tally->running--;
     stage->running--;
     counter_lower(&stage->first_query_end, clock_now());
-    return in_time ? NULL : "the query was stopped at its timeout";
+    if (!in_time)
+        return "the query was stopped at its timeout";
+    return trouble ? trouble->error : NULL;
 }

@@ -14,8 +14,9 @@
 
 enum { EXIT_USAGE = 2, MOST_SETTINGS = 16 };
 
-static const struct drill *const drills[] = {&penetration_drill, &breakdown_drill, &avalanche_drill,
-                                             &slow_redis_drill, &slow_database_drill};
+static const struct drill *const drills[] = {&penetration_drill,   &breakdown_drill,
+                                             &avalanche_drill,     &slow_redis_drill,
+                                             &slow_database_drill, &neighbours_drill};
 
 struct request {
     const char *drill, *act; /* NULL: all */

@@ -38,20 +38,25 @@ static bool waited_for_query(const struct caller *caller, int64_t began, int64_t
 static void read_and_count(struct caller *caller, struct read read, int64_t since) {
     struct stage *stage = caller->node->stage;
     struct tally *tally = caller->node->tally;
+    bool troubled = stage->troubled;
     int64_t began = clock_now();
     int result = stage->client->read(caller, read);
     int64_t ended = clock_now();
-    latency_add(&stage->latency, ended - min_i64(since, began));
+    int64_t latency = ended - min_i64(since, began);
+    latency_add(&stage->latency, latency);
+    if (!read.related)
+        latency_add(&stage->healthy_latency[troubled], latency);
     counter_raise(&tally->longest_call, ended - began);
 
     bool real = read.id <= stage->plan->rows;
     tally->real_reads += real;
     if (result == TIERCE_ESHED) {
-        tally->shed[read.optional]++;
-        counter_lower(&tally->first_shed[read.optional], ended);
+        tally->shed[read.related]++;
+        counter_lower(&tally->first_shed[read.related], ended);
     }
     if (result < 0) {
         tally->errors++;
+        tally->related_errors += read.related;
     } else if (result == TIERCE_ABSENT) {
         tally->wrong += real;
     } else {
@@ -84,6 +89,15 @@ static void sample(struct node *node) {
         node->stage->client->sample(node);
 }
 
+/* Makes the writes that have come due since the last call. */
+static void write_busy_row(struct node *node) {
+    int64_t rate = node->plan->trouble.writes_a_second;
+    int64_t due = (clock_now() - node->stage->start) * rate / SECOND;
+    for (; node->index == 0 && node->writes < due; node->writes++)
+        if (node->stage->troubled)
+            node->stage->client->invalidate(node, (struct read){BUSY_ROW, .related = true});
+}
+
 static bool send_traffic(struct node *node) {
     struct caller callers[THREADS];
     pthread_t threads[THREADS];
@@ -101,6 +115,7 @@ static bool send_traffic(struct node *node) {
     pthread_attr_destroy(&attributes);
     for (bool running = true; running; sample(node)) {
         lab_sleep_ms(SAMPLE_EVERY_MS);
+        write_busy_row(node);
         running = node->threads_running > 0;
     }
     for (int i = 0; i < started; i++)

@@ -11,6 +11,7 @@ struct node {
     struct tally *tally;
     void *client; /* the client's own */
     counter next_read, threads_running;
+    int64_t writes;
 };
 
 /* One of a node's threads. */
@@ -29,6 +30,7 @@ struct client {
     bool (*warm)(struct node *node, int64_t first, int64_t last, int64_t step);
     /* As tierce_get, into the caller's value. */
     int (*read)(struct caller *caller, struct read read);
+    void (*invalidate)(struct node *node, struct read read);
     void (*sample)(struct node *node); /* may be NULL */
 };
 

@@ -89,11 +89,11 @@ static int give(tierce_value *value, const void *data, size_t size, tierce_sourc
     return value->data ? TIERCE_OK : tierce__out_of_memory();
 }
 
-static int query(struct caller *caller, int64_t id) {
+static int query(struct caller *caller, struct read read) {
     static const char sql[] = "SELECT json_object('id', id, 'cents', cents, 'notes',"
                               " printf('%.*c', ?2, 'x')) FROM orders WHERE id = ?1";
     struct node *node = caller->node;
-    const char *refusal = database_pass_gate(node, 1, NEVER);
+    const char *refusal = database_pass_gate(node, read.related, 1, NEVER);
     if (refusal)
         return tierce__fail(TIERCE_ELOAD, "%s", refusal);
     struct plain *plain = node->client;
@@ -102,7 +102,7 @@ static int query(struct caller *caller, int64_t id) {
     if ((!*db && sqlite3_open_v2(node->stage->database, db, SQLITE_OPEN_READONLY, NULL)) ||
         (!*select && sqlite3_prepare_v2(*db, sql, -1, select, NULL)))
         return tierce__fail(TIERCE_ELOAD, "%s", sqlite3_errmsg(*db));
-    sqlite3_bind_int64(*select, 1, id);
+    sqlite3_bind_int64(*select, 1, read.id);
     sqlite3_bind_int64(*select, 2, node->plan->row_padding);
     int status = sqlite3_step(*select);
     int result = TIERCE_ABSENT;
@@ -117,17 +117,28 @@ static int query(struct caller *caller, int64_t id) {
     return result;
 }
 
+enum { KEY_SIZE = 48 };
+
+static const char *key_of(char key[KEY_SIZE], struct read read) {
+    snprintf(key, KEY_SIZE, "%s:%" PRId64, read.related ? "related" : "order", read.id);
+    return key;
+}
+
+static void delete_key(struct node *node, struct read read) {
+    char key[KEY_SIZE];
+    freeReplyObject(command(node, "DEL %s", key_of(key, read)));
+}
+
 static int read_aside(struct caller *caller, struct read read) {
     struct node *node = caller->node;
     const struct plain *plain = node->client;
     tierce_value *value = &caller->value;
-    char key[48];
-    snprintf(key, sizeof key, "%s:%" PRId64, read.optional ? "related" : "order", read.id);
-    redisReply *reply = command(node, "GET %s", key);
+    char key[KEY_SIZE];
+    redisReply *reply = command(node, "GET %s", key_of(key, read));
     bool answered = reply != NULL;
     int result = answered && reply->type == REDIS_REPLY_STRING
                      ? give(value, reply->str, reply->len, TIERCE_SOURCE_L2)
-                     : query(caller, read.id);
+                     : query(caller, read);
     freeReplyObject(reply);
     if (answered && result == TIERCE_OK && value->source == TIERCE_SOURCE_ORIGIN)
         freeReplyObject(command(node, "SET %s %b PX %lld", key, value->data, value->size,
@@ -169,4 +180,5 @@ static void close_plain(struct node *node) {
     free(plain);
 }
 
-const struct client plain_client = {"plain", open_plain, close_plain, warm, read_aside, NULL};
+const struct client plain_client = {"plain",    open_plain, close_plain, warm,
+                                    read_aside, delete_key, NULL};

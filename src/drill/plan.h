@@ -22,8 +22,17 @@ struct node;
 
 struct read {
     int64_t id;
-    bool optional; /* in the space that is shed first */
+    bool related; /* in the second space */
 };
+
+/* What is wrong with the second space while the stage is troubled. */
+struct trouble {
+    int64_t query_ms;        /* 0: as usual */
+    const char *error;       /* of every query */
+    int64_t writes_a_second; /* of BUSY_ROW, by the first node */
+};
+
+enum { BUSY_ROW = 1 };
 
 struct plan {
     int percent; /* of the full size */
@@ -34,6 +43,8 @@ struct plan {
     int64_t warm_keys;    /* ids from 1, read before the traffic */
     bool warm_everywhere; /* by every node, and not by one each */
     bool filter, relay, tierce_only;
+    bool related_is_optional;
+    struct trouble trouble;
 
     /* Tierce's settings. The plain client takes the ttl. */
     char settings[512];
@@ -63,7 +74,7 @@ struct drill {
 };
 
 extern const struct drill penetration_drill, breakdown_drill, avalanche_drill, slow_redis_drill,
-    slow_database_drill;
+    slow_database_drill, neighbours_drill;
 
 /* Sets any of Tierce's options from text, and notes it in `settings`. */
 int plan_set(struct plan *plan, const char *name, const char *text);

@@ -50,7 +50,7 @@ enum { SLOW_FROM_MS = 500, SLOW_UNTIL_MS = 6500, TRAFFIC_MS = 14000, SLOW_QUERY_
 
 static struct read pick_cold(const struct plan *plan, int64_t read) {
     (void)plan;
-    return (struct read){.id = 1 + read, .optional = read / NODES % 2};
+    return (struct read){.id = 1 + read, .related = read / NODES % 2};
 }
 
 static bool slow_database_down(struct stage *stage) {
@@ -96,6 +96,7 @@ static void slow_database(struct plan *plan) {
     plan->rows = plan->reads = plan->rate * TRAFFIC_MS / 1000;
     plan->query_ms = 5;
     plan->pick = pick_cold;
+    plan->related_is_optional = true;
     plan->direct = slow_database_down;
     plan->report = report_slow_database;
     plan_tell(plan, "Every read needs the database, and half are in an optional space. For 6 s a "

@@ -12,7 +12,7 @@ typedef _Atomic int64_t counter;
 /* What one node has seen. */
 struct tally {
     /* Its reads. */
-    counter errors, wrong, stale;
+    counter errors, related_errors, wrong, stale;
     counter real_reads, real_l1_hits;
     counter waited;     /* for the first query */
     counter pool_waits; /* for a connection to Redis */
@@ -20,7 +20,7 @@ struct tally {
     counter shed[2], first_shed[2]; /* in the required and the optional space */
 
     /* Its queries, as the database saw them. */
-    counter queries, ids, running, peak;
+    counter queries, troubled_queries, ids, running, peak;
 
     /* Its cache, sampled as the traffic runs. */
     counter redis_up, redis_reads, filter_bytes;
@@ -57,10 +57,11 @@ struct stage {
     atomic_flag failed;
 
     counter start;
-    atomic_bool measuring;
+    atomic_bool measuring, troubled;
     counter query_ms, running, peak, first_query_end;
     counter first_expiry, lifetimes[LIFETIME_STEPS + 1]; /* of warmed keys, in % of the ttl */
     struct latency latency;
+    struct latency healthy_latency[2]; /* of the first space, in calm and in trouble */
     struct tally tallies[NODES];
 };
 

@@ -111,6 +111,7 @@ FLATTEN NOINLINE static int read_async(tierce_space *space, const char *id, size
     if (!request)
         return tierce__out_of_memory();
     tierce__buffer_reset(&request->id);
+    buffer_reserve(&request->id, 1); /* so that an empty id has an address too */
     buffer_append(&request->id, id, id_len);
     if (request->id.failed) {
         recycle(request);

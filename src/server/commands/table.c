@@ -31,7 +31,7 @@ static const struct command {
     {"TIERCE.ABORT", command_abort, 2, 3, WRITES, 1, 1, "Reports that a load failed"},
     {"TIERCE.PEEK", command_peek, 1, 1, READS, 1, 1, "Reads a key if it is cached"},
     {"TIERCE.INVALIDATE", command_invalidate, 2, ANY, WRITES, 0, 0,
-     "Invalidates keys, tags, spaces or modules"},
+     "Invalidates keys, prefixes, tags, spaces or modules"},
     {"TIERCE.INSPECT", command_inspect, 1, 1, READS, 1, 1, "Says where a key is cached, in JSON"},
     {"TIERCE.WARM", command_warm, 1, ANY, READS, 0, 0, "Reads ids of a space in the background"},
     {"EXISTS", command_exists, 1, ANY, READS, -1, 1, "Reads keys, and counts those with a value"},
@@ -69,7 +69,7 @@ static const struct {
      "copies may be a moment old, so nothing here is atomic; keep counters and locks in Redis"},
     {" FLUSHDB FLUSHALL ", "clear one space with TIERCE.INVALIDATE SPACE name"},
     {" KEYS SCAN DBSIZE RANDOMKEY ",
-     "keys cannot be listed; drop a group with TIERCE.INVALIDATE TAG, SPACE or MODULE"},
+     "keys cannot be listed; drop a group with TIERCE.INVALIDATE PREFIX, TAG, SPACE or MODULE"},
     {" CLUSTER SENTINEL READONLY READWRITE ASKING ",
      "the sidecar is one standalone server, whatever Redis stands behind it"},
 };
