@@ -155,6 +155,21 @@ static void more_than_memory_holds_are_sent_from_the_log_and_clear_nothing(void 
     end(world);
 }
 
+static void a_bulk_job_that_outruns_the_log_does_not_turn_a_tag_into_a_clear(void **state) {
+    (void)state;
+    struct plan plan = lagging_plan();
+    plan.options.memory_bytes = 256 << 10;
+    plan.log_length = 10;
+    struct world *world = begin(&plan);
+    struct node *a = connected(node_start(world));
+    EXPECT(a, 1, 1, ORIGIN);
+    tell(a, (struct write_plan){.kind = EVENT_TAG, .name = "unused"});
+    invalidate_in_bulk(a, 2000);
+    world_run(world, 2 * TAKEOVER);
+    EXPECT(a, 1, 1, L1);
+    end(world);
+}
+
 /* The bulk job fills the list of second deletes, or the outbox. */
 static void a_bulk_job_leaves_room_for_another_space(void **state) {
     struct plan plan = lagging_plan();
@@ -183,6 +198,7 @@ int main(void) {
         cmocka_unit_test(a_node_that_starts_sends_them_before_it_trusts_redis),
         cmocka_unit_test(if_the_log_has_lost_them_only_their_space_is_cleared),
         cmocka_unit_test(more_than_memory_holds_are_sent_from_the_log_and_clear_nothing),
+        cmocka_unit_test(a_bulk_job_that_outruns_the_log_does_not_turn_a_tag_into_a_clear),
         cmocka_unit_test(a_bulk_job_leaves_room_for_another_space),
         cmocka_unit_test_prestate(a_bulk_job_leaves_room_for_another_space, "with Redis"),
     };

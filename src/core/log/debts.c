@@ -10,7 +10,9 @@ enum { MOST_SCOPES = 256, MOST_TAKEN = 2048, BYTES_OF_AN_ITEM = 256 };
 struct debt {
     struct debt_note note;
     struct list node;
+    /* Whose lists of second deletes it is for: a space's, that of no space, or all of them. */
     const tierce_space *space;
+    bool has_spaceless, stands_for_keys;
     int64_t first_due_at, due_at;
     uint64_t last_write; /* the count of writes when its second deletes were all in the outbox */
     bool taken_over, has_news;
@@ -61,7 +63,9 @@ void tierce__debts_incur(const struct item *item, int64_t due_at) {
         shard->log->unshared_until = max_i64(shard->log->unshared_until, due_at);
         return;
     }
-    debt->space = item->space;
+    debt->space = item->space ? item->space : debt->space;
+    debt->has_spaceless |= !item->space;
+    debt->stands_for_keys |= item->stands_for_keys;
     debt->due_at = max_i64(debt->due_at, due_at);
     debt->has_news = true;
 }
@@ -78,15 +82,20 @@ static bool is_paid(struct shard *shard, struct debt *debt) {
            !tierce__outbox_holds(shard, debt->last_write);
 }
 
+/* True if memory had no room for some of its second deletes. */
+static bool has_unlisted(struct log *log, const struct debt *debt) {
+    return (debt->stands_for_keys && log->last_unlisted >= debt->first_due_at) ||
+           (debt->space && debt->space->writes->last_unlisted >= debt->first_due_at) ||
+           (debt->has_spaceless && writes_of(log, NULL)->last_unlisted >= debt->first_due_at);
+}
+
 void tierce__debts_list(struct shard *shard, struct poll_request *request) {
     struct core *core = shard->core;
     request->grace = grace_of(core);
     LIST_EACH (struct debt, debt, &shard->debts.list, node) {
         debt->note.due_in = max_i64(debt->due_at - core_now(core), 0);
         debt->note.settled = !debt->has_news && is_paid(shard, debt);
-        if (debt->note.settled && !debt->taken_over &&
-            (debt->space ? debt->space->writes->last_unlisted : shard->log->last_unlisted) >=
-                debt->first_due_at) {
+        if (debt->note.settled && !debt->taken_over && has_unlisted(shard->log, debt)) {
             drop_debt(shard, debt); /* it becomes overdue, and is then paid from the log */
         } else if (debt->has_news || debt->note.settled) {
             debt->note.next = request->debts;
