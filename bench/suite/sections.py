@@ -192,5 +192,7 @@ SECTIONS = {
     ),
     "l2": Section("L2 hits beside hiredis and rueidis", "`./dev bench l2`", script("l2.py")),
     "invalidation": Section("Invalidations", "`./dev bench invalidation`", program("invalidation")),
+    "outage": Section("While Redis is away", "`./dev bench outage`", program("outage")),
+    "ids": Section("Ids of several parts", "`./dev bench ids`", script("ids.py")),
     "ring": Section("The ring", "`./dev bench ring`", program("ring")),
 }

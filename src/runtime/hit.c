@@ -117,6 +117,7 @@ INLINE int find(tierce_space *space, const char *id, size_t id_len, enum role ro
         int result = start_late(space, id, id_len, &late);
         if (result < 0)
             return result;
+        assert(space);
         start = late;
     }
     struct key key = found->key = (struct key){id, start.hash, (uint16_t)id_len, space->index};

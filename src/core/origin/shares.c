@@ -53,6 +53,9 @@ static struct wait wait_of(const struct account *account, enum priority priority
                                                   (int64_t)guard->health.overdue};
     double own_calls = account->queues[priority].calls;
     LIST_EACH (struct account, other, &guard->accounts, node) {
+        wait.is_outranked |= priority > PRIORITY_NORMAL &&
+                             other->queues[PRIORITY_NORMAL].calls > 0 &&
+                             (is_apart || !tierce__has_its_share(other));
         if (other != account && (is_apart || tierce__has_its_share(other))) {
             if (!is_apart && wait.permits > 0)
                 wait.permits = max_i64(wait.permits - working_permits(other), 1);
@@ -63,7 +66,6 @@ static struct wait wait_of(const struct account *account, enum priority priority
             calls_above(other, priority) + (equals < own_calls + 1 ? equals : own_calls + 1);
         wait.calls += calls;
         wait.work += calls * (double)other->usual_duration;
-        wait.is_outranked |= priority > PRIORITY_NORMAL && other->queues[PRIORITY_NORMAL].calls > 0;
     }
     return wait;
 }

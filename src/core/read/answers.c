@@ -85,7 +85,8 @@ void tierce__answer_miss(struct read *read, int result) {
 
 void tierce__answer_busy(struct read *read) {
     bool lacks_permit = !read->flight || read->flight->state == FLIGHT_QUEUED;
-    strcpy(read->call.error, tierce_result_text(lacks_permit ? TIERCE_FULL : TIERCE_BUSY));
+    snprintf(read->call.error, sizeof read->call.error, "%s",
+             tierce_result_text(lacks_permit ? TIERCE_FULL : TIERCE_BUSY));
     tierce__answer_miss(read, lacks_permit && read->refreshes ? TIERCE_FULL : TIERCE_BUSY);
 }
 

@@ -21,8 +21,10 @@ void tierce__flights_free(struct core *core) {
     struct flights *flights = core->flights;
     if (!flights)
         return;
-    while (!list_empty(&flights->live))
-        tierce__flight_release(CONTAINER_OF(flights->live.next, struct flight, live));
+    LIST_EACH (struct flight, flight, &flights->live, live) {
+        flight->references = 1; /* no request is left to give its own back */
+        tierce__flight_release(flight);
+    }
     pool_free(&flights->pool);
     tierce__map_free(&flights->open, NULL);
     free(flights);

@@ -147,19 +147,20 @@ void tierce__write(union write_call *call, struct core *core, const struct write
             tierce__pending_set_free(order->set);
         return;
     }
-    if (space && !order->keys)
-        ++*(order->set ? &space->stats.sets : &space->stats.invalidations);
     switch (order->kind) {
     case WRITE_KEY:
+        space->stats.invalidations++;
         invalidate_key(&call->write, space, redis_key(text, space, order->name));
         break;
     case WRITE_SET:
+        space->stats.sets++;
         set_value(&call->write, space, order->name, order->set);
         break;
     case WRITE_KEYS:
         invalidate_some(&call->write, space, order->keys);
         break;
     case WRITE_SPACE:
+        space->stats.invalidations++;
         mark(&call->write, space, TARGET_MODULE, space_name(space));
         break;
     case WRITE_WHOLE_KEY:
