@@ -1,4 +1,4 @@
-"""Ids of three parts beside ids of one: the sidecar's CPU for a hit, and the queries of an MGET.
+"""Ids of three parts beside ids of one: the sidecar's CPU for a hit, and the batches of an MGET.
 
 The sidecar is pinned to one core and the client to another. The two spaces take turns, and the
 figures are medians over the rounds. CPU time is the whole process's, kernel included.
@@ -57,7 +57,7 @@ def fill(client: Any) -> None:
     hundreds = [range(first, first + 100) for first in range(0, KEYS, 100)]
     for numbers in hundreds:
         client("MGET", *("orders:{}:{}:{}".format(*parts(n)) for n in numbers))
-    print(f"{len(hundreds)} MGETs of 100 cold keys: {client.info()['origin_calls']} queries")
+    print(f"{len(hundreds)} MGETs of 100 cold keys: {client.info()['origin_calls']} batches")
     for numbers in hundreds:
         client("MGET", *(f"order:{n}" for n in numbers))
 

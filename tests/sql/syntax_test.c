@@ -37,6 +37,7 @@ static void the_key_is_found_where_the_id_is_compared(void **state) {
         {"SELECT a IS DISTINCT FROM b FROM t WHERE lower(e) = lower(:id)",
          " SELECT lower(e) FROM t", "", true},
         {"SELECT k FROM t WHERE k = :id OR p = :id", " SELECT k FROM t", "", true},
+        {"SELECT k FROM t WHERE :id = 0 OR k = :id", " SELECT k FROM t", "", true},
         {"SELECT p AS k, * FROM t WHERE k = :id", " SELECT k FROM t", "", true},
         {"SELECT k FROM t WHERE k = :id::int + 1", " SELECT k FROM t", "", false},
         {"SELECT k FROM t WHERE k = f(:id)", " SELECT k FROM t", "", false},

@@ -36,7 +36,8 @@ struct search {
 
 static bool take_comparison(const struct comparison *found, const struct scope *scope, void *user) {
     struct search *search = user;
-    if (found->parameter != search->parameter)
+    bool is_literal = span_size(found->key) == 1 && !tierce__sql_is_column(found->key);
+    if (found->parameter != search->parameter || is_literal)
         return false;
     search->comparison = *found;
     search->scope = *scope;
