@@ -191,10 +191,8 @@ local function exact_marks(slots)
 end
 
 -- The rest of the list is the folded marks, then those of each tag, from the oldest.
-local function mark_exactly(field, check, at)
-  local slot, is_again = field:sub(2, -2), field:sub(1, 1) == 'T'
-  local lists, marks = exact_marks({ slot })
-  local list, first, again = lists[1], '0', '0'
+local function with_exact_mark(list, check, is_again, at)
+  local first, again = '0', '0'
   local from, to = list:find(',' .. check .. ' ', 1, true)
   if from then
     local after
@@ -206,9 +204,37 @@ local function mark_exactly(field, check, at)
     list = string.format('* %.0f %.0f', math.max(folded_first, oldest_first),
       math.max(folded_again, oldest_again)) .. after
   end
-  if is_again then again, marks[2] = at, at else first, marks[1] = at, at end
-  redis.call('HSET', tags, slot,
-    (marks[1] or '0') .. ' ' .. (marks[2] or '0') .. ',' .. list .. ',' .. check .. ' ' .. first .. ' ' .. again)
+  if is_again then again = at else first = at end
+  return list .. ',' .. check .. ' ' .. first .. ' ' .. again
+end
+
+-- However many marks a batch has, they take four commands.
+local function note_marks(at)
+  local fields, slots, place_of = {}, {}, {}
+  for i = first_mark, #ARGV, 2 do
+    fields[i - first_mark + 1], fields[i - first_mark + 2] = ARGV[i], at
+    local slot = ARGV[i + 1] ~= '' and ARGV[i]:sub(2, -2)
+    if slot and not place_of[slot] then
+      slots[#slots + 1] = slot
+      place_of[slot] = #slots
+    end
+  end
+  if #slots > 0 then
+    local lists, marks = exact_marks(slots)
+    for i = first_mark, #ARGV, 2 do
+      if ARGV[i + 1] ~= '' then
+        local place, is_again = place_of[ARGV[i]:sub(2, -2)], ARGV[i]:sub(1, 1) == 'T'
+        lists[place] = with_exact_mark(lists[place], ARGV[i + 1], is_again, at)
+        marks[is_again and 2 * place or 2 * place - 1] = at
+      end
+    end
+    local changed = {}
+    for i, slot in ipairs(slots) do
+      changed[2 * i - 1], changed[2 * i] = slot, (marks[2 * i - 1] or '0') .. ' ' .. (marks[2 * i] or '0') .. ',' .. lists[i]
+    end
+    redis.call('HSET', tags, unpack(changed))
+  end
+  redis.call('HSET', state, unpack(fields))
 end
 
 local appended = 0
@@ -216,11 +242,7 @@ if count > 0 and same_ring then
   if cursor == head then cursor = head + count end
   append(count, nonce, data)
   appended = head
-  local at = first_mark <= #ARGV and digits(head)
-  for i = first_mark, #ARGV, 2 do
-    if ARGV[i + 1] ~= '' then mark_exactly(ARGV[i], ARGV[i + 1], at) end
-    redis.call('HSET', state, ARGV[i], at)
-  end
+  if first_mark <= #ARGV then note_marks(digits(head)) end
 end
 for i = FIRST_DEBT, first_slot - 1, 3 do
   if ARGV[i + 1] == '' then
