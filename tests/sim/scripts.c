@@ -6,7 +6,13 @@
 
 #include "fake.h"
 
-enum { MOST_SCRIPTS = 64, MOST_WORDS = 16, NUMBER_SIZE = 32, GRAIN = 16, MOST_GRAINS = 32 };
+enum {
+    MOST_SCRIPTS = 64,
+    MOST_WORDS = 8000,
+    /* what Lua can unpack */ NUMBER_SIZE = 32,
+    GRAIN = 16,
+    MOST_GRAINS = 32
+};
 
 struct script {
     struct buffer text;
@@ -69,8 +75,8 @@ static struct bytes take_word(lua_State *lua, int index, char room[NUMBER_SIZE])
 /* redis.call if its second upvalue is true, else redis.pcall. */
 static int call_redis(lua_State *lua) {
     struct interpreter *interpreter = lua_touserdata(lua, lua_upvalueindex(1));
-    struct bytes words[MOST_WORDS];
-    char numbers[MOST_WORDS][NUMBER_SIZE];
+    static struct bytes words[MOST_WORDS];
+    static char numbers[MOST_WORDS][NUMBER_SIZE];
     int count = lua_gettop(lua);
     luaL_argcheck(lua, count > 0 && count <= MOST_WORDS, count, "too few or too many words");
     for (int i = 0; i < count; i++)

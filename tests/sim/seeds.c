@@ -374,7 +374,8 @@ static void recover(struct world *world) {
         else
             run_busy_key(world);
     }
-    await(world, why_not_at_rest, now(world) + AT_REST);
+    /* A loader that hangs may read two more keys, whose loaders hang in turn. */
+    await(world, why_not_at_rest, now(world) + 3 * AT_REST);
     for (int i = 1; i <= world->node_count; i++)
         if (node_takes_calls(world->nodes[i]))
             node_close(world->nodes[i]);
