@@ -98,7 +98,7 @@ static void write_mark_fields(struct buffer *out, const struct invalidation *mar
 
 static void write_flags(struct buffer *out, const struct poll_request *request) {
     char flags[] = {request->ring_complete ? 'c' : '-', request->trusted_here ? 't' : '-',
-                    request->records_outlive ? 'o' : '-'};
+                    request->records_outlive ? 'o' : '-', request->is_first ? 'f' : '-'};
     resp_bytes(out, (struct bytes){flags, sizeof flags});
 }
 

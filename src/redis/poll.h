@@ -69,8 +69,9 @@ struct poll_request {
     struct testimony testimony;
     bool trusted_here; /* it may be a proxy, and the last poll on this connection found no doubt */
     int64_t patience_us; /* how long a doubt may last */
-    bool
-        records_outlive; /* they are on other servers too, so a lost position is never used again */
+    /* They are on other servers too, so a lost position is never used again. */
+    bool records_outlive;
+    bool is_first; /* on this connection */
 
     struct bytes ring;    /* the text of the ring that the node uses */
     bool ring_complete;   /* all its members are known to have it */

@@ -83,6 +83,31 @@ static void a_clear_voids_records_whose_stamps_a_cluster_lost_unseen(void **stat
     end(world);
 }
 
+static void a_clear_voids_them_too_after_a_restart_that_nothing_shows(void **state) {
+    (void)state;
+    struct plan plan = quiet_plan();
+    plan.topology = TOPOLOGY_CLUSTER;
+    plan.hides_info = true;
+    struct world *world = begin(&plan);
+    struct node *witness = connected(node_start(world));
+    struct seat *apart;
+    int id = row_apart_from_the_log(world, &apart);
+    fault_replace(
+        world, seat_of(world, "{log}"),
+        (struct succession){.lost = SECOND / 4, .downtime = MILLISECOND, .restart = true});
+    for (int i = 0; i < 5; i++)
+        change(witness, id);
+    EXPECT(witness, id, 6, ORIGIN);
+    world_run(world, 10 * MILLISECOND);
+    node_kill(witness);
+    world_run(world, 3 * SECOND);
+    struct node *newcomer = connected(node_start(world));
+    row_commit(world, row_at(world, 0, id), false, 0);
+    tell(newcomer, (struct write_plan){.kind = EVENT_CLEAR, .name = "order"});
+    EXPECT(connected(node_start(world)), id, 7, ORIGIN);
+    end(world);
+}
+
 static void a_clear_voids_what_a_node_cut_off_from_the_new_log_is_still_loading(void **state) {
     (void)state;
     struct plan plan = quiet_plan();
@@ -145,6 +170,7 @@ int main(void) {
         cmocka_unit_test(a_deposed_cluster_primary_cannot_hide_its_own_failover),
         cmocka_unit_test(a_cluster_without_info_gets_its_lost_deletes_again),
         cmocka_unit_test(a_clear_voids_records_whose_stamps_a_cluster_lost_unseen),
+        cmocka_unit_test(a_clear_voids_them_too_after_a_restart_that_nothing_shows),
         cmocka_unit_test(a_clear_voids_what_a_node_cut_off_from_the_new_log_is_still_loading),
         cmocka_unit_test(a_cluster_that_is_built_anew_with_lower_epochs_is_adopted),
     };

@@ -41,6 +41,7 @@ struct court {
 };
 
 #define LATEST_TAKEOVER (2500 * MILLISECOND) /* of a second delete whose writer has gone */
+#define LOOKING_AGAIN (25 * MILLISECOND)     /* of a node that waits for another */
 
 #define KIND(fault) (1U << (fault))
 #define SPLITS (KIND(FAULT_SPLIT) | KIND(FAULT_LOST))

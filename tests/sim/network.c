@@ -275,6 +275,8 @@ void network_send(struct node *node, struct link *link) {
         send_data(&connection->requests, (struct bytes){taken->data, taken->size});
     if (link->spare)
         arm(&connection->replies);
+    if (link->spare && connection->silent) /* only now can the node notice */
+        note_fault(node->world, FAULT_REDIS, node, node->core->hub.timeout);
 }
 
 void network_serve(struct node *node, bool writes) {

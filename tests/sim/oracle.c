@@ -350,6 +350,8 @@ static void judge_lifetime(struct court *court, const struct event *read, const 
     const struct space_rules *space = &key->space;
     bool absent = read->result == TIERCE_ABSENT;
     int64_t life = from_ms(absent ? space->absent_ttl_ms : space->ttl_ms);
+    if (read->source == TIERCE_SOURCE_ORIGIN) /* it may have been handed over */
+        life += LOOKING_AGAIN + from_ms(court->limits->prompt_ms);
     if (read->stale)
         life += may_be_cache_only(court, read) ? NEVER : from_ms(space->stale_ms);
     if (read->stale && (absent || !space->stale_ms))

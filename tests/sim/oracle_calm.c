@@ -4,7 +4,6 @@
 
 /* An origin that was overloaded stays degraded for this long. */
 #define ORIGIN_RECOVERY (3500 * MILLISECOND)
-#define LOOKING_AGAIN (25 * MILLISECOND) /* of a node that waits for another */
 #define ROOM_FOR_ALL_FLIGHTS (256 << 10)
 #define MODES (KIND(FAULT_BYPASS) | KIND(FAULT_CACHE_ONLY) | KIND(FAULT_DEGRADED))
 

@@ -47,6 +47,15 @@ int64_t court_began(const struct court *court, const struct event *event) {
     return event->kind == EVENT_LOAD && event->deadline ? event->deadline - timeout : event->begin;
 }
 
+/* A node that starts after others have stopped may first have to send their second deletes. Its
+ * reads do not wait longer than redis_timeout for that. */
+static bool was_paying_debts(const struct court *court, const struct event *load) {
+    int64_t began = court_began(court, load);
+    return court_troubled_until(court, KIND(FAULT_START), load->node, began, began,
+                                2 * from_ms(court->limits->redis_timeout_ms)) &&
+           court_troubled_until(court, KIND(FAULT_STOP), 0, began, began, LATEST_TAKEOVER);
+}
+
 static void judge_overlap(struct court *court, const struct event *first,
                           const struct event *second) {
     const struct key *key = key_of(court, first);
@@ -57,11 +66,17 @@ static void judge_overlap(struct court *court, const struct event *first,
     if (second->begin + court->slack >= overdue ||
         court_troubled_until(court, KIND(FAULT_BYPASS) | SPLITS, 0, started, second->begin, 0))
         return;
-    /* Across nodes it rests on the lease, which is in Redis and ends by its clock. */
-    for (int i = 0; first->node != second->node && i < 2; i++)
-        if (court_troubled_until(court, TROUBLE | KIND(FAULT_CLOCK), (i ? first : second)->node,
-                                 started, second->begin, from_ms(court->limits->recovery_ms)))
+    int64_t recovery = from_ms(court->limits->recovery_ms);
+    /* A step of the server's clock ends leases, and makes second deletes overdue. */
+    if (court_troubled_until(court, KIND(FAULT_CLOCK), 0, started, second->begin, recovery))
+        return;
+    /* Across nodes it rests on the lease, which is in Redis. */
+    for (int i = 0; first->node != second->node && i < 2; i++) {
+        const struct event *load = i ? first : second;
+        if (court_troubled_until(court, TROUBLE, load->node, started, second->begin, recovery) ||
+            was_paying_debts(court, load))
             return;
+    }
     if (!court_was_written(court, first, started, second->begin, ALL_WRITES))
         court_convict(court, "P4", "a key was loaded twice at once", second, first);
 }

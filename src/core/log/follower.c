@@ -228,6 +228,7 @@ static void send_poll(struct shard *shard, struct server *server) {
             connected && !shard->doubted && shard->deployment.url.topology == TOPOLOGY_SINGLE,
         .patience_us = core->max_lag / MICROSECOND,
         .records_outlive = shard->deployment.slots,
+        .is_first = !connected,
         .ring = ring,
         .ring_complete = log->ring_complete,
         .offered = !shard->has_ring && !shard->on_trial ? ring : bytes_of(""),

@@ -32,7 +32,7 @@ local function read_page(debt)
       local before = at
       if tonumber(entry[2][4]) ~= before then return end
       at = tonumber(entry[1]:match('%d+'))
-      if entry[2][10] == debt.writer then
+      if entry[2][10] == debt.writer and entry[2][8] ~= '' then
         batches[#batches + 1], taken = entry[2][8], taken + at - before
       end
       if at == debt.to or taken >= most_taken then return batches, at end

@@ -83,6 +83,13 @@ local function start_era()
   append(1, 'era ' .. era, '')
 end
 
+-- Past any position that was lost, which a record on another server may still carry.
+local function leap_ahead()
+  append(math.max(now - head, 1), 'leap ' .. nonce, '')
+  leap = digits(head)
+  redis.call('HSET', state, '.leap', leap)
+end
+
 local function trust(identity)
   trusted, doubt = identity, ''
   redis.call('HSET', state, '.server', trusted, '.doubt', '')
@@ -113,11 +120,7 @@ local function judge_server()
     since, last_write = since or digits(now), last_write or (last and last[2][6]) or '0'
     doubt = server .. ' ' .. since .. ' ' .. last_write
     redis.call('HSET', state, '.doubt', doubt)
-    if flags:find('o') then -- past any position that was lost, which a record may still carry
-      append(math.max(now - head, 1), 'leap ' .. nonce, '')
-      leap = digits(head)
-      redis.call('HSET', state, '.leap', leap)
-    end
+    if flags:find('o') then leap_ahead() end
   elseif not doubter then
     return doubt == '' or trust(trusted)
   end
@@ -133,6 +136,8 @@ if not era or redis.call('EXISTS', log) == 0 or last_seen_entry_is_lost() then
 elseif trusted ~= UNSTABLE and (doubt ~= '' or (server ~= trusted and server ~= '')) then
   judge_server()
 end
+-- A server that does not name its run may have restarted before any new connection.
+if flags:find('of') and (server:match('^%d+') or '0') == '0' and era ~= nonce then leap_ahead() end
 
 -- A ring's first line is its version and a checksum. It is pending until all its members have it.
 local function version(text)
