@@ -104,7 +104,10 @@ static void a_clear_voids_them_too_after_a_restart_that_nothing_shows(void **sta
     struct node *newcomer = connected(node_start(world));
     row_commit(world, row_at(world, 0, id), false, 0);
     tell(newcomer, (struct write_plan){.kind = EVENT_CLEAR, .name = "order"});
-    EXPECT(connected(node_start(world)), id, 7, ORIGIN);
+    for (int i = 0; i < 9; i++) /* until the log has passed the record's stamp */
+        change(newcomer, id + 1);
+    struct node *reader = connected(node_start(world));
+    EXPECT(reader, id, 7, ORIGIN);
     end(world);
 }
 

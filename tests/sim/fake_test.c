@@ -119,7 +119,7 @@ static void replay(const struct machine *machine, struct command command, void *
         bytes_to_number(words[2], &keys);
         /* In the scripts on records, each key's last argument may be a lifetime. */
         size_t each = (command.count - 3) / keys - 1;
-        for (size_t i = 1; !memchr(words[3].data, '{', words[3].size) && i <= keys; i++)
+        for (size_t i = 1; !memmem(words[3].data, words[3].size, "{log}", 5) && i <= keys; i++)
             if (words[2 + keys + each * i].data[0] <= '9')
                 words[2 + keys + each * i] = bytes_of("3600000");
         buffer_text(&script, CLOCK_SHIM);

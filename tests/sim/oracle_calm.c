@@ -170,13 +170,26 @@ static bool had_own_fault(const struct court *court, const struct event *read) {
     return false;
 }
 
+/* The holder of its lease may wait in vain for a permit of its own node. That read is judged too.
+ */
+static bool waited_for_one_that_failed(const struct court *court, const struct event *read) {
+    const events *reads = &key_of(court, read)->reads;
+    for (size_t i = 0; i < reads->count; i++) {
+        const struct event *other = reads->at[i];
+        if (other->node != read->node && other->begin < read->begin && other->end > read->begin &&
+            other->result < 0 && !other->timeout_ms)
+            return true;
+    }
+    return false;
+}
+
 /* Writes to the key, and the faults of other spaces, excuse nothing. */
 static void judge_failure(struct court *court, const struct event *read) {
     int64_t timeout = from_ms(key_of(court, read)->space.load_timeout_ms);
     bool has_room = court->limits->memory_bytes >= ROOM_FOR_ALL_FLIGHTS;
     if (has_room && !read->timeout_ms && !read->nested &&
         is_calm(court, read->begin - timeout, read->end) && !had_own_fault(court, read) &&
-        !is_excused(court, read))
+        !is_excused(court, read) && !waited_for_one_that_failed(court, read))
         court_convict(court, "P9", "a read failed although its own query was well", read, NULL);
 }
 

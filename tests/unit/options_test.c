@@ -94,13 +94,20 @@ TEST(structs_of_other_versions_are_taken_unless_they_ask_for_more) {
 }
 
 TEST(the_metric_table_covers_the_snapshot) {
-    size_t offset = sizeof(size_t);
+    bool covered[sizeof(tierce_snapshot)] = {0};
+    size_t total = sizeof(size_t);
     const tierce_metric_info *metric;
     for (size_t i = 0; (metric = tierce_metric_at(i)); i++) {
-        assert_int_equal(metric->offset, offset);
-        offset += metric->type == TIERCE_HISTOGRAM ? sizeof(tierce_histogram) : sizeof(uint64_t);
+        size_t size =
+            metric->type == TIERCE_HISTOGRAM ? sizeof(tierce_histogram) : sizeof(uint64_t);
+        assert_in_range(metric->offset, sizeof(size_t), sizeof covered - size);
+        for (size_t byte = metric->offset; byte < metric->offset + size; byte++) {
+            assert_false(covered[byte]);
+            covered[byte] = true;
+        }
+        total += size;
     }
-    assert_int_equal(offset, sizeof(tierce_snapshot));
+    assert_int_equal(total, sizeof(tierce_snapshot));
 }
 
 int main(void) {

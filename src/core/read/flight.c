@@ -472,7 +472,9 @@ NOINLINE static bool may_load(struct flight *flight) {
         return false;
     }
     struct verdict verdict = tierce__judge(flight->space, &flight->key);
-    if (verdict.if_error && flight->core->mode != TIERCE_MODE_BYPASS) {
+    bool has_copy = verdict.if_error || (flight->outage && verdict.standing == COPY_FRESH &&
+                                         !verdict.copy.terms.absent);
+    if (has_copy && flight->core->mode != TIERCE_MODE_BYPASS) {
         bool limited = !flight->budgeted && (flight->outage || verdict.before_era);
         flight->budgeted |= limited;
         if (limited && !tierce__origin_take_outage_reload(flight->applicant.origin)) {
@@ -491,6 +493,11 @@ NOINLINE static bool may_load(struct flight *flight) {
 
 NOINLINE static void load_without_redis(struct flight *flight, bool outage) {
     flight->outage = outage;
+    /* A copy that was only to be compared with Redis is fresh while Redis is away. */
+    if (outage && tierce__judge(flight->space, &flight->key).standing == COPY_FRESH)
+        LIST_EACH (struct read, read, &flight->waiters, call.node)
+            if (!read->has_copy)
+                tierce__answer_from_l1(read);
     if (may_load(flight))
         take_turn_or_queue(flight);
 }
