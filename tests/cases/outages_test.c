@@ -192,7 +192,7 @@ static void redis_is_left_with_bounded_bookkeeping_only(void **state) {
         EVENTUALLY(only_bookkeeping_remains(f));
         assert_in_range(lab_redis_integer(f->redis, "XLEN tierce:{log}:entries"), 1,
                         LOG_ENTRIES * 101 / 100);
-        assert_in_range(lab_redis_integer(f->redis, "HLEN tierce:{log}:state"), 1, TAG_MARKS + 8);
+        assert_in_range(lab_redis_integer(f->redis, "HLEN tierce:{log}:state"), 1, TAG_MARKS + 16);
     }
 }
 

@@ -49,6 +49,25 @@ static void in_an_outage_hits_and_stale_answers_take_no_lock(void **state) {
     end(world);
 }
 
+static void a_copy_past_l1_ttl_is_used_if_redis_fails_as_it_is_asked(void **state) {
+    (void)state;
+    struct plan plan = outage_plan();
+    plan.spaces[0].options.l1_ttl_ms = 100;
+    plan.spaces[0].options.soft_timeout_ms = 1000;
+    struct world *world = begin(&plan);
+    struct node *a = connected(node_start(world));
+    EXPECT(a, 0, 1, ORIGIN);
+    world_run(world, SECOND / 5);
+    cut_off(a, 0, SECOND);
+    for (int id = 1; id < 6; id++) { /* their timeouts open the breaker */
+        call_read(a, row_at(world, 0, id), (struct read_plan){0});
+        world_run(world, MILLISECOND);
+    }
+    EXPECT(a, 0, 1, L1);
+    world_run(world, 4 * SECOND);
+    end(world);
+}
+
 static void a_shard_that_is_away_slows_only_its_own_keys(void **state) {
     (void)state;
     struct plan plan = outage_plan();
@@ -108,6 +127,7 @@ static void filtered_ids_take_no_lock_until_they_are_inserted(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(in_an_outage_hits_and_stale_answers_take_no_lock),
+        cmocka_unit_test(a_copy_past_l1_ttl_is_used_if_redis_fails_as_it_is_asked),
         cmocka_unit_test(a_shard_that_is_away_slows_only_its_own_keys),
         cmocka_unit_test(a_process_that_was_frozen_gives_no_hit_before_its_timers_have_run),
         cmocka_unit_test(filtered_ids_take_no_lock_until_they_are_inserted),
