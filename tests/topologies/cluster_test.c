@@ -65,7 +65,9 @@ static void a_dead_primary_costs_only_its_own_keys(void **state) {
     read_range(a, "", 300);
     assert_int_equal(read_range(c, "", 300).from[TIERCE_SOURCE_L2], 300);
     size_t dead = (owner_of(cluster, LOG_KEY) + 1) % LAB_PRIMARIES;
-    int lost = (int)lab_redis_integer(cluster->servers[dead], "DBSIZE"), spared = 0;
+    int lost = 0, spared = 0;
+    for (int id = 0; id < 300; id++)
+        lost += owner_of(cluster, key_of(id).text) == dead;
     while (owner_of(cluster, key_of(spared).text) == dead)
         spared++;
     lab_redis_kill(cluster->servers[dead]);
