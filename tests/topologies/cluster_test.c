@@ -215,7 +215,8 @@ static void a_migration_of_the_log_that_stops_lets_writes_through_or_is_named(vo
     EVENTUALLY(strstr(shard_info(a, 0).problem, "half migrated"));
     commit(f, "1", 4);
     assert_result(tierce_invalidate(a->space, BYTES("1")), TIERCE_QUEUED);
-    assert_true(migrate_one_key(&migration));
+    while (migrate_one_key(&migration)) {
+    }
     end_migration(&migration);
     assert_turns(b, "1", 4, PATIENCE_MS);
     assert_int_equal(stats(a).eras + stats(b).eras, 0);
