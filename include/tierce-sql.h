@@ -135,6 +135,98 @@ void tierce_sql_query_close(tierce_sql_query *query);
  * through each and compares them. After TIERCE_OK, tierce_error has a warning or is empty. */
 int tierce_sql_check(tierce_sql_query *query);
 
+/* ---- Following: the database's own feed of changes invalidates the spaces ---- */
+
+typedef struct tierce_sql_feed tierce_sql_feed;
+
+typedef enum {
+    TIERCE_SQL_KEY = 1, /* `text` gives the id, or its first parts: "{tenant_id}:{sku}" */
+    TIERCE_SQL_LOOKUP,  /* `text` is a query that selects those, with :column for a row's values */
+    TIERCE_SQL_CLEAR,
+    TIERCE_SQL_IGNORE
+} tierce_sql_action;
+
+/* A written rule: what a changed row of this table means for a space. It replaces a derived one. */
+typedef struct tierce_sql_change {
+    const char *table; /* as a query would name it */
+    tierce_sql_action action;
+    const char *text;
+} tierce_sql_change;
+
+typedef struct tierce_sql_followed {
+    const char *space;
+    /* Rules are derived from its query. Without one it gives only `id` or `parts`, or is NULL. */
+    const tierce_sql_options *sql;
+    const tierce_sql_change *changes;
+    size_t change_count;
+} tierce_sql_followed;
+
+typedef struct tierce_sql_follow_options {
+    size_t size;
+    const char *origin; /* required: what the option `followed` of each space says */
+    const tierce_sql_followed *spaces;
+    size_t space_count;
+    const char *url;         /* of the primary, not through a pooler; NULL: that of `db` */
+    const char *folder;      /* for `url`, as in tierce_sql_open */
+    const char *publication; /* "tierce" */
+    int64_t max_wal_bytes;   /* unacknowledged, before a temporary slot is dropped: 1 GiB */
+    /* One line for each change of state, from the feed's thread. */
+    void (*log)(tierce_log_level level, const char *line, void *user);
+    void *log_user;
+} tierce_sql_follow_options;
+
+#ifndef __cplusplus
+#define TIERCE_SQL_FOLLOW_OPTIONS(...) TIERCE_SIZED(tierce_sql_follow_options, __VA_ARGS__)
+#endif
+
+/* Starts a thread that leads the feed, or stands by while another node does. It checks all that can
+ * be checked without the database, and waits up to two seconds for the feed to run. What is wrong
+ * with the database is logged and tried again. Everything is copied. */
+int tierce_sql_follow(tierce_sql_feed **feed, tierce *cache, tierce_sql *db,
+                      const tierce_sql_follow_options *options);
+
+/* Before tierce_close. Another node takes over. */
+void tierce_sql_feed_close(tierce_sql_feed *feed);
+
+/* Connects, and writes each table's rule in plain words, what is wrong, and the SQL that is still
+ * needed. TIERCE_OK if the feed can run for every space. It changes nothing. */
+int tierce_sql_follow_check(tierce_sql *db, const tierce_sql_follow_options *options,
+                            tierce_value *report);
+
+/* Drops the database's replication slots that Tierce made and no node uses. Returns how many. */
+int tierce_sql_follow_drop(tierce_sql *db, const tierce_sql_follow_options *options);
+
+/* Why a feed has cleared a space. */
+typedef enum {
+    TIERCE_SQL_CAUSE_START,    /* it had no position to resume from */
+    TIERCE_SQL_CAUSE_SCHEMA,   /* a table, a view or the publication was altered */
+    TIERCE_SQL_CAUSE_TRUNCATE, /* a table was emptied */
+    TIERCE_SQL_CAUSE_RULE,     /* that is the table's rule */
+    TIERCE_SQL_CAUSE_COLUMN,   /* a change did not say which keys it concerns */
+    TIERCE_SQL_CAUSE_SIZE,     /* it concerned too many */
+    TIERCE_SQL_CAUSE_LOOKUP,   /* a look-up failed */
+    TIERCE_SQL_CAUSE_UNKNOWN,  /* a message could not be read */
+    TIERCE_SQL_CAUSES
+} tierce_sql_cause;
+
+const char *tierce_sql_cause_name(tierce_sql_cause cause); /* "start"; NULL past the last */
+
+/* Start from TIERCE_INIT. The counts are of what this node did while it led. */
+typedef struct tierce_sql_feed_info {
+    size_t size;
+    bool leads;
+    char leader[128];        /* its host and process id, or "" if there is none */
+    char slot[64];           /* on the leader, as are the next two */
+    bool slot_is_temporary;  /* so a change of leader clears the spaces */
+    uint64_t wal_held_bytes; /* that the database keeps for the slot */
+    char problem[512];       /* why this node cannot lead, or cannot follow some space; or "" */
+    uint64_t transactions, rows, invalidations, lookups;
+    uint64_t clears[TIERCE_SQL_CAUSES];
+    char last_clear[256]; /* its space, table and cause in words, or "" */
+} tierce_sql_feed_info;
+
+int tierce_sql_feed_status(tierce_sql_feed *feed, tierce_sql_feed_info *info);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

@@ -179,6 +179,9 @@ typedef struct tierce_space_options {
     int64_t parts;
     /* The scanner gives only this many leading parts of each id, as a prefix. 0: whole ids. */
     int64_t filter_parts;
+
+    /* The name of an origin whose feed invalidates this space, from this node or another. */
+    const char *followed;
 } tierce_space_options;
 
 typedef struct tierce_set_options {
@@ -523,6 +526,8 @@ typedef struct tierce_snapshot {
 
     /* Space, again. */
     uint64_t breaker_open;
+    uint64_t followed, feed_lag_ms;
+    uint64_t feed_lapsed; /* followed spaces that no feed has vouched for within max_lag */
 } tierce_snapshot;
 
 typedef struct tierce_shard_info {

@@ -23,6 +23,9 @@ static const tierce_metric_info rows[] = {
     ROW(SPACE, GAUGE, filter_ready, "1 while the key filter answers."),
     ROW(SPACE, GAUGE, filter_bytes, "The size of the key filter."),
     ROW(SPACE, GAUGE, breaker_open, "1 while the space's own breaker is open."),
+    ROW(SPACE, GAUGE, followed, "1 if a feed from the database is to invalidate it."),
+    ROW(SPACE, GAUGE, feed_lag_ms, "The time since the last moment that its feed vouches for."),
+    ROW(SPACE, GAUGE, feed_lapsed, "1 while that is over max_lag, so its copies are unconfirmed."),
 
     ROW(ORIGIN, COUNTER, origin_loads, "Keys given to a loader."),
     ROW(ORIGIN, COUNTER, origin_calls, "Loader calls. A batch is one."),

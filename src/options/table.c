@@ -74,6 +74,9 @@ static const struct option_row rows[] = {
           "The longest wait for a load when such a value is at hand. The load goes on."),
     SPACE("second_delete", second_delete_ms, UNIT_DURATION, "1s", 1, HOUR, MAY_BE_OFF,
           "Each invalidation is repeated after this time. Set it above your replicas' lag."),
+    SPACE("followed", followed, UNIT_TEXT, "", 0, 0, 0,
+          "The name of an origin whose feed invalidates the space. A copy is then fresh only while "
+          "that feed keeps up."),
     SPACE("schema", schema, UNIT_TEXT, "", 0, 0, 0,
           "Any text. A record made under another schema is a miss."),
     SPACE("optional", optional, UNIT_FLAG, "no", 1, 1, MAY_BE_OFF,
