@@ -120,16 +120,39 @@ class Server:
         return self.administer(script, "shop")
 
 
+def postgres_programs(version):
+    """The folder of Debian's newest PostgreSQL, or with a major `version` that of conda-forge's."""
+    if not version:
+        servers = Path("/usr/lib/postgresql").glob("*/bin/postgres")
+        return max(servers, key=lambda path: int(path.parts[-3])).parent
+    # Outside the home folder, which the server's user may not enter.
+    prefix = Path(tempfile.gettempdir()) / f"tierce-{os.geteuid()}-postgresql-{version}"
+    if not (prefix / "bin/postgres").exists():
+        package = f"postgresql={version}"
+        command = ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", package]
+        subprocess.run(command, check=True)
+    return prefix / "bin"
+
+
 class Postgres(Server):
+    """Postgres(18, "max_slot_wal_keep_size=1GB") is that version, with that setting."""
+
     kind = scheme = "postgres"
     stop_signal = signal.SIGINT
     empty_database = "DROP DATABASE IF EXISTS shop WITH (FORCE); CREATE DATABASE shop OWNER shop"
 
+    def __init__(self, version=None, *settings):
+        self.version = version
+        self.settings = settings
+        self.programs = postgres_programs(version)
+        super().__init__()
+
     def create(self):
-        servers = Path("/usr/lib/postgresql").glob("*/bin/postgres")
-        self.programs = max(servers, key=lambda path: int(path.parts[-3])).parent
         flags = "-U shop -E UTF8 --locale=C --no-sync --auth-local=trust --auth-host=scram-sha-256"
         run([self.programs / "initdb", "-D", self.data, *flags.split()], **self.as_owner)
+        # In the file, so that ALTER SYSTEM can replace it.
+        with (self.data / "postgresql.conf").open("a") as settings:
+            settings.write("wal_level = logical\n")
         self.start()
         self.administer(f"ALTER ROLE shop PASSWORD '{PASSWORD}'")
 
@@ -139,7 +162,7 @@ class Postgres(Server):
         return [
             *(self.programs / "postgres", "-D", self.data, "-k", self.folder),
             *("-h", "127.0.0.1", "-p", str(self.port)),
-            *(f"--{setting}" for setting in settings.split()),
+            *(f"--{setting}" for setting in [*settings.split(), *self.settings]),
         ]
 
     def tls_settings(self, cert, key):
@@ -162,8 +185,7 @@ class Standby(Postgres):
 
     def __init__(self, primary):
         self.primary = primary
-        self.programs = primary.programs
-        super().__init__()
+        super().__init__(primary.version, *primary.settings)
 
     def create(self):
         flags = ["-R", "--no-sync", "--checkpoint=fast", "-D", self.data, "-d", self.primary.url]
@@ -313,8 +335,8 @@ class Mysql(MysqlFamily):
 
 
 @functools.cache
-def shared(server):
-    return server()
+def shared(server, *arguments):
+    return server(*arguments)
 
 
 @pytest.fixture
@@ -325,6 +347,15 @@ def sqlite(tmp_path):
 @pytest.fixture
 def postgres():
     return shared(Postgres).emptied()
+
+
+OTHER_VERSIONS = [pytest.param(version, marks=pytest.mark.extended) for version in (14, 18)]
+
+
+@pytest.fixture(params=[pytest.param(None, id="debian"), *OTHER_VERSIONS])
+def each_postgres(request):
+    """Debian's, and in the extended tests the oldest and the newest that are supported."""
+    return (shared(Postgres, request.param) if request.param else shared(Postgres)).emptied()
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 # ruff: noqa: F401
 from databases import (
     database,
+    each_postgres,
     mariadb,
     mysql,
     mysql_family,
