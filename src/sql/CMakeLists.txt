@@ -3,10 +3,10 @@ option(TIERCE_SQLITE "Build the SQLite driver" ON)
 option(TIERCE_POSTGRES "Build the PostgreSQL driver" ON)
 option(TIERCE_MYSQL "Build the MySQL and MariaDB driver" ON)
 set(SQLITE_packages sqlite3)
-set(POSTGRES_packages libpq libcrypto)
+set(POSTGRES_packages libpq libcrypto jansson)
 set(MYSQL_packages libmariadb libssl libcrypto)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c connect/*.c syntax/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c connect/*.c follow/*.c syntax/*.c)
 add_library(tierce-sql-objects OBJECT ${sources})
 target_link_libraries(tierce-sql-objects PRIVATE tierce-internal)
 
@@ -19,7 +19,7 @@ foreach(driver SQLITE POSTGRES MYSQL)
       message(FATAL_ERROR "Install ${${driver}_packages}, or pass -DTIERCE_${driver}=OFF")
     endif()
     string(TOLOWER ${driver} name)
-    file(GLOB sources CONFIGURE_DEPENDS drivers/${name}.c drivers/${name}/*.c)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS drivers/${name}.c drivers/${name}/*.c)
     target_sources(tierce-sql-objects PRIVATE ${sources})
     target_compile_definitions(tierce-sql-objects PRIVATE TIERCE_WITH_${driver})
     target_include_directories(tierce-sql-objects SYSTEM PRIVATE ${${driver}_INCLUDE_DIRS})
@@ -31,7 +31,8 @@ list(REMOVE_DUPLICATES packages)
 
 # The shared libtierce hides its helpers, so the shared libtierce-sql has its own.
 add_library(tierce-sql SHARED $<TARGET_OBJECTS:tierce-sql-objects>
-            ../base/buffer.c ../base/quote.c ../base/thread.c shared/explain.c)
+            ../base/buffer.c ../base/quote.c ../base/thread.c ../base/value.c
+            shared/explain.c)
 target_link_libraries(tierce-sql PUBLIC tierce)
 target_include_directories(tierce-sql PRIVATE ..)
 target_link_options(tierce-sql PRIVATE LINKER:--as-needed)

@@ -14,4 +14,5 @@ from databases import (
     start_server,
 )
 from relay import silent_port, start_relay
+from rules_probe import rules
 from sql_probe import space

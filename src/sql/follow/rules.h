@@ -3,8 +3,7 @@
 #define TIERCE_SQL_RULES_H
 
 #include "sql/follow/brief.h"
-
-enum { MOST_RULE_COLUMNS = 16 };
+#include "sql/follow/table.h"
 
 enum rule_kind {
     RULE_KEY,    /* its columns spell an id, or the first parts of one */
@@ -18,6 +17,9 @@ struct rule {
     size_t column_count;
     const char *columns[MOST_RULE_COLUMNS]; /* of the changed row */
     struct source lookup;                   /* takes a value for each column, as text */
+    const struct table_column *types[MOST_RULE_COLUMNS]; /* of `columns` */
+    struct key_template key;                             /* a look-up has only its part_count */
+    bool is_written;
 };
 
 /* A table that holds rows itself, so each partition is one. */
@@ -35,6 +37,11 @@ struct rulebook {
     const struct table_rules *tables;
     const char **refusals; /* for each space: why it cannot be followed and the cure, or NULL */
     size_t lookup_depth;   /* the most tables that one look-up joins */
+    /* For each space. Where it is that of an earlier book, nothing that the space reads has been
+     * altered since, so the space needs no clear. */
+    uint64_t *space_fingerprints;
+    struct source fingerprint_query;
+    struct region region;
 };
 
 const struct table_rules *tierce__rules_of(const struct rulebook *book, uint64_t id); /* or NULL */

@@ -36,6 +36,10 @@ struct result_reader {
 bool tierce__postgres_begin(const struct session *session);
 enum outcome tierce__postgres_finish(const struct session *session, bool sent,
                                      const struct result_reader *reader);
+/* The same for SQL that may well be wrong. SQL_BAD_DATA: it is, and will fail again unless the
+ * catalog changes. SQL_FAILED: the cause may pass, as a timeout does. */
+enum outcome tierce__postgres_finish_trial(const struct session *session, bool sent,
+                                           const struct result_reader *reader);
 
 enum outcome tierce__postgres_wait(PGconn *connection, short events, int64_t deadline);
 enum outcome tierce__postgres_broken(PGconn *connection);

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <poll.h>
 
+#include "base/list.h"
 #include "sql/drivers/postgres/postgres.h"
 #include "sql/fail.h"
 
@@ -57,6 +58,18 @@ static enum outcome failure(const PGresult *result) {
     return strncmp(state, "21", 2) == 0 || strncmp(state, "22", 2) == 0 ? SQL_BAD_DATA : SQL_FAILED;
 }
 
+static enum outcome failure_of_trial(const PGresult *result) {
+    /* Conflicts, a lack of resources, timeouts, locks and the server's own faults. */
+    static const char *const passing[] = {"40", "53", "55P03", "57", "58", "XX"};
+    if (failure(result) == SQL_LOST)
+        return SQL_LOST;
+    const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    for (size_t i = 0; i < COUNT_OF(passing); i++)
+        if (strncmp(state, passing[i], strlen(passing[i])) == 0)
+            return SQL_FAILED;
+    return SQL_BAD_DATA;
+}
+
 /* The transaction is implicit and ends at the pipeline's sync. So it also ends after an error, and
  * a pooler in statement mode takes it for one statement. */
 bool tierce__postgres_begin(const struct session *session) {
@@ -66,8 +79,9 @@ bool tierce__postgres_begin(const struct session *session) {
                              NULL, 0);
 }
 
-enum outcome tierce__postgres_finish(const struct session *session, bool sent,
-                                     const struct result_reader *reader) {
+static enum outcome finish(const struct session *session, bool sent,
+                           const struct result_reader *reader,
+                           enum outcome (*judge)(const PGresult *error)) {
     const struct postgres *postgres = session->handle;
     PGconn *connection = postgres->connection;
     bool pipelined = postgres->settings.size > 0;
@@ -100,10 +114,20 @@ enum outcome tierce__postgres_finish(const struct session *session, bool sent,
             ; /* the error came before it */
         else if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK &&
                  status != PGRES_SINGLE_TUPLE)
-            outcome = failure(result);
+            outcome = judge(result);
         else if (reader && !in_settings)
             outcome = reader->read(result, reader->user);
         PQclear(result);
     }
     return outcome;
+}
+
+enum outcome tierce__postgres_finish(const struct session *session, bool sent,
+                                     const struct result_reader *reader) {
+    return finish(session, sent, reader, failure);
+}
+
+enum outcome tierce__postgres_finish_trial(const struct session *session, bool sent,
+                                           const struct result_reader *reader) {
+    return finish(session, sent, reader, failure_of_trial);
 }

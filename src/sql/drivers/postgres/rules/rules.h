@@ -16,4 +16,7 @@ enum outcome tierce__postgres_fingerprint(struct connection *loads, const struct
 /* SQL_FAILED, with the cause and the cure, unless this server and role can give a feed. */
 enum outcome tierce__postgres_vet(const struct session *primary);
 
+/* For tierce_sql_follow_check. After a failure, tierce_error has the first thing that is wrong. */
+int tierce__postgres_report(const struct brief *brief, struct buffer *report);
+
 #endif
