@@ -175,9 +175,40 @@ class Postgres(Server):
             f"--hba_file={rules}",
         ]
 
-    def administer(self, script, database="postgres"):
+    def psql(self, database):
         address = ["-h", self.folder, "-p", str(self.port), "-U", "shop", "-d", database]
-        return run([self.programs / "psql", "-XAtq", "-vON_ERROR_STOP=1", *address], input=script)
+        return [self.programs / "psql", "-XAtq", "-vON_ERROR_STOP=1", *address]
+
+    def administer(self, script, database="postgres"):
+        return run(self.psql(database), input=script)
+
+    @contextlib.contextmanager
+    def session(self):
+        """Gives a function that runs a script in one lasting session, and returns its lines."""
+
+        def execute(script):
+            print(f"{script}\n; SELECT 'done';", file=psql.stdin, flush=True)
+            lines = []
+            while (line := psql.stdout.readline()) != "done\n":
+                assert line, "psql has ended"
+                lines.append(line.rstrip("\n"))
+            return lines
+
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen(self.psql("shop"), text=True, **pipes) as psql:
+            yield execute
+
+    @contextlib.contextmanager
+    def holding(self, statement):
+        """Keeps a transaction open after this statement, with its locks."""
+        with self.session() as execute:
+            execute(f"BEGIN; {statement}")
+            yield
+
+    def reload(self, name, value):
+        """Reads its settings again, and waits until this one has its new value."""
+        self.execute("SELECT pg_reload_conf()")
+        wait_until(lambda: self.execute(f"SHOW {name}") == f"{value}\n")
 
 
 class Standby(Postgres):
@@ -238,7 +269,8 @@ class Application:
          WHERE name !~ '^(tcp_|client_encoding)' AND source <> 'default'), current_user;"""
 
     def __init__(self, pooler):
-        pooler.execute("CREATE TABLE application AS SELECT 0 AS looks")
+        pooler.execute("""CREATE TABLE application AS SELECT 0 AS looks;
+                          ALTER TABLE application REPLICA IDENTITY FULL""")
         # Without a name of its own, it would take over that of the client before it.
         self.command = [pooler.postgres.programs / "psql", "-XAtq", "-vON_ERROR_STOP=1"]
         self.command += [f"{pooler.url}?application_name="]

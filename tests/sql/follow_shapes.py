@@ -5,7 +5,8 @@ CREATE TABLE maker (id int PRIMARY KEY, n int);
 CREATE TABLE brand (id int PRIMARY KEY, maker_id int, n int);
 CREATE TABLE product (id int PRIMARY KEY, tenant int, sku int, brand_id bigint, parent int, n int);
 CREATE TABLE review (id int PRIMARY KEY, tenant int, product_id int, n int);
-CREATE TABLE event (id int PRIMARY KEY, product_id int, brand_id int, n int) PARTITION BY RANGE (id);
+CREATE TABLE event (id int PRIMARY KEY, product_id int, brand_id int, n int)
+    PARTITION BY RANGE (id);
 CREATE TABLE event_a PARTITION OF event FOR VALUES FROM (0) TO (2);
 CREATE TABLE event_b PARTITION OF event FOR VALUES FROM (2) TO (99) PARTITION BY RANGE (id);
 CREATE TABLE event_c PARTITION OF event_b DEFAULT;

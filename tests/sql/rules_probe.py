@@ -9,6 +9,11 @@ from servers import BUILD
 from sql_probe import Failure
 
 ACTIONS = {"key": 1, "lookup": 2, "clear": 3, "ignore": 4}
+ALL_TABLES = "CREATE PUBLICATION tierce FOR ALL TABLES;"
+
+
+def table_id(postgres, name):
+    return int(postgres.execute(f"SELECT '{name}'::regclass::oid"))
 
 
 def space_options(name, space):

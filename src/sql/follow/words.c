@@ -1,5 +1,7 @@
 #include "sql/follow/words.h"
 
+#include "sql/text.h"
+
 static void write_key(struct buffer *out, const struct followed_space *space,
                       const struct rule *rule) {
     bool is_prefix = rule->key.part_count < space->part_count;
@@ -15,18 +17,25 @@ static void write_key(struct buffer *out, const struct followed_space *space,
     }
 }
 
+static void write_on_one_line(struct buffer *out, const char *sql) {
+    for (const char *at = sql; *at; at++)
+        if (!is_space(*at) || (at[1] && !is_space(at[1])))
+            buffer_byte(out, *at);
+}
+
 static void write_action(struct buffer *out, const struct followed_space *space,
                          const struct entry *entry) {
     const struct rule *rule = &entry->rule;
     bool is_prefix = rule->key.part_count && rule->key.part_count < space->part_count;
-    if (rule->kind == RULE_KEY)
+    if (rule->kind == RULE_KEY) {
         write_key(out, space, rule);
-    else if (rule->kind == RULE_LOOKUP)
-        tierce__buffer_format(out, "looks up the %s to invalidate: %s",
-                              is_prefix ? "prefixes" : "keys", rule->lookup.sql);
-    else
+    } else if (rule->kind == RULE_LOOKUP) {
+        tierce__buffer_format(out, "looks its %s up: ", is_prefix ? "prefixes" : "keys");
+        write_on_one_line(out, rule->lookup.sql);
+    } else {
         tierce__buffer_format(out, "clears the space, %s%s", entry->note ? "since " : "as written",
                               entry->note ? entry->note : "");
+    }
 }
 
 bool tierce__entry_acts(const struct draft *draft, const struct entry *entry,

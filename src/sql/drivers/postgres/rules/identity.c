@@ -85,7 +85,9 @@ static bool extend_key(const struct relation *table, struct columns *columns) {
 
 struct identity tierce__choose_identity(const struct catalog *catalog, const struct relation *table,
                                         const struct columns *needed) {
-    bool is_enough = tierce__is_published(catalog, table) || tierce__may_publish(catalog, table);
+    bool is_wholly_published = tierce__is_published(catalog, table) && !table->is_filtered &&
+                               !*catalog->publication.missing_operation;
+    bool is_enough = is_wholly_published || tierce__may_publish(catalog, table);
     for (size_t i = 0; i < kept(needed); i++)
         is_enough &= needed->each[i]->has_old;
     if (is_enough)
@@ -95,7 +97,7 @@ struct identity tierce__choose_identity(const struct catalog *catalog, const str
         is_shared |= each->is_listed_elsewhere;
         is_filtered |= each->is_filtered_elsewhere;
     }
-    if (is_filtered || (table->is_filtered && !catalog->publication.is_ours))
+    if (is_filtered)
         return (struct identity){NO_SAFE_IDENTITY,
                                  .obstacle = "a publication filters it, and with another replica "
                                              "identity its updates could fail"};

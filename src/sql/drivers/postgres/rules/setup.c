@@ -206,10 +206,16 @@ static void plan_lookup(struct planning *planning, const struct entry *entry) {
 
 /* ---- The publication ---- */
 
-/* Then each later partition is published too, and is born with an identity. */
+/* A later partition is published with its parent, so it must be born with an identity. */
+static bool may_partitions_follow(const struct planning *planning, const struct relation *parent) {
+    return parent->identity == IDENTITY_PRIMARY_KEY &&
+           tierce__may_publish(planning->catalog, parent);
+}
+
 static bool may_publish_whole(const struct planning *planning, const struct relation *head) {
-    bool may = head->kind == PARTITIONED_TABLE && tierce__may_publish(planning->catalog, head) &&
-               head->identity == IDENTITY_PRIMARY_KEY;
+    if (head->kind != PARTITIONED_TABLE || !may_partitions_follow(planning, head))
+        return false;
+    bool may = true;
     struct family family = tierce__family_of(planning->catalog, head);
     for (size_t i = 0; may && i < family.member_count; i++) {
         const struct followed *member = find_followed(planning, family.members[i]);
@@ -253,7 +259,8 @@ static bool has_only_followed_tables(const struct planning *planning) {
     for (EACH_NAME(id, publication->tables)) {
         const struct relation *listed =
             tierce__catalog_find(planning->catalog, strtoull(id, NULL, 10));
-        if (!listed)
+        if (!listed ||
+            (listed->kind == PARTITIONED_TABLE && !may_partitions_follow(planning, listed)))
             return false;
         struct family family = tierce__family_of(planning->catalog, listed);
         for (size_t i = 0; i < family.member_count; i++) {
@@ -324,6 +331,8 @@ void tierce__setup_plan(struct setup *setup, struct study *study) {
             plan_lookup(&planning, entry);
     if (plan_repairs(&planning))
         plan_publication(&planning);
+    else /* an identity may not suit the filters that stay */
+        setup->warnings.size = setup->indexes.size = setup->alterations.size = 0;
     setup->alterations.failed |= planning.tables.failed;
     for (EACH_ITEM(struct followed, followed, planning.tables))
         tierce__buffer_free(&followed->slowed.texts);

@@ -94,7 +94,8 @@ void tierce__postgres_equalities(struct span condition, struct buffer *equalitie
     const struct token *either = find(condition, "or");
     if (either != condition.end) {
         struct span rest = {either + 1, condition.end};
-        if (is_group(rest) && span_starts_with(unwrap(rest), "pg_typeof"))
+        if (is_group(rest) &&
+            bytes_start_with(bytes_of(rest.begin->text), bytes_of("((pg_typeof(")))
             add_equality(unwrap((struct span){condition.begin, either}), true, equalities);
     } else if (find(condition, "and") == condition.end) {
         add_equality(condition, false, equalities);
