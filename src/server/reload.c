@@ -60,16 +60,29 @@ static void warn_of_ignored_changes(const struct server *server, const struct co
                      config->origins[i].node->key);
 }
 
+/* The old feeds end first, as they must not outlive their spaces. */
+static int replace_spaces(struct server *server, struct generation *next) {
+    feeds_stop(&server->feeds, &server->backend, next->config);
+    return generation_open(next, &server->backend, &server->current);
+}
+
+static void resume_feeds(struct server *server) {
+    if (feeds_start(&server->feeds, &server->backend, server->current.catalog))
+        log_line(server->log, TIERCE_LOG_ERROR, "cannot follow until the next reload: %s",
+                 tierce_error());
+}
+
 void server_reload(struct server *server) {
     struct generation old = server->current;
     struct generation next = {0};
     backend_reconnect(&server->backend);
     if (config_load(&next.config, server->config->document.path) || rehearse(next.config) ||
         backend_add_origins(&server->backend, next.config) ||
-        generation_open(&next, &server->backend, &old)) {
+        feeds_vet(&server->backend, next.config) || replace_spaces(server, &next)) {
         log_line(server->log, TIERCE_LOG_ERROR, "kept the old spaces: %s", tierce_error());
         generation_free(&next, NULL);
         config_free(next.config);
+        resume_feeds(server);
         return;
     }
     server->current = next;
@@ -78,6 +91,7 @@ void server_reload(struct server *server) {
     generation_free(&old, &next);
     if (old.config != server->config)
         config_free(old.config);
+    resume_feeds(server);
     warn_of_ignored_changes(server, next.config);
     log_line(server->log, TIERCE_LOG_INFO, "reloaded the spaces: %zu in all", next.catalog->count);
 }

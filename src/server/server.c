@@ -132,7 +132,8 @@ static int start(struct process *process) {
         return result;
     save_datasets(server);
     backend_await_redis(&server->backend, FIRST_CONTACT_MS);
-    if ((result = state_start(server->state, server->backend.cache, server->current.catalog)) ||
+    if ((result = feeds_start(&server->feeds, &server->backend, server->current.catalog)) ||
+        (result = state_start(server->state, server->backend.cache, server->current.catalog)) ||
         (result = open_workers(server)) || (result = listeners_open(&process->listeners, server)) ||
         (result = admin_open(&server->admin, server)))
         return result;
@@ -157,6 +158,7 @@ static void announce(const struct server *server) {
 /* TIERCE_QUEUED if Redis lacks invalidations. */
 static int close_cache(struct server *server) {
     tokens_expire(&server->tokens, NEVER);
+    feeds_stop(&server->feeds, &server->backend, NULL);
     if (server->state)
         state_stop(server->state);
     generation_free(&server->current, NULL);
@@ -211,6 +213,7 @@ int server_run(const char *config_path, bool json_log) {
     server->log = &server->config->log;
     server->log->json |= json_log;
     tokens_init(&server->tokens);
+    feeds_init(&server->feeds);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     mask_signals(SIG_BLOCK);

@@ -4,13 +4,15 @@
  *   workers        each has an event loop, a tierce_queue and a share of the connections;
  *                  the first also accepts them
  *   admin thread   the admin port
- *   state thread   state_dir */
+ *   state thread   state_dir
+ *   feed threads   one for each followed origin */
 #ifndef TIERCE_SERVER_SERVER_H
 #define TIERCE_SERVER_SERVER_H
 
 #include <stdatomic.h>
 
 #include "server/catalog.h"
+#include "server/feeds.h"
 #include "server/mailbox.h"
 #include "server/state/state.h"
 #include "server/stream.h"
@@ -27,6 +29,7 @@ struct server {
     struct config *config; /* as it was at the start; only its spaces are ever outdated */
     struct log *log;
     struct backend backend;
+    struct feeds feeds;
     struct state *state;
     struct tokens tokens;
     struct worker_inbox mailbox; /* the main thread's */

@@ -200,7 +200,8 @@ static int read_config(struct config *config, const char *path) {
     config->cache = TIERCE_INIT(tierce_options);
     config->limits = (struct config_limits){.connections = 16384, .pipeline = 1024};
     if ((result = setting_map(config, &config->document.root, read_top_key, NULL)) ||
-        (result = settings_of_spaces(config)) || (result = fill_defaults(config)) ||
+        (result = settings_of_spaces(config)) || (result = settings_of_feeds(config)) ||
+        (result = fill_defaults(config)) ||
         (result = require_secret(config, &config->listen, config->password, "password")))
         return result;
     return require_secret(config, &config->admin.listen, config->admin.token, "token");

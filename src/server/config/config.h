@@ -28,11 +28,18 @@ struct config_admin {
     struct address_list peers;  /* not resolved */
 };
 
+struct config_follow {
+    const struct node *node;       /* NULL unless the origin is followed */
+    const char *url, *publication; /* or NULL */
+    int64_t max_wal_bytes;         /* or 0 */
+};
+
 struct config_origin {
     const struct node *node; /* its key is the name */
     const char *url;         /* NULL: only a guard, for spaces that clients load */
     const char *dataset;     /* or NULL */
     tierce_origin_options options;
+    struct config_follow follow;
 };
 
 struct config_space {
@@ -40,7 +47,14 @@ struct config_space {
     const struct config_origin *origin;
     tierce_space_options options;
     tierce_sql_options sql; /* without a query, only `id` or `parts` may be set */
+    const tierce_sql_change *changes;
+    size_t change_count;
 };
+
+/* Whether this config's own feed has rules for it. */
+static inline bool space_is_fed(const struct config_space *space) {
+    return space->origin && space->origin->follow.node && (space->sql.query || space->changes);
+}
 
 struct config {
     struct document document; /* owns all that follows */

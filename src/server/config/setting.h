@@ -34,6 +34,13 @@ int setting_addresses(struct config *config, const struct node *node, struct add
 int setting_option(const struct config *config, const struct node *node, tierce_scope scope,
                    const char *name, void *options);
 
+/* An origin's `follow`, and a space's `changes`. */
+int setting_follow(struct config *config, const struct node *node, struct config_follow *follow);
+int setting_changes(struct config *config, const struct node *node, struct config_space *space);
+
+/* Once all spaces are read: checks those two against each other, and sets `followed`. */
+int settings_of_feeds(struct config *config);
+
 /* The origins, defaults and spaces sections. */
 int settings_of_spaces(struct config *config);
 
