@@ -113,6 +113,56 @@ static void check_queries(struct findings *findings, const struct catalog *catal
                     catalog_space(catalog, bytes_of(config->spaces[i].node->key)));
 }
 
+/* The report keeps its lines, so that its SQL can be copied. */
+static void add_report(struct findings *findings, struct bytes report) {
+    if (findings->invocation->json) {
+        json_object_set_new(json_array_get(findings->list, json_array_size(findings->list) - 1),
+                            "report", text_to_json(report.data, report.size));
+        return;
+    }
+    while (report.size) {
+        struct bytes line = bytes_split(&report, '\n');
+        fputs(line.size ? "         " : "", stdout);
+        cli_print_bytes(line);
+        putchar('\n');
+    }
+}
+
+static void check_feed(struct findings *findings, const struct config *config,
+                       const struct backend *backend, const struct config_origin *origin) {
+    const char *name = origin->node->key;
+    struct feed_request request;
+    tierce_value report = {0};
+    int result = feed_request_make(&request, backend, config, origin);
+    size_t count = request.options.space_count;
+    if (!result && !count)
+        note(findings, WARNING, "follow", "%s: no space on it has a query or changes", name);
+    else if (result || tierce_sql_follow_check(request.db, &request.options, &report))
+        note(findings, FAILED, "follow", "%s: %s", name, tierce_error());
+    else
+        note(findings, FINE, "follow", "%s: its changes can invalidate %zu space%s", name, count,
+             count == 1 ? "" : "s");
+    if (report.size)
+        add_report(findings, (struct bytes){report.data, report.size});
+    tierce_value_free(&report);
+    feed_request_free(&request);
+}
+
+static void check_feeds(struct findings *findings, const struct config *config,
+                        const struct backend *backend) {
+    for (size_t i = 0; i < config->origin_count; i++)
+        if (config->origins[i].follow.node)
+            check_feed(findings, config, backend, &config->origins[i]);
+    for (size_t i = 0; i < config->space_count; i++) {
+        const struct config_space *space = &config->spaces[i];
+        const char *followed = space->options.followed;
+        if (followed && *followed && !space_is_fed(space))
+            note(findings, config->cache.redis ? FINE : FAILED, "follow",
+                 "%s: relies on another node's feed from %s%s", space->node->key, followed,
+                 config->cache.redis ? "" : ", which needs a Redis to reach it");
+    }
+}
+
 static void check_state_dir(struct findings *findings, const char *path) {
     char parent[PATH_MAX];
     snprintf(parent, sizeof parent, "%s", path);
@@ -214,13 +264,14 @@ int cli_check(const struct invocation *invocation) {
     struct generation generation = {.config = invocation->config};
     struct backend backend;
     if (backend_rehearse(&backend, invocation->config) ||
-        generation_open(&generation, &backend, NULL)) {
+        generation_open(&generation, &backend, NULL) || feeds_vet(&backend, invocation->config)) {
         note(&findings, FAILED, "config", "%s", tierce_error());
     } else {
         note(&findings, FINE, "config", "%s", invocation->config_path);
         check_state_dir(&findings, invocation->config->state_dir);
         check_databases(&findings, invocation->config, &backend);
         check_queries(&findings, generation.catalog);
+        check_feeds(&findings, invocation->config, &backend);
         check_redis(&findings, invocation->config);
     }
     generation_free(&generation, NULL);

@@ -27,7 +27,7 @@ static const struct command {
     struct flag flags[MAX_FLAGS];
 } commands[] = {
     {"serve", "", "Run the sidecar", .run = cli_serve},
-    {"check", "", "Check the config, its queries, and Redis's rights and eviction policy",
+    {"check", "", "Check the config, its queries and feeds, and Redis's rights and eviction policy",
      .run = cli_check, .needs_config = true},
     {"get", "KEY...", "Read keys through the sidecar", .run = cli_get, .least = 1, .most = SIZE_MAX,
      .needs_config = true},
@@ -54,6 +54,8 @@ static const struct command {
                {"for", "DURATION", "Return to normal after this (15m)"}}},
     {"ring", "show | add URL | remove MEMBER", "Show or change the Redis shards of a live fleet",
      .run = cli_ring, .least = 1, .most = 2, .needs_config = true},
+    {"follow", "drop", "Drop the replication slots that Tierce made and no node uses",
+     .run = cli_follow, .least = 1, .most = 1, .needs_config = true},
     {"drill", "[NAME]", "Rehearse a cache failure on servers of its own", .run_alone = drill_main},
 };
 

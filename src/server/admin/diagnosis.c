@@ -6,13 +6,16 @@
 #include "server/admin/http.h"
 
 enum health { HEALTHY, WARNING, FAILING };
-enum part { REDIS, DATABASE, ANSWERS, MODE, PARTS };
+enum part { REDIS, DATABASE, FEED, ANSWERS, MODE, PARTS };
 
 enum { LATE_OUTBOX_MS = 1000, FAILING_PERCENT = 1, STALE_PERCENT = 5, MOST_FINDINGS = 24 };
 
+/* A sound feed vouches a few times a second, so its lag comes and goes below this. */
+enum { LATE_FEED_MS = 2000 };
+
 struct verdict {
     enum health health;
-    char title[192], detail[768];
+    char title[192], detail[1024];
 };
 
 struct diagnosis {
@@ -143,6 +146,89 @@ static void examine_database(struct diagnosis *diagnosis) {
             rate(diagnosis, count_reads(recent)).text);
 }
 
+static const char *text_in(const json_t *feed, const char *key) {
+    return json_string_value(json_object_get(feed, key));
+}
+
+static void say_lapsed(struct diagnosis *diagnosis, const char *title, const char *space,
+                       size_t count, uint64_t lag_ms, const char *cause) {
+    char others[48] = "";
+    if (count > 1)
+        snprintf(others, sizeof others, " and %zu more space%s", count - 1, count > 2 ? "s" : "");
+    say(diagnosis, FEED, FAILING, title, "Copies of %s%s are unconfirmed, after %s without it: %s.",
+        space, others, figure_time((double)lag_ms).text, cause);
+}
+
+/* The likeliest reason why a feed is behind. */
+static void explain_lag(const struct diagnosis *diagnosis, const json_t *feed, char *cause,
+                        size_t size) {
+    if (*text_in(feed, "problem"))
+        snprintf(cause, size, "%s", text_in(feed, "problem"));
+    else if (diagnosis->parts[REDIS].health == FAILING)
+        snprintf(cause, size, "it cannot reach Redis");
+    else if (json_is_true(json_object_get(feed, "leads")))
+        snprintf(cause, size, "this node leads it, and has not caught up with the database");
+    else if (*text_in(feed, "leader"))
+        snprintf(cause, size, "%s leads it, so ask there", text_in(feed, "leader"));
+    else
+        snprintf(cause, size, "no node leads it");
+}
+
+static void examine_feed(struct diagnosis *diagnosis, const json_t *feed) {
+    const char *name = text_in(feed, "name");
+    const json_t *lapsed = json_object_get(feed, "lapsed");
+    uint64_t lag_ms = (uint64_t)json_integer_value(json_object_get(feed, "lag_ms"));
+    char title[192], cause[512];
+    explain_lag(diagnosis, feed, cause, sizeof cause);
+    if (json_array_size(lapsed)) {
+        snprintf(title, sizeof title, "The feed from %s has lapsed", name);
+        say_lapsed(diagnosis, title, json_string_value(json_array_get(lapsed, 0)),
+                   json_array_size(lapsed), lag_ms, cause);
+    } else if (lag_ms >= LATE_FEED_MS) {
+        snprintf(title, sizeof title, "The feed from %s is behind", name);
+        say(diagnosis, FEED, WARNING, title, "Commits of the last %s may not have arrived: %s.",
+            figure_time((double)lag_ms).text, cause);
+    } else if (*text_in(feed, "problem")) {
+        snprintf(title, sizeof title, "The feed from %s has a problem", name);
+        say(diagnosis, FEED, WARNING, title, "Its spaces are still confirmed, but: %s.", cause);
+    } else if (json_is_true(json_object_get(feed, "leads"))) {
+        say(diagnosis, FEED, HEALTHY, "Commits reach the cache",
+            "This node leads the feed from %s.", name);
+    } else if (*text_in(feed, "leader")) {
+        say(diagnosis, FEED, HEALTHY, "Commits reach the cache", "%s leads the feed from %s.",
+            text_in(feed, "leader"), name);
+    }
+}
+
+static bool has_own_feed(const json_t *feeds, const char *space) {
+    for (size_t i = 0; i < json_array_size(feeds); i++) {
+        const json_t *names = json_object_get(json_array_get(feeds, i), "spaces");
+        for (size_t j = 0; j < json_array_size(names); j++)
+            if (strcmp(json_string_value(json_array_get(names, j)), space) == 0)
+                return true;
+    }
+    return false;
+}
+
+static void examine_feeds(struct diagnosis *diagnosis, const json_t *feeds) {
+    for (size_t i = 0; i < json_array_size(feeds); i++)
+        examine_feed(diagnosis, json_array_get(feeds, i));
+    tierce_space *space;
+    for (size_t i = 0;
+         diagnosis->recent->feed_lapsed && (space = tierce_space_at(diagnosis->cache, i)); i++) {
+        tierce_snapshot stats = TIERCE_INIT(tierce_snapshot);
+        tierce_space_stats(space, &stats);
+        if (stats.feed_lapsed && !has_own_feed(feeds, tierce_space_name(space)))
+            say_lapsed(diagnosis, "Another node's feed has lapsed", tierce_space_name(space), 1,
+                       stats.feed_lag_ms,
+                       "some node must follow the origin that `followed` names, with rules for "
+                       "this space");
+    }
+    if (diagnosis->recent->followed)
+        say(diagnosis, FEED, HEALTHY, "Commits reach the cache",
+            "A feed has vouched for each followed space within max_lag.");
+}
+
 /* Last, since a few stale answers are no fault while all else is well. */
 static void examine_answers(struct diagnosis *diagnosis) {
     const tierce_snapshot *recent = diagnosis->recent;
@@ -202,10 +288,11 @@ static json_t *describe(const struct verdict *verdict) {
                      json_of_text(verdict->title), "detail", json_of_text(verdict->detail));
 }
 
-json_t *diagnosis_of(tierce *cache, const struct span *recent) {
+json_t *diagnosis_of(tierce *cache, const struct span *recent, const json_t *feeds) {
     struct diagnosis diagnosis = {cache, &recent->stats, .seconds = recent->seconds};
     examine_redis(&diagnosis);
     examine_database(&diagnosis);
+    examine_feeds(&diagnosis, feeds);
     examine_mode(&diagnosis);
     examine_answers(&diagnosis);
 
@@ -220,8 +307,10 @@ json_t *diagnosis_of(tierce *cache, const struct span *recent) {
     json_t *findings = json_array();
     for (size_t i = 0; i < diagnosis.count; i++)
         findings = json_with_item(findings, describe(&diagnosis.findings[i]));
-    return json_pack("{so so so so so}", "summary", describe(&summary), "redis",
+    return json_pack("{so so so so so so}", "summary", describe(&summary), "redis",
                      describe(&diagnosis.parts[REDIS]), "answers",
                      describe(&diagnosis.parts[ANSWERS]), "database",
-                     describe(&diagnosis.parts[DATABASE]), "findings", findings);
+                     describe(&diagnosis.parts[DATABASE]), "feed",
+                     *diagnosis.parts[FEED].title ? describe(&diagnosis.parts[FEED]) : json_null(),
+                     "findings", findings);
 }

@@ -6,8 +6,9 @@
 
 #include "server/admin/history.h"
 
-/* {summary, redis, answers, database, findings}. Each verdict is {health, title, detail}, and the
- * findings are a list of them, worst first. NULL without memory. */
-json_t *diagnosis_of(tierce *cache, const struct span *recent);
+/* {summary, redis, answers, database, feed, findings}. Each verdict is {health, title, detail},
+ * and the findings are a list of them, worst first. `feed` is null unless a space is followed.
+ * `feeds` comes from describe_feeds. NULL without memory. */
+json_t *diagnosis_of(tierce *cache, const struct span *recent, const json_t *feeds);
 
 #endif

@@ -1,9 +1,10 @@
-// The tables of spaces, shards and origins.
+// The tables of spaces, shards, origins and feeds.
 
 import { element, find, setChildren } from "./dom.js";
-import { NOTHING, compact, count, percent, time } from "./format.js";
+import { NOTHING, compact, count, percent, size, time } from "./format.js";
 
 const WINDOW_MS = 3000;
+const LATE_FEED_MS = 2000;
 
 // A cell is text, or [text, health]. Narrow screens leave out the minor columns.
 // Each gets the member now, and a function that gives a counter's recent rate.
@@ -23,6 +24,26 @@ function originState(origin, rate) {
   if (origin.degraded) return ["overloaded", "warning"];
   if (origin.loads_overdue) return ["slow", "warning"];
   return rate("origin_failures") + rate("origin_timeouts") ? ["errors", "warning"] : ["ok", "ok"];
+}
+
+function feedState(feed) {
+  if (feed.lapsed.length) return ["lapsed", "failing"];
+  if (feed.lag_ms >= LATE_FEED_MS) return ["behind", "warning"];
+  return feed.leads ? ["leading", "ok"] : ["standby", feed.problem ? "warning" : "ok"];
+}
+
+// Only the leader has these figures.
+const onLeader = (cell) => (feed, rate) => (feed.leads ? cell(feed, rate) : NOTHING);
+
+function feedNotes(feed) {
+  const clears = Object.entries(feed.clears).filter(([, times]) => times);
+  const causes = clears.map(([cause, times]) => `${cause} ${count(times)}`).join(", ");
+  const notes = [feed.leader ? `${feed.leader} leads.` : "No node leads."];
+  if (feed.leads && feed.slot) {
+    notes.push(`Its slot is ${feed.slot_is_temporary ? "temporary" : "persistent"}.`);
+  }
+  if (causes) notes.push(`Clears: ${causes}. The last: ${feed.last_clear}.`);
+  return element("li", {}, element("b", {}, feed.name), notes.join(" "));
 }
 
 const TABLES = {
@@ -52,6 +73,14 @@ const TABLES = {
     { title: "Queued", cell: (origin) => count(origin.loads_queued), minor: true },
     { title: "Permits", cell: (origin) => `${origin.loads_running} of ${origin.max_loads}` },
     { title: "State", cell: originState },
+  ],
+  feeds: [
+    { title: "Feeds", cell: (feed) => feed.name },
+    { title: "Rows/s", cell: onLeader((_, rate) => compact(rate("rows"))), minor: true },
+    { title: "Look-ups/s", cell: onLeader((_, rate) => compact(rate("lookups"))), minor: true },
+    { title: "WAL held", cell: onLeader((feed) => size(feed.wal_held_bytes)) },
+    { title: "Lag", cell: (feed) => time(feed.lag_ms) },
+    { title: "State", cell: feedState },
   ],
 };
 
@@ -86,4 +115,5 @@ export function showMembers(status) {
     table.hidden = !rows.length;
     setChildren(table, [row("th", columns, (column) => column.title), ...rows]);
   }
+  setChildren(find("#feed-notes"), status.feeds.map(feedNotes));
 }

@@ -2,7 +2,7 @@
 
 import { element, find, setChildren, setText } from "./dom.js";
 
-const PARTS = ["redis", "answers", "database"];
+const PARTS = ["redis", "answers", "database", "feed"];
 const MOST_FINDINGS = 3;
 
 function show(box, verdict) {
@@ -25,11 +25,11 @@ export function showSummary(verdict, findings = []) {
 export function showDiagnosis(diagnosis) {
   const { summary, findings } = diagnosis;
   const same = (a, b) => a.title === b.title && a.detail === b.detail;
-  const verdicts = PARTS.map((part) => diagnosis[part]);
+  const verdicts = PARTS.map((part) => diagnosis[part]).filter(Boolean);
   showSummary(summary, findings.slice(1).filter((one) => !verdicts.some((v) => same(v, one))));
   for (const part of PARTS) {
     const box = find(`#${part}`);
-    show(box, diagnosis[part]);
-    box.hidden = same(diagnosis[part], summary);
+    box.hidden = !diagnosis[part] || same(diagnosis[part], summary);
+    if (diagnosis[part]) show(box, diagnosis[part]);
   }
 }
