@@ -7,6 +7,7 @@
 #include "drill/latency.h"
 #include "drill/show.h"
 #include "drill/supervise.h"
+#include "following.h"
 #include "lab/lab.h"
 #include "outage.h"
 #include "shop.h"
@@ -15,11 +16,13 @@
 enum { NODES = 2, LEVELS = 3, BAR_WIDTH = 24, PATIENCE_MS = 30000 };
 
 static const char usage[] =
-    "usage: tierce-demo [--trace FILE] [--stay]\n"
+    "usage: tierce-demo [--trace FILE | --postgres] [--stay]\n"
     "Reads a SQLite shop through Tierce and a redis-server that it starts. Then runs two\n"
     "sidecars through an outage of Redis, and cleans up.\n"
     "  --trace FILE   take the keys from a UTF-8 text file, one a line; - is standard input\n"
     "                 (without --stay, this leaves out the sidecars)\n"
+    "  --postgres     instead, run examples/shop on a PostgreSQL that it starts, whose\n"
+    "                 changes invalidate two sidecars\n"
     "  --stay         keep the sidecars and their dashboards running until Ctrl-C\n";
 
 struct node {
@@ -30,7 +33,7 @@ struct node {
 
 struct demo {
     const char *trace_path;
-    bool stay;
+    bool stay, postgres;
     struct trace trace;
     sqlite3 *shop;
     struct lab_redis *redis;
@@ -183,21 +186,31 @@ static int run(const char *folder, void *user) {
     return !done;
 }
 
+static int run_on_postgres(const char *folder, void *user) {
+    const struct demo *demo = user;
+    bool done = following_show(folder, demo->stay);
+    fflush(stdout);
+    if (!done)
+        fprintf(stderr, "tierce-demo: %s\n", tierce_error());
+    return !done;
+}
+
 int main(int argc, char **argv) {
     static const struct option options[] = {{"trace", required_argument, NULL, 't'},
+                                            {"postgres", no_argument, NULL, 'p'},
                                             {"stay", no_argument, NULL, 's'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     struct demo demo = {0};
     int option;
-    while ((option = getopt_long(argc, argv, "h", options, NULL)) == 't' || option == 's') {
-        if (option == 's')
-            demo.stay = true;
-        else
+    while ((option = getopt_long(argc, argv, "h", options, NULL)) > 0 && strchr("tps", option)) {
+        demo.stay |= option == 's';
+        demo.postgres |= option == 'p';
+        if (option == 't')
             demo.trace_path = optarg;
     }
-    if (option == -1 && optind == argc)
-        return supervise("tierce-demo", run, &demo);
+    if (option == -1 && optind == argc && !(demo.postgres && demo.trace_path))
+        return supervise("tierce-demo", demo.postgres ? run_on_postgres : run, &demo);
     fputs(usage, option == 'h' ? stdout : stderr);
     return option == 'h' ? 0 : 2;
 }

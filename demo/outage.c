@@ -5,9 +5,26 @@
 
 #include "base/error.h"
 #include "drill/show.h"
+#include "shop.h"
 #include "sidecar.h"
 #include "tierce.h"
 
+#define SPACE "product"
+
+/* The lifetimes are short, so that all three levels stay busy. */
+static const char spaces[] = "max_lag: 2s\n"
+                             "origins:\n"
+                             "  shop:\n"
+                             "    url: sqlite:shop.db\n"
+                             "spaces:\n"
+                             "  " SPACE ":\n"
+                             "    id: text\n"
+                             "    id_column: sku\n"
+                             "    query: " SHOP_QUERY "\n"
+                             "    ttl: 1m\n"
+                             "    l1_ttl: 5s\n";
+
+enum { MAX_LAG_SECONDS = 2 }; /* as above */
 enum { TICK_MS = 20, READS_A_TICK = 40, MOST_SECONDS = 15, PATIENCE_MS = 30000 };
 enum column { L1, L2, DATABASE, STALE, FAILED, COLUMNS };
 
@@ -51,7 +68,7 @@ static bool count_read(struct outage *outage, const redisReply *reply,
 static bool read_some(struct outage *outage, const struct sidecar *sidecar, size_t count) {
     const struct buffer *reads = &outage->trace->reads;
     for (size_t i = 0; i < count; i++)
-        ask_for(sidecar, "TIERCE.GET " SIDECAR_SPACE ":%b",
+        ask_for(sidecar, "TIERCE.GET " SPACE ":%b",
                 product_at(reads, (outage->next_read + i) % product_count(reads)));
     bool right = true;
     for (size_t i = 0; i < count && right; i++) {
@@ -100,7 +117,7 @@ static bool run_and_print(struct outage *outage, int seconds) {
 
 static bool await_price(const struct sidecar *sidecar, const struct product *product) {
     for (int64_t deadline = clock_now() + from_ms(PATIENCE_MS); clock_now() < deadline;) {
-        ask_for(sidecar, "GET " SIDECAR_SPACE ":%b", product);
+        ask_for(sidecar, "GET " SPACE ":%b", product);
         redisReply *reply = sidecar_reply(sidecar);
         bool arrived = reply && is_row(reply, product);
         freeReplyObject(reply);
@@ -116,7 +133,7 @@ static bool change_price(struct outage *outage, struct product *product, int64_t
     if (!await_price(&outage->sidecars[1], product) || !shop_raise_price(outage->shop, product))
         return false;
     *deleted_at = clock_now();
-    ask_for(writer, "DEL " SIDECAR_SPACE ":%b", product);
+    ask_for(writer, "DEL " SPACE ":%b", product);
     redisReply *reply = sidecar_reply(writer);
     bool deleted = reply && (reply->type == REDIS_REPLY_INTEGER ||
                              !tierce__fail(TIERCE_EREDIS, "DEL failed: %s", reply->str));
@@ -140,9 +157,10 @@ static bool show_the_outage(struct outage *outage, struct product *product) {
     lab_redis_kill(outage->redis);
     printf("\n  Redis is killed. After max_lag, %d s here, a node reloads 100 copies a second\n"
            "  and serves the rest from L1, marked stale. Keys that it never had still load.\n\n",
-           SIDECAR_MAX_LAG_SECONDS);
-    if (!run_and_print(outage, SIDECAR_MAX_LAG_SECONDS + 3) ||
-        !sidecars_print_status(outage->sidecars) || !change_price(outage, product, &deleted_at))
+           MAX_LAG_SECONDS);
+    if (!run_and_print(outage, MAX_LAG_SECONDS + 3) ||
+        !sidecar_print(outage->sidecars, "status", "--all") ||
+        !change_price(outage, product, &deleted_at))
         return false;
     puts("  The price changed again. Node 1 gives the new one, and keeps the DEL for Redis.");
     if (!lab_redis_start(outage->redis))
@@ -153,7 +171,7 @@ static bool show_the_outage(struct outage *outage, struct product *product) {
     printf("  Redis is back, empty. Node 2 gave the new price %s later.\n"
            "  The old copies are reloaded at the same pace, so the database sees no rush.\n\n",
            show_time(clock_now() - returned_at).text);
-    return run_and_print(outage, 3) && sidecars_print_status(outage->sidecars);
+    return run_and_print(outage, 3) && sidecar_print(outage->sidecars, "status", "--all");
 }
 
 static void print_for_shell(const char *before, const char *word, size_t size, const char *after) {
@@ -175,7 +193,7 @@ static bool keep_going(struct outage *outage, const struct product *product) {
         printf("  Dashboard of node %d  http://127.0.0.1:%d/\n", i + 1,
                outage->sidecars[i].admin.number);
     printf("  Read a product       redis-cli -p %d GET ", first->port.number);
-    print_for_shell(SIDECAR_SPACE ":", product->key, product->key_size, "\n");
+    print_for_shell(SPACE ":", product->key, product->key_size, "\n");
     printf("  Stall Redis          redis-cli -p %d CLIENT PAUSE 10000\n",
            outage->redis->port.number);
     print_for_shell("  List the hot keys    ", first->program, strlen(first->program), "");
@@ -193,7 +211,7 @@ bool outage_show(const char *folder, sqlite3 *shop, const struct trace *trace, b
     struct product *product = product_at(&trace->products, 0);
     show_heading("Two sidecars, and a Redis that dies");
     puts("  Each is a tierce serve, read over the Redis protocol. Reads answered, by both:\n");
-    bool done = sidecars_start(outage.sidecars, folder, outage.redis->url) &&
+    bool done = sidecars_start(outage.sidecars, folder, outage.redis->url, spaces) &&
                 run_and_print(&outage, 3) && show_a_write(&outage, product) &&
                 show_the_outage(&outage, product);
     if (done)

@@ -9,13 +9,12 @@
 
 #include "base/error.h"
 #include "drill/supervise.h"
-#include "shop.h"
 #include "tierce.h"
 
 enum { PATIENCE_SECONDS = 30 };
 
-/* The lifetimes are short, so that all three levels stay busy. */
-static bool write_config(const struct sidecar *sidecars, int index, const char *redis_url) {
+static bool write_config(const struct sidecar *sidecars, int index, const char *redis_url,
+                         const char *spaces) {
     const struct sidecar *sidecar = &sidecars[index];
     FILE *file = fopen(sidecar->config, "we");
     if (!file)
@@ -27,22 +26,12 @@ static bool write_config(const struct sidecar *sidecars, int index, const char *
             "  peers: [127.0.0.1:%d, 127.0.0.1:%d]\n"
             "state_dir: state-%d\n"
             "threads: 1\n"
-            "max_lag: %ds\n"
             "redis:\n"
             "  url: %s\n"
             "  namespace: sidecars\n"
-            "origins:\n"
-            "  shop:\n"
-            "    url: sqlite:shop.db\n"
-            "spaces:\n"
-            "  " SIDECAR_SPACE ":\n"
-            "    id: text\n"
-            "    id_column: sku\n"
-            "    query: " SHOP_QUERY "\n"
-            "    ttl: 1m\n"
-            "    l1_ttl: 5s\n",
+            "%s",
             sidecar->port.number, sidecar->admin.number, sidecars[0].admin.number,
-            sidecars[1].admin.number, index + 1, SIDECAR_MAX_LAG_SECONDS, redis_url);
+            sidecars[1].admin.number, index + 1, redis_url, spaces);
     return fclose(file) == 0 ||
            !tierce__fail(TIERCE_ESYSTEM, "cannot write %s: %m", sidecar->config);
 }
@@ -74,7 +63,7 @@ static bool connect_client(struct sidecar *sidecar) {
            redisSetTimeout(sidecar->client, (struct timeval){.tv_sec = PATIENCE_SECONDS}) == 0;
 }
 
-static bool serve(struct sidecar *sidecar) {
+bool sidecar_start(struct sidecar *sidecar) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s.log", sidecar->config);
     FILE *log = fopen(path, "a+e");
@@ -97,7 +86,8 @@ static bool serve(struct sidecar *sidecar) {
     return alive;
 }
 
-bool sidecars_start(struct sidecar *sidecars, const char *folder, const char *redis_url) {
+bool sidecars_start(struct sidecar *sidecars, const char *folder, const char *redis_url,
+                    const char *spaces) {
     for (int i = 0; i < SIDECARS; i++) {
         snprintf(sidecars[i].config, sizeof sidecars[i].config, "%s/node%d.yaml", folder, i + 1);
         if (!find_program(sidecars[i].program) || !lab_port_reserve(&sidecars[i].port) ||
@@ -105,7 +95,7 @@ bool sidecars_start(struct sidecar *sidecars, const char *folder, const char *re
             return false;
     }
     for (int i = 0; i < SIDECARS; i++)
-        if (!write_config(sidecars, i, redis_url) || !serve(&sidecars[i]))
+        if (!write_config(sidecars, i, redis_url, spaces) || !sidecar_start(&sidecars[i]))
             return false;
     return true;
 }
@@ -120,12 +110,18 @@ void sidecars_stop(struct sidecar *sidecars) {
     }
 }
 
-bool sidecars_print_status(const struct sidecar *sidecars) {
+void sidecar_kill(struct sidecar *sidecar) {
+    kill(sidecar->pid, SIGKILL);
+    waitpid(sidecar->pid, NULL, 0);
+    sidecar->pid = 0;
+}
+
+bool sidecar_print(const struct sidecar *sidecar, const char *command, const char *option) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC))
         return !tierce__fail(TIERCE_ESYSTEM, "cannot make a pipe: %m");
-    puts("\n  $ tierce status --all");
-    pid_t child = run(sidecars, "status", "--all", ends[1]);
+    printf("\n  $ tierce %s%s%s\n", command, option ? " " : "", option ? option : "");
+    pid_t child = run(sidecar, command, option, ends[1]);
     close(ends[1]);
     bool starts_line = true;
     for (char byte; read(ends[0], &byte, 1) == 1; starts_line = byte == '\n')
@@ -134,7 +130,16 @@ bool sidecars_print_status(const struct sidecar *sidecars) {
     putchar('\n');
     int status = 0;
     return child > 0 && ((waitpid(child, &status, 0) == child && status == 0) ||
-                         !tierce__fail(TIERCE_ESYSTEM, "tierce status failed"));
+                         !tierce__fail(TIERCE_ESYSTEM, "tierce %s failed", command));
+}
+
+bool sidecar_sync(const struct sidecar *sidecar) {
+    redisAppendCommand(sidecar->client, "TIERCE.SYNC");
+    redisReply *reply = sidecar_reply(sidecar);
+    bool done = reply && (reply->type != REDIS_REPLY_ERROR ||
+                          !tierce__fail(TIERCE_ETIMEDOUT, "TIERCE.SYNC: %s", reply->str));
+    freeReplyObject(reply);
+    return done;
 }
 
 redisReply *sidecar_reply(const struct sidecar *sidecar) {

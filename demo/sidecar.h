@@ -5,9 +5,7 @@
 
 #include "lab/lab.h"
 
-#define SIDECAR_SPACE "product"
-
-enum { SIDECARS = 2, SIDECAR_MAX_LAG_SECONDS = 2 };
+enum { SIDECARS = 2 };
 
 struct sidecar {
     char program[PATH_MAX], config[PATH_MAX];
@@ -16,12 +14,19 @@ struct sidecar {
     redisContext *client;
 };
 
-/* `folder` has shop.db. Stop them even if this fails. */
-bool sidecars_start(struct sidecar *sidecars, const char *folder, const char *redis_url);
+/* `spaces` is the rest of their config. Stop them even if this fails. */
+bool sidecars_start(struct sidecar *sidecars, const char *folder, const char *redis_url,
+                    const char *spaces);
 void sidecars_stop(struct sidecar *sidecars);
 
-/* Runs `tierce status --all`, and prints what it says. */
-bool sidecars_print_status(const struct sidecar *sidecars);
+void sidecar_kill(struct sidecar *sidecar);
+bool sidecar_start(struct sidecar *sidecar); /* again */
+
+/* Runs a command of tierce with its config, and prints what it says. `option` may be NULL. */
+bool sidecar_print(const struct sidecar *sidecar, const char *command, const char *option);
+
+/* Waits until it has caught up with every commit. */
+bool sidecar_sync(const struct sidecar *sidecar);
 
 /* The next reply, for freeReplyObject. */
 redisReply *sidecar_reply(const struct sidecar *sidecar);

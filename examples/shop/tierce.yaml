@@ -1,6 +1,7 @@
 origins:
   main:
     url: ${DATABASE_URL:-sqlite:shop.db}
+    follow: ${FOLLOW:-false} # on PostgreSQL, true makes every commit invalidate its keys
 spaces:
   product: # GET product:1:MUG-1
     id: [tenant int, sku text]
