@@ -11,6 +11,7 @@ SOURCES = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tierce" / "peers"
 CAFFEINE_VERSION = "3.3.1"
 JETCACHE_VERSION = "2.7.8"
+DEBEZIUM_VERSION = "3.4.0.Final"
 JAVA_SETTINGS = ["-Xms3g", "-Xmx3g", "-XX:+UseParallelGC", "-XX:+UseTransparentHugePages"]
 
 # The others' versions are in their Cargo.toml and go.mod.
@@ -72,6 +73,19 @@ def jetcache() -> list[str]:
     path = f"{folder / libraries}/*:{folder}"
     run(folder, "javac", "-cp", path, "Stack.java")
     return ["java", *JAVA_SETTINGS, "-cp", path, "Stack"]
+
+
+@cache
+def debezium() -> list[str]:
+    folder = copy_sources("debezium")
+    libraries = f"lib-{DEBEZIUM_VERSION}"
+    if not (folder / libraries).exists():
+        goal = "dependency:copy-dependencies", f"-DoutputDirectory={libraries}"
+        run(folder, "mvn", "-q", "-B", *goal, f"-Ddebezium={DEBEZIUM_VERSION}")
+    path = f"{folder / libraries}/*:{folder}"
+    run(folder, "javac", "-proc:none", "-cp", path, "Invalidator.java")
+    quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"
+    return ["java", *JAVA_SETTINGS, quiet, "-cp", path, "Invalidator"]
 
 
 @cache
