@@ -54,6 +54,14 @@ groups:
           summary: "Invalidations from {{ $labels.instance }} are not reaching {{ $labels.shard }}."
           runbook: docs/runbook.md#tierceoutboxstuck
 
+      - alert: TierceFeedLapsed
+        expr: tierce_feed_lapsed > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No feed from the database vouches for {{ $labels.space }} on {{ $labels.instance }}."
+          runbook: docs/runbook.md#tiercefeedlapsed
+
       - alert: TierceStaleAnswers
         expr: |
           (rate(tierce_stale_total[2m]) + rate(tierce_fallbacks_total[2m]))
@@ -107,6 +115,22 @@ groups:
         annotations:
           summary: "The outbox of {{ $labels.instance }} filled up, and became a clear."
           runbook: docs/runbook.md#tierceoutboxcollapsed
+
+      - alert: TierceFeedHoldsWal
+        expr: tierce_feed_wal_held_bytes > 512 * 1024 * 1024
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.origin }} keeps over 512 MiB of WAL for the feed of {{ $labels.instance }}."
+          runbook: docs/runbook.md#tiercefeedholdswal
+
+      - alert: TierceFeedClears
+        expr: increase(tierce_feed_clears_total{cause!="rule"}[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The feed from {{ $labels.origin }} keeps clearing spaces. The cause: {{ $labels.cause }}."
+          runbook: docs/runbook.md#tiercefeedclears
 
       - alert: TierceOriginOverloaded
         expr: tierce_degraded > 0 or tierce_loads_overdue / tierce_max_loads > 0.5

@@ -108,6 +108,21 @@ tests:
               summary: Invalidations from sick are not reaching one.
               runbook: docs/runbook.md#tierceoutboxstuck
 
+  - name: TierceFeedLapsed
+    interval: 1m
+    input_series:
+      - {series: 'tierce_feed_lapsed{instance="sick", space="orders"}', values: 0x14 1x5}
+      - {series: 'tierce_feed_lapsed{instance="well", space="orders"}', values: 0x17 1 0}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: TierceFeedLapsed, exp_alerts: []}
+      - eval_time: 18m
+        alertname: TierceFeedLapsed
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: sick, space: orders}
+            exp_annotations:
+              summary: No feed from the database vouches for orders on sick.
+              runbook: docs/runbook.md#tiercefeedlapsed
+
   - name: TierceStaleAnswers
     interval: 1m
     input_series:
@@ -217,6 +232,37 @@ tests:
             exp_annotations:
               summary: The outbox of sick filled up, and became a clear.
               runbook: docs/runbook.md#tierceoutboxcollapsed
+
+  - name: TierceFeedHoldsWal
+    interval: 1m
+    input_series:
+      - {series: 'tierce_feed_wal_held_bytes{instance="sick", origin="main"}', values: 0+50000000x20}
+      - {series: 'tierce_feed_wal_held_bytes{instance="well", origin="main"}', values: 0x15 900000000x4}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: TierceFeedHoldsWal, exp_alerts: []}
+      - eval_time: 18m
+        alertname: TierceFeedHoldsWal
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: sick, origin: main}
+            exp_annotations:
+              summary: main keeps over 512 MiB of WAL for the feed of sick.
+              runbook: docs/runbook.md#tiercefeedholdswal
+
+  - name: TierceFeedClears
+    interval: 1m
+    input_series:
+      - {series: 'tierce_feed_clears_total{instance="sick", origin="main", cause="column"}', values: 0+2x20}
+      - {series: 'tierce_feed_clears_total{instance="well", origin="main", cause="rule"}', values: 0+2x20}
+      - {series: 'tierce_feed_clears_total{instance="well", origin="main", cause="schema"}', values: 0 5x19}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: TierceFeedClears, exp_alerts: []}
+      - eval_time: 18m
+        alertname: TierceFeedClears
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: sick, origin: main, cause: column}
+            exp_annotations:
+              summary: "The feed from main keeps clearing spaces. The cause: column."
+              runbook: docs/runbook.md#tiercefeedclears
 
   - name: TierceOriginOverloaded
     interval: 1m
