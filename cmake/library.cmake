@@ -61,7 +61,7 @@ include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tierce)
 install(TARGETS tierce tierce-static EXPORT tierce
         LIBRARY COMPONENT library NAMELINK_COMPONENT Unspecified)
-install(FILES include/tierce.h TYPE INCLUDE)
+install(FILES include/tierce.h include/tierce-feed.h TYPE INCLUDE)
 install(EXPORT tierce NAMESPACE tierce:: FILE tierce-config.cmake DESTINATION ${package_dir})
 write_basic_package_version_file(tierce-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/tierce-config-version.cmake DESTINATION ${package_dir})

@@ -59,7 +59,9 @@ static inline bool core_refuses(const tierce_space *space, struct reader *reader
                                 const struct key *key, struct gate gate, enum role role) {
     const struct bloom *bloom = atomic_load_explicit(&space->refusing, memory_order_relaxed);
     if (!bloom || role == ROLE_PEEK || gate.floor == UINT64_MAX ||
-        gate.now_ms >= atomic_load_explicit(&space->core->confirmed_until_ms, memory_order_acquire))
+        gate.now_ms >=
+            atomic_load_explicit(&space->core->confirmed_until_ms, memory_order_acquire) ||
+        atomic_load_explicit(&space->has_lapsed, memory_order_relaxed))
         return false;
     reader_name(reader, READER_BRIEF, bloom);
     bool refuses = atomic_load_explicit(&space->refusing, memory_order_acquire) &&

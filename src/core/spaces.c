@@ -88,11 +88,18 @@ static int configure(tierce_space *space, const tierce_space_options *given, uin
         result = tierce__fail(TIERCE_EINVAL, "filter_parts must be from 1 to parts");
     if (result == TIERCE_OK && options.scan && options.parts == TIERCE_OFF)
         result = tierce__fail(TIERCE_EINVAL, "a space without parts has no ids to scan");
+    if (result == TIERCE_OK && options.followed)
+        result = tierce__check_name("origin name in followed", options.followed);
     if (result < 0 || (result = copy_fallback(space->core, &options)) < 0)
         return result;
-    if ((options.scan && (result = tierce__filter_open(space)) < 0) ||
+    bool was_followed = space->coverage;
+    if ((options.followed && !tierce__coverage_reserve(space) &&
+         (result = tierce__out_of_memory()) < 0) ||
+        (options.scan && (result = tierce__filter_open(space)) < 0) ||
         (result = choose_origin(space, &options)) < 0 ||
         (!tierce__origin_join(options.origin, space) && (result = tierce__out_of_memory()) < 0)) {
+        if (!was_followed)
+            tierce__coverage_set(space, NULL);
         free((char *)options.fallback);
         return result;
     }
@@ -106,7 +113,8 @@ static int configure(tierce_space *space, const tierce_space_options *given, uin
         options.filter_parts = 0;
     space->has_no_ids = options.parts == TIERCE_OFF;
     retire_options(space);
-    options.schema = NULL;
+    tierce__coverage_set(space, options.followed);
+    options.schema = options.followed = NULL;
     space->options = options;
     if (tierce__space_set_dataset(space, dataset) || space->closed)
         tierce__mark_space(space, false);
@@ -193,5 +201,6 @@ void tierce__space_close(tierce_space *space) {
     tierce__filter_lose(space);
     tierce__end_flights(space);
     tierce__origin_part(space);
+    tierce__coverage_set(space, NULL);
     retire_options(space);
 }

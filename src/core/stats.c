@@ -8,6 +8,7 @@ void tierce__stats_of_space(const tierce_space *space, tierce_snapshot *snapshot
     snapshot->breaker_open +=
         space->account && !space->closed && tierce__breaker_is_open(space->account);
     snapshot->filter_ready += space->filter && tierce__filter_is_ready(space->filter);
+    tierce__coverage_stats(space, snapshot);
 }
 
 void tierce__stats_of_cache(const struct core *core, tierce_snapshot *snapshot) {

@@ -23,7 +23,7 @@ set_source_files_properties(${counted} PROPERTIES
                             COMPILE_DEFINITIONS "malloc=counted_malloc;calloc=counted_calloc")
 
 pkg_check_modules(LUA REQUIRED IMPORTED_TARGET lua5.1)
-add_library(tierce-world OBJECT ${shipped} allocator.c calls.c fake.c faults.c hits.c machines.c
+add_library(tierce-world OBJECT ${shipped} allocator.c calls.c fake.c faults.c feed.c hits.c machines.c
             network.c node.c origin.c patches.c scripts.c seeds.c world.c)
 target_include_directories(tierce-world BEFORE PUBLIC ${patched} ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tierce-world PUBLIC tierce-oracle-lib PkgConfig::LUA)

@@ -47,6 +47,7 @@ static const struct field space_fields[] = {
     FIELD(space_rules, outage_reloads, WIDE),
     FIELD(space_rules, filter, FLAG),
     FIELD(space_rules, loaderless, FLAG),
+    FIELD(space_rules, followed, FLAG),
     {0},
 };
 

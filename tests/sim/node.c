@@ -205,6 +205,7 @@ static tierce_space_options options_of(const struct node *node, int index) {
     options.load_many = space->batches && !space->loaderless ? load_many : NULL;
     options.scan = space->filtered ? origin_scan : NULL;
     options.user = node->world;
+    options.followed = plan->follows ? "database" : NULL;
     options.origin = space->own_origin ? NULL : node->shared_origin;
     options.max_loads = space->own_origin ? plan->origin.max_loads : 0;
     options.load_timeout_ms = space->own_origin ? plan->origin.load_timeout_ms : 0;
@@ -262,6 +263,7 @@ struct node *node_start_with_clock(struct world *world, int64_t offset) {
     check(tierce__origin_open(node->core, &node->shared_origin, "database", &world->plan.origin));
     for (int i = 0; i < world->plan.space_count; i++)
         open_space(node, i);
+    feed_open(node);
     node_leave(node);
     losses_inherit(node);
     later(world, node, PULSE, on_pulse, node);
@@ -273,6 +275,7 @@ static size_t destroy(struct node *node) {
     struct core *core = node->core;
     int64_t stopping_since = node->closing_since ? node->closing_since : instant(node->world);
     network_forget(node);
+    feed_close(node);
     tierce__core_refuse(core);
     works_abandon(node);
     calls_abandon(node);

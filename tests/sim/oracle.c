@@ -239,7 +239,7 @@ static bool condemns(const struct court *court, const struct write *write,
     return true;
 }
 
-/* ---- Reads: P1, P2, P3, P7 and P10 ---- */
+/* ---- Reads: P1, P2, P3, P7, P10 and P11 ---- */
 
 /* True if the write deleted the record, on the one server that every node was using. */
 static bool deleted(const struct court *court, const struct write *write, int64_t reached,
@@ -316,9 +316,31 @@ static struct charge charge_of(const struct court *court, const struct copy *cop
     return (struct charge){0};
 }
 
+/* In a followed space a commit needs no write. A watermark is a time in the server's clock, and is
+ * worth as little as any write once Redis has lost data that no node saw. */
+static struct charge charge_of_commit(const struct court *court, const struct copy *copy) {
+    const struct event *read = copy->event;
+    struct write commit = {&(struct event){0}, .covers = copy->outdated_at};
+    int64_t since = copy->outdated_at - court->max_lag;
+    int64_t late =
+        read->begin - court->slack -
+        max_i64(copy->outdated_at,
+                court_troubled_until(court, KIND(FAULT_LOST), 0, copy->outdated_at, read->end, 0));
+    if (read->stale || late <= 0 ||
+        court_troubled_until(court, KIND(FAULT_CLOCK), 0, since, read->end, 0))
+        return (struct charge){0};
+    if (late > court->max_lag)
+        return (struct charge){"P11", "the older value was fresh after max_lag", NULL};
+    if (had_synced(court, read, &commit, copy->outdated_at))
+        return (struct charge){"P11", "the older value was fresh after a sync", NULL};
+    return (struct charge){0};
+}
+
 static struct charge first_charge(const struct court *court, const struct copy *copy) {
     int64_t begin = copy->event->begin;
     struct charge charge = {0};
+    if (copy->key->space.followed && copy->outdated_at < begin)
+        charge = charge_of_commit(court, copy);
     const writes *lists[] = {&copy->key->writes, &court->marks};
     for (size_t i = 0; copy->outdated_at < begin && i < COUNT_OF(lists); i++)
         for (size_t j = 0;

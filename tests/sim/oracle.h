@@ -23,6 +23,8 @@
  *           origin=0          spaces with one number above 0 share their permits
  *           filter=0          1: it has a key filter
  *           loaderless=0      1: a miss is reported as absent
+ *           followed=0        1: a feed invalidates it, so P11 binds each commit, and P4 is not
+ * judged
  *
  * Those are the defaults, and 0 is "off". Every key's space must be declared.
  *
@@ -134,7 +136,7 @@ struct space_rules {
     int64_t ttl_ms, absent_ttl_ms, stale_ms, second_delete_ms, load_timeout_ms, max_loads, origin;
     int64_t if_error_ms, jitter_percent, refresh_ahead_percent, l1_ttl_ms;
     int64_t max_load_rate, breaker_failures, breaker_pause_ms, outage_reloads;
-    bool filter, loaderless;
+    bool filter, loaderless, followed;
 };
 
 struct limits limits_default(void);

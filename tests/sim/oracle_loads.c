@@ -101,7 +101,7 @@ void court_judge_loads(struct court *court) {
             running.at[kept++] = other;
             permits += !other->free && court_share_permits(court, other, load);
             of_its_key += other->name == load->name && other->node == load->node;
-            if (other->name == load->name)
+            if (other->name == load->name && !key_of(court, load)->space.followed)
                 judge_overlap(court, other, load);
         }
         running.count = kept;

@@ -58,6 +58,7 @@ int64_t row_commit(struct world *world, struct row *row, bool absent, unsigned t
     int64_t visible_at = begin + draw(world, world->plan.replica_lag);
     if (row->versions.count)
         visible_at = max_i64(visible_at, row->versions.at[row->versions.count - 1].visible_at);
+    *PUSH(world->commits) = (struct commit){row, visible_at};
     return add_version(world, row, begin, (struct version){visible_at, absent, tags});
 }
 

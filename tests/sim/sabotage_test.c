@@ -9,10 +9,12 @@
 
 enum { MOST_SEEDS = 5000 };
 
-static struct judgement judge(const char *sabotage, uint64_t seed,
+static struct judgement judge(const struct sabotage *sabotage, bool is_on, uint64_t seed,
                               struct interpreter *interpreter) {
-    sabotage_choose(sabotage);
-    return run_seed(seed, &(struct seed_options){.interpreter = interpreter}).judgement;
+    sabotage_choose(is_on ? sabotage->name : NULL);
+    bool follows = !strcmp(sabotage->verdict, "P11");
+    return run_seed(seed, &(struct seed_options){.follows = follows, .interpreter = interpreter})
+        .judgement;
 }
 
 static void the_oracle_notices(void **state) {
@@ -23,13 +25,13 @@ static void the_oracle_notices(void **state) {
     while (!judgement.violations ||
            !bytes_start_with(bytes_of(judgement.first), bytes_of(sabotage->verdict))) {
         assert_true(++seed <= MOST_SEEDS);
-        judgement = judge(sabotage->name, seed, broken);
+        judgement = judge(sabotage, true, seed, broken);
         if (!strcmp(sabotage->name, "lease") && !interpreter_has_cut(broken))
             fail_msg("the lease check is not in spend.lua as patches.c spells it");
     }
     print_message("with %s sabotaged, seed %" PRIu64 " fails: %s\n", sabotage->name, seed,
                   judgement.first);
-    assert_int_equal(judge(NULL, seed, whole).violations, 0);
+    assert_int_equal(judge(sabotage, false, seed, whole).violations, 0);
     interpreter_free(broken);
     interpreter_free(whole);
 }

@@ -144,6 +144,8 @@ static void write_row(struct node *node, struct row *row) {
     bool absent = kind >= 5 && chance(world, 15);
     unsigned tags = chance(world, 70) ? old_tags : (unsigned)draw(world, 1 << TAGS);
     int64_t version = row_commit(world, row, absent, tags);
+    if (world->plan.follows)
+        return;
 
     struct errand *errand = world_alloc(world, sizeof *errand);
     errand->node = node;
@@ -248,8 +250,17 @@ void read_all_later(struct node *node, int64_t delay) {
     later(node->world, node, delay, go_on_sweeping, node);
 }
 
-static void strike(void *world) {
-    fault_at_random(world);
+static void strike(void *subject) {
+    struct world *world = subject;
+    int64_t max_lag = from_ms(world->plan.options.max_lag_ms);
+    struct node *node = world->plan.follows && chance(world, 35) ? any_node(world) : NULL;
+    if (!node) {
+        fault_at_random(world);
+        return;
+    }
+    fault_feed(world, draw(world, 3 * max_lag), chance(world, 30));
+    for (int i = 0; i < 3; i++)
+        write_under_fault(node, row_for_fault(world), max_lag);
 }
 
 static void run_traffic(struct world *world) {
@@ -282,6 +293,10 @@ static const char *why_off_l2(struct node *node) {
     for (int id = 0; up && stats.shards && id < USED_ROWS; id++)
         up = node_route(node, row_at(node->world, 0, id)).reach == REACH_UP;
     return up ? NULL : "is not back on L2";
+}
+
+static const char *why_unconfirmed(struct node *node) {
+    return node_stats(node).feed_lapsed ? "has a space that no feed vouches for" : NULL;
 }
 
 static const char *why_not_at_rest(struct node *node) {
@@ -365,6 +380,7 @@ static void recover(struct world *world) {
     if (world->plan.shards)
         node_start(world);
     read_everything(world);
+    await(world, why_unconfirmed, now(world) + AT_REST);
     await(world, why_not_at_rest, now(world) + AT_REST);
     run_calm_traffic(world);
     if (chance(world, 30)) {
@@ -395,6 +411,7 @@ static uint64_t digest_of(const struct history *history) {
 struct outcome_of_seed run_seed(uint64_t seed, const struct seed_options *options) {
     struct plan plan = plan_of(seed);
     plan.shards *= !options->alone;
+    plan.follows = options->follows;
     struct world *world = world_new(&plan, options->interpreter, options->trace);
     world->tap = options->tap;
     world->tap_user = options->tap_user;

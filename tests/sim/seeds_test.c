@@ -12,8 +12,9 @@ static struct outcome_of_seed run_or_fail(uint64_t seed, struct seed_options opt
     if (outcome.judgement.violations) {
         options.trace = options.report = stdout;
         run_seed(seed, &options);
-        fail_msg("seed %" PRIu64 " breaks %s; replay it with: tierce-sim --seed %" PRIu64 "%s",
-                 seed, outcome.judgement.first, seed, options.alone ? " --alone" : "");
+        fail_msg("seed %" PRIu64 " breaks %s; replay it with: tierce-sim --seed %" PRIu64 "%s%s",
+                 seed, outcome.judgement.first, seed, options.alone ? " --alone" : "",
+                 options.follows ? " --follow" : "");
     }
     return outcome;
 }
@@ -35,6 +36,16 @@ static void no_seed_breaks_a_promise(void **state) {
     }
     /* A cache that only gave errors would break no promise. */
     assert_true(answers >= (size_t)150 * SEEDS && after_writes >= answers / 2);
+}
+
+static void no_seed_breaks_a_promise_with_a_feed(void **state) {
+    size_t answers = 0;
+    for (uint64_t seed = 1; seed <= SEEDS / 2; seed++) {
+        struct seed_options options = {
+            .alone = seed % 8 == 0, .follows = true, .interpreter = *state};
+        answers += run_or_fail(seed, options).judgement.answers;
+    }
+    assert_true(answers >= (size_t)50 * SEEDS);
 }
 
 static char *trace_of(uint64_t seed, struct interpreter *interpreter, uint64_t *digest) {
@@ -91,6 +102,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(no_seed_breaks_a_promise, interpreter),
         cmocka_unit_test_prestate(no_seed_breaks_a_promise_without_redis, interpreter),
+        cmocka_unit_test_prestate(no_seed_breaks_a_promise_with_a_feed, interpreter),
         cmocka_unit_test_prestate(a_seed_replays_exactly_with_or_without_its_trace, interpreter),
         cmocka_unit_test(a_history_is_judged_the_same_as_text),
     };

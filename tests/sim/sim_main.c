@@ -4,8 +4,8 @@
 #include "world.h"
 
 static int usage(void) {
-    fputs("usage: tierce-sim [--seeds COUNT] [--from SEED] [--alone] [--sabotage NAME]\n"
-          "       tierce-sim --seed SEED [--history] [--alone] [--sabotage NAME]\n"
+    fputs("usage: tierce-sim [--seeds COUNT] [--from SEED] [--alone] [--follow] [--sabotage NAME]\n"
+          "       tierce-sim --seed SEED [--history] [--alone] [--follow] [--sabotage NAME]\n"
           "The first form lists the seeds that fail. The second replays one with its trace,\n"
           "or with its history as tierce-oracle reads it.\n",
           stderr);
@@ -34,15 +34,13 @@ static int run_many(uint64_t from, uint64_t count, const struct seed_options *op
 }
 
 int main(int count, char **arguments) {
-    static const struct option known[] = {{"seeds", required_argument, NULL, 'n'},
-                                          {"from", required_argument, NULL, 'f'},
-                                          {"seed", required_argument, NULL, 's'},
-                                          {"history", no_argument, NULL, 'h'},
-                                          {"sabotage", required_argument, NULL, 'w'},
-                                          {"alone", no_argument, NULL, 'a'},
-                                          {0}};
+    static const struct option known[] = {
+        {"seeds", required_argument, NULL, 'n'},    {"from", required_argument, NULL, 'f'},
+        {"seed", required_argument, NULL, 's'},     {"history", no_argument, NULL, 'h'},
+        {"sabotage", required_argument, NULL, 'w'}, {"alone", no_argument, NULL, 'a'},
+        {"follow", no_argument, NULL, 'o'},         {0}};
     uint64_t from = 1, seeds = 2000;
-    bool replays = false, shows_history = false, alone = false;
+    bool replays = false, shows_history = false, alone = false, follows = false;
     const char *sabotage = NULL;
     for (int option; (option = getopt_long(count, arguments, "", known, NULL)) != -1;) {
         replays |= option == 's';
@@ -50,6 +48,8 @@ int main(int count, char **arguments) {
             shows_history = true;
         else if (option == 'a')
             alone = true;
+        else if (option == 'o')
+            follows = true;
         else if (option == 'w')
             sabotage = optarg;
         else if (option == '?' ||
@@ -59,7 +59,8 @@ int main(int count, char **arguments) {
     if (optind < count || (sabotage && !sabotage_named(sabotage)))
         return usage();
     setvbuf(stdout, NULL, _IOLBF, 0); /* so that a crash keeps the end of its trace */
-    struct seed_options options = {.alone = alone, .interpreter = sabotage_begin(sabotage)};
+    struct seed_options options = {
+        .alone = alone, .follows = follows, .interpreter = sabotage_begin(sabotage)};
     if (replays) {
         *(shows_history ? &options.history : &options.trace) = stdout;
         options.report = shows_history ? stderr : stdout;

@@ -99,7 +99,7 @@ static void declare_rules(struct world *world) {
                             .memory_bytes = options.memory_bytes,
                             .prompt_ms = 1 + 16 * plan->latency / MILLISECOND,
                             .recovery_ms = 1000,
-                            .complete = true,
+                            .complete = !plan->follows,
                             .log_holds_all = !plan->log_length,
                             .has_redis = plan->shards,
                             .l1_holds_all =
@@ -130,6 +130,7 @@ static void declare_rules(struct world *world) {
             .breaker_pause_ms = guard->breaker_pause_ms,
             .outage_reloads = guard->outage_reloads,
             .filter = each->filtered,
+            .followed = plan->follows,
             .loaderless = each->loaderless};
         history_add_space(world->history, &rules);
         if (world->trace)
@@ -175,6 +176,7 @@ struct history *world_end(struct world *world) {
     free((void *)world->owned.at);
     free((void *)world->machines.at);
     free(world->hindrances.at);
+    free(world->commits.at);
     free(world->words.at);
     free(world->scratch.data);
     free(world->value.data);

@@ -24,6 +24,7 @@ struct plan {
     enum topology topology;
     int shards; /* 0: no Redis; more than 1: a ring */
     bool hides_info, versioned_loads;
+    bool follows;           /* no writer tells the cache: a feed does */
     tierce_options options; /* without `redis` */
     tierce_origin_options origin;
     struct space_plan spaces[MOST_SPACES];
@@ -48,6 +49,11 @@ struct row {
     const char *id;
     int space;
     ARRAY(struct version) versions;
+};
+
+struct commit {
+    const struct row *row;
+    int64_t visible_at;
 };
 
 /* One life of a server process. A restart or a failover makes another. */
@@ -84,6 +90,7 @@ struct node {
     tierce_value value; /* that its hits read into */
     tierce_origin *shared_origin;
     tierce_space *spaces[MOST_SPACES];
+    struct leader *leader; /* NULL unless it stands for the feed */
     int number;
     int64_t clock_offset, paused_until, closing_since, gone_at;
     struct timer alarm, flush;
@@ -132,6 +139,9 @@ struct world {
     void *tap_user;
 
     struct row *rows[MOST_SPACES][ROWS];
+    ARRAY(struct commit) commits;
+    uint64_t slot; /* a position in the feed is of use only while this stays */
+    int64_t feed_stalls_until;
     int64_t slow_until, slow_load_time, failing_until;
     int troubled_space;  /* whose queries those concern, or -1 for all */
     bool is_unreachable; /* that is why they fail */
@@ -321,6 +331,13 @@ bool works_running(const struct node *node);
 void works_abandon(struct node *node);
 int origin_scan(tierce_scan *scan, void *user);
 
+/* ---- feed.c ---- */
+
+void feed_open(struct node *node); /* inside a step, if the plan follows */
+void feed_close(struct node *node);
+bool feed_leads(struct node *node);
+void fault_feed(struct world *world, int64_t duration, bool loses_slot);
+
 /* ---- faults.c ---- */
 
 void note_fault(struct world *world, enum fault_kind kind, const struct node *node,
@@ -372,6 +389,7 @@ struct outcome_of_seed {
 
 struct seed_options {
     bool alone; /* one node, without Redis */
+    bool follows;
     struct interpreter *interpreter;
     FILE *trace, *report, *history;
     void (*tap)(const struct machine *machine, struct command command, void *user);

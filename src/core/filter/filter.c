@@ -64,6 +64,7 @@ size_t tierce__filter_most_bytes(const struct filter *filter) {
 bool tierce__filter_is_ready(const struct filter *filter) {
     const struct core *core = filter->core;
     return filter->bloom.bits && core_now(core) < filter->bloom.ends_at &&
+           !filter->space->has_lapsed &&
            core_now_ms(core) <
                atomic_load_explicit(&core->confirmed_until_ms, memory_order_relaxed);
 }

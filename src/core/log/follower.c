@@ -43,6 +43,8 @@ static void apply_entry(struct shard *shard, struct bytes batch, uint64_t positi
         shard->log->events->invalidated(shard->core, &each);
         if (each.target != TARGET_KEY) {
             tierce__mark_shard(shard, &each, position);
+        } else if (UNLIKELY(each.name.size && *each.name.data == '{')) {
+            tierce__feeds_hear_bell(shard->log, each.name);
         } else if (shard->outbox.sets_sent) {
             const struct item *item = tierce__outbox_find(shard, TARGET_KEY, each.name);
             if (item && item->dispatch)
@@ -158,6 +160,7 @@ static void take_reply(struct shard *shard, struct server *server,
         shard->caught_up_at = shard->poll.sent_at;
         shard->syncs_served = shard->asked_syncs;
         tierce__confirm(shard);
+        tierce__hearing_conclude(shard);
     }
     if (!caught_up || !asked_current_ring || (!shard->has_ring && !shard->offered_ring))
         shard_needs_poll(shard);
@@ -245,6 +248,7 @@ static void send_poll(struct shard *shard, struct server *server) {
     shard->asked_syncs = log->sync_count;
     shard->offered_ring = !shard->has_ring;
     tierce__server_flush(server);
+    tierce__hearing_send(shard, server, connected && !shard->doubted && log->ring_settled);
     tierce__poll_write(&server->link, &request);
     tierce__link_expect(&server->link, &shard->poll);
     tierce__timer_set(&core->timers, &shard->poll_timer, core_now(core) + core->hub.poll_interval);
@@ -336,5 +340,6 @@ void tierce__shard_stop(struct shard *shard) {
     tierce__timer_stop(&shard->poll_timer);
     tierce__forget_marks(shard);
     tierce__debts_free(shard);
+    tierce__buffer_free(&shard->hearing.watermarks);
     tierce__backlog_free(shard->log, &shard->journal);
 }

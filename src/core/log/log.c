@@ -9,8 +9,8 @@ int tierce__log_start(struct core *core, const struct log_events *events) {
     if (!log)
         return tierce__out_of_memory();
     *log = (struct log){.core = core, .events = events, .writer_name = random_next(&core->random)};
-    struct list *const lists[] = {&log->shards,  &log->space_writes, &log->writes,
-                                  &log->flushes, &log->syncs,        &log->ring_changes};
+    struct list *const lists[] = {&log->shards, &log->space_writes, &log->writes,    &log->flushes,
+                                  &log->syncs,  &log->ring_changes, &log->coverages, &log->feeds};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
     if (!(log->spaceless = tierce__space_writes_new(log, NULL)))
@@ -36,6 +36,7 @@ void tierce__log_recheck(struct core *core) {
         tierce__members_settle(core->log);
     tierce__advance_ring_change(core->log);
     tierce__check_flushes(core->log);
+    tierce__feeds_recheck(core->log);
     tierce__check_syncs(core->log);
 }
 
@@ -71,6 +72,7 @@ size_t tierce__log_stop(struct core *core) {
 
 void tierce__log_free(struct core *core) {
     struct log *log = core->log;
+    tierce__coverage_free(log);
     LIST_EACH (struct space_writes, writes, &log->space_writes, node) {
         tierce__backlog_free(log, &writes->second_deletes);
         core_release(core, writes);

@@ -9,6 +9,7 @@
 #include "redis/poll.h"
 #include "redis/record.h"
 #include "redis/ring.h"
+#include "tierce-feed.h"
 
 struct log_events {
     void (*invalidated)(struct core *core, const struct invalidation *invalidation);
@@ -172,10 +173,10 @@ void tierce__flush(struct flush *flush, int64_t timeout); /* whose call has begu
 struct sync {
     struct call call;
     uint64_t number;
+    int64_t began_at;
 };
 
-void tierce__sync(struct sync *sync,
-                  int64_t timeout); /* whose call has begun; 0 is redis_timeout */
+void tierce__sync(struct sync *sync, int64_t timeout); /* whose call has begun; 0 is the default */
 
 /* True if a bulk job should wait before it invalidates another key of this size in the space. */
 bool tierce__log_holds_back(tierce_space *space, size_t name_size);
@@ -195,6 +196,43 @@ struct unsent tierce__unsent(const struct route *route, const tierce_space *spac
                              struct bytes key);
 bool tierce__has_unsent_tag(const struct route *route, const tierce_space *space,
                             const struct record *record);
+
+/* ---- Followed spaces ---- */
+
+/* Room for the space to be followed. False without memory. */
+bool tierce__coverage_reserve(tierce_space *space);
+/* Then this, with the name of the origin that feeds it. With NULL it is no longer followed. */
+void tierce__coverage_set(tierce_space *space, const char *origin);
+
+/* The watermark of a followed space in one shard, which without Redis is 0: every commit up to that
+ * time has been invalidated there, and this node has applied that. 0 if there is none. */
+int64_t tierce__covered_at(const tierce_space *space, size_t shard);
+
+/* True if the space is followed, and that watermark is older than max_lag. */
+static inline bool is_uncovered(const tierce_space *space, size_t shard) {
+    if (LIKELY(!space->coverage))
+        return false;
+    int64_t at = tierce__covered_at(space, shard);
+    return !at || core_now(space->core) >= at + space->core->max_lag;
+}
+
+/* True until the shard has first been asked for a followed space's watermark. */
+bool tierce__coverage_is_unknown(const tierce_space *space, size_t shard);
+
+void tierce__coverage_stats(const tierce_space *space, tierce_snapshot *snapshot); /* adds */
+
+/* ---- Leading a feed: tierce-feed.h has the meanings. Its mailbox is woken for any news. ---- */
+
+struct feed;
+int tierce__feed_open(struct core *core, struct feed **feed, struct mailbox *mailbox,
+                      const char *const *spaces, size_t space_count, const char *node);
+void tierce__feed_free(struct feed *feed);
+void tierce__feed_join(struct feed *feed, uint64_t source, bool stands);
+bool tierce__feed_resign(struct feed *feed); /* true once Redis knows, or cannot be told */
+void tierce__feed_look(struct feed *feed, tierce_feed_state *state);
+int tierce__feed_send(struct feed *feed, const tierce_change *changes, size_t count);
+int tierce__feed_vouch(struct feed *feed, int64_t as_of, const char *position,
+                       const bool *left_out);
 
 /* ---- Changing the ring ---- */
 

@@ -112,6 +112,7 @@ static int adopt(struct log *log, struct ring *ring) {
         shard_needs_poll(shard);
         tierce__shard_lose_track(shard, true); /* keys that moved are cold in L2 */
     }
+    tierce__coverage_reshard(log);
     for (size_t i = 0; old && i < old->count; i++) {
         tierce__dispatches_restart(before[i]);
         tierce__outbox_reroute(before[i], added, added_count);

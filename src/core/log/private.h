@@ -4,6 +4,7 @@
 
 #include "core/log/log.h"
 #include "redis/deployment.h"
+#include "redis/feeds.h"
 
 /* Invalidations in the order in which they fall due. */
 struct backlog {
@@ -45,6 +46,16 @@ struct debts {
     bool is_paying; /* a page that it took over */
     int64_t first_heard_at;
     int64_t paid_until, awaited; /* the fleet has paid all debts that were due by the first */
+};
+
+/* The feeds script goes just before a poll. Its watermarks count once that poll has caught up. */
+struct hearing {
+    struct expectation reply;
+    bool is_wanted;
+    uint64_t asked_coverage, asked_rounds; /* the log's counts, when it was sent */
+    uint64_t rounds_served;
+    char era[NONCE_SIZE];     /* of the reply; empty once that is used */
+    struct buffer watermarks; /* an int64_t for each followed space */
 };
 
 struct shard {
@@ -100,6 +111,7 @@ struct shard {
 
     struct outbox outbox;
     struct debts debts;
+    struct hearing hearing;
     struct backlog journal; /* in a Cluster, what this node lately sent */
 };
 
@@ -130,6 +142,14 @@ struct log {
     int64_t unshared_until; /* no other node would send the second deletes that are due by then */
     struct list writes, flushes, syncs, ring_changes; /* calls */
     uint64_t sync_count;
+
+    struct list coverages, feeds;
+    uint64_t coverage_version; /* rises when those lists or their sources change */
+    int64_t covered_since;     /* the oldest watermark of all */
+    int64_t covered_until;     /* when the next one runs out; 0 to have both worked out again */
+    uint64_t feed_rounds;      /* the times that every shard was to be told or asked at once */
+    int64_t asked_under;       /* `covered_since`, when the leaders were last asked */
+    bool was_told;             /* a leader has answered a sync */
 };
 
 static inline size_t member_count(const struct log *log) {
@@ -142,6 +162,15 @@ static inline struct shard *shard_of(const struct log *log, struct bytes name) {
 
 static inline void shard_needs_poll(struct shard *shard) {
     shard->needs_poll = shard->core->needs_poll = true;
+}
+
+/* Every shard is to run the feeds script now. */
+static inline void log_needs_hearing(struct log *log) {
+    log->feed_rounds++;
+    for (size_t i = 0; i < member_count(log); i++) {
+        log->members[i]->hearing.is_wanted = true;
+        shard_needs_poll(log->members[i]);
+    }
 }
 
 static inline struct space_writes *writes_of(const struct log *log, const tierce_space *space) {
@@ -296,9 +325,66 @@ bool tierce__debts_are_paid(struct shard *shard, int64_t due_by);
 
 void tierce__check_flushes(struct log *log);
 
+/* ---- confirmation.c ---- */
+
+/* What this node knows of the feed of one followed space. */
+struct coverage {
+    struct list node;
+    tierce_space *space;
+    char origin[NAME_SIZE];
+    uint64_t name;          /* the hash of that and of the space's */
+    uint64_t schema;        /* the space's own, for which the watermarks hold */
+    uint64_t source;        /* of the feed that must vouch for it, or 0 for any */
+    uint64_t lapsed, heard; /* a bit for each shard */
+    int64_t began_at;
+    bool is_reported; /* as lapsed */
+    int64_t at[MAX_SHARDS];
+};
+
+/* Without Redis, a node keeps its own feed's watermarks as if for one shard. */
+static inline size_t watermark_count(const struct log *log) {
+    return log->ring ? log->ring->count : 1;
+}
+
+/* Tells hits how long the shards and the followed spaces stay confirmed. */
+void tierce__publish_confirmation(struct log *log);
+/* Confirms the shard as far as it has been read and its server is vouched for. */
+void tierce__confirm(struct shard *shard);
+
+/* ---- coverage.c ---- */
+
+/* Forgets its watermarks, if the source is another. */
+void tierce__coverage_bind(struct coverage *coverage, uint64_t source);
+/* After a change of watermarks. */
+void tierce__coverage_changed(struct log *log);
+void tierce__coverage_reshard(struct log *log);
+void tierce__coverage_free(struct log *log);
+/* Why its copies are unconfirmed. */
+void tierce__explain_lapse(const struct coverage *coverage, char why[ERROR_SIZE]);
+
+/* ---- feed.c ---- */
+
+/* Has every leader vouch for the present. */
+void tierce__feeds_ask(struct log *log);
+/* For each key in the log, in case it is a message between a sync and a leader. */
+void tierce__feeds_hear_bell(struct log *log, struct bytes name);
+void tierce__feeds_recheck(struct log *log);
+/* With `may_vouch` if the connection is one on which a poll has found nothing lost. */
+void tierce__feeds_claim(struct shard *shard, struct server *server, struct bytes followed,
+                         bool may_vouch);
+void tierce__feeds_take_standings(struct shard *shard, const struct feeds_reply *told);
+void tierce__feeds_wake(struct log *log);
+
 /* ---- sync.c ---- */
 
 void tierce__check_syncs(struct log *log);
+
+/* ---- hearing.c ---- */
+
+/* Before a poll: sends the feeds script, if that is due. */
+void tierce__hearing_send(struct shard *shard, struct server *server, bool may_vouch);
+/* After a poll that has caught up. */
+void tierce__hearing_conclude(struct shard *shard);
 
 /* ---- dispatch.c ---- */
 
@@ -313,13 +399,6 @@ void tierce__dispatches_restart(struct shard *shard);
 void tierce__listeners_init(struct shard *shard);
 void tierce__listeners_tend(struct shard *shard);
 void tierce__listeners_stop(struct shard *shard);
-
-/* ---- confirmation.c ---- */
-
-/* Tells hits how long the shards stay confirmed. */
-void tierce__publish_confirmation(struct log *log);
-/* Confirms the shard as far as it has been read and its server is vouched for. */
-void tierce__confirm(struct shard *shard);
 
 /* ---- follower.c ---- */
 

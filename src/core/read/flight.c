@@ -193,8 +193,8 @@ static void on_claim(struct request *request, const redisReply *reply) {
 /* In a cold space the lease goes with the GET, which saves a round trip and a script. */
 static bool prepare_claim(struct flight *flight) {
     return flight->space->coldness >= COLD_FROM && !flight->lost_token && has_loader(flight) &&
-           !flight->awaited_token && !flight->space->has_refusals && !tierce__other_loads(flight) &&
-           tierce__origin_would_admit(&flight->applicant) &&
+           !flight->awaited_token && !flight->space->has_refusals && !flight->space->has_lapsed &&
+           !tierce__other_loads(flight) && tierce__origin_would_admit(&flight->applicant) &&
            tierce__lease_prepare_claim(flight, on_claim);
 }
 
@@ -250,10 +250,11 @@ FLATTEN NOINLINE void tierce__flight_look(struct flight *flight, struct read *re
     if (core->has_redis)
         flight->route = tierce__route(core, flight->redis_key);
     if (!core->has_redis || core->mode == TIERCE_MODE_BYPASS)
-        load_without_redis(flight, false);
+        load_without_redis(flight, !core->has_redis && is_uncovered(flight->space, 0));
     else if (flight->route.reach == REACH_DOWN)
         load_without_redis(flight, true);
-    else if (flight->route.reach == REACH_SOON)
+    else if (flight->route.reach == REACH_SOON ||
+             tierce__coverage_is_unknown(flight->space, flight->route.index))
         park(flight);
     else if ((unsent = tierce__unsent(&flight->route, flight->space, flight->redis_key)).oldest)
         read_despite_writes(flight, unsent);
@@ -415,6 +416,18 @@ static void ask_for_lease(struct flight *flight, struct bytes seen, bool keeps_v
         take_turn_or_queue(flight);
 }
 
+/* Nobody vouches for Redis's records. But a stale one is a help when the database is down too. */
+NOINLINE static void load_uncovered(struct flight *flight, const struct record *record) {
+    struct verdict held = tierce__judge(flight->space, &flight->key);
+    if (record && held.standing != COPY_FRESH && !held.if_error &&
+        !tierce__has_unsent_tag(&flight->route, flight->space, record)) {
+        struct tag_ref refs[MOST_TAG_MARKS];
+        struct copy copy = tierce__record_copy(&flight->route, flight->space, record, refs);
+        tierce__keep_from_l2(flight, &copy);
+    }
+    load_without_redis(flight, true);
+}
+
 /* `seen` is what Redis holds under the key. */
 static void examine(struct flight *flight, struct bytes seen) {
     const struct route *route = &flight->route;
@@ -426,6 +439,10 @@ static void examine(struct flight *flight, struct bytes seen) {
                      record.value.size <= (size_t)flight->core->options.max_value_bytes &&
                      !tierce__record_is_void(route, space, &record);
     note_coldness(space, seen.size);
+    if (is_uncovered(space, route->index)) {
+        load_uncovered(flight, has_value ? &record : NULL);
+        return;
+    }
     if (has_value) {
         struct tag_ref refs[MOST_TAG_MARKS];
         struct copy copy = tierce__record_copy(route, space, &record, refs);

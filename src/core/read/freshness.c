@@ -5,18 +5,42 @@ static int64_t window_end(int64_t since_ms, int64_t window_ms) {
     return window_ms ? since_ms + min_i64(window_ms, NEVER - since_ms) : 0;
 }
 
+/* When this node began to load the copy, or 0 if another did. */
+static int64_t load_began_ms(const struct terms *terms) {
+    int64_t born_at = terms->expires_at - terms->life_ms;
+    return terms->load_ms == TERMS_NOT_LOADED_HERE ? 0 : born_at - terms->load_ms;
+}
+
+/* A copy from elsewhere that nobody vouches for has been unconfirmed since it was made. */
+static int64_t never_confirmed_ms(const struct core *core, const struct terms *terms) {
+    return terms->expires_at - terms->life_ms - core->options.max_lag_ms;
+}
+
 /* The time up to which this node knows that the copy was not invalidated. */
 static int64_t confirmed_at_ms(const struct core *core, const struct trust *trust,
                                const struct terms *terms) {
-    int64_t born_at = terms->expires_at - terms->life_ms;
-    int64_t at = terms->load_ms == TERMS_NOT_LOADED_HERE ? 0 : born_at - terms->load_ms;
+    int64_t at = load_began_ms(terms);
     if (terms->generation >= trust->gap_generation)
         return max_i64(at, trust->confirmed_at / MILLISECOND);
     if (!at)
-        at = born_at - core->options.max_lag_ms;
+        at = never_confirmed_ms(core, terms);
     if (terms->generation >= trust->previous_gap_generation)
         return max_i64(at, trust->confirmed_before_gap / MILLISECOND);
     return at;
+}
+
+/* A feed that has lapsed is an outage for its space: an invalidation may not have been sent. */
+NOINLINE static void judge_uncovered(const tierce_space *space, struct verdict *verdict) {
+    const struct core *core = space->core;
+    const struct terms *terms = &verdict->copy.terms;
+    int64_t at = load_began_ms(terms) ? load_began_ms(terms) : never_confirmed_ms(core, terms);
+    at = max_i64(at, tierce__covered_at(space, verdict->route.index) / MILLISECOND);
+    verdict->trusted_until = min_i64(verdict->trusted_until, at + core->options.max_lag_ms);
+    verdict->outage = verdict->uncovered = true;
+    if (core_now_ms(core) >= verdict->trusted_until)
+        verdict->standing = COPY_UNCONFIRMED;
+    else if (verdict->standing == COPY_UNCHECKED)
+        verdict->standing = COPY_FRESH;
 }
 
 NOINLINE static struct verdict judge_entry(tierce_space *space, const struct key *key,
@@ -45,6 +69,8 @@ NOINLINE static struct verdict judge_entry(tierce_space *space, const struct key
         else if (!verdict.expired && now >= terms->look_at && !verdict.outage)
             verdict.standing = COPY_UNCHECKED;
     }
+    if (is_uncovered(space, verdict.route.index))
+        judge_uncovered(space, &verdict);
     if (terms->absent || verdict.standing == COPY_FRESH)
         return verdict;
     int64_t stale_since = min_i64(terms->expires_at, verdict.trusted_until);
@@ -71,16 +97,18 @@ void tierce__allow_fresh_hits(tierce_space *space, const struct verdict *verdict
     if (verdict->outage) /* L2 cannot be looked at */
         terms.look_at = max_i64(terms.look_at, min_i64(terms.expires_at, verdict->trusted_until));
     int64_t until = is_due ? tierce__next_recheck(space, &terms) : max_i64(terms.recheck_at, 0);
-    if (verdict->route.trust && verdict->route.trust->set_aside)
+    if (verdict->uncovered || (verdict->route.trust && verdict->route.trust->set_aside))
         until = min_i64(until, verdict->trusted_until);
     tierce__entry_renew(verdict->entry, until, space->core->generation);
 }
 
 /* Not for a copy that was held across a gap, which only its old generation shows. */
 void tierce__allow_stale_hits(tierce_space *space, const struct verdict *verdict) {
-    if (!verdict->outage || verdict->copy.terms.generation < verdict->route.trust->gap_generation)
+    const struct trust *trust = verdict->route.trust;
+    if (!verdict->outage || (trust && verdict->copy.terms.generation < trust->gap_generation))
         return;
-    tierce__route_note_stale_hits(&verdict->route);
+    if (verdict->route.reach == REACH_DOWN)
+        tierce__route_note_stale_hits(&verdict->route);
     tierce__entry_renew(verdict->entry, -verdict->stale_until, space->core->generation);
 }
 

@@ -105,7 +105,8 @@ struct verdict {
     bool expired;                       /* whatever else its standing says */
     bool if_error;                      /* may be served stale when there is nothing better */
     bool while_refresh;                 /* may be served stale at once */
-    bool outage;                        /* its shard is away */
+    bool outage;                        /* its shard is away, or it is uncovered */
+    bool uncovered;                     /* its space's feed has lapsed */
     bool before_era;                    /* Redis has lost what it held when this was copied */
 };
 

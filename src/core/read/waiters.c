@@ -9,6 +9,8 @@ void tierce__add_waiter(struct flight *flight, struct read *read) {
     read->generation = core->generation;
     read->joined_unconfirmed = flight->state != FLIGHT_PARKED && flight->route.trust &&
                                !is_confirmed(core, flight->route.trust);
+    read->joined_unconfirmed |=
+        flight->state > FLIGHT_PARKED && is_uncovered(flight->space, flight->route.index);
     list_append(&flight->waiters, &read->call.node);
 }
 

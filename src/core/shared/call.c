@@ -20,8 +20,10 @@ void tierce__call_wait(struct call *call, struct list *list, int64_t timeout,
     list_append(list, &call->node);
 }
 
-static void wake(struct core *core, struct mailbox *mailbox) {
-    if (mailbox->woken)
+void tierce__mailbox_wake(struct core *core, struct mailbox *mailbox) {
+    bool must_wake = mailbox->asleep && !mailbox->woken;
+    mailbox->asleep = false;
+    if (!must_wake)
         return;
     mailbox->woken = true;
     mailbox->next_woken = core->woken;
@@ -39,10 +41,8 @@ void tierce__call_end(struct call *call, int result) {
     call->result = result;
     call->ended = true;
     mailbox->open--;
-    if (mailbox->asleep && (mailbox->eager || !mailbox->open || result == TIERCE_LOAD)) {
-        mailbox->asleep = false;
-        wake(call->core, mailbox);
-    }
+    if (mailbox->asleep && (mailbox->eager || !mailbox->open || result == TIERCE_LOAD))
+        tierce__mailbox_wake(call->core, mailbox);
 }
 
 void tierce__call_fail(struct call *call, int result, const char *format, ...) {

@@ -16,6 +16,8 @@ struct mailbox {
     int64_t borrowed_until; /* the latest, if large values hold the reply up */
 };
 
+void tierce__mailbox_wake(struct core *core, struct mailbox *mailbox); /* if it is asleep */
+
 struct call {
     struct list node;
     struct timer timer;

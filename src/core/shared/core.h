@@ -44,6 +44,8 @@ struct tierce_space {
     uint16_t index;
     atomic_bool has_no_ids; /* it holds one value */
     atomic_bool has_loader;
+    atomic_bool
+        has_lapsed; /* log/: it is followed, and some shard has no recent watermark for it */
     tierce_origin *_Atomic origin;
     const struct bloom *_Atomic refusing; /* filter/: set while hits may refuse ids by it */
     atomic_uint
@@ -66,6 +68,7 @@ struct tierce_space {
     struct account *account;     /* origin/ */
     size_t jobs, old_jobs;       /* origin/: those that use its callbacks, and its former ones */
     struct space_writes *writes; /* log/ */
+    struct coverage *coverage;   /* log/; NULL unless it is followed */
     struct filter *filter;       /* filter/; NULL if it has none */
     struct list queued, warming; /* read/ */
     struct list crowded;         /* read/: its reads that wait for room for a flight */

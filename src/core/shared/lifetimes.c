@@ -36,5 +36,6 @@ void tierce__set_checks(const tierce_space *space, struct terms *terms) {
     if (l1_ttl_ms)
         terms->look_at = min_i64(terms->look_at, core_now_ms(space->core) + l1_ttl_ms);
     /* It may be of a shard that is set aside. Its first read then finds out how long it holds. */
-    terms->recheck_at = space->core->shards_set_aside ? 0 : tierce__next_recheck(space, terms);
+    bool is_in_doubt = space->core->shards_set_aside || space->has_lapsed;
+    terms->recheck_at = is_in_doubt ? 0 : tierce__next_recheck(space, terms);
 }
