@@ -87,8 +87,9 @@ static bool show_change(const struct following *demo, const struct change *chang
 }
 
 static bool set_up(struct following *demo, const char *folder) {
+    const struct lab_redis_options redis = {.config = "maxmemory-policy volatile-lru"};
     if (!postgres_start(&demo->postgres, folder) || !postgres_run(&demo->postgres, shop_schema) ||
-        !postgres_run(&demo->postgres, shop_follow) || !(demo->redis = lab_redis_open(NULL)))
+        !postgres_run(&demo->postgres, shop_follow) || !(demo->redis = lab_redis_open(&redis)))
         return false;
     setenv("DATABASE_URL", demo->postgres.url, 1);
     setenv("FOLLOW", "true", 1);
