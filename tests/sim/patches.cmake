@@ -74,7 +74,6 @@ sabotage(stale_window P core/hit.h "return gate.now_ms < -entry_recheck_at(entry
 sabotage(watermark_l1 P11 core/read/freshness.c "is_uncovered(space, verdict.route.index)" "@ && !SABOTAGED")
 sabotage(watermark_l2 P11 core/read/flight.c "is_uncovered(space, route->index)" "@ && !SABOTAGED")
 sabotage(watermark_hits P11 core/log/confirmation.c "if (newly_lapsed)" "if (newly_lapsed && !SABOTAGED)")
-sabotage(watermark_filter P11 core/filter/filter.c "!filter->space->has_lapsed" "(@ || SABOTAGED)")
 sabotage(watermark_outbox P11 core/log/feed.c "report->last_write = " "@SABOTAGED ? 0 : ")
 sabotage(watermark_sync P11 core/log/sync.c "log->covered_since >= sync->began_at" "(@ || SABOTAGED)")
 

@@ -20,6 +20,8 @@ struct postgres {
 
 int tierce__postgres_locate(struct address *address, const char *folder);
 enum outcome tierce__postgres_connect(struct session *session, const struct endpoint *endpoint);
+/* With these options of libpq, to a server that is known. It learns nothing of it. */
+enum outcome tierce__postgres_connect_directly(struct session *session, const struct pairs *options);
 void tierce__postgres_disconnect(struct session *session);
 enum outcome tierce__postgres_apply_limit(struct session *session);
 
@@ -37,6 +39,8 @@ bool tierce__postgres_begin(const struct session *session);
 enum outcome tierce__postgres_finish(const struct session *session, bool sent,
                                      const struct result_reader *reader);
 
+/* Sends what is queued, and waits until PQgetResult would not block. */
+enum outcome tierce__postgres_await_result(PGconn *connection, int64_t deadline);
 enum outcome tierce__postgres_wait(PGconn *connection, short events, int64_t deadline);
 enum outcome tierce__postgres_broken(PGconn *connection);
 

@@ -28,8 +28,7 @@ enum outcome tierce__postgres_wait(PGconn *connection, short events, int64_t dea
     return SQL_LOST;
 }
 
-/* Sends what is queued, and waits until PQgetResult would not block. */
-static enum outcome wait_for_result(PGconn *connection, int64_t deadline) {
+enum outcome tierce__postgres_await_result(PGconn *connection, int64_t deadline) {
     while (PQisBusy(connection)) {
         int unsent = PQflush(connection);
         if (unsent < 0)
@@ -80,7 +79,7 @@ enum outcome tierce__postgres_finish(const struct session *session, bool sent,
     bool in_settings = pipelined;
     enum outcome outcome = SQL_DONE;
     for (bool more = true; more && !spoils_connection(outcome);) {
-        enum outcome waited = wait_for_result(connection, deadline);
+        enum outcome waited = tierce__postgres_await_result(connection, deadline);
         if (waited != SQL_DONE)
             return waited;
         PGresult *result = PQgetResult(connection);

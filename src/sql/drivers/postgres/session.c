@@ -30,15 +30,23 @@ static enum outcome refusal(struct session *session, PGconn *connection) {
     return SQL_LOST;
 }
 
-static enum outcome log_in(struct session *session, const struct endpoint *endpoint) {
-    struct postgres *postgres = session->handle;
-    struct pairs options = session->address->options;
+static struct pairs options_for(const struct address *address, const struct endpoint *endpoint) {
+    struct pairs options = address->options;
     tierce__sql_pairs_set(&options, "host", endpoint->host->name);
     tierce__sql_pairs_set(&options, "hostaddr", endpoint->ip);
     tierce__sql_pairs_set(&options, "port", endpoint->host->port);
     if (endpoint->second_choice)
         tierce__sql_pairs_set(&options, "target_session_attrs", "any");
-    PGconn *connection = PQconnectStartParams(options.names, options.values, false);
+    return options;
+}
+
+static enum outcome log_in(struct session *session, const struct pairs *options, int64_t deadline) {
+    struct postgres *postgres = calloc(1, sizeof *postgres);
+    session->handle = postgres;
+    if (!postgres)
+        return tierce__sql_no_memory();
+    postgres->ready_by = deadline;
+    PGconn *connection = PQconnectStartParams(options->names, options->values, false);
     postgres->connection = connection;
     if (!connection)
         return tierce__sql_no_memory();
@@ -49,7 +57,7 @@ static enum outcome log_in(struct session *session, const struct endpoint *endpo
         if (step == PGRES_POLLING_FAILED || PQstatus(connection) == CONNECTION_BAD)
             return refusal(session, connection);
         if (tierce__postgres_wait(connection, step == PGRES_POLLING_READING ? POLLIN : POLLOUT,
-                                  endpoint->deadline))
+                                  deadline))
             return SQL_LOST;
     }
     PQsetErrorVerbosity(connection, PQERRORS_DEFAULT);
@@ -250,23 +258,28 @@ static enum outcome identify(struct session *session, const struct endpoint *end
 }
 
 enum outcome tierce__postgres_connect(struct session *session, const struct endpoint *endpoint) {
-    struct postgres *postgres = calloc(1, sizeof *postgres);
-    session->handle = postgres;
-    if (!postgres)
-        return tierce__sql_no_memory();
-    postgres->ready_by = endpoint->deadline;
+    struct pairs options = options_for(session->address, endpoint);
     struct facts facts;
     enum outcome outcome;
-    if ((outcome = log_in(session, endpoint)) || (outcome = write_settings(session, false)) ||
+    if ((outcome = log_in(session, &options, endpoint->deadline)) || (outcome = write_settings(session, false)) ||
         (outcome = ask(session, session_facts, &facts)) ||
         (outcome = identify(session, endpoint, &facts)))
         return outcome;
+    struct postgres *postgres = session->handle;
     session->encrypted = PQsslInUse(postgres->connection);
     session->proxied = !is_direct(postgres->connection, &facts);
     if (!session->proxied)
         outcome = keep_settings(session);
     postgres->ready_by = 0;
     return outcome;
+}
+
+enum outcome tierce__postgres_connect_directly(struct session *session, const struct pairs *options) {
+    enum outcome outcome = log_in(session, options, clock_now() + from_ms(session->limit_ms));
+    if (outcome != SQL_DONE)
+        return outcome;
+    ((struct postgres *)session->handle)->ready_by = 0;
+    return keep_settings(session);
 }
 
 void tierce__postgres_disconnect(struct session *session) {
