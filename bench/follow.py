@@ -32,10 +32,16 @@ import servers  # type: ignore[import]  # noqa: E402
 PAGE = ROOT / "docs/follow-speed.md"
 BEGIN, END = "<!-- ./dev bench follow --write: begin -->", "<!-- end -->"
 ROWS, WATCHED, HUGE = 300_000, 1_000, 5_000_000
+WARM_ROUNDS = 2  # after which the JVM gets no faster
 SHAPES = {1: 50_000, 3_000: ROWS}  # rows in a transaction: rows in a backlog
-SETTINGS = ["max_slot_wal_keep_size=20GB", "max_wal_size=20GB", "shared_buffers=512MB"]
+SETTINGS = [
+    "max_slot_wal_keep_size=20GB",
+    "max_wal_size=20GB",
+    "shared_buffers=512MB",
+    "autovacuum=off",
+]
 SCHEMA = f"""
-CREATE TABLE items (id integer PRIMARY KEY, version bigint, body text) WITH (autovacuum_enabled = off);
+CREATE TABLE items (id integer PRIMARY KEY, version bigint, body text);
 INSERT INTO items SELECT id, 0, repeat('x', 100) FROM generate_series(0, {ROWS}) id;
 CREATE PUBLICATION tierce FOR TABLE items;
 CREATE PROCEDURE change(total integer, step integer, mark bigint) LANGUAGE plpgsql AS $$ BEGIN
@@ -64,8 +70,8 @@ DEBEZIUM = {
     "tombstones.on.delete": "false",
     "extended.headers.enabled": "false",
     "poll.interval.ms": "1",
-    "max.batch.size": "8192",
-    "max.queue.size": "65536",
+    "max.batch.size": "32768",
+    "max.queue.size": "262144",
 }
 
 
@@ -256,8 +262,12 @@ def following(kind: type[Contender]) -> Iterator[Any]:
 def measure(kind: type[Contender], commits: int, rounds: int) -> Figures:
     figures = Figures(kind.name)
     with following(kind) as contender:
-        for step in SHAPES:  # which also warms the JVM
-            rates = [rows_a_second(contender, step) for _ in range(1 + rounds)][1:]
+        turns = [
+            {step: rows_a_second(contender, step) for step in SHAPES}
+            for _ in range(WARM_ROUNDS + rounds)
+        ]
+        for step in SHAPES:
+            rates = [turn[step] for turn in turns[WARM_ROUNDS:]]
             figures.rates[step] = statistics.median(rates)
             print(f"{kind.name}, {step:,} a transaction:", *(f"{r:,.0f}" for r in rates), "rows/s")
         contender.db.execute("VACUUM items")
@@ -285,9 +295,10 @@ def pass_a_huge_transaction() -> str:
         servers.wait_until(lambda: tierce.client("TIERCE.SYNC") == "OK", 300)
         seconds = time.monotonic() - began
         assert tierce.client("GET", last) == b"1" and tierce.feed()["rows"] >= HUGE
+        after = peak_mib(tierce.leader)
         return (
             f"One transaction of {HUGE:,} rows passed in {seconds:.1f} s, as a clear. The leader's "
-            f"peak memory was {before:.0f} MiB before it and {peak_mib(tierce.leader):.0f} MiB after."
+            f"peak memory was {before:.0f} MiB before it and {after:.0f} MiB after."
         )
 
 

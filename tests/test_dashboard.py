@@ -1,5 +1,6 @@
 """The dashboard, in headless Chromium."""
 
+# ruff: noqa: F401, F811 (imported fixtures)
 import contextlib
 import functools
 import http.server
@@ -7,9 +8,11 @@ import json
 import threading
 import time
 
+import followed
 import pytest
 from admin import Admin, start, traffic
 from browser import Browser
+from databases import postgres
 from servers import wait_until
 from shop import SPACES, order
 
@@ -74,9 +77,32 @@ def test_numbers_move_and_a_killed_redis_is_reported_within_3_seconds(page, shop
     assert fetched and all(entry["name"].startswith(sidecar.admin.url) for entry in fetched)
 
 
+def test_a_lapsed_feed_is_named_with_its_space_and_cause(page, postgres, start_sidecar):
+    postgres.execute(followed.SCHEMA + followed.PUBLISH)
+    sidecar = followed.start(
+        start_sidecar, postgres.url, spaces={MARKUP: followed.ORDER}, max_lag="1s"
+    )
+    visit(page, sidecar)
+    see(page, "#feed p", "This node leads the feed from main")
+    see(page, "#feeds td:last-child", "leading")
+    postgres.execute("TRUNCATE orders")
+    see(page, "#feed-notes", "truncate 1")
+    assert MARKUP in page.text("#feed-notes") and "temporary" in page.text("#feed-notes")
+
+    postgres.execute("ALTER PUBLICATION tierce DROP TABLE orders")
+    see(page, "h1", "The feed from main has lapsed")
+    see(page, "#summary > p", "publication")
+    assert f"Copies of {MARKUP} are unconfirmed" in page.text("#summary > p")
+    assert page.text("#feeds td:last-child") == "lapsed"
+    postgres.execute("ALTER PUBLICATION tierce ADD TABLE orders")
+    see(page, "h1", "All is well")
+    assert page.complaints() == []
+
+
 def test_the_mode_switch_asks_twice(page, shop):
     sidecar = start(shop)
     visit(page, sidecar)
+    assert not page.find("#feed").is_displayed() and not page.find("#feeds").is_displayed()
     pick_mode(page, "bypass")
     page.find("#mode-cancel").click()
     pick_mode(page, "cache-only")

@@ -1,5 +1,6 @@
 """/metrics, and the alerts, the Grafana dashboard and the runbook that rest on it."""
 
+# ruff: noqa: F401, F811 (imported fixtures)
 import http.client
 import json
 import re
@@ -8,9 +9,11 @@ from contextlib import closing
 from functools import partial
 from urllib.parse import urlencode
 
+import followed
 import pytest
 import yaml
 from admin import Admin, start
+from databases import postgres
 from servers import PATIENCE, ROOT, Server, free_port, wait_until
 from shop import SPACES, order
 
@@ -164,8 +167,16 @@ def test_each_alert_has_its_entry_in_the_runbook():
         assert alert["annotations"]["runbook"] == f"docs/runbook.md#{alert['alert'].lower()}"
 
 
-def test_alerts_and_grafana_ask_only_for_series_that_exist(shop, redis_server):
-    text = start(shop, redis_server).admin.request("/metrics").text
+@pytest.fixture
+def with_a_feed(postgres):
+    """Settings under which the shop's orders come from a PostgreSQL that is followed."""
+    postgres.execute(f"{followed.SCHEMA}{followed.PUBLISH}")
+    origins = followed.config(postgres.url)["origins"]
+    return {"origins": origins, "spaces": {"order:detail": followed.ORDER}}
+
+
+def test_alerts_and_grafana_ask_only_for_series_that_exist(shop, redis_server, with_a_feed):
+    text = start(shop, redis_server, **with_a_feed).admin.request("/metrics").text
     queries = "\n".join([(RULES / "alerts.yml").read_text(), *(t["expr"] for t in TARGETS)])
     for name in set(re.findall(r"(?<![:\w])tierce_\w+", queries)):
         assert re.search(rf"^{name}[{{ ]", text, re.M), name
@@ -233,8 +244,10 @@ def alert_queries():
 
 
 @pytest.mark.extended
-def test_every_panel_and_alert_finds_its_series_in_prometheus(shop, redis_server, tmp_path):
-    sidecars = [start(shop, redis_server, Admin(token="secret")) for _ in range(2)]
+def test_every_panel_and_alert_finds_its_series_in_prometheus(
+    shop, redis_server, with_a_feed, tmp_path
+):
+    sidecars = [start(shop, redis_server, Admin(token="secret"), **with_a_feed) for _ in range(2)]
     one, two = (sidecar.client() for sidecar in sidecars)
     queries = [
         *panel_queries(".*", ".*"),

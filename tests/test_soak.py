@@ -8,8 +8,9 @@ from servers import ROOT
 
 
 @pytest.mark.extended
-def test_half_a_minute_of_faults():
-    command = [sys.executable, "-m", "soak", "0.5", "--seed", "1", "--slack", "1000"]
+@pytest.mark.parametrize("mode", [[], ["--follow"]], ids=["del", "follow"])
+def test_half_a_minute_of_faults(mode):
+    command = [sys.executable, "-m", "soak", "0.5", "--seed", "1", "--slack", "1000", *mode]
     done = subprocess.run(command, cwd=ROOT / "tests", capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "violations=0 " in done.stdout

@@ -18,6 +18,7 @@ from time import monotonic_ns as now
 from servers import BUILD, wait_until
 
 from soak.faults import Faults
+from soak.feed_faults import FeedFaults
 from soak.group import Group
 from soak.nodes import MEMORY, RULES, LibraryNode, SidecarNode
 from soak.origin import Origin
@@ -65,8 +66,9 @@ def run(folder, arguments):
     with contextlib.ExitStack() as stack:
         history = History(folder / "history")
         stack.callback(history.file.close)
-        history.write(RULES.format(memory=MEMORY, slack=arguments.slack))
-        origin = Origin(stack, history)
+        followed = int(bool(arguments.follow))
+        history.write(RULES.format(memory=MEMORY, slack=arguments.slack, followed=followed))
+        origin = Origin(stack, history, arguments.follow)
         group = Group(stack, folder, FLEET)
         nodes = [
             stack.enter_context(kind(user, folder, history, origin, group))
@@ -74,7 +76,8 @@ def run(folder, arguments):
         ]
         await_recovery(nodes, group)
         time.sleep(CALM)
-        faults = Faults(random.Random(arguments.seed), nodes, nodes[2:], group, origin)
+        kind = FeedFaults if arguments.follow else Faults
+        faults = kind(random.Random(arguments.seed), nodes, nodes[2:], group, origin)
         torment(faults, history, arguments.minutes)
         wrong = [f"{node.user} exited with {code}" for node in nodes if (code := node.stop())]
         return wrong + [problem for node in nodes[:2] for problem in growth(node)]
@@ -121,6 +124,19 @@ def main():
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="of the faults")
     parser.add_argument("--slack", type=int, default=100, help="how late a timer may be, in ms")
     parser.add_argument("--keep", action="store_true", help="the history and logs of a good run")
+    parser.add_argument(
+        "--follow",
+        action="store_const",
+        const="persistent",
+        help="send no invalidation: the sidecars follow the database, for the library nodes too",
+    )
+    parser.add_argument(
+        "--follow-temporary",
+        action="store_const",
+        const="temporary",
+        dest="follow",
+        help="the same with a temporary slot, so that each change of leader clears",
+    )
     arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
     folder = Path(tempfile.mkdtemp(prefix="tierce-soak-"))

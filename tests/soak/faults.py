@@ -14,7 +14,7 @@ class Faults:
         self.group, self.origin = group, origin
 
     def all(self):
-        return [getattr(self, name) for name in vars(Faults) if name.startswith("do_")]
+        return [getattr(self, name) for name in dir(self) if name.startswith("do_")]
 
     def last(self, longest=5):
         time.sleep(self.random.uniform(0.2, longest))

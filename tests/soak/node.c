@@ -78,8 +78,8 @@ static void answer(const struct service *service, char *line) {
     tierce_snapshot stats = TIERCE_INIT(tierce_snapshot);
     if (!strcmp(order, "STATS")) {
         tierce_stats(service->cache, &stats);
-        printf("%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", stats.redis_up, stats.outbox_items,
-               stats.memory_bytes);
+        printf("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", stats.redis_up,
+               stats.outbox_items, stats.memory_bytes, stats.feed_lapsed);
         return;
     }
     const char *id = name + strcspn(name, ":") + 1;

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from time import monotonic_ns as now
 
+from admin import Admin
 from servers import BUILD, PATIENCE, Client, ReplyError, Sidecar
 
 from soak.origin import ALL_KEYS, BATCH_QUERY, BINS, DELETED_KEYS, QUERY, WRITTEN_KEYS
@@ -23,7 +24,8 @@ GUARD = {"max_loads": "4", "load_timeout": "1s"}
 SPACE = {"ttl": "30s", "l1_ttl": "10s", "second_delete": "off"}  # which would mend a lost first one
 RULES = """\
 limits max_lag_ms=2000 redis_timeout_ms=200 memory_bytes={memory} prompt_ms=1000 slack_ms={slack}
-space name=item ttl_ms=30000 second_delete_ms=0 load_timeout_ms=1000 max_loads=4"""
+space name=item ttl_ms=30000 second_delete_ms=0 load_timeout_ms=1000 max_loads=4 \
+followed={followed}"""
 EVENTS = {"KEY": "invalidate", "TAG": "tag", "SPACE": "clear"}
 
 
@@ -102,6 +104,8 @@ class Node:
             # Most keys change seldom, or the next write would hide an old value.
             key = self.random.randrange(self.random.choice([4, WRITTEN_KEYS]))
             self.origin.commit(key, gone=key < DELETED_KEYS and self.random.random() < 0.3)
+            if self.origin.is_followed:
+                return
             ways = [("KEY", f"item:{key}"), ("TAG", f"bin:{key % BINS}"), ("SPACE", "item")]
             # A tag cannot reach "no such row".
             self.owed = self.random.choices(ways, [500, 25 * (key >= DELETED_KEYS), 1])[0]
@@ -120,13 +124,13 @@ class Node:
 
     def watch(self):
         begin = now()
-        redis_up, outbox_items, memory = self.stats()
+        redis_up, outbox_items, memory, feed_lapsed = self.stats()
         self.history.record("memory", begin, node=self.number, bytes=memory)
         if not outbox_items:
             self.history.record("drained", begin, node=self.number)
             while self.queued and self.queued[0][0] < begin:
                 self.queued.pop(0)
-            self.healthy_at = begin if redis_up else self.healthy_at
+            self.healthy_at = begin if redis_up and not feed_lapsed else self.healthy_at
         with contextlib.suppress(OSError, KeyError):  # it is being killed
             process = Path(f"/proc/{self.process.pid}")
             status = dict(line.split(":") for line in (process / "status").read_text().splitlines())
@@ -143,6 +147,8 @@ class LibraryNode(Node):
     def launch(self):
         self.queued.clear()  # they died with the last process
         options = {"redis": self.redis_url, "redis_timeout": REDIS_TIMEOUT} | CACHE | GUARD | SPACE
+        if self.origin.is_followed:  # by the sidecars
+            options["followed"] = "main"
         command = [BUILD / "soak-node", self.number, self.folder / "history", self.origin.url]
         command += [QUERY, BATCH_QUERY, *map("=".join, options.items())]
         with (self.folder / "log").open("a") as log:
@@ -163,14 +169,18 @@ class LibraryNode(Node):
 
 
 class SidecarNode(Node):
-    sidecar = None
+    sidecar = admin = None
 
     def launch(self):
+        self.admin = self.admin or Admin()
         item = {"id": "int", "query": QUERY, "batch_query": BATCH_QUERY, "tags": ["bin:{bin}"]}
         config = CACHE | {
             "threads": 2,
+            "admin": self.admin.settings,
             "redis": {"url": self.redis_url, "timeout": REDIS_TIMEOUT},
-            "origins": {"main": {"url": self.origin.url} | GUARD},
+            "origins": {
+                "main": {"url": self.origin.url, "follow": self.origin.is_followed} | GUARD
+            },
             "spaces": {"item": item | SPACE},
         }
         self.sidecar = self.sidecar or Sidecar(self.folder, config)
@@ -207,7 +217,10 @@ class SidecarNode(Node):
 
     def stats(self):
         info = self.watcher.info("stats")
-        return info["redis_up"], info["outbox_items"], info["memory_bytes"]
+        return info["redis_up"], info["outbox_items"], info["memory_bytes"], info["feed_lapsed"]
+
+    def leads(self):
+        return self.admin.ask("status")["feeds"][0]["leads"]
 
     def ask_to_end(self):
         self.process.terminate()

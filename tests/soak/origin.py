@@ -18,13 +18,18 @@ QUERY, BATCH_QUERY = f"{SELECT} = :id", f"{SELECT} IN (:ids)"
 
 
 class Origin:
-    def __init__(self, stack, history):
+    def __init__(self, stack, history, slot=None):
+        """`slot` is the kind that a feed gets, or None if the table is not followed."""
         self.history = history
-        self.server = Postgres().emptied()
+        self.is_followed = bool(slot)
+        limit = ["max_slot_wal_keep_size=1GB"] if slot == "persistent" else []
+        self.server = Postgres(None, *limit).emptied()
         self.server.execute(
             f"CREATE TABLE items AS SELECT id, 1 AS version, id % {BINS} AS bin, false AS gone "
             f"FROM generate_series(0, {ROWS - 1}) id; ALTER TABLE items ADD PRIMARY KEY (id)"
         )
+        if slot:
+            self.server.execute("CREATE PUBLICATION tierce FOR TABLE items")
         for key in range(ROWS):
             history.record("commit", 0, 0, name=f"item:{key}", version=1, tags=f"bin:{key % BINS}")
         self.relay = stack.enter_context(Relay(self.server.port))

@@ -1,0 +1,72 @@
+"""The demo with --postgres."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from servers import BUILD, wait_until
+
+
+@pytest.fixture
+def scratch():
+    """Outside pytest's folders, which the server's user may not enter."""
+    with tempfile.TemporaryDirectory(prefix="a b%") as folder:
+        os.chmod(folder, 0o711)
+        yield Path(folder)
+        assert not os.listdir(folder)
+
+
+def check_story(output):
+    pattern = r"GET +(.*)\n +was +(.*)\n +SQL .*\n +now +(.*)\n +on (both nodes|node 2)"
+    changes = {key: rest for key, *rest in re.findall(pattern, output)}
+    assert len(changes) == 7
+    assert changes["takings:1:2024-03-02"] == ["2650", "1600", "both nodes"]
+    assert changes["product:1:POT-1"][:2] == [
+        "no such row",
+        '{"id":4,"name":"Teapot","price":2400}',
+    ]
+    assert '"brand":"Beech"' in changes["product-page:1:TEA:50%"][1]
+    assert '"available":11' in changes["product-page:1:MUG-1"][1]
+    status = output.split("$ tierce status")[1]
+    assert re.search("leader +this node", status) and "clears" not in status
+    assert re.search("read +transactions [1-9]", status)
+
+
+def test_plain_sql_reaches_two_sidecars_which_stay(scratch):
+    command = [BUILD / "tierce-demo", "--postgres", "--stay"]
+    env = os.environ | {"TMPDIR": str(scratch)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as demo:
+        try:
+            output = ""
+            while "Read it" not in output:
+                assert (line := demo.stdout.readline()), output
+                output += line
+            check_story(output)
+            change, read = (
+                shlex.split(re.search(f"{label} +(.*)", output)[1])
+                for label in ("Change a row", "Read it")
+            )
+            assert b'"price":950' in subprocess.check_output(read)
+            subprocess.run(change, check=True)
+            wait_until(lambda: b'"price":1000' in subprocess.check_output(read))
+            server = int(next(scratch.rglob("postmaster.pid")).read_text().split()[0])
+        finally:
+            demo.send_signal(signal.SIGINT)
+    assert demo.returncode == 130
+    assert not Path(f"/proc/{server}").exists()
+
+
+@pytest.mark.extended
+def test_it_ends_by_itself(scratch):
+    env = os.environ | {"TMPDIR": str(scratch)}
+    check_story(subprocess.check_output([BUILD / "tierce-demo", "--postgres"], text=True, env=env))
+
+
+def test_it_takes_no_trace():
+    command = [BUILD / "tierce-demo", "--postgres", "--trace", "-"]
+    assert subprocess.run(command, capture_output=True).returncode == 2
