@@ -35,7 +35,7 @@ static void print_verdict(const json_t *verdict) {
 
 /* What is wrong, and then what is not. */
 static void print_diagnosis(const json_t *diagnosis) {
-    static const char *const parts[] = {"redis", "answers", "database"};
+    static const char *const parts[] = {"redis", "answers", "database", "feed"};
     const json_t *findings = json_object_get(diagnosis, "findings");
     if (!json_array_size(findings))
         print_verdict(json_object_get(diagnosis, "summary"));
@@ -105,6 +105,7 @@ static void print_one(const json_t *status) {
     const json_t *totals = json_object_get(status, "totals");
     print_diagnosis(json_object_get(status, "diagnosis"));
     print_tables(status);
+    cli_print_feeds(json_object_get(status, "feeds"));
     printf("\nL1 holds %s copies, in %s of %s. Up for %s, in the mode ",
            figure_count(number_at(totals, "entries")).text,
            figure_size(number_at(totals, "memory_bytes")).text,

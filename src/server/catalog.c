@@ -85,7 +85,9 @@ static int prepare(struct served_space *route, const struct catalog *catalog,
     if (before && before->options.origin == route->options.origin &&
         node_equal(before->config->node, space->node) &&
         node_equal(defaults_of(old), defaults_of(catalog))) {
-        route->space = before->space;
+        /* Its origin may have begun or ceased to be followed, and then it needs an update. */
+        if (space_is_fed(before->config) == space_is_fed(space))
+            route->space = before->space;
         route->query = before->query;
     } else if (space->sql.query) {
         if (!origin || !origin->db)

@@ -45,6 +45,10 @@ uint64_t tierce__sql_proven_dataset(tierce_sql *db);
 /* Takes `dataset` for the database's, until a server has been reached. */
 void tierce__sql_assume_dataset(tierce_sql *db, uint64_t dataset);
 
+/* Checks what tierce_sql_follow would, and starts nothing. Equal hashes mean equal feeds. */
+int tierce__sql_follow_vet(tierce_sql *db, const tierce_sql_follow_options *options,
+                           uint64_t *hash);
+
 struct description {
     uint64_t dataset;
     char identity[512]; /* what the dataset is a hash of, unless it has been named */

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "server/admin/following.h"
 #include "server/admin/handlers.h"
 #include "server/worker.h"
 
@@ -34,6 +35,7 @@ void serve_metrics(struct site *site, struct evhttp_request *request) {
     struct buffer text = {.failed = tierce_prometheus(site->cache, &library) != TIERCE_OK};
     buffer_append(&text, library.data, library.size);
     write_own(&text, site->server);
+    write_feed_metrics(&text, &site->server->feeds);
     if (text.failed)
         http_send_json(request, HTTP_SERVUNAVAIL, NULL);
     else

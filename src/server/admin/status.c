@@ -1,6 +1,7 @@
 /* /api/status and /api/history. Their figures are named by the library's metric table. */
 #include "base/clock.h"
 #include "server/admin/diagnosis.h"
+#include "server/admin/following.h"
 #include "server/admin/handlers.h"
 
 static json_t *json_of_count(uint64_t count) {
@@ -105,7 +106,9 @@ void serve_status(struct site *site, struct evhttp_request *request) {
                              (json_int_t)site->server->connections, "mode",
                              tierce_mode_name((tierce_mode)now.stats.mode), "mode_left_ms",
                              (json_int_t)now.stats.mode_left_ms);
-    json = json_with(json, "diagnosis", diagnosis_of(site->cache, &recent));
+    json_t *feeds = describe_feeds(&site->server->feeds);
+    json = json_with(json, "diagnosis", diagnosis_of(site->cache, &recent, feeds));
+    json = json_with(json, "feeds", feeds);
     json = json_with(json, "recent", describe_span(&recent));
     json = json_with(json, "totals", with_metrics(json_object(), &now.stats, TIERCE_SCOPE_CACHE));
     json = json_with(json, "spaces", describe_spaces(site->cache));

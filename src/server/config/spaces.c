@@ -9,6 +9,8 @@ static int read_origin_key(struct config *config, const struct node *node, void 
         return setting_secret(config, node, &origin->url);
     if (key_is(node, "dataset"))
         return setting_secret(config, node, &origin->dataset);
+    if (key_is(node, "follow"))
+        return setting_follow(config, node, &origin->follow);
     return setting_option(config, node, TIERCE_SCOPE_ORIGIN, node->key, &origin->options);
 }
 
@@ -142,6 +144,8 @@ static int read_space_key(struct config *config, const struct node *node, void *
         return setting_text(config, node, &space->sql.batch_query);
     if (key_is(node, "tags"))
         return read_tags(config, node, &space->sql);
+    if (key_is(node, "changes"))
+        return setting_changes(config, node, space);
     return read_default_key(config, node, space);
 }
 
