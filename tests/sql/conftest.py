@@ -13,5 +13,6 @@ from databases import (
     sqlite,
     start_server,
 )
+from fleet import fleet, limited
 from relay import silent_port, start_relay
 from sql_probe import space
