@@ -53,10 +53,10 @@ static struct wait wait_of(const struct account *account, enum priority priority
                                                   (int64_t)guard->health.overdue};
     double own_calls = account->queues[priority].calls;
     LIST_EACH (struct account, other, &guard->accounts, node) {
-        wait.is_outranked |= priority > PRIORITY_NORMAL &&
-                             other->queues[PRIORITY_NORMAL].calls > 0 &&
-                             (is_apart || !tierce__has_its_share(other));
-        if (other != account && (is_apart || tierce__has_its_share(other))) {
+        bool stands_aside = !is_apart && tierce__has_its_share(other);
+        wait.is_outranked |=
+            priority > PRIORITY_NORMAL && other->queues[PRIORITY_NORMAL].calls > 0 && !stands_aside;
+        if (other != account && (is_apart || stands_aside)) {
             if (!is_apart && wait.permits > 0)
                 wait.permits = max_i64(wait.permits - working_permits(other), 1);
             continue;

@@ -20,7 +20,6 @@ enum { MOST_POLLS_BLOCKED = 3 };
 /* Of one key on one node. With a second, a read need not wait for a load that is too old for it. */
 enum { MOST_LOADS_OF_A_KEY = 2 };
 
-#define REPORT_INTERVAL (10 * SECOND)
 #define LONGEST_QUEUEING_FOR_REFRESH (5 * MILLISECOND)
 
 /* A space is cold while more than a fifth of its reads find nothing in L2. */
@@ -471,6 +470,12 @@ static void examine(struct flight *flight, struct bytes seen) {
 
 /* Deals with every reason not to load. False if it has found one. */
 NOINLINE static bool may_load(struct flight *flight) {
+    struct verdict verdict = tierce__judge(flight->space, &flight->key);
+    /* A copy that was only to be compared with Redis is fresh while Redis is away. */
+    bool is_fresh = flight->outage && verdict.standing == COPY_FRESH;
+    LIST_EACH (struct read, read, &flight->waiters, call.node)
+        if (is_fresh && !read->has_copy)
+            tierce__answer_from_l1(read);
     tierce__dismiss(flight, LOADER_NOT_YET);
     if (!has_loader(flight)) {
         while (!list_empty(&flight->waiters))
@@ -488,9 +493,7 @@ NOINLINE static bool may_load(struct flight *flight) {
         fall_behind(flight);
         return false;
     }
-    struct verdict verdict = tierce__judge(flight->space, &flight->key);
-    bool has_copy = verdict.if_error || (flight->outage && verdict.standing == COPY_FRESH &&
-                                         !verdict.copy.terms.absent);
+    bool has_copy = verdict.if_error || (is_fresh && !verdict.copy.terms.absent);
     if (has_copy && flight->core->mode != TIERCE_MODE_BYPASS) {
         bool limited = !flight->budgeted && (flight->outage || verdict.before_era);
         flight->budgeted |= limited;
@@ -510,11 +513,6 @@ NOINLINE static bool may_load(struct flight *flight) {
 
 NOINLINE static void load_without_redis(struct flight *flight, bool outage) {
     flight->outage = outage;
-    /* A copy that was only to be compared with Redis is fresh while Redis is away. */
-    if (outage && tierce__judge(flight->space, &flight->key).standing == COPY_FRESH)
-        LIST_EACH (struct read, read, &flight->waiters, call.node)
-            if (!read->has_copy)
-                tierce__answer_from_l1(read);
     if (may_load(flight))
         take_turn_or_queue(flight);
 }
@@ -600,16 +598,6 @@ void tierce__flight_join(struct flight *flight, struct read *read) {
 
 /* ---- LOADING: on a worker, or on the thread of a waiter ---- */
 
-/* A load that always fails may never open a breaker, since one key does not. */
-COLD static void report(struct flight *flight, const char *why) {
-    tierce_space *space = flight->space;
-    if (space->reported_at && core_now(flight->core) < space->reported_at + REPORT_INTERVAL)
-        return;
-    space->reported_at = core_now(flight->core);
-    tierce__notice(&flight->core->notices, TIERCE_LOG_WARNING, "a load of %s %s failed: %s",
-                   space->name, tierce__quote(flight->key.id, flight->key.id_len).text, why);
-}
-
 static void on_fetch_abandoned(struct timer *timer) {
     struct flight *flight = flight_of_timer(timer);
     tierce__origin_count(flight->applicant.origin, LOAD_TIMED_OUT);
@@ -625,7 +613,7 @@ static void on_overdue(struct timer *timer) {
     flight->overdue = true;
     tierce__origin_count(job->origin, LOAD_TIMED_OUT);
     tierce__origin_note_overdue(job);
-    report(flight, why);
+    tierce__report_failure(flight, why);
     /* One that spent its time in the queue says nothing of the origin. */
     if (core_now(flight->core) - job->started_at >= job->space->timeout / 2)
         tierce__origin_note_failure(job->account, false, flight->key.hash, why);
@@ -745,7 +733,7 @@ static void retry_or_fail(struct flight *flight, struct job *job, int result, co
         tierce__origin_note_failure(job->account, outcome == OUTCOME_UNREACHABLE, flight->key.hash,
                                     why);
     if (outcome != OUTCOME_REJECTED)
-        report(flight, why);
+        tierce__report_failure(flight, why);
     fail(flight, result, why);
 }
 

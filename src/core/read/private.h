@@ -250,6 +250,7 @@ void tierce__remember_refusal(struct flight *flight, const char *why);
 const char *tierce__recall_refusal(const struct flight *flight); /* why, or NULL */
 /* Fills both levels and answers the waiters. False if a write has overtaken the load. */
 bool tierce__keep_loaded(struct flight *flight, bool absent, struct bytes value);
+COLD void tierce__report_failure(const struct flight *flight, const char *why);
 
 /* ---- flight.c: a flight's life ---- */
 

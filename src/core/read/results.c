@@ -1,5 +1,8 @@
-/* What the two levels keep of a value that a flight has found or loaded. */
+/* What the two levels keep of a value that a flight has found or loaded, and the log of a failure.
+ */
 #include "core/read/private.h"
+
+#define REPORT_INTERVAL (10 * SECOND)
 
 void tierce__keep_from_l2(struct flight *flight, struct copy *copy) {
     copy->terms.generation = flight->generation;
@@ -125,4 +128,14 @@ bool tierce__keep_loaded(struct flight *flight, bool absent, struct bytes value)
         fill(flight, &copy, overtaken);
     tierce__deliver(flight, &copy, TIERCE_SOURCE_ORIGIN);
     return !overtaken;
+}
+
+/* A load that always fails may never open a breaker, since one key does not. */
+void tierce__report_failure(const struct flight *flight, const char *why) {
+    tierce_space *space = flight->space;
+    if (space->reported_at && core_now(flight->core) < space->reported_at + REPORT_INTERVAL)
+        return;
+    space->reported_at = core_now(flight->core);
+    tierce__notice(&flight->core->notices, TIERCE_LOG_WARNING, "a load of %s %s failed: %s",
+                   space->name, tierce__quote(flight->key.id, flight->key.id_len).text, why);
 }
