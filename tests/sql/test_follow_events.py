@@ -537,7 +537,7 @@ def test_a_temporary_slot_is_dropped_in_an_outage_of_redis(postgres, fleet, foll
     set_price(application, 11)
     write_wal(application, 3)
     wait_until(lambda: not application(SLOTS))
-    await_problem(leader, "Redis was away")
+    await_problem(leader, "Redis is away")
     fleet.expect_no_longer("price:1", 10)
     assert not application(SLOTS)
     fleet.redis.start()

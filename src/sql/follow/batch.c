@@ -92,6 +92,19 @@ void tierce__batch_clear_all(struct batch *batch, tierce_sql_cause cause) {
                       "clears its spaces: %s", causes[cause].words);
 }
 
+void tierce__batch_clear_altered(struct batch *batch, const struct rulebook *old) {
+    const struct rulebook *book = batch->book;
+    for (size_t i = 0; i < batch->watch->brief->space_count; i++) {
+        if (book->refusals[i] ||
+            (!old->refusals[i] && old->space_fingerprints[i] == book->space_fingerprints[i]))
+            continue;
+        note_clear(batch, i, NULL, TIERCE_SQL_CAUSE_SCHEMA);
+        tierce__watch_log(batch->watch, TIERCE_LOG_INFO, "clears the space %s: %s",
+                          batch->watch->brief->spaces[i].name,
+                          causes[TIERCE_SQL_CAUSE_SCHEMA].words);
+    }
+}
+
 /* The whole transaction is visible before the clear is sent, so its other rows add nothing. */
 static void clear_for_transaction(struct batch *batch, const struct table_rules *table,
                                   const struct rule *rule, tierce_sql_cause cause) {

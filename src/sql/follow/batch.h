@@ -36,6 +36,8 @@ void tierce__batch_free(struct batch *batch);
 
 void tierce__batch_take(struct batch *batch, const struct message *message);
 void tierce__batch_clear_all(struct batch *batch, tierce_sql_cause cause);
+/* The spaces for which the catalog is not as it was for those rules. */
+void tierce__batch_clear_altered(struct batch *batch, const struct rulebook *old);
 
 bool tierce__batch_is_full(const struct batch *batch);
 

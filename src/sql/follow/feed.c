@@ -47,7 +47,7 @@ static bool take_turn(struct feed_node *node) {
     tierce__node_look(node);
     if (node->state.leads && node->state.in_touch)
         return tierce__lead(node);
-    if (node->state.confirmed)
+    if (node->state.confirmed && *node->state.leader)
         tierce__watch_problem(&node->watch, "");
     tierce__watch_sleep(&node->watch, tierce_feed_fd(node->feed), -1,
                         tierce__node_trace_due_at(node) - clock_now());

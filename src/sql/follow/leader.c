@@ -18,7 +18,7 @@
 
 #define FIRST_PAUSE (50 * MICROSECOND)
 #define LAST_PAUSE (10 * MILLISECOND)
-#define LONG_WAIT (2 * SECOND)         /* it is reported */
+#define LONG_WAIT (2 * SECOND)          /* it is reported */
 #define HURRIED_FLUSH (2 * MILLISECOND) /* for a sync; a busy primary flushes sooner by itself */
 
 enum { FINGERPRINT_DIGITS = 16, PROBLEM_SIZE = sizeof((tierce_sql_feed_info){0}.problem) };
@@ -80,9 +80,12 @@ static enum outcome derive(struct connection *loads, void *user) {
     enum outcome outcome = leader->driver->derive(loads, leader->node->brief, &book);
     if (outcome != SQL_DONE)
         return outcome;
-    if (leader->book)
-        tierce__rulebook_free(leader->book);
+    struct rulebook *old = leader->book;
     leader->batch.book = leader->book = book;
+    if (old) {
+        tierce__batch_clear_altered(&leader->batch, old);
+        tierce__rulebook_free(old);
+    }
     return SQL_DONE;
 }
 
@@ -144,8 +147,8 @@ static bool sample_primary(struct leader *leader, struct sample *sample) {
     if (!leader->stream->is_temporary ||
         sample->unacknowledged_bytes < (uint64_t)node->brief->max_wal_bytes)
         return true;
-    tierce__sql_fail(TIERCE_ELOAD, "it dropped its slot, which held more than max_wal while %s",
-                     node->state.in_touch ? "the feed was behind" : "Redis was away");
+    tierce__sql_fail(TIERCE_ELOAD, "it dropped its slot, since more than max_wal was "
+                                   "unacknowledged: Redis is away, or the feed is behind");
     return check(leader, SQL_FAILED);
 }
 
@@ -295,7 +298,6 @@ static void close_round(struct leader *leader) {
         if (!renew_rules(leader))
             return;
         show_refusals(leader);
-        tierce__batch_clear_all(&leader->batch, TIERCE_SQL_CAUSE_SCHEMA);
         if (!send_batch(leader, true))
             return;
     }
