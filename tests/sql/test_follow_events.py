@@ -485,7 +485,7 @@ def test_the_feed_leaves_a_commit_quorum_that_would_include_it(start_server, fle
     application("ALTER SYSTEM SET synchronous_standby_names = '*'")
     application("SELECT pg_reload_conf()")
     await_problem(fleet.nodes[0], "synchronous_standby_names")
-    wait_until(lambda: not application("SELECT FROM pg_stat_replication"))
+    wait_until(lambda: not application("SELECT 1 FROM pg_stat_replication"))
 
 
 # ---- The primary's disk ----

@@ -166,7 +166,9 @@ def arrange(setting, primary, fleet, start_server):
         )
         application("ALTER SYSTEM SET synchronous_standby_names = walreceiver")
         application("SELECT pg_reload_conf()")
-        wait_until(lambda: application("SELECT FROM pg_stat_replication WHERE sync_state = 'sync'"))
+        wait_until(
+            lambda: application("SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync'")
+        )
         application("SET synchronous_commit = remote_apply")
     elif setting == "loads on a standby":
         loads, follow = start_server(Standby, primary).url, {"url": primary.url}
