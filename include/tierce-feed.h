@@ -51,17 +51,17 @@ int tierce_feed_look(tierce_feed *feed, tierce_feed_state *state);
 /* Readable until the next look, once any of that but the time has changed. */
 int tierce_feed_fd(const tierce_feed *feed);
 
-typedef enum { TIERCE_CHANGE_KEY, TIERCE_CHANGE_PREFIX, TIERCE_CHANGE_SPACE } tierce_change_kind;
+typedef enum { TIERCE_FEED_KEY, TIERCE_FEED_PREFIX, TIERCE_FEED_SPACE } tierce_feed_scope;
 
-typedef struct tierce_change {
+typedef struct tierce_feed_change {
     size_t space; /* its index among the feed's */
-    tierce_change_kind kind;
+    tierce_feed_scope kind;
     tierce_id id; /* or the first parts of one */
-} tierce_change;
+} tierce_feed_change;
 
 /* Invalidates, and does not wait for Redis. Returns how many it took, or an error. If it took fewer
  * than all, send the rest, after a millisecond if it took none. */
-int tierce_feed_send(tierce_feed *feed, const tierce_change *changes, size_t count);
+int tierce_feed_send(tierce_feed *feed, const tierce_feed_change *changes, size_t count);
 
 /* Says that every commit which loads could see at `as_of` has been sent. `position` is any text
  * that tells a later leader where to resume. `left_out` is NULL, or true for each space of which

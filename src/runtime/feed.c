@@ -98,7 +98,7 @@ int tierce_feed_look(tierce_feed *feed, tierce_feed_state *state) {
     return leave(feed, TIERCE_OK);
 }
 
-int tierce_feed_send(tierce_feed *feed, const tierce_change *changes, size_t count) {
+int tierce_feed_send(tierce_feed *feed, const tierce_feed_change *changes, size_t count) {
     int result =
         count && !changes ? tierce__fail(TIERCE_EINVAL, "the changes are NULL") : enter(feed);
     return result < 0 ? result : leave(feed, tierce__feed_send(feed->feed, changes, count));

@@ -18,8 +18,8 @@ struct leader {
     size_t sampled;
 };
 
-static bool send_change(struct leader *leader, int space, tierce_change_kind kind, const char *id) {
-    tierce_change change = {(size_t)space, kind, {id, strlen(id)}};
+static bool send_change(struct leader *leader, int space, tierce_feed_scope kind, const char *id) {
+    tierce_feed_change change = {(size_t)space, kind, {id, strlen(id)}};
     return tierce__feed_send(leader->feed, &change, 1) == 1;
 }
 
@@ -50,11 +50,11 @@ static void stream(struct leader *leader, const tierce_feed_state *state) {
     if (leader->must_send && !are_visible(world, 0, leader->next))
         return;
     for (; leader->must_send; leader->must_send--)
-        send_change(leader, leader->must_send - 1, TIERCE_CHANGE_SPACE, "");
+        send_change(leader, leader->must_send - 1, TIERCE_FEED_SPACE, "");
     while (leader->next < world->commits.count &&
            are_visible(world, leader->next, leader->next + 1)) {
         const struct row *row = world->commits.at[leader->next].row;
-        if (!send_change(leader, row->space, TIERCE_CHANGE_KEY, row->id))
+        if (!send_change(leader, row->space, TIERCE_FEED_KEY, row->id))
             break;
         leader->next++;
     }

@@ -206,25 +206,25 @@ void tierce__feed_look(struct feed *feed, tierce_feed_state *state) {
 
 /* ---- Invalidating ---- */
 
-static int check_change(const struct feed *feed, const tierce_change *change) {
-    if (change->space >= feed->space_count || change->kind > TIERCE_CHANGE_SPACE)
+static int check_change(const struct feed *feed, const tierce_feed_change *change) {
+    if (change->space >= feed->space_count || change->kind > TIERCE_FEED_SPACE)
         return tierce__fail(TIERCE_EINVAL, "a change names no space of the feed, or no kind");
-    return change->kind == TIERCE_CHANGE_SPACE
+    return change->kind == TIERCE_FEED_SPACE
                ? TIERCE_OK
                : tierce__check_id_of(feed->spaces[change->space].space,
                                      (struct bytes){change->id.data, change->id.size});
 }
 
 /* TIERCE_BUSY if it must wait for room. */
-static int send_change(struct log *log, tierce_space *space, const tierce_change *change) {
+static int send_change(struct log *log, tierce_space *space, const tierce_feed_change *change) {
     struct core *core = log->core;
     char text[KEY_SIZE];
     struct tag_name prefix;
     struct invalidation invalidation = {.target = TARGET_MODULE, .name = space_name(space)};
     bool is_crowded = log->item_bytes > core->share / 4;
-    if (change->kind != TIERCE_CHANGE_SPACE) {
+    if (change->kind != TIERCE_FEED_SPACE) {
         struct bytes key = redis_key(text, space, (struct bytes){change->id.data, change->id.size});
-        bool is_key = change->kind == TIERCE_CHANGE_KEY;
+        bool is_key = change->kind == TIERCE_FEED_KEY;
         if (tierce__log_can_reach(core, is_key ? key : bytes_of("")) &&
             ((is_crowded && !is_key) || tierce__log_holds_back(space, key.size)))
             return TIERCE_BUSY;
@@ -242,10 +242,10 @@ static int send_change(struct log *log, tierce_space *space, const tierce_change
                : tierce__out_of_memory();
 }
 
-int tierce__feed_send(struct feed *feed, const tierce_change *changes, size_t count) {
+int tierce__feed_send(struct feed *feed, const tierce_feed_change *changes, size_t count) {
     int taken = 0;
     for (; (size_t)taken < count && taken < MOST_CHANGES_AT_ONCE; taken++) {
-        const tierce_change *change = &changes[taken];
+        const tierce_feed_change *change = &changes[taken];
         int result = check_change(feed, change);
         if (result == TIERCE_OK)
             result = send_change(feed->log, feed->spaces[change->space].space, change);

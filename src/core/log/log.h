@@ -230,7 +230,7 @@ void tierce__feed_free(struct feed *feed);
 void tierce__feed_join(struct feed *feed, uint64_t source, bool stands);
 bool tierce__feed_resign(struct feed *feed); /* true once Redis knows, or cannot be told */
 void tierce__feed_look(struct feed *feed, tierce_feed_state *state);
-int tierce__feed_send(struct feed *feed, const tierce_change *changes, size_t count);
+int tierce__feed_send(struct feed *feed, const tierce_feed_change *changes, size_t count);
 int tierce__feed_vouch(struct feed *feed, int64_t as_of, const char *position,
                        const bool *left_out);
 

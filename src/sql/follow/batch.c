@@ -16,7 +16,7 @@ enum { MOST_KEYS_OF_A_TRANSACTION = 100000, MOST_KEYS_FOUND = 10000, COST_OF_A_L
 /* Their texts lie in the batch's, which move as they grow. */
 struct noted_change {
     size_t space, start, size;
-    tierce_change_kind kind;
+    tierce_feed_scope kind;
 };
 
 struct noted_lookup {
@@ -114,7 +114,7 @@ static void clear_for_transaction(struct batch *batch, const struct table_rules 
 
 static void note_change(struct batch *batch, size_t space, enum aim aim, const tierce_sql_id *id) {
     struct noted_change change = {space, batch->texts.size, id->size,
-                                  aim == AIM_KEY ? TIERCE_CHANGE_KEY : TIERCE_CHANGE_PREFIX};
+                                  aim == AIM_KEY ? TIERCE_FEED_KEY : TIERCE_FEED_PREFIX};
     buffer_append(&batch->texts, id->data, id->size + 1);
     buffer_append(&batch->changes, &change, sizeof change);
 }
@@ -335,7 +335,7 @@ static int send_clears(struct batch *batch, tierce_feed *feed, bool is_urgent) {
         struct space_work *work = &batch->spaces[i];
         if (!work->is_to_clear || (!is_urgent && now < work->cleared_at + CLEAR_INTERVAL))
             continue;
-        int taken = tierce_feed_send(feed, &(tierce_change){i, .kind = TIERCE_CHANGE_SPACE}, 1);
+        int taken = tierce_feed_send(feed, &(tierce_feed_change){i, .kind = TIERCE_FEED_SPACE}, 1);
         if (taken < 1)
             return taken < 0 ? taken : TIERCE_BUSY;
         work->is_to_clear = false;
@@ -348,11 +348,11 @@ static int send_clears(struct batch *batch, tierce_feed *feed, bool is_urgent) {
 static int send_changes(struct batch *batch, tierce_feed *feed) {
     const struct noted_change *noted = (const struct noted_change *)batch->changes.data;
     for (size_t left; (left = ITEMS(batch->changes, *noted) - batch->changes_sent);) {
-        tierce_change changes[512];
+        tierce_feed_change changes[512];
         size_t count = left < COUNT_OF(changes) ? left : COUNT_OF(changes);
         for (size_t i = 0; i < count; i++) {
             const struct noted_change *each = &noted[batch->changes_sent + i];
-            changes[i] = (tierce_change){
+            changes[i] = (tierce_feed_change){
                 each->space, each->kind, {batch->texts.data + each->start, each->size}};
         }
         int taken = tierce_feed_send(feed, changes, count);
