@@ -140,7 +140,7 @@ class Tierce(Contender):
             return json.load(reply)["feeds"][0]
 
     def cache(self, ids: range) -> None:
-        assert self.client("TIERCE.SYNC") == "OK"
+        servers.wait_until(lambda: self.client("TIERCE.SYNC") == "OK")
         assert [self.client("GET", key) for key in keys(ids)] == self.versions(ids)
         self.before = self.feed()
 

@@ -99,7 +99,7 @@ static bool set_up(struct following *demo, const char *folder) {
            "  Nodes     %d sidecars, with follow: true\n",
            PQserverVersion(demo->postgres.connection) / 10000, demo->redis->url, SIDECARS);
     return sidecars_start(demo->sidecars, folder, demo->redis->url, shop_tierce) &&
-           sidecar_print(demo->sidecars, "check", NULL);
+           sidecar_print(demo->sidecars, "check", NULL) && sidecar_sync(&demo->sidecars[1]);
 }
 
 static void keep_going(const struct following *demo) {

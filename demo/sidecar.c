@@ -134,13 +134,16 @@ bool sidecar_print(const struct sidecar *sidecar, const char *command, const cha
                          !tierce__fail(TIERCE_ESYSTEM, "tierce %s failed", command));
 }
 
-bool sidecar_sync(const struct sidecar *sidecar) {
-    redisAppendCommand(sidecar->client, "TIERCE.SYNC");
-    redisReply *reply = sidecar_reply(sidecar);
-    bool done = reply && (reply->type != REDIS_REPLY_ERROR ||
-                          !tierce__fail(TIERCE_ETIMEDOUT, "TIERCE.SYNC: %s", reply->str));
+static bool has_synced(void *sidecar) {
+    redisReply *reply = redisCommand(((struct sidecar *)sidecar)->client, "TIERCE.SYNC");
+    bool done = reply && reply->type != REDIS_REPLY_ERROR;
     freeReplyObject(reply);
     return done;
+}
+
+bool sidecar_sync(struct sidecar *sidecar) {
+    return lab_wait(has_synced, sidecar, PATIENCE_SECONDS * INT64_C(1000)) ||
+           !tierce__fail(TIERCE_ETIMEDOUT, "a sidecar did not catch up with the database");
 }
 
 redisReply *sidecar_reply(const struct sidecar *sidecar) {

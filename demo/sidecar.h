@@ -26,7 +26,7 @@ bool sidecar_start(struct sidecar *sidecar); /* again */
 bool sidecar_print(const struct sidecar *sidecar, const char *command, const char *option);
 
 /* Waits until it has caught up with every commit. */
-bool sidecar_sync(const struct sidecar *sidecar);
+bool sidecar_sync(struct sidecar *sidecar);
 
 /* The next reply, for freeReplyObject. */
 redisReply *sidecar_reply(const struct sidecar *sidecar);

@@ -40,3 +40,8 @@ def feed(sidecar):
 def confirmed(sidecar):
     wait_until(lambda: (info := sidecar.info())["followed"] and not info["feed_lapsed"])
     return sidecar
+
+
+def sync(client):
+    """One try waits only a second."""
+    wait_until(lambda: client("TIERCE.SYNC") == "OK")

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from databases import Postgres, postgres, start_server
-from followed import ORDER, PUBLISH, SCHEMA, config, confirmed, feed, start
+from followed import ORDER, PUBLISH, SCHEMA, config, confirmed, feed, start, sync
 from servers import tierce, wait_until
 
 NOWHERE = "postgres://shop@%2Fno%2Fsuch%2Ffolder/shop"
@@ -32,10 +32,10 @@ def check(folder, settings, *flags):
 def follows(db, sidecar, status, key="order:1"):
     """Whether a commit reaches a key that is cached."""
     client = sidecar.client()
-    assert client("TIERCE.SYNC") == "OK"
+    sync(client)
     assert client("GET", key) not in (None, status.encode())
     db.execute(f"UPDATE orders SET status = '{status}'")
-    assert client("TIERCE.SYNC") == "OK"
+    sync(client)
     return client("GET", key) == status.encode()
 
 
@@ -98,10 +98,10 @@ def test_each_kind_of_written_rule(db, start_sidecar):
     keys = [f"{name}:{number}" for name in rules for number in (1, 2, 3)]
 
     def voided_by(statement):
-        assert client("TIERCE.SYNC") == "OK"
+        sync(client)
         assert {client("SET", key, "old") for key in keys} == {"OK"}
         db.execute(statement)
-        assert client("TIERCE.SYNC") == "OK"
+        sync(client)
         return [key for key in keys if client("GET", key) is None]
 
     assert voided_by("INSERT INTO transfers VALUES (9, 1, 3)") == ["keyed:1", "keyed:3"]
@@ -157,7 +157,7 @@ def test_hot_keys_are_warmed_after_the_feeds_first_clear(db, start_sidecar):
     assert sidecar.stop() == 0
     sidecar.start()
     wait_until(lambda: sidecar.info()["entries"] == 1)
-    assert sidecar.client()("TIERCE.SYNC") == "OK"
+    sync(sidecar.client())
     assert sidecar.client()("TIERCE.GET", "order:7")[:3] == [b"fresh", b"new", b"l1"]
 
 
@@ -229,7 +229,7 @@ def test_status_and_metrics_tell_the_leader_from_the_others(db, redis_server, st
     db.execute("TRUNCATE orders")
     wait_until(lambda: feed(leader)["clears"]["truncate"] == 1)
 
-    name = f".*{leader.process.pid}"
+    name = rf".* \(process {leader.process.pid}\)"
     said = leader.cli("status").stdout
     assert re.search(f"^feed main\n +leader +this node, {name}\n", said, re.M)
     assert re.search(r"slot +\w+, temporary; it holds [\d.,]+ \w+ of WAL\n +lag +\d", said)
