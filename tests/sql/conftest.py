@@ -15,4 +15,5 @@ from databases import (
 )
 from fleet import fleet, limited
 from relay import silent_port, start_relay
+from rules_probe import rules
 from sql_probe import space
