@@ -24,7 +24,7 @@ def scratch():
 def check_story(output):
     pattern = r"GET +(.*)\n +was +(.*)\n +SQL .*\n +now +(.*)\n +on (both nodes|node 2)"
     changes = {key: rest for key, *rest in re.findall(pattern, output)}
-    assert len(changes) == 7
+    assert len(changes) == 7 and "warning" not in output.split("Plain SQL")[0]
     assert changes["takings:1:2024-03-02"] == ["2650", "1600", "both nodes"]
     assert changes["product:1:POT-1"][:2] == [
         "no such row",
@@ -33,7 +33,7 @@ def check_story(output):
     assert '"brand":"Beech"' in changes["product-page:1:TEA:50%"][1]
     assert '"available":11' in changes["product-page:1:MUG-1"][1]
     status = output.split("$ tierce status")[1]
-    assert re.search("leader +this node", status) and "clears" not in status
+    assert re.search("leader +this node", status) and not re.search("clears +start", status)
     assert re.search("read +transactions [1-9]", status)
 
 

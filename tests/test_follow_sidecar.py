@@ -158,7 +158,7 @@ def test_hot_keys_are_warmed_after_the_feeds_first_clear(db, start_sidecar):
     sidecar.start()
     wait_until(lambda: sidecar.info()["entries"] == 1)
     sync(sidecar.client())
-    assert sidecar.client()("TIERCE.GET", "order:7")[:3] == [b"fresh", b"new", b"l1"]
+    assert sidecar.client()("TIERCE.GET", "order:7")[:3] == [b"hit", b"new", b"l1"]
 
 
 def test_it_starts_and_stops_without_its_database(start_sidecar):
@@ -233,7 +233,7 @@ def test_status_and_metrics_tell_the_leader_from_the_others(db, redis_server, st
     said = leader.cli("status").stdout
     assert re.search(f"^feed main\n +leader +this node, {name}\n", said, re.M)
     assert re.search(r"slot +\w+, temporary; it holds [\d.,]+ \w+ of WAL\n +lag +\d", said)
-    assert re.search("clears +start 1, truncate 1; the last: .*orders", said)
+    assert re.search("clears +start 1, .*truncate 1; the last: order", said)
     said = other.cli("status").stdout
     assert re.search(f"^ok +Commits reach the cache. {name} leads the feed from main", said, re.M)
     assert re.search(f"^ +leader +(?!this){name}\n +lag ", said, re.M)

@@ -5,4 +5,7 @@
 ALTER TABLE products REPLICA IDENTITY FULL;
 ALTER TABLE orders REPLICA IDENTITY FULL;
 
+-- For looking up the pages of a brand.
+CREATE INDEX ON products (brand_id);
+
 CREATE PUBLICATION tierce FOR TABLE brands, products, stock, orders, items;
