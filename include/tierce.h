@@ -45,6 +45,7 @@ typedef struct tierce_request tierce_request;
     X(PENDING, 6, "the result comes later")                                                        \
     X(OVERTAKEN, 7, "not stored, because a newer write came first")                                \
     X(FULL, 8, "the origin has no permit for another load")                                        \
+    X(EXISTS, 9, "the key has a value, which stays as it is")                                      \
     X(EINVAL, -1, "invalid argument")                                                              \
     X(ENOMEM, -2, "out of memory")                                                                 \
     X(ETOOBIG, -3, "too large")                                                                    \
@@ -56,7 +57,10 @@ typedef struct tierce_request tierce_request;
     X(EFORKED, -9, "the cache was opened before a fork")                                           \
     X(ECANCELED, -10, "cancelled")                                                                 \
     X(EREDIS, -11, "Redis is unavailable")                                                         \
-    X(ESYSTEM, -12, "the system refused a resource")
+    X(ESYSTEM, -12, "the system refused a resource")                                               \
+    X(EUNCERTAIN, -13, "Redis did not confirm the change, which may or may not have been made")    \
+    X(ENOTNUMBER, -14, "the value is not a number")                                                \
+    X(EOVERFLOW, -15, "the sum is out of range")
 
 #define TIERCE_RESULT_CONSTANT(name, number, text) TIERCE_##name = (number),
 enum tierce_result { TIERCE_RESULTS(TIERCE_RESULT_CONSTANT) };
@@ -93,6 +97,7 @@ int tierce_error_set(int result, const char *why);
 #define TIERCE_ORIGIN_OPTIONS(...) TIERCE_SIZED(tierce_origin_options, __VA_ARGS__)
 #define TIERCE_SPACE_OPTIONS(...) TIERCE_SIZED(tierce_space_options, __VA_ARGS__)
 #define TIERCE_SET_OPTIONS(...) TIERCE_SIZED(tierce_set_options, __VA_ARGS__)
+#define TIERCE_CHANGE(...) TIERCE_SIZED(tierce_change, __VA_ARGS__)
 #endif
 
 typedef enum { TIERCE_LOG_INFO, TIERCE_LOG_WARNING, TIERCE_LOG_ERROR } tierce_log_level;
@@ -183,7 +188,8 @@ typedef struct tierce_space_options {
 
 typedef struct tierce_set_options {
     size_t size;
-    int64_t ttl_ms;   /* exact, and never served stale past it; 0: the space's, with jitter */
+    /* Exact, and never served stale past it. 0: the space's, with jitter. TIERCE_FOREVER: none. */
+    int64_t ttl_ms;
     uint64_t version; /* a value of a higher version is not replaced; 0: none */
     const char *const *tags;
     size_t tag_count;
@@ -257,7 +263,7 @@ typedef struct tierce_value {
     tierce_source source; /* set for TIERCE_ABSENT too */
     bool stale;
     int64_t age_ms;
-    int64_t ttl_ms; /* life left; 0 once expired */
+    int64_t ttl_ms; /* life left; 0 once expired; above TIERCE_MAX_TTL_MS if it does not expire */
 } tierce_value;
 
 void tierce_value_free(tierce_value *value);
@@ -388,6 +394,74 @@ int tierce_flush(tierce *cache, int64_t timeout_ms);
  * TIERCE_EREDIS or TIERCE_ETIMEDOUT if that fails; a `timeout_ms` of 0 is redis_timeout. */
 int tierce_sync(tierce *cache, int64_t timeout_ms);
 
+/* ---- Changes that depend on what is cached ----
+ * For spaces without a loader. Each is atomic across nodes, and takes effect between its call and
+ * its result. They ask Redis, so while it is away they return TIERCE_EREDIS and change nothing.
+ * After TIERCE_EUNCERTAIN the change was made once or not at all. A failover may void any value.
+ * A `ttl_ms` is as in tierce_set_options. */
+
+/* TIERCE_OK, or TIERCE_EXISTS. */
+int tierce_add(tierce_space *space, const char *id, size_t id_len, const void *data, size_t size,
+               const tierce_set_options *options);
+
+/* TIERCE_OK, or TIERCE_ABSENT. */
+int tierce_replace(tierce_space *space, const char *id, size_t id_len, const void *data,
+                   size_t size, const tierce_set_options *options);
+
+/* Adds to a value that is a 64-bit integer in decimal, and keeps its lifetime. A key without a
+ * value starts from 0 and gets `ttl_ms`. `sum` may be NULL. TIERCE_ENOTNUMBER or TIERCE_EOVERFLOW
+ * leave the value as it is. */
+int tierce_increment(tierce_space *space, const char *id, size_t id_len, int64_t by, int64_t ttl_ms,
+                     int64_t *sum);
+/* The same, or TIERCE_ABSENT. */
+int tierce_increment_existing(tierce_space *space, const char *id, size_t id_len, int64_t by,
+                              int64_t *sum);
+
+/* Gives the value a new lifetime: TIERCE_OK, or TIERCE_ABSENT. */
+int tierce_expire(tierce_space *space, const char *id, size_t id_len, int64_t ttl_ms);
+
+/* Deletes the value and gives it to this caller alone: TIERCE_OK, or TIERCE_ABSENT. */
+int tierce_take(tierce_space *space, const char *id, size_t id_len, tierce_value *value);
+
+/* Invalidates the key, and says whether it had a value: TIERCE_OK or TIERCE_ABSENT. If Redis does
+ * not say, the result is TIERCE_QUEUED, as for tierce_invalidate. */
+int tierce_delete(tierce_space *space, const char *id, size_t id_len);
+
+typedef enum {
+    TIERCE_ACTION_STORE,
+    TIERCE_ACTION_INCREMENT,
+    TIERCE_ACTION_INCREMENT_FLOAT, /* by the number that `data` spells, such as "-1.5e3" */
+    TIERCE_ACTION_EXPIRE,
+    TIERCE_ACTION_DELETE
+} tierce_action;
+
+enum tierce_condition {
+    TIERCE_IF_ABSENT = 1,
+    TIERCE_IF_PRESENT = 2,
+    /* These four are about the lifetime of a value that is present. */
+    TIERCE_IF_ENDLESS = 4,
+    TIERCE_IF_EXPIRING = 8,
+    TIERCE_IF_LONGER = 16, /* the new one is longer than what is left; that of a delete is 0 */
+    TIERCE_IF_SHORTER = 32
+};
+
+typedef struct tierce_change {
+    size_t size;
+    tierce_action action;
+    unsigned only_if; /* conditions, all of which must hold */
+    const void *data;
+    size_t data_size;
+    int64_t by;
+    const tierce_set_options *options; /* for a new value; TIERCE_ACTION_EXPIRE takes its ttl_ms */
+    bool keeps_ttl;                    /* a stored value takes over the earlier one's lifetime */
+} tierce_change;
+
+/* The general form of the calls above. TIERCE_ABSENT or TIERCE_EXISTS say why nothing was changed.
+ * `value`, unless NULL, gets the sum of an increment, and otherwise the earlier value, whose
+ * `ttl_ms` is 0 if there was none. A delete without conditions or `value` is tierce_delete. */
+int tierce_apply(tierce_space *space, const char *id, size_t id_len, const tierce_change *change,
+                 tierce_value *value);
+
 /* ---- The async API ----
  * A call returns TIERCE_PENDING, and then its callback runs exactly once, inside
  * tierce_poll. Any other result is the answer itself, and no callback runs: a
@@ -398,6 +472,7 @@ typedef struct tierce_reply {
     const char *error;  /* the cause, if result is negative */
     tierce_value value; /* lent until the callback returns */
     tierce_load *load;  /* with TIERCE_LOAD, or with a value from tierce_fetch_ahead_async */
+    int64_t sum;        /* of an increment */
 } tierce_reply;
 
 typedef struct tierce_async {
@@ -445,6 +520,25 @@ int tierce_set_async(tierce_space *space, const char *id, size_t id_len, const v
                      size_t size, const tierce_set_options *options, tierce_async *async);
 int tierce_flush_async(tierce *cache, tierce_async *async);
 int tierce_sync_async(tierce *cache, tierce_async *async);
+
+/* These do not hold on this node before their result, and one that is cancelled may not take
+ * effect. Those of one key are made in the order of their calls. Only a result that comes at once
+ * fills `sum` or `value`; a later one has them in its reply. */
+int tierce_add_async(tierce_space *space, const char *id, size_t id_len, const void *data,
+                     size_t size, const tierce_set_options *options, tierce_async *async);
+int tierce_replace_async(tierce_space *space, const char *id, size_t id_len, const void *data,
+                         size_t size, const tierce_set_options *options, tierce_async *async);
+int tierce_increment_async(tierce_space *space, const char *id, size_t id_len, int64_t by,
+                           int64_t ttl_ms, int64_t *sum, tierce_async *async);
+int tierce_increment_existing_async(tierce_space *space, const char *id, size_t id_len, int64_t by,
+                                    int64_t *sum, tierce_async *async);
+int tierce_expire_async(tierce_space *space, const char *id, size_t id_len, int64_t ttl_ms,
+                        tierce_async *async);
+int tierce_take_async(tierce_space *space, const char *id, size_t id_len, tierce_value *value,
+                      tierce_async *async);
+int tierce_delete_async(tierce_space *space, const char *id, size_t id_len, tierce_async *async);
+int tierce_apply_async(tierce_space *space, const char *id, size_t id_len,
+                       const tierce_change *change, tierce_value *value, tierce_async *async);
 
 /* ---- Steering ---- */
 
