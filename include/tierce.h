@@ -462,6 +462,15 @@ typedef struct tierce_change {
 int tierce_apply(tierce_space *space, const char *id, size_t id_len, const tierce_change *change,
                  tierce_value *value);
 
+/* Gives a page of the ids that have a value and match a pattern as in Redis's SCAN; NULL matches
+ * all. Start with a cursor of 0, and go on until it is 0 again. An id that is there all the while
+ * comes at least once, unless the shards change. A page may be empty, and `count` is only a hint of
+ * its size. */
+int tierce_list(tierce_space *space, const char *pattern, size_t pattern_len, size_t count,
+                uint64_t *cursor, tierce_value *page);
+/* Steps through a page, from an `*at` of 0. False at its end. */
+bool tierce_list_next(const tierce_value *page, size_t *at, tierce_id *id);
+
 /* ---- The async API ----
  * A call returns TIERCE_PENDING, and then its callback runs exactly once, inside
  * tierce_poll. Any other result is the answer itself, and no callback runs: a
@@ -473,6 +482,7 @@ typedef struct tierce_reply {
     tierce_value value; /* lent until the callback returns */
     tierce_load *load;  /* with TIERCE_LOAD, or with a value from tierce_fetch_ahead_async */
     int64_t sum;        /* of an increment */
+    uint64_t cursor;    /* of a listing */
 } tierce_reply;
 
 typedef struct tierce_async {
@@ -523,7 +533,7 @@ int tierce_sync_async(tierce *cache, tierce_async *async);
 
 /* These do not hold on this node before their result, and one that is cancelled may not take
  * effect. Those of one key are made in the order of their calls. Only a result that comes at once
- * fills `sum` or `value`; a later one has them in its reply. */
+ * fills `sum`, `value`, `cursor` or `page`; a later one has them in its reply. */
 int tierce_add_async(tierce_space *space, const char *id, size_t id_len, const void *data,
                      size_t size, const tierce_set_options *options, tierce_async *async);
 int tierce_replace_async(tierce_space *space, const char *id, size_t id_len, const void *data,
@@ -539,6 +549,8 @@ int tierce_take_async(tierce_space *space, const char *id, size_t id_len, tierce
 int tierce_delete_async(tierce_space *space, const char *id, size_t id_len, tierce_async *async);
 int tierce_apply_async(tierce_space *space, const char *id, size_t id_len,
                        const tierce_change *change, tierce_value *value, tierce_async *async);
+int tierce_list_async(tierce_space *space, const char *pattern, size_t pattern_len, size_t count,
+                      uint64_t *cursor, tierce_value *page, tierce_async *async);
 
 /* ---- Steering ---- */
 

@@ -26,6 +26,8 @@ NOINLINE static void do_pending_work(struct core *core) {
             core->needs_recheck = false;
             tierce__log_recheck(core);
             tierce__wake_parked(core);
+            tierce__swaps_recheck(core);
+            tierce__listings_recheck(core);
         }
         tierce__restart_reads(core);
         if (core->warm_bytes)
@@ -102,9 +104,11 @@ static void lose_filters(struct core *core) {
 int tierce__core_start(struct core *core, const tierce_options *options, uint64_t seed) {
     static const struct log_events events = {tierce__apply_here, lose_filters};
     struct list *const lists[] = {&core->hub.changed,    &core->hub.writable,  &core->origins,
-                                  &core->needs_dispatch, &core->needs_restart, &core->needs_worker};
+                                  &core->needs_dispatch, &core->needs_restart, &core->needs_worker,
+                                  &core->swaps.live,     &core->swaps.crowded, &core->listings};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
+    core->swaps.by_key.tally = &core->held_bytes;
     core->mode_timer.fire = on_mode_expired;
     core->hub.timers = &core->timers;
     core->hub.notices = &core->notices;
@@ -140,6 +144,8 @@ void tierce__core_refuse(struct core *core) {
         tierce__warm_stop(core->spaces[i]);
         tierce__end_flights(core->spaces[i]);
     }
+    tierce__swaps_refuse(core);
+    tierce__listings_refuse(core);
     tierce__log_refuse(core);
 }
 
@@ -166,6 +172,7 @@ void tierce__core_free(struct core *core) {
     if (core->store)
         tierce__store_free(core->store);
     tierce__map_free(&core->spaces_by_name, NULL);
+    tierce__map_free(&core->swaps.by_key, NULL);
     tierce__buffer_free(&core->notices.lines);
     free((char *)core->options.channel);
     free(core->spaces);

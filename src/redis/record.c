@@ -16,6 +16,20 @@ static uint32_t checksum(struct bytes key, struct bytes bytes) {
     return (uint32_t)(hash_bytes(covered.data, covered.size, 0) + seed);
 }
 
+enum { LEASE_SIZE = 20 };
+
+static void store_lease(char to[LEASE_SIZE], const struct record *record) {
+    store_le(to, 4, (uint64_t)record->lease_ms);
+    store_le(to + 4, 8, record->lease_token);
+    store_le(to + 12, 8, (uint64_t)record->lease_end);
+}
+
+void tierce__record_write_lease(struct buffer *out, const struct record *record) {
+    char lease[LEASE_SIZE];
+    store_lease(lease, record);
+    buffer_append(out, lease, sizeof lease);
+}
+
 void tierce__record_write(struct buffer *out, struct bytes key, const struct record *record) {
     size_t families_size = record->families ? sizeof record->families : 0;
     size_t tags_size = record->tags.size + (record->kind == RECORD_WRITTEN && !record->exact_life);
@@ -26,9 +40,7 @@ void tierce__record_write(struct buffer *out, struct bytes key, const struct rec
     memcpy(header, magic, sizeof magic);
     header[2] = families_size ? FORMAT_WITH_FAMILIES : FORMAT_PLAIN;
     header[3] = (char)record->kind;
-    store_le(header + 4, 4, (uint64_t)record->lease_ms);
-    store_le(header + 8, 8, record->lease_token);
-    store_le(header + 16, 8, (uint64_t)record->lease_end);
+    store_lease(header + 4, record);
     store_le(header + 28, 4, record->ring_version);
     store_le(header + 32, 8, record->era);
     store_le(header + 40, 8, record->schema);
@@ -65,11 +77,10 @@ static bool is_time(int64_t ms) {
     return ms >= 0 && ms < INT64_C(1) << 48;
 }
 
-bool tierce__record_read(struct record *record, struct bytes key, struct bytes bytes) {
+bool tierce__record_read_head(struct record *record, struct bytes key, struct bytes bytes) {
     const char *header = bytes.data;
     if (bytes.size < RECORD_HEADER_SIZE || memcmp(header, magic, sizeof magic) != 0 ||
-        (header[2] != FORMAT_PLAIN && header[2] != FORMAT_WITH_FAMILIES) || !is_kind(header[3]) ||
-        load_le(header + 24, 4) != checksum(key, bytes))
+        (header[2] != FORMAT_PLAIN && header[2] != FORMAT_WITH_FAMILIES) || !is_kind(header[3]))
         return false;
     struct bytes body = bytes_after(bytes, RECORD_HEADER_SIZE);
     size_t tags_size = load_le(header + 80, 2);
@@ -99,4 +110,10 @@ bool tierce__record_read(struct record *record, struct bytes key, struct bytes b
     };
     return is_time(record->lease_end) && is_time(record->end) && record->life_ms >= 0 &&
            record->life_ms <= TIERCE_MAX_TTL_MS && tags_are_whole(record->tags);
+}
+
+bool tierce__record_read(struct record *record, struct bytes key, struct bytes bytes) {
+    return bytes.size >= RECORD_HEADER_SIZE &&
+           load_le(bytes.data + 24, 4) == checksum(key, bytes) &&
+           tierce__record_read_head(record, key, bytes);
 }

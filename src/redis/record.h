@@ -44,4 +44,10 @@ void tierce__record_write(struct buffer *out, struct bytes key, const struct rec
 /* False if the bytes are foreign or damaged. The record points into them. */
 bool tierce__record_read(struct record *record, struct bytes key, struct bytes bytes);
 
+/* The same for a record that is cut off after its tags, whose checksum cannot be checked. */
+bool tierce__record_read_head(struct record *record, struct bytes key, struct bytes bytes);
+
+/* Writes only the bytes of its lease, from offset 4. */
+void tierce__record_write_lease(struct buffer *out, const struct record *record);
+
 #endif

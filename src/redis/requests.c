@@ -123,8 +123,9 @@ static size_t count_mergeable(struct list *queue) {
 static void write_name(struct link *link, enum request_class class, size_t count) {
     if (class == REQUEST_SPEND) {
         tierce__script_call(link, SCRIPT_SPEND, count, 3 * count);
-    } else if (class == REQUEST_CHANGE) {
-        tierce__script_call(link, SCRIPT_RECORD, count, 4 * count);
+    } else if (class == REQUEST_CHANGE || class == REQUEST_SWAP) {
+        tierce__script_call(link, class == REQUEST_SWAP ? SCRIPT_SWAP : SCRIPT_RECORD, count,
+                            4 * count);
     } else if (class == REQUEST_CLAIM) {
         buffer_text(&link->out, "*7\r\n$3\r\nSET\r\n");
     } else {
@@ -142,7 +143,7 @@ static void write_arguments(struct buffer *out, const struct request *request) {
         buffer_text(out, "$2\r\nNX\r\n$3\r\nGET\r\n");
         return;
     }
-    if (request->class == REQUEST_CHANGE)
+    if (request->class != REQUEST_SPEND)
         resp_text(out, request->operation);
     resp_bytes(out, request->check);
     resp_bytes(out, request->record);

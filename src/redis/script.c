@@ -7,10 +7,10 @@
 #include <stdio.h>
 
 extern const char tierce__lua_record[], tierce__lua_spend[], tierce__lua_poll[],
-    tierce__lua_debts[];
+    tierce__lua_debts[], tierce__lua_swap[];
 
-static const char *const texts[SCRIPT_COUNT] = {tierce__lua_record, tierce__lua_spend,
-                                                tierce__lua_poll, tierce__lua_debts};
+static const char *const texts[SCRIPT_COUNT] = {
+    tierce__lua_record, tierce__lua_spend, tierce__lua_poll, tierce__lua_debts, tierce__lua_swap};
 static char digests[SCRIPT_COUNT][2 * SHA_DIGEST_LENGTH + 1];
 
 static void compute_digests(void) {

@@ -16,6 +16,7 @@ enum request_class {
     REQUEST_DELETE,
     REQUEST_SPEND,  /* ends a lease, with lua/spend.lua */
     REQUEST_CHANGE, /* any other change to a record, with lua/record.lua */
+    REQUEST_SWAP,   /* a change that depends on the record, with lua/swap.lua */
     REQUEST_CLAIM,  /* a GET that stores `record` if it finds nothing */
     REQUEST_GET,
     REQUEST_CLASSES
@@ -141,6 +142,13 @@ static inline int64_t server_busy_until(const struct server *server) {
     for (size_t i = 0; i < SPARE_LINKS; i++)
         until = max_i64(until, server->spares[i].link.busy_until);
     return until;
+}
+
+/* Never 0. While it stays the same, the server has lost no write that it acknowledged. */
+static inline uint64_t server_lineage(const struct server *server) {
+    return (server->identity.run ? server->history
+                                 : (uintptr_t)server + 2 * (uint64_t)server->link.session) |
+           1;
 }
 
 /* The server's clock is between these, in milliseconds. */

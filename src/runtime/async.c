@@ -15,7 +15,7 @@ struct tierce_request {
     void (*callback)(const tierce_reply *reply, void *user);
     void *user;
     int64_t timeout_ms;
-    bool is_write, started, cancelled;
+    bool is_write, is_change, is_listing, started, cancelled;
     struct buffer id;
     tierce_value value;
     union {
@@ -85,6 +85,7 @@ static tierce_request *open_request(const tierce_async *async, size_t call_size)
     request->callback = async->callback;
     request->user = async->user;
     request->timeout_ms = async->timeout_ms;
+    request->is_change = request->is_listing = false;
     request->is_write = request->started = request->cancelled = false;
     value_empty(&request->value);
     call_init(&request->call, call_size, &queue->sleeper.mailbox);
@@ -151,7 +152,7 @@ int tierce_fetch_ahead_async(tierce_space *space, const char *id, size_t id_len,
     return read_async(space, id, id_len, hit, async, ROLE_FETCH, true);
 }
 
-int tierce__write_async(tierce *cache, const struct write_order *order, tierce_async *async) {
+int tierce__write_async(tierce *cache, struct write_order *order, tierce_async *async) {
     int result = check_async(async, cache);
     tierce_request *request = result < 0 ? NULL : open_request(async, sizeof(union write_call));
     if (!request) {
@@ -161,16 +162,26 @@ int tierce__write_async(tierce *cache, const struct write_order *order, tierce_a
     }
     struct call *call = &request->call;
     request->is_write = request->started = true;
+    request->is_change = order->kind == WRITE_CHANGE;
+    request->is_listing = order->kind == WRITE_LIST;
+    tierce_value *at_once = order->result;
+    order->result = at_once ? &request->value : NULL;
     tierce__enter(cache);
     tierce__write(&request->write, &cache->core, order);
-    result = call->ended ? tierce__result_of(call) : TIERCE_PENDING;
+    result = call->ended ? write_result(&request->write, order) : TIERCE_PENDING;
     if (call->ended)
         list_remove(&call->node);
     tierce__leave(cache, IO_THREAD_WRITES);
-    if (result == TIERCE_PENDING)
+    if (result == TIERCE_PENDING) {
         async->request = request;
-    else
-        recycle(request);
+        return result;
+    }
+    if (at_once) {
+        tierce_value unused = *at_once;
+        *at_once = request->value;
+        request->value = unused;
+    }
+    recycle(request);
     return result;
 }
 
@@ -197,7 +208,9 @@ static void call_back(tierce_request *ended) {
     tierce_reply reply = {
         .result = call->result,
         .error = call->result < 0 ? call->error : NULL,
-        .value = request->is_write ? (tierce_value){0} : request->value,
+        .value = request->value,
+        .cursor = request->is_listing ? request->write.listing.cursor : 0,
+        .sum = request->is_change ? request->write.change.sum : 0,
         .load = !request->is_write && request->read.job ? request->read.job->loads[0] : NULL};
     if (request->cancelled && reply.load) {
         tierce__enter(request->queue->cache);

@@ -87,6 +87,15 @@ void tierce__await(tierce *cache, struct sleeper *sleeper, enum writer writer, t
 /* The call's result, with tierce_error set from it. */
 int tierce__result_of(const struct call *call);
 
+/* The same for a write, which also gives the sum of an increment or the cursor of a listing. */
+static inline int write_result(const union write_call *write, const struct write_order *order) {
+    if (order->sum && write->call.result == TIERCE_OK)
+        *order->sum = write->change.sum;
+    if (order->cursor && write->call.result == TIERCE_OK)
+        *order->cursor = write->listing.cursor;
+    return tierce__result_of(&write->call);
+}
+
 /* jobs.c */
 struct job *tierce__current_job(const struct core *core);
 /* Outside a step. `own`, if set, replaces the loader of the job. */
@@ -98,6 +107,9 @@ sem_t *tierce__feed_worker(tierce *cache);
 void tierce__join_workers(tierce *cache);
 
 /* async.c. The order has been checked. */
-int tierce__write_async(tierce *cache, const struct write_order *order, tierce_async *async);
+int tierce__write_async(tierce *cache, struct write_order *order, tierce_async *async);
+
+/* writes.c. The order has a space. Only a blocking write has no `async`. */
+int tierce__start_write(struct write_order *order, tierce_async *const *async);
 
 #endif

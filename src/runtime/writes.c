@@ -18,7 +18,11 @@ static int start(tierce *cache, struct write_order *order, tierce_async *const *
     tierce__enter_blocking(cache, &sleeper, NULL, 0);
     tierce__write(&write, &cache->core, order);
     tierce__await(cache, &sleeper, THIS_THREAD_WRITES, NULL, NULL);
-    return tierce__result_of(&write.call);
+    return write_result(&write, order);
+}
+
+int tierce__start_write(struct write_order *order, tierce_async *const *async) {
+    return start(NULL, order, async);
 }
 
 int tierce_invalidate(tierce_space *space, const char *id, size_t id_len) {

@@ -79,6 +79,10 @@ void tierce__store_expect(struct store *store, const struct key *key);
 bool tierce__store_put(struct store *store, const struct key *key, const struct copy *copy);
 void tierce__store_remove(struct store *store, const struct key *key);
 
+/* Visits about `count` entries and returns the next cursor, which is 0 at the start and the end. */
+uint64_t tierce__store_visit(const struct store *store, uint64_t cursor, size_t count,
+                             void (*visit)(const struct entry *entry, void *user), void *user);
+
 /* Counts memory that the owner holds elsewhere against the budget, or gives it back. */
 void tierce__store_charge(struct store *store, ptrdiff_t bytes);
 struct store_usage tierce__store_usage(const struct store *store);

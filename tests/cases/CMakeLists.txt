@@ -1,4 +1,4 @@
-add_library(tierce-fixture STATIC origin.c fixture.c reads.c)
+add_library(tierce-fixture STATIC origin.c fixture.c reads.c changes.c)
 target_include_directories(tierce-fixture PUBLIC .)
 target_link_libraries(tierce-fixture PUBLIC tierce-lab PkgConfig::CMOCKA)
 

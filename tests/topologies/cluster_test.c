@@ -1,4 +1,5 @@
 /* A Cluster of three primaries. */
+#include "changes.h"
 #include "topology.h"
 
 #define LOG_KEY "tierce:{log}:entries"
@@ -256,9 +257,15 @@ static void the_promises_hold_through_a_resharding(void **state) {
     assert_true(asked > 0);
 }
 
+static void changes_are_atomic_and_ids_are_listed(void **state) {
+    cluster_open(*state, false);
+    assert_changes_work_across_nodes(*state);
+}
+
 int main(int argc, char **argv) {
     (void)argc;
     const struct CMUnitTest cases[] = {
+        CASE(changes_are_atomic_and_ids_are_listed),
         CASE(keys_spread_over_the_primaries_and_are_read_in_one_batch),
         CASE(a_dead_primary_costs_only_its_own_keys),
         CASE(the_wrong_kind_of_url_is_explained),

@@ -1,4 +1,5 @@
 /* A ring of independent servers. */
+#include "changes.h"
 #include "topology.h"
 
 static const char *ring_open(struct fixture *f, size_t count) {
@@ -164,9 +165,15 @@ static void the_promises_hold_while_shards_are_added_and_removed(void **state) {
     traffic_finish(traffic);
 }
 
+static void changes_are_atomic_and_ids_are_listed(void **state) {
+    ring_open(*state, 3);
+    assert_changes_work_across_nodes(*state);
+}
+
 int main(int argc, char **argv) {
     (void)argc;
     const struct CMUnitTest cases[] = {
+        CASE(changes_are_atomic_and_ids_are_listed),
         CASE(keys_spread_by_weight_and_marks_reach_every_shard),
         CASE(a_blocked_shard_is_bypassed_and_never_rerouted),
         CASE(adding_a_shard_moves_only_its_share_and_every_node_follows),

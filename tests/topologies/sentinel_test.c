@@ -1,4 +1,5 @@
 /* A primary, a replica and three sentinels. */
+#include "changes.h"
 #include "topology.h"
 
 #define SENTINELS 3
@@ -185,9 +186,15 @@ static void sentinels_may_withhold_the_rights_that_show_a_partition(void **state
     assert_shared_through(f, group->url.text);
 }
 
+static void changes_are_atomic_and_ids_are_listed(void **state) {
+    group_open(*state, false);
+    assert_changes_work_across_nodes(*state);
+}
+
 int main(int argc, char **argv) {
     (void)argc;
     const struct CMUnitTest cases[] = {
+        CASE(changes_are_atomic_and_ids_are_listed),
         CASE(sentinels_and_servers_have_separate_passwords),
         CASE(a_failover_that_loses_nothing_keeps_l2_warm),
         CASE(records_on_a_promoted_replica_that_lagged_stay_void),

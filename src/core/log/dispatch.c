@@ -8,7 +8,8 @@ enum { MOST_DISPATCHED = 512, MOST_BATCH_BYTES = 16 * 1024 };
 
 static struct invalidation invalidation_of(const struct dispatch *dispatch) {
     return (struct invalidation){.target = dispatch->item->target,
-                                 .again = !dispatch->intent.first && !dispatch->intent.set,
+                                 .again = !dispatch->intent.first && !dispatch->intent.set &&
+                                          !dispatch->intent.swapped_on,
                                  .name = item_name(dispatch->item)};
 }
 
@@ -95,6 +96,9 @@ static bool prepare_set(struct dispatch *dispatch, const struct route *route) {
 static void change_record(struct dispatch *dispatch, const struct route *route) {
     struct intent *intent = &dispatch->intent;
     struct request *request = &dispatch->request;
+    intent->first |= intent->swapped_on && intent->swapped_on != server_lineage(route->server);
+    if (!intent->first && !intent->again && !intent->set)
+        return;
     *request = (struct request){
         .done = on_change, .key = dispatch->key, .slot = route->slot, .operation = "again"};
     if (intent->set && !prepare_set(dispatch, route))

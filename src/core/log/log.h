@@ -196,6 +196,32 @@ struct unsent tierce__unsent(const struct route *route, const tierce_space *spac
 bool tierce__has_unsent_tag(const struct route *route, const tierce_space *space,
                             const struct record *record);
 
+/* ---- Writes that change the record themselves ---- */
+
+/* Asks for a poll of the route's shard. The second says whether that has read the log to its end.
+ */
+uint64_t tierce__route_sync(const struct route *route);
+bool tierce__route_is_synced(const struct route *route, uint64_t number);
+/* True if a poll reaches Redis after any request that was submitted before it. */
+bool tierce__route_keeps_order(const struct route *route);
+
+/* True if the record holds a value that is neither void nor expired. It may be zeroed. */
+bool tierce__record_has_value(const struct route *route, const tierce_space *space,
+                              const struct record *record);
+
+struct swap {
+    uint64_t lineage;       /* of its server: one of another may have the old record back */
+    int64_t may_land_until; /* if its reply is lost; otherwise 0 */
+    bool deletes;           /* so it is owed a second delete */
+};
+
+/* Evicts the key here and queues it for the log, but leaves its record alone. Returns a number for
+ * tierce__unsent. */
+uint64_t tierce__log_announce(tierce_space *space, struct bytes name, const struct swap *swap);
+
+/* Counts the primaries of all shards, and leads to the one with this index if there is one. */
+size_t tierce__route_to_primary(const struct core *core, size_t index, struct route *route);
+
 /* ---- Changing the ring ---- */
 
 /* Set one of the two URLs. The call ends once every shard has the new ring. */

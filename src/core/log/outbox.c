@@ -135,6 +135,13 @@ static struct item *open_item(struct shard *shard, tierce_space *space, enum tar
     return item;
 }
 
+/* Only a key's item can leave its record alone, and only for swaps on one server. */
+static void note_swap(struct item *item, uint64_t lineage) {
+    struct intent *next = &item->next;
+    next->first |= item->target != TARGET_KEY || (next->swapped_on && next->swapped_on != lineage);
+    next->swapped_on = item->target == TARGET_KEY ? lineage : 0;
+}
+
 /* `heir` takes over an older intent, which must not be a `set`, and its place in line. */
 static void inherit(struct item *heir, struct intent *older) {
     struct intent *next = &heir->next;
@@ -144,6 +151,8 @@ static void inherit(struct item *heir, struct intent *older) {
     }
     next->first |= older->first;
     next->again |= older->again;
+    if (older->swapped_on)
+        note_swap(heir, older->swapped_on);
     next->again_at = max_i64(next->again_at, older->again_at);
     list_splice(&next->tickets, &older->tickets);
     if (heir->born > next->number) {
@@ -159,6 +168,7 @@ static void hand_over(struct item *item, struct item *heir) {
     inherit(heir, &item->next);
     heir->not_before = heir->target == TARGET_KEY ? max_i64(heir->not_before, item->not_before) : 0;
     item->next.first = item->next.again = false;
+    item->next.swapped_on = 0;
     if (!item->dispatch)
         drop(item);
 }
@@ -234,6 +244,17 @@ bool tierce__outbox_add(struct shard *shard, struct write *write, tierce_space *
         tierce__pending_set_free(item->next.set);
         item->next.set = NULL;
     }
+    return true;
+}
+
+bool tierce__outbox_announce(struct shard *shard, tierce_space *space,
+                             const struct invalidation *invalidation, const struct swap *swap) {
+    struct item *item = open_item(shard, space, TARGET_KEY, invalidation->name);
+    if (!item)
+        return false;
+    note_swap(item, swap->lineage);
+    item->next.again_at = max_i64(item->next.again_at, invalidation->again_at);
+    item->not_before = max_i64(item->not_before, swap->may_land_until);
     return true;
 }
 
@@ -362,7 +383,7 @@ uint64_t tierce__log_write_count(const struct core *core) {
 }
 
 static bool replaces_record(const struct intent *intent) {
-    return intent->first || intent->set;
+    return intent->first || intent->set || intent->swapped_on;
 }
 
 /* The number of its oldest write that makes a record untrue, or 0. */

@@ -205,6 +205,8 @@ struct intent {
     int64_t since;
     int64_t again_at;  /* when the second delete of its last write is due, or 0 */
     bool first, again; /* the invalidation, and a second delete */
+    uint64_t
+        swapped_on; /* the lineage of the server on which a swap has changed the record, or 0 */
 };
 
 /* One name in an outbox. While one intent is being sent, the next gathers further writes. */
@@ -243,7 +245,7 @@ static inline struct bytes item_name(const struct item *item) {
 }
 
 static inline bool intent_is_empty(const struct intent *intent) {
-    return !intent->first && !intent->again && !intent->set;
+    return !intent->first && !intent->again && !intent->set && !intent->swapped_on;
 }
 
 void tierce__outbox_init(struct shard *shard);
@@ -252,6 +254,9 @@ size_t tierce__outbox_free(struct shard *shard); /* returns how many items there
 /* Queues it, perhaps as a clear. `write` may be NULL. False without memory. */
 bool tierce__outbox_add(struct shard *shard, struct write *write, tierce_space *space,
                         const struct invalidation *invalidation);
+/* Queues it for the log alone, even if the outbox is full. False without memory. */
+bool tierce__outbox_announce(struct shard *shard, tierce_space *space,
+                             const struct invalidation *invalidation, const struct swap *swap);
 struct item *tierce__outbox_find(const struct shard *shard, enum target target, struct bytes name);
 
 /* What to clear in place of that name: its space, or for a tag all spaces. */

@@ -75,6 +75,13 @@ struct tierce_space {
     unsigned coldness;               /* read/: rises as reads find nothing in L2 */
 };
 
+/* write/: the keys whose changes wait for Redis. */
+struct swaps {
+    struct map by_key;
+    struct list live;
+    struct list crowded; /* changes that wait for room among those */
+};
+
 struct core {
     /* All that a hit reads. */
     _Alignas(CACHE_LINE) struct store *store;
@@ -109,6 +116,8 @@ struct core {
     struct list origins;
     struct log *log;
     struct flights *flights;
+    struct swaps swaps;
+    struct list listings;
 
     /* Work for the end of this step. */
     bool needs_recheck; /* something has changed that waiting flights or calls look at */
@@ -212,6 +221,12 @@ int tierce__check_id_of(const tierce_space *space, struct bytes id);
 bool tierce__space_set_dataset(tierce_space *space, uint64_t dataset);
 
 /* ---- lifetimes.c ---- */
+
+/* A value that does not expire is one that was set for the longest time, though not exactly. So
+ * Redis can evict it, and older nodes can read it. */
+static inline bool life_is_endless(bool written, bool exact_life, int64_t life_ms) {
+    return life_ms >= TIERCE_MAX_TTL_MS && written && !exact_life;
+}
 
 /* A new value's lifetime, with jitter. */
 int64_t tierce__draw_life_ms(tierce_space *space, bool absent);

@@ -32,6 +32,13 @@ int64_t tierce__next_recheck(const tierce_space *space, const struct terms *term
 
 void tierce__set_checks(const tierce_space *space, struct terms *terms) {
     int64_t l1_ttl_ms = space->core->has_redis ? space->options.l1_ttl_ms : 0;
+    /* A reader knows an endless value by a time left that no other can have. */
+    if (UNLIKELY(terms->life_ms == TIERCE_MAX_TTL_MS) &&
+        terms->expires_at > core_now_ms(space->core) &&
+        life_is_endless(terms->written, terms->exact_life, terms->life_ms)) {
+        terms->life_ms += TIERCE_MAX_TTL_MS;
+        terms->expires_at += TIERCE_MAX_TTL_MS;
+    }
     terms->look_at = terms->expires_at;
     if (l1_ttl_ms)
         terms->look_at = min_i64(terms->look_at, core_now_ms(space->core) + l1_ttl_ms);

@@ -1,7 +1,7 @@
-#include "core/write/write.h"
-
+#include "base/value.h"
 #include "core/filter/filter.h"
 #include "core/read/read.h"
+#include "core/write/private.h"
 
 enum { DEFAULT_FLUSH_MS = 10000, MOST_KEYS_AT_ONCE = 512 };
 
@@ -138,6 +138,32 @@ static void set_value(struct write *write, tierce_space *space, struct bytes id,
         tierce__call_end(&write->call, result);
 }
 
+static void on_change_end(struct call *call, int result) {
+    struct change *change = CONTAINER_OF(call, struct change, call);
+    if (result < 0 && change->value)
+        value_empty(change->value);
+    tierce__pending_set_free(change->set);
+}
+
+static void start_change(struct change *change, const struct write_order *order) {
+    tierce_space *space = change->space = order->space;
+    struct pending_set *set = change->set = order->set;
+    change->action = order->checked.action;
+    change->only_if = order->checked.only_if;
+    change->keeps_ttl = order->checked.keeps_ttl;
+    change->by = order->checked.by;
+    change->id = (struct bytes){set->value + set->size, order->name.size};
+    change->value = order->result;
+    change->call.on_end = on_change_end;
+    if (!set->ttl_ms)
+        set->ttl_ms = tierce__draw_life_ms(space, false);
+    ++*(change->action == TIERCE_ACTION_DELETE ? &space->stats.invalidations : &space->stats.sets);
+    if (space->core->has_redis)
+        tierce__swaps_add(change);
+    else
+        tierce__change_locally(change);
+}
+
 void tierce__write(union write_call *call, struct core *core, const struct write_order *order) {
     tierce_space *space = order->space;
     char text[KEY_SIZE];
@@ -158,6 +184,12 @@ void tierce__write(union write_call *call, struct core *core, const struct write
         break;
     case WRITE_KEYS:
         invalidate_some(&call->write, space, order->keys);
+        break;
+    case WRITE_CHANGE:
+        start_change(&call->change, order);
+        break;
+    case WRITE_LIST:
+        tierce__listing_start(&call->listing, order);
         break;
     case WRITE_SPACE:
         space->stats.invalidations++;
