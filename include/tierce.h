@@ -465,7 +465,7 @@ int tierce_apply(tierce_space *space, const char *id, size_t id_len, const tierc
 /* Gives a page of the ids that have a value and match a pattern as in Redis's SCAN; NULL matches
  * all. Start with a cursor of 0, and go on until it is 0 again. An id that is there all the while
  * comes at least once, unless the shards change. A page may be empty, and `count` is only a hint of
- * its size. */
+ * its size. It also frees Redis of the records that it finds voided by a clear or a tag. */
 int tierce_list(tierce_space *space, const char *pattern, size_t pattern_len, size_t count,
                 uint64_t *cursor, tierce_value *page);
 /* Steps through a page, from an `*at` of 0. False at its end. */

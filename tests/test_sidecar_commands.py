@@ -109,7 +109,7 @@ def test_set_and_ttl(shop, start_redis, shared):
         assert seconds - 30 < client("PTTL", f"report:{name}") / 1000 <= seconds
     assert client("TTL", order(1)) == -2
     assert client.info()["origin_loads"] == 0
-    for options in (["NX"], ["EX", 0], ["EX", -1], ["PX", "x"], ["EX"], ["EX", 1, "XX"]):
+    for options in (["NX", "XX"], ["EX", 0], ["EX", -1], ["PX", "x"], ["EX"], ["EX", 1, "PX", 1]):
         assert client("SET", "report:c", "other", *options) == "ERR"
     assert client("MSET", "report:c", "other", "report:d") == "ERR"
     assert client("GET", "report:c") == b"c"
@@ -286,7 +286,7 @@ def test_batches(shop, redis_server):
         "PONG",
     ]
     assert client.pipeline([("MULTI",), batch[0], ("DISCARD",), batch[1]])[2:] == ["OK", None]
-    assert client.pipeline([("MULTI",), batch[0], ("INCR", "n"), ("EXEC",), batch[1]])[2:] == [
+    assert client.pipeline([("MULTI",), batch[0], ("LPOP", "n"), ("EXEC",), batch[1]])[2:] == [
         *("ERR", "EXECABORT", None)
     ]
     assert client.pipeline([("EXEC",), ("MULTI",), ("MULTI",), ("EXEC",)]) == [
@@ -309,7 +309,7 @@ def test_handshakes(shop):
     assert client.file.readline() == b"_\r\n"
     assert client("CLIENT", "SETINFO", "LIB-NAME", "x") == client("SELECT", 0) == "OK"
     assert client("CLIENT", "TRACKING", "ON") == client("SELECT", 1) == "ERR"
-    assert client("CONFIG", "GET", "data*") == {b"databases": b"1"}
+    assert client("CONFIG", "GET", "data*") == {b"databases": b"16"}
     assert client("CONFIG", "SET", "save", "") == client("SUBSCRIBE", "news") == "ERR"
     assert client("ECHO", b"\0\xff\r\n") == b"\0\xff\r\n"
     assert client("COMMAND", "INFO", "mset")[0][:6] == [b"mset", -3, ["write"], 1, -1, 2]
@@ -323,7 +323,7 @@ def test_handshakes(shop):
 def test_other_commands_are_refused_with_the_reason(shop):
     client = shop.start().client()
     assert "TIERCE.INVALIDATE SPACE" in str(client("flushdb"))
-    assert "atomic" in str(client("INCRBY", "report:n", 1))
+    assert "atomic" in str(client("WATCH", "report:n"))
     assert "not a Redis proxy" in str(client(b"HSET\r\n+OK", "h"))
     assert "wrong number of arguments" in str(client("GET"))
     assert client("PING") == "PONG"

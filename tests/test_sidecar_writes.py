@@ -50,7 +50,7 @@ def test_a_write_through_the_catch_all_reaches_the_key_s_own_space(shop, redis_s
     wait_until(lambda: redis_server.client()("STRLEN", f"tierce:{order(7)}") > 82)
     assert new.stop() == 0
     shop.set_status("paid")
-    assert old.client()(*write) in (1, b"done", "OK")
+    assert old.client()(*write) in (0, b"done", "OK")
     assert status(new.start().wait_for_redis().client()("GET", order(7))) == "paid"
 
 

@@ -93,6 +93,20 @@ def test_it_opens_what_the_release_left_in_redis_and_in_state_dir(release, redis
     assert status(reader("GET", order(1))) == "paid"
 
 
+def test_the_release_reads_values_without_expiry_and_follows_changes(release, redis, shop):
+    config = shop.config(redis, spaces={"*": {}})
+    old = shop.start_sidecar(config, program=release / "build" / "tierce").wait_for_redis().client()
+    new = shop.start_sidecar(config).wait_for_redis().client()
+    assert (new("SET", "n", 1), new("TTL", "n")) == ("OK", -1)
+    assert old("GET", "n") == b"1" and old("TTL", "n") > 364 * 86400
+    assert new("INCR", "n") == 2
+    wait_until(lambda: old("GET", "n") == b"2")
+    assert old("SET", "n", 10, "EX", 100) == "OK"
+    assert (new("INCR", "n"), new("SETNX", "n", 0), new("KEYS", "*")) == (11, 0, [b"n"])
+    assert new("GETDEL", "n") == b"11"
+    wait_until(lambda: old("GET", "n") is None)
+
+
 def test_side_by_side_neither_serves_what_the_other_invalidated(release, redis, shop):
     listed = {"id": "int", "result": "rows", "tags": ["customer:{customer_id}"]}
     listed["query"] = "SELECT customer_id FROM orders WHERE customer_id = :id"

@@ -159,6 +159,15 @@ static const char *probe_shards(tierce *cache, size_t shards) {
     return refused;
 }
 
+/* Only SCAN and KEYS need this right, so the rest works without it. */
+static void check_listing(struct findings *findings, tierce *cache) {
+    tierce_value page = {0};
+    if (tierce_list(tierce_space_at(cache, 0), NULL, 0, 0, &(uint64_t){0}, &page) &&
+        strstr(tierce_error(), "+scan"))
+        note(findings, WARNING, "redis", "SCAN and KEYS in \"*\" need the right +scan");
+    tierce_value_free(&page);
+}
+
 static void check_policy(struct findings *findings, const tierce_shard_info *shard) {
     const char *policy = shard->eviction_policy;
     if (strncmp(policy, "volatile-", 9) == 0)
@@ -206,6 +215,8 @@ static void check_redis(struct findings *findings, const struct config *config) 
         note(findings, FAILED, "redis", "%s", tierce_error());
     else
         check_shards(findings, &backend);
+    if (backend.cache && node_find(node_find(&config->document.root, "spaces"), CATCH_ALL_SPACE))
+        check_listing(findings, backend.cache);
     backend_close(&backend);
 }
 

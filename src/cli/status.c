@@ -46,6 +46,17 @@ static void print_diagnosis(const json_t *diagnosis) {
             print_verdict(json_object_get(diagnosis, parts[i]));
 }
 
+/* Prints nothing if no command was refused. */
+static void print_refusals(const json_t *status, const char *before, const char *after) {
+    const json_t *commands = json_object_get(status, "refused_commands");
+    for (size_t i = 0; i < json_array_size(commands); i++) {
+        fputs(i ? ", " : before, stdout);
+        print_text(json_array_get(commands, i), "name", 0);
+        printf(" (%s)", figure_count(number_at(json_array_get(commands, i), "times")).text);
+    }
+    fputs(json_array_size(commands) ? after : "", stdout);
+}
+
 static void print_reads(const json_t *counts) {
     static const char *const columns[] = {"l1_hits", "l2_hits", "origin_answers", "stale",
                                           "errors"};
@@ -104,6 +115,8 @@ static void print_tables(const json_t *status) {
 static void print_one(const json_t *status) {
     const json_t *totals = json_object_get(status, "totals");
     print_diagnosis(json_object_get(status, "diagnosis"));
+    print_refusals(status, "warning  Commands were refused: ",
+                   ". Their senders may have gone on with wrong results, and need Redis itself.\n");
     print_tables(status);
     printf("\nL1 holds %s copies, in %s of %s. Up for %s, in the mode ",
            figure_count(number_at(totals, "entries")).text,
@@ -126,6 +139,7 @@ static void print_all(const struct fleet *fleet) {
             print_reads(json_object_get(status, "recent"));
             fputs("  ", stdout);
             print_title(json_object_get(json_object_get(status, "diagnosis"), "summary"));
+            print_refusals(status, "; refused ", "");
         }
         puts(status ? "" : "unreachable");
     }

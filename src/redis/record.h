@@ -17,6 +17,8 @@
 enum {
     RECORD_HEADER_SIZE = 82,
     RECORD_PRINT_SIZE = 28, /* these first bytes change whenever the record does */
+    RECORD_COMPARED_SIZE =
+        128, /* lua/swap.lua compares these, and the checksum stands for the rest */
 };
 
 enum record_kind {

@@ -2,9 +2,11 @@
 #ifndef TIERCE_SERVER_BACKEND_H
 #define TIERCE_SERVER_BACKEND_H
 
+#include <pthread.h>
+
 #include "server/config/config.h"
 
-enum { BACKEND_VISIT_MS = 3000 };
+enum { BACKEND_VISIT_MS = 3000, DATABASES = 16 };
 
 struct backend_origin {
     struct backend_origin *next;
@@ -14,11 +16,19 @@ struct backend_origin {
     uint64_t saved_dataset; /* what state_dir has for its URL */
 };
 
+/* The further spaces like "*" that SELECT gives. Each is opened on its first use, by any thread. */
+struct databases {
+    pthread_mutex_t lock;
+    const tierce_space_options *options; /* those of "*"; NULL if there can be none */
+    tierce_space *spaces[DATABASES];
+};
+
 struct backend {
     tierce *cache;
     struct backend_origin *origins;
     const struct log *log; /* NULL unless it serves */
     bool rehearsal;
+    struct databases databases;
 };
 
 /* Close the backend even if one of these fails. */

@@ -11,11 +11,41 @@ static int compare_routes(const void *a, const void *b) {
                          ((const struct served_space *)b)->name);
 }
 
-const struct served_space *catalog_space(const struct catalog *catalog, struct bytes name) {
+static const struct served_space *find_space(const struct catalog *catalog, struct bytes name) {
     if (!catalog)
         return NULL;
     struct served_space wanted = {.name = name};
     return bsearch(&wanted, catalog->routes, catalog->count, sizeof wanted, compare_routes);
+}
+
+const struct served_space *catalog_database(const struct catalog *catalog, size_t number) {
+    struct database *database = &catalog->databases[number];
+    struct databases *shared = &catalog->backend->databases;
+    if (!number || database->is_open)
+        return number ? &database->route : catalog->catch_all;
+    pthread_mutex_lock(&shared->lock);
+    if (!catalog->catch_all || catalog->catch_all->query || !shared->options) {
+        tierce__explain("other databases need a space \"*\" without a query");
+    } else if (!database->is_open &&
+               (shared->spaces[number] ||
+                !tierce_space_open(&shared->spaces[number], catalog->backend->cache, database->name,
+                                   shared->options))) {
+        database->route = *catalog->catch_all;
+        database->route.name = bytes_of(database->name);
+        database->route.space = shared->spaces[number];
+        database->is_open = true;
+    }
+    pthread_mutex_unlock(&shared->lock);
+    return database->is_open ? &database->route : NULL;
+}
+
+const struct served_space *catalog_space(const struct catalog *catalog, struct bytes name) {
+    const struct served_space *route = find_space(catalog, name);
+    for (size_t number = 1; !route && name.size && name.data[0] == '*' && number < DATABASES;
+         number++)
+        if (bytes_equal(name, bytes_of(catalog->databases[number].name)))
+            route = catalog_database(catalog, number);
+    return route;
 }
 
 const struct served_space *catalog_find(const struct catalog *catalog,
@@ -79,7 +109,9 @@ static int prepare(struct served_space *route, const struct catalog *catalog,
     const struct config_space *space = route->config;
     const struct backend_origin *origin =
         space->origin ? backend_origin(backend, space->origin->node->key) : NULL;
-    const struct served_space *before = catalog_space(old, route->name);
+    const struct served_space *before = find_space(old, route->name);
+    route->is_database = bytes_equal(route->name, bytes_of(CATCH_ALL_SPACE));
+    route->usual_ttl_ms = route->is_database && !node_find(space->node, "ttl") ? TIERCE_FOREVER : 0;
     route->options = space->options;
     route->options.origin = origin ? origin->origin : NULL;
     if (before && before->options.origin == route->options.origin &&
@@ -119,25 +151,25 @@ static void restore(const struct catalog *old, const struct catalog *failed, tie
     char error[ERROR_SIZE];
     snprintf(error, sizeof error, "%s", tierce_error());
     for (size_t i = 0; i < failed->count; i++)
-        if (failed->routes[i].space && !catalog_space(old, failed->routes[i].name))
+        if (failed->routes[i].space && !find_space(old, failed->routes[i].name))
             tierce_space_close(failed->routes[i].space);
     for (size_t i = 0; old && i < old->count; i++) {
         struct served_space route = old->routes[i];
-        install(&route, cache, catalog_space(failed, route.name));
+        install(&route, cache, find_space(failed, route.name));
     }
     tierce__fail(TIERCE_EINVAL, "%s", error);
 }
 
 static int install_all(struct catalog *catalog, tierce *cache, const struct catalog *old) {
     for (size_t i = 0; old && i < old->count; i++)
-        if (!catalog_space(catalog, old->routes[i].name))
+        if (!find_space(catalog, old->routes[i].name))
             tierce_space_close(old->routes[i].space);
     for (size_t i = 0; i < catalog->count; i++) {
         struct served_space *route = &catalog->routes[i];
-        if (!route->space && install(route, cache, catalog_space(old, route->name))) {
+        if (!route->space && install(route, cache, find_space(old, route->name))) {
             int result = config_blame(catalog->config, route->config->node);
             for (size_t j = i; j < catalog->count; j++) {
-                const struct served_space *before = catalog_space(old, catalog->routes[j].name);
+                const struct served_space *before = find_space(old, catalog->routes[j].name);
                 catalog->routes[j].space = before ? before->space : NULL;
             }
             restore(old, catalog, cache);
@@ -147,15 +179,34 @@ static int install_all(struct catalog *catalog, tierce *cache, const struct cata
     return TIERCE_OK;
 }
 
+/* The open databases follow the options of "*". One that cannot is closed until its next use. */
+static void follow_catch_all(const struct catalog *catalog) {
+    struct databases *shared = &catalog->backend->databases;
+    const struct served_space *model = catalog->catch_all;
+    pthread_mutex_lock(&shared->lock);
+    shared->options = model && !model->query ? &model->options : NULL;
+    for (tierce_space **space = shared->spaces; space < shared->spaces + DATABASES; space++)
+        if (*space && (!shared->options || tierce_space_update(*space, shared->options))) {
+            tierce_space_close(*space);
+            *space = NULL;
+        }
+    pthread_mutex_unlock(&shared->lock);
+}
+
 int catalog_open(struct catalog **opened, struct backend *backend, const struct config *config,
                  const struct catalog *old) {
     *opened = NULL;
     struct catalog *catalog =
-        calloc(1, sizeof *catalog + config->space_count * sizeof *catalog->routes);
+        calloc(1, sizeof *catalog + config->space_count * sizeof *catalog->routes +
+                      DATABASES * sizeof *catalog->databases);
     if (!catalog)
         return tierce__out_of_memory();
     catalog->config = config;
+    catalog->backend = backend;
     catalog->count = config->space_count;
+    catalog->databases = (struct database *)(catalog->routes + catalog->count);
+    for (unsigned i = 1; i < DATABASES; i++)
+        snprintf(catalog->databases[i].name, sizeof catalog->databases[i].name, "*%u", i);
     int result = TIERCE_OK;
     for (size_t i = 0; i < catalog->count; i++) {
         struct served_space *route = &catalog->routes[i];
@@ -166,20 +217,22 @@ int catalog_open(struct catalog **opened, struct backend *backend, const struct 
             result = prepare(route, catalog, backend, old);
     }
     qsort(catalog->routes, catalog->count, sizeof *catalog->routes, compare_routes);
-    catalog->catch_all = catalog_space(catalog, bytes_of(CATCH_ALL_SPACE));
+    catalog->catch_all = find_space(catalog, bytes_of(CATCH_ALL_SPACE));
     if (!result)
         backend_survey(backend);
-    if (result || (result = install_all(catalog, backend->cache, old)))
+    if (result || (result = install_all(catalog, backend->cache, old))) {
         catalog_free(catalog, old);
-    else
-        *opened = catalog;
-    return result;
+        return result;
+    }
+    follow_catch_all(catalog);
+    *opened = catalog;
+    return TIERCE_OK;
 }
 
 void catalog_free(struct catalog *catalog, const struct catalog *kept) {
     for (size_t i = 0; catalog && kept && i < catalog->count; i++) {
         const struct served_space *route = &catalog->routes[i];
-        const struct served_space *other = catalog_space(kept, route->name);
+        const struct served_space *other = find_space(kept, route->name);
         if (route->query && (!other || other->query != route->query))
             tierce_sql_query_close(route->query);
     }

@@ -31,6 +31,7 @@ struct connection {
     bool resp3, authenticated;
     bool fetches; /* it has used TIERCE.FETCH */
     bool over_tcp;
+    size_t database; /* that it has selected */
 
     struct buffer in, out;
     size_t in_used, out_sent;
@@ -42,7 +43,7 @@ struct connection {
     struct list invocations; /* the commands whose replies are not in `out` yet */
     struct list fenced;      /* tasks from the first that waits for a mark, or a mark for a set */
     size_t invocation_count, invocation_bytes, open_tasks, waiting_tasks, open_sets, open_marks,
-        open_syncs;
+        open_syncs, placed_tasks;
 
     struct list in_worker, in_ready;
     struct event *on_input, *on_room, *on_deadline;

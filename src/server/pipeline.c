@@ -90,6 +90,8 @@ static inline void answer(struct task *task, const tierce_reply *reply, struct b
     struct invocation *invocation = task->invocation;
     if (reply->load) { /* whatever else holds, it must not be lost */
         task->action->answer(task, reply, out);
+    } else if (reply->result < 0 && task->action->explain && task->action->explain(reply->result)) {
+        invocation_fail(invocation, "ERR", task->action->explain(reply->result));
     } else if (reply->result < 0) {
         /* Some clients turn a read's -ERR into nil. */
         bool own_fault = task->action->kind >= TASK_INVALIDATE &&
@@ -144,13 +146,22 @@ static void hash_key(struct task *task) {
     task->hash = hash_bytes(task->id.data, task->id.size, seed);
 }
 
+static bool stores(const struct task *task) {
+    return task->action->kind == TASK_SET || task->action->kind == TASK_CHANGE;
+}
+
+static bool holds_back_later_tasks(const struct task *task) {
+    return task->action->kind == TASK_SYNC || task->action->kind == TASK_BARRIER;
+}
+
 /* A mark voids any set that overlaps it, and must not overtake work that waits. */
 static bool must_be_fenced(const struct task *task) {
     const struct connection *connection = task->invocation->connection;
     return (connection->open_syncs && task->action->kind != TASK_SYNC) ||
            (task->action->kind == TASK_MARK &&
             (connection->open_sets || connection->waiting_tasks)) ||
-           (task->action->kind == TASK_SET && connection->open_marks);
+           (stores(task) && connection->open_marks) ||
+           (task->action->kind == TASK_BARRIER && connection->placed_tasks);
 }
 
 static bool must_wait(const struct task *task) {
@@ -168,9 +179,10 @@ static bool must_wait(const struct task *task) {
 static void take_place(struct task *task, bool started) {
     task->started = started;
     task->invocation->connection->waiting_tasks += !started;
-    task->invocation->connection->open_sets += task->action->kind == TASK_SET;
+    task->invocation->connection->placed_tasks++;
+    task->invocation->connection->open_sets += stores(task);
     task->invocation->connection->open_marks += task->action->kind == TASK_MARK;
-    task->invocation->connection->open_syncs += task->action->kind == TASK_SYNC;
+    task->invocation->connection->open_syncs += holds_back_later_tasks(task);
     if (task->action->kind < TASK_SYNC)
         list_append(bucket_of(task), &task->in_key);
 }
@@ -182,8 +194,9 @@ static void leave_place(struct task *task, struct list *due) {
     const struct task *first = NULL;
     list_remove(&task->in_key);
     connection->open_marks -= task->action->kind == TASK_MARK;
-    connection->open_syncs -= task->action->kind == TASK_SYNC;
-    connection->open_sets -= task->action->kind == TASK_SET;
+    connection->open_syncs -= holds_back_later_tasks(task);
+    connection->open_sets -= stores(task);
+    connection->placed_tasks--;
     for (struct list *link = bucket->next; link != bucket; link = link->next) {
         struct task *next = CONTAINER_OF(link, struct task, in_key);
         if (!same_key(next, task))

@@ -18,6 +18,10 @@ struct invocation {
     bool resp3;
     bool queued;   /* a write of it waits for Redis */
     int64_t total; /* for `finish` */
+    union {        /* for its one task */
+        tierce_change change;
+        uint64_t cursor;
+    };
     /* Writes the reply, where that is not just the tasks' replies. */
     void (*finish)(const struct invocation *invocation, struct buffer *out);
 
@@ -36,8 +40,10 @@ enum task_kind {
     TASK_ALIAS, /* invalidates what other sidecars call its key, and keeps no order with the
                    rest */
     TASK_SET,
-    TASK_SYNC, /* has no key, and every later task waits for it */
-    TASK_MARK  /* has no one key, and keeps its place among all sets */
+    TASK_CHANGE, /* the library keeps those of one key in order */
+    TASK_SYNC,   /* has no key, and every later task waits for it */
+    TASK_MARK,   /* has no one key, and keeps its place among all sets and changes */
+    TASK_BARRIER /* runs after every earlier task, and before every later one */
 };
 
 struct task;
@@ -50,6 +56,8 @@ struct action {
     void (*answer)(struct task *task, const tierce_reply *reply, struct buffer *out);
     /* Runs for TIERCE_QUEUED while tierce_error has the cause. May be NULL. */
     void (*queued)(struct task *task);
+    /* Redis's words for an error of the library, or NULL. May be NULL. */
+    const char *(*explain)(int result);
 };
 
 struct task {

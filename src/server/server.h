@@ -12,6 +12,7 @@
 
 #include "server/catalog.h"
 #include "server/mailbox.h"
+#include "server/refusals.h"
 #include "server/state/state.h"
 #include "server/stream.h"
 #include "server/tokens.h"
@@ -33,6 +34,7 @@ struct server {
     int64_t started_at;
     int64_t max_connections; /* the config's, or what the limit on open files allows */
     atomic_int_fast64_t connections, connections_accepted, connections_refused, connections_dropped;
+    struct refusals refusals;
     struct worker *workers;
     size_t worker_count;
 

@@ -9,6 +9,14 @@
 
 enum { WORKER_READ_SIZE = 64 * 1024, WORKER_KEY_BUCKETS = 4096, WORKER_ROUND = 64 };
 
+/* A listing that runs behind a FLUSHDB. */
+struct sweep {
+    tierce_space *space;
+    tierce_queue *queue;
+    uint64_t cursor;
+    bool is_running, is_wanted; /* the second: once more, from the start */
+};
+
 struct worker {
     _Alignas(64) struct server *server;
     const struct catalog *catalog;
@@ -33,6 +41,7 @@ struct worker {
     struct list *by_key;   /* open tasks, in order, by a hash of their connection and key */
     size_t buffered_bytes; /* what its connections hold */
     struct complaints complaints;
+    struct sweep sweeps[DATABASES];
 
     SSL_CTX *tls;
     struct event_base *base;

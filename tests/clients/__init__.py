@@ -42,6 +42,18 @@ def python(sources, script):
     return [folder / "venv/bin/python", folder / script]
 
 
+def with_test_suites(sources, *packages):
+    """A folder with a virtual environment, and with these packages' sources, each under its name."""
+    pins = dict(line.split("==") for line in (sources / "requirements.txt").read_text().split())
+    commands = [[sys.executable, "-m", "venv", "venv"]]
+    commands.append(["venv/bin/pip", "install", "-q", "-r", "requirements.txt"])
+    for name in packages:
+        download = ["download", "-q", "--no-deps", "--no-binary", name, f"{name}=={pins[name]}"]
+        unpack = [f"{name}-{pins[name]}.tar.gz", f"--one-top-level={name}", "--strip-components=1"]
+        commands += [["venv/bin/pip", *download], ["tar", "-xf", *unpack]]
+    return built(sources, *commands)
+
+
 def node(sources, script, *arguments):
     program = conda_program("nodejs", "node")
     install = [program, program.with_name("npm"), "install", "--no-audit", "--ignore-scripts"]
@@ -61,6 +73,10 @@ def java(sources, main, *arguments):
 
 def php(sources, script):
     return ["php", sources / script]
+
+
+def ruby(sources, script):
+    return ["ruby", sources / script]
 
 
 def csharp(sources, main):

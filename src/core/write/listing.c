@@ -1,8 +1,10 @@
 /* A page of a space's ids. Redis names the keys of one primary, and this node judges their records,
  * since a void or expired one is still there. The cursor is that of Redis, times the number of
- * primaries, plus the index of the one that is being listed. */
+ * primaries, plus the index of the one that is being listed. Records that a clear or a tag has
+ * voided are removed on the way. */
 #include <fnmatch.h>
 
+#include "base/integer.h"
 #include "base/value.h"
 #include "core/write/private.h"
 
@@ -220,22 +222,54 @@ static void open_page(struct listing *listing) {
     allow_time(listing);
 }
 
+static void on_removed(struct request *request, const redisReply *reply) {
+    (void)reply;
+    count_reply(CONTAINER_OF(request, struct candidate, request)->page);
+}
+
+/* It is void for every node, so none needs to be told. */
+static void remove_unless_changed(struct candidate *candidate, const struct route *route) {
+    struct request *request = &candidate->request;
+    struct buffer *bytes = &candidate->bytes;
+    char head[RECORD_COMPARED_SIZE], digits[INTEGER_SIZE];
+    size_t size = (size_t)min_i64((int64_t)(bytes->size - candidate->key_size), sizeof head);
+    struct bytes no_deadline = integer_write(digits, INT64_MAX);
+    memcpy(head, bytes->data + candidate->key_size, size);
+    bytes->size = candidate->key_size;
+    buffer_append(bytes, no_deadline.data, no_deadline.size);
+    buffer_byte(bytes, ' ');
+    buffer_append(bytes, head, size);
+    *request = (struct request){
+        .done = on_removed,
+        .class = REQUEST_SWAP,
+        .key = {bytes->data, candidate->key_size},
+        .slot = route->slot,
+        .operation = "swap",
+        .check = {bytes->data + candidate->key_size, bytes->size - candidate->key_size},
+        .record = bytes_of("")};
+    candidate->page->replies_due += !bytes->failed && tierce__server_submit(route->server, request);
+}
+
 static void judge_page(struct listing *listing) {
     const struct page *page = listing->page;
     const tierce_space *space = listing->space;
     struct buffer ids = {0};
-    for (const struct candidate *each = page->candidates; each < page->candidates + page->count;
-         each++) {
+    for (struct candidate *each = page->candidates; each < page->candidates + page->count; each++) {
         struct bytes all = {each->bytes.data, each->bytes.size}, key = {all.data, each->key_size};
         struct route route = tierce__route(space->core, key);
         struct record record;
-        if (route.reach != REACH_UP) { /* it waits for that, until its time is up */
+        if (route.reach != REACH_UP) {
             tierce__buffer_free(&ids);
+            fail(listing, TIERCE_EREDIS, "Redis is away");
             return;
         }
-        if (tierce__record_read_head(&record, key, bytes_after(all, key.size)) &&
-            tierce__record_has_value(&route, space, &record))
+        if (!tierce__record_read_head(&record, key, bytes_after(all, key.size)))
+            continue;
+        if (tierce__record_has_value(&route, space, &record))
             add_id(&ids, bytes_after(key, space->prefix_size));
+        else if (!record.lease_token && tierce__record_is_ours(&route, space->schema, &record) &&
+                 tierce__record_is_void(&route, space, &record))
+            remove_unless_changed(each, &route);
     }
     conclude(listing, &ids);
 }

@@ -11,7 +11,6 @@
 
 enum {
     MOST_KEYS = 1024,  /* that are in a round at once */
-    COMPARED = 128,    /* bytes of a record, as in swap.lua; its checksum stands for the rest */
     LOSSES_TO_BEAR = 3 /* in a row, before it reserves the record */
 };
 
@@ -42,7 +41,7 @@ struct contest {
     uint64_t sync, announcement; /* what it waits for before it uses the answer */
     uint64_t reservation;
     unsigned losses;
-    char check[INTEGER_SIZE + 1 + COMPARED];
+    char check[INTEGER_SIZE + 1 + RECORD_COMPARED_SIZE];
     char text[];
 };
 
@@ -203,7 +202,8 @@ static void write_check(struct contest *contest, const struct route *route) {
     struct bytes seen = bytes_in(&contest->seen);
     struct bytes digits =
         integer_write(contest->check, (deadline + route->server->least_offset) / MILLISECOND);
-    size_t compared = contest->question == SWAP ? (size_t)min_i64((int64_t)seen.size, COMPARED) : 0;
+    size_t compared =
+        contest->question == SWAP ? (size_t)min_i64((int64_t)seen.size, RECORD_COMPARED_SIZE) : 0;
     contest->check[INTEGER_SIZE] = ' ';
     memcpy(contest->check + INTEGER_SIZE + 1, seen.data, compared);
     contest->request.check = (struct bytes){digits.data, digits.size + 1 + compared};

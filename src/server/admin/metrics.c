@@ -29,11 +29,22 @@ static void write_own(struct buffer *text, struct server *server) {
                               rows[i].value);
 }
 
+static void write_refusals(struct buffer *text, struct server *server) {
+    struct refused_names refused = refusals_read(&server->refusals);
+    buffer_text(text, "# HELP tierce_sidecar_commands_refused_total Commands that the sidecar "
+                      "does not have.\n# TYPE tierce_sidecar_commands_refused_total counter\n");
+    for (size_t i = 0; i < refused.count; i++)
+        tierce__buffer_format(text,
+                              "tierce_sidecar_commands_refused_total{command=\"%s\"} %" PRId64 "\n",
+                              refused.items[i].name, refused.items[i].times);
+}
+
 void serve_metrics(struct site *site, struct evhttp_request *request) {
     tierce_value library = {0};
     struct buffer text = {.failed = tierce_prometheus(site->cache, &library) != TIERCE_OK};
     buffer_append(&text, library.data, library.size);
     write_own(&text, site->server);
+    write_refusals(&text, site->server);
     if (text.failed)
         http_send_json(request, HTTP_SERVUNAVAIL, NULL);
     else

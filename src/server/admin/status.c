@@ -91,6 +91,15 @@ static json_t *describe_shards(tierce *cache) {
     return list;
 }
 
+static json_t *describe_refusals(struct server *server) {
+    json_t *list = json_array();
+    struct refused_names refused = refusals_read(&server->refusals);
+    for (size_t i = 0; i < refused.count; i++)
+        list = json_with_item(list, json_with(named(refused.items[i].name), "times",
+                                              json_integer(refused.items[i].times)));
+    return list;
+}
+
 static json_int_t uptime_ms(const struct site *site, const struct moment *moment) {
     return (moment->at - site->server->started_at) / MILLISECOND;
 }
@@ -111,6 +120,7 @@ void serve_status(struct site *site, struct evhttp_request *request) {
     json = json_with(json, "spaces", describe_spaces(site->cache));
     json = json_with(json, "origins", describe_origins(site->cache));
     json = json_with(json, "shards", describe_shards(site->cache));
+    json = json_with(json, "refused_commands", describe_refusals(site->server));
     http_send_json(request, HTTP_OK, json);
 }
 

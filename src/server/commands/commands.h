@@ -15,10 +15,14 @@ typedef void command_function(struct connection *connection, const struct bytes 
 command_function command_run;
 
 command_function command_get, command_mget, command_exists, command_ttl, command_pttl,
-    command_marked_get, command_peek, command_fetch;
+    command_expiretime, command_pexpiretime, command_type, command_strlen, command_marked_get,
+    command_peek, command_fetch;
 command_function command_fill, command_abort;
-command_function command_del, command_set, command_setex, command_psetex, command_mset,
-    command_invalidate;
+command_function command_del, command_mset, command_invalidate;
+command_function command_set, command_setex, command_psetex, command_setnx, command_getset,
+    command_getdel, command_getex, command_persist, command_expire, command_pexpire,
+    command_expireat, command_pexpireat, command_incr, command_decr, command_incrbyfloat;
+command_function command_scan, command_keys, command_flushdb;
 command_function command_multi, command_discard;
 command_function command_hello, command_auth, command_ping, command_echo, command_quit,
     command_select, command_client, command_config, command_subscribe, command_unsubscribe;
@@ -38,9 +42,12 @@ struct routed_key {
 
 enum key_status { KEY_VALID, KEY_MALFORMED, KEY_IN_NO_SPACE };
 
-static inline enum key_status key_read(struct routed_key *key, struct worker *worker,
+static inline enum key_status key_read(struct routed_key *key, const struct connection *connection,
                                        struct bytes text) {
+    struct worker *worker = connection->worker;
     key->route = catalog_find(worker->catalog, worker->likely_route, text, &key->id);
+    if (connection->database && key->route == worker->catalog->catch_all)
+        key->route = catalog_database(worker->catalog, connection->database);
     if (!key->route)
         return KEY_IN_NO_SPACE;
     worker->likely_route = key->route;

@@ -36,7 +36,7 @@ static const char *read_fill(struct fill *fill, const struct bytes *words, size_
 static tierce_load *redeem(struct invocation *invocation, struct bytes text, struct bytes token) {
     struct worker *worker = invocation->connection->worker;
     struct routed_key key;
-    enum key_status status = key_read(&key, worker, text);
+    enum key_status status = key_read(&key, invocation->connection, text);
     tierce_load *load = NULL;
     if (status != KEY_VALID)
         key_refuse(invocation, status, text);

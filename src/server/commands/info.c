@@ -26,6 +26,10 @@ static void write_clients(struct buffer *text, const struct worker *worker) {
                           (int64_t)server->connections_accepted,
                           (int64_t)server->connections_refused,
                           (int64_t)server->connections_dropped, workers_commands(server));
+    struct refused_names refused = refusals_read(&server->refusals);
+    for (size_t i = 0; i < refused.count; i++)
+        tierce__buffer_format(text, "refused_%s:%" PRId64 "\r\n", refused.items[i].name,
+                              refused.items[i].times);
 }
 
 static void write_persistence(struct buffer *text, const struct worker *worker) {
@@ -84,11 +88,14 @@ static void write_stats(struct buffer *text, const struct worker *worker) {
 
 static void write_spaces(struct buffer *text, const struct worker *worker) {
     tierce_snapshot stats = TIERCE_INIT(tierce_snapshot);
-    for (size_t i = 0; i < worker->catalog->count; i++) {
-        const struct served_space *route = &worker->catalog->routes[i];
-        if (tierce_space_stats(route->space, &stats))
+    const struct catalog *catalog = worker->catalog;
+    for (size_t i = 0, shown = 0; i < catalog->count + DATABASES; i++) {
+        const struct database *database =
+            i < catalog->count ? NULL : &catalog->databases[i - catalog->count];
+        const struct served_space *route = database ? &database->route : &catalog->routes[i];
+        if ((database && !database->is_open) || tierce_space_stats(route->space, &stats))
             continue;
-        write_member(text, "space", i, route->name.data);
+        write_member(text, "space", shown++, route->name.data);
         write_metrics(text, &stats, TIERCE_SCOPE_SPACE);
     }
 }

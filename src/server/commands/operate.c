@@ -64,7 +64,7 @@ void command_inspect(struct connection *connection, const struct bytes *words, s
     if (!invocation)
         return;
     struct routed_key key;
-    enum key_status status = key_read(&key, connection->worker, words[0]);
+    enum key_status status = key_read(&key, connection, words[0]);
     if (status == KEY_VALID)
         invocation_add(invocation, &inspect, key.route->space, key.id, (struct bytes){0}, 0);
     else

@@ -40,10 +40,32 @@ static void answer_exists(struct task *task, const tierce_reply *reply, struct b
     task->invocation->total += reply->result == TIERCE_OK;
 }
 
+static void answer_type(struct task *task, const tierce_reply *reply, struct buffer *out) {
+    (void)task;
+    reply_status(out, reply->result == TIERCE_OK ? "string" : "none");
+}
+
+static void answer_length(struct task *task, const tierce_reply *reply, struct buffer *out) {
+    (void)task;
+    reply_integer(out, reply->result == TIERCE_OK ? (int64_t)reply->value.size : 0);
+}
+
+/* The value's end, counted from `start_ms` in the task's units. */
+static int64_t end_of(const struct task *task, const tierce_reply *reply, int64_t start_ms) {
+    if (reply->result != TIERCE_OK || reply->value.source == TIERCE_SOURCE_FALLBACK)
+        return -2;
+    if (reply->value.ttl_ms > TIERCE_MAX_TTL_MS)
+        return -1;
+    return (start_ms + reply->value.ttl_ms + task->ms / 2) / task->ms;
+}
+
 static void answer_ttl(struct task *task, const tierce_reply *reply, struct buffer *out) {
     (void)out;
-    bool cached = reply->result == TIERCE_OK && reply->value.source != TIERCE_SOURCE_FALLBACK;
-    task->invocation->total = cached ? (reply->value.ttl_ms + task->ms / 2) / task->ms : -2;
+    task->invocation->total = end_of(task, reply, 0);
+}
+
+static void answer_end(struct task *task, const tierce_reply *reply, struct buffer *out) {
+    reply_integer(out, end_of(task, reply, clock_read(CLOCK_REALTIME) / MILLISECOND));
 }
 
 static void answer_load(struct task *task, const tierce_reply *reply, struct buffer *out) {
@@ -114,11 +136,14 @@ static const struct action fetch_ahead = {TASK_READ, RECORD_NONE, start_fetch_ah
 static const struct action sync_log = {TASK_SYNC, RECORD_NONE, start_sync, .answer = answer_synced};
 static const struct action peek = {TASK_LOOK, RECORD_NONE, start_peek, .answer = answer_marked};
 static const struct action ttl = {TASK_LOOK, RECORD_NONE, start_peek, .answer = answer_ttl};
+static const struct action end = {TASK_LOOK, RECORD_NONE, start_peek, .answer = answer_end};
+static const struct action type = {TASK_READ, RECORD_NONE, start_get, .answer = answer_type};
+static const struct action length = {TASK_READ, RECORD_NONE, start_get, .answer = answer_length};
 
 static inline void read_key(struct invocation *invocation, const struct action *action,
                             struct bytes text, int64_t ms) {
     struct routed_key key;
-    enum key_status status = key_read(&key, invocation->connection->worker, text);
+    enum key_status status = key_read(&key, invocation->connection, text);
     if (status == KEY_VALID) {
         /* A space with a query does its own loading. */
         action =
@@ -168,6 +193,22 @@ void command_ttl(struct connection *connection, const struct bytes *words, size_
 
 void command_pttl(struct connection *connection, const struct bytes *words, size_t count) {
     read_keys(connection, &ttl, words, count, 1);
+}
+
+void command_expiretime(struct connection *connection, const struct bytes *words, size_t count) {
+    read_keys(connection, &end, words, count, SECOND / MILLISECOND);
+}
+
+void command_pexpiretime(struct connection *connection, const struct bytes *words, size_t count) {
+    read_keys(connection, &end, words, count, 1);
+}
+
+void command_type(struct connection *connection, const struct bytes *words, size_t count) {
+    read_keys(connection, &type, words, count, 0);
+}
+
+void command_strlen(struct connection *connection, const struct bytes *words, size_t count) {
+    read_keys(connection, &length, words, count, 0);
 }
 
 void command_marked_get(struct connection *connection, const struct bytes *words, size_t count) {

@@ -4,6 +4,7 @@
 #include <openssl/crypto.h>
 #include <stdlib.h>
 
+#include "base/integer.h"
 #include "server/commands/commands.h"
 
 enum { MAX_CLIENT_NAME = 255 };
@@ -115,11 +116,18 @@ void command_quit(struct connection *connection, const struct bytes *words, size
 
 void command_select(struct connection *connection, const struct bytes *words, size_t count) {
     (void)count;
-    if (word_is(words[0], "0"))
-        reply_status(pipeline_output(connection), "OK");
-    else
-        reply_error(pipeline_output(connection),
-                    "ERR DB index is out of range; the sidecar has only database 0");
+    struct buffer *out = pipeline_output(connection);
+    int64_t number;
+    if (!integer_read(words[0], &number)) {
+        reply_error(out, "ERR value is not an integer or out of range");
+    } else if (number < 0 || number >= DATABASES) {
+        reply_error(out, "ERR DB index is out of range");
+    } else if (number && !catalog_database(connection->worker->catalog, (size_t)number)) {
+        reply_error(out, "ERR DB index is out of range: %s", tierce_error());
+    } else {
+        connection->database = (size_t)number;
+        reply_status(out, "OK");
+    }
 }
 
 void command_client(struct connection *connection, const struct bytes *words, size_t count) {
@@ -133,8 +141,9 @@ void command_client(struct connection *connection, const struct bytes *words, si
         connection->name ? resp_text(out, connection->name) : reply_nil(out, connection->resp3);
     } else if (word_is(words[0], "INFO")) {
         char line[MAX_CLIENT_NAME + 80];
-        snprintf(line, sizeof line, "id=%" PRId64 " name=%s db=0 resp=%d\n", connection->id,
-                 connection->name ? connection->name : "", connection->resp3 ? 3 : 2);
+        snprintf(line, sizeof line, "id=%" PRId64 " name=%s db=%zu resp=%d\n", connection->id,
+                 connection->name ? connection->name : "", connection->database,
+                 connection->resp3 ? 3 : 2);
         resp_text(out, line);
     } else if (word_is(words[0], "SETINFO") || word_is(words[0], "NO-EVICT") ||
                word_is(words[0], "NO-TOUCH") || word_is(words[0], "CAPA")) {
@@ -147,8 +156,8 @@ void command_client(struct connection *connection, const struct bytes *words, si
 
 void command_config(struct connection *connection, const struct bytes *words, size_t count) {
     static const char *const settings[][2] = {
-        {"appendonly", "no"},         {"databases", "1"}, {"save", ""},
-        {"replica-read-only", "yes"}, {"timeout", "0"},   {"slave-read-only", "yes"},
+        {"appendonly", "no"},         {"databases", "16"}, {"save", ""},
+        {"replica-read-only", "yes"}, {"timeout", "0"},    {"slave-read-only", "yes"},
     };
     struct buffer *out = pipeline_output(connection);
     if (!word_is(words[0], "GET") || count < 2 || count > 64) {
@@ -182,10 +191,14 @@ static void confirm_subscription(struct connection *connection, const char *verb
 
 void command_subscribe(struct connection *connection, const struct bytes *words, size_t count) {
     (void)count;
-    if (word_is(words[0], "__BOOKSLEEVE_MASTERCHANGED"))
+    static const char reason[] = "the sidecar has no Pub/Sub; use Redis";
+    struct server *server = connection->worker->server;
+    if (word_is(words[0], "__BOOKSLEEVE_MASTERCHANGED")) {
         confirm_subscription(connection, "subscribe", words, 1);
-    else
-        reply_error(pipeline_output(connection), "ERR the sidecar has no Pub/Sub; use Redis");
+        return;
+    }
+    refusals_note(&server->refusals, server->log, bytes_of("SUBSCRIBE"), reason);
+    reply_error(pipeline_output(connection), "ERR %s", reason);
 }
 
 void command_unsubscribe(struct connection *connection, const struct bytes *words, size_t count) {

@@ -47,10 +47,31 @@ static const struct command {
     {"DISCARD", command_discard, 0, 0, NOT_BATCHED, 0, 0, "Drops the batch"},
     {"PING", command_ping, 0, 1, 0, 0, 0, "Answers PONG"},
     {"ECHO", command_echo, 1, 1, 0, 0, 0, "Answers with its argument"},
+    {"INCR", command_incr, 1, 1, WRITES, 1, 1, "Adds one to a number"},
+    {"INCRBY", command_incr, 2, 2, WRITES, 1, 1, "Adds to a number"},
+    {"DECR", command_decr, 1, 1, WRITES, 1, 1, "Takes one from a number"},
+    {"DECRBY", command_decr, 2, 2, WRITES, 1, 1, "Takes from a number"},
+    {"INCRBYFLOAT", command_incrbyfloat, 2, 2, WRITES, 1, 1, "Adds a fraction to a number"},
+    {"SETNX", command_setnx, 2, 2, WRITES, 1, 1, "Stores a value if there is none"},
+    {"GETSET", command_getset, 2, 2, WRITES, 1, 1, "Stores a value, and gives the one before"},
+    {"GETDEL", command_getdel, 1, 1, WRITES, 1, 1, "Deletes a value, and gives it"},
+    {"GETEX", command_getex, 1, ANY, WRITES, 1, 1, "Gives a value, and changes its lifetime"},
+    {"EXPIRE", command_expire, 2, ANY, WRITES, 1, 1, "Sets a lifetime in seconds"},
+    {"PEXPIRE", command_pexpire, 2, ANY, WRITES, 1, 1, "Sets a lifetime in milliseconds"},
+    {"EXPIREAT", command_expireat, 2, ANY, WRITES, 1, 1, "Sets the second of a value's end"},
+    {"PEXPIREAT", command_pexpireat, 2, ANY, WRITES, 1, 1, "Sets the millisecond of its end"},
+    {"PERSIST", command_persist, 1, 1, WRITES, 1, 1, "Takes a value's lifetime away"},
+    {"EXPIRETIME", command_expiretime, 1, 1, READS, 1, 1, "Gives the second of a value's end"},
+    {"PEXPIRETIME", command_pexpiretime, 1, 1, READS, 1, 1, "Gives the millisecond of its end"},
+    {"TYPE", command_type, 1, 1, READS, 1, 1, "Reads a key, and gives string or none"},
+    {"STRLEN", command_strlen, 1, 1, READS, 1, 1, "Reads a key, and gives its value's size"},
+    {"SCAN", command_scan, 1, ANY, READS, 0, 0, "Gives a page of the keys in \"*\""},
+    {"KEYS", command_keys, 1, 1, READS, 0, 0, "Gives the keys in \"*\""},
+    {"FLUSHDB", command_flushdb, 0, ANY, WRITES, 0, 0, "Clears \"*\""},
     {"HELLO", command_hello, 0, ANY, BEFORE_AUTH, 0, 0, "Chooses the protocol"},
     {"AUTH", command_auth, 1, 2, BEFORE_AUTH, 0, 0, "Gives the password"},
     {"QUIT", command_quit, 0, ANY, BEFORE_AUTH | NOT_BATCHED, 0, 0, "Closes the connection"},
-    {"SELECT", command_select, 1, 1, 0, 0, 0, "Accepts database 0"},
+    {"SELECT", command_select, 1, 1, 0, 0, 0, "Chooses one of 16 separate \"*\""},
     {"CLIENT", command_client, 1, ANY, 0, 0, 0, "Names or describes this connection"},
     {"COMMAND", command_command, 0, ANY, 0, 0, 0, "Describes the commands"},
     {"CONFIG", command_config, 1, ANY, 0, 0, 0, "Gives the settings that clients ask for"},
@@ -61,17 +82,16 @@ static const struct command {
 
 static const struct {
     const char *names, *reason;
+    bool is_probe; /* clients send it to learn what the server is, and expect an error */
 } refusals[] = {
-    {" EXPIRE PEXPIRE EXPIREAT PEXPIREAT PERSIST GETEX TOUCH ",
-     "a lifetime is fixed when its value is stored; use SET with EX, or the space's ttl"},
-    {" INCR INCRBY INCRBYFLOAT DECR DECRBY APPEND SETRANGE SETBIT GETSET GETDEL SETNX MSETNX "
-     "RENAME WATCH UNWATCH ",
-     "copies may be a moment old, so nothing here is atomic; keep counters and locks in Redis"},
-    {" FLUSHDB FLUSHALL ", "clear one space with TIERCE.INVALIDATE SPACE name"},
-    {" KEYS SCAN DBSIZE RANDOMKEY ",
-     "keys cannot be listed; drop a group with TIERCE.INVALIDATE PREFIX, TAG, SPACE or MODULE"},
+    {" EVAL EVALSHA EVAL_RO EVALSHA_RO SCRIPT FCALL FCALL_RO FUNCTION ",
+     "the sidecar runs no scripts; point what needs them at Redis", false},
+    {" WATCH UNWATCH MSETNX RENAME RENAMENX ",
+     "a change is atomic for one key and one command only; send this to Redis", false},
+    {" FLUSHALL ", "FLUSHDB clears \"*\", and TIERCE.INVALIDATE SPACE name another space", false},
+    {" DBSIZE RANDOMKEY ", "only SCAN and KEYS list the keys of \"*\"", false},
     {" CLUSTER SENTINEL READONLY READWRITE ASKING ",
-     "the sidecar is one standalone server, whatever Redis stands behind it"},
+     "the sidecar is one standalone server, whatever Redis stands behind it", true},
 };
 
 static const struct command *find_command(struct bytes name) {
@@ -81,15 +101,33 @@ static const struct command *find_command(struct bytes name) {
     return NULL;
 }
 
-static void refuse_unknown(struct buffer *out, struct bytes name) {
+struct name {
+    char text[24];
+};
+
+static struct name lower_name(const struct command *command) {
+    struct name name = {0};
+    for (size_t i = 0; command->name[i]; i++)
+        name.text[i] = (char)(command->name[i] | 0x20);
+    return name;
+}
+
+static void refuse_unknown(struct connection *connection, struct bytes name) {
+    struct server *server = connection->worker->server;
+    bool is_probe = false;
     const char *reason = "Tierce is a read cache of strings, not a Redis proxy; send this to Redis";
     char padded[40];
     int shown = name.size < sizeof padded - 3 ? (int)name.size : (int)sizeof padded - 3;
     snprintf(padded, sizeof padded, " %.*s ", shown, name.data);
     for (size_t i = 0; i < COUNT_OF(refusals); i++)
-        if (strcasestr(refusals[i].names, padded))
+        if (strcasestr(refusals[i].names, padded)) {
             reason = refusals[i].reason;
-    reply_error(out, "ERR unknown command '%.*s': %s", shown, name.data, reason);
+            is_probe = refusals[i].is_probe;
+        }
+    if (!is_probe)
+        refusals_note(&server->refusals, server->log, name, reason);
+    reply_error(pipeline_output(connection), "ERR unknown command '%.*s': %s", shown, name.data,
+                reason);
 }
 
 static void refuse(struct connection *connection, const struct command *command,
@@ -98,10 +136,10 @@ static void refuse(struct connection *connection, const struct command *command,
     if (!connection->authenticated && !(command && command->flags & BEFORE_AUTH))
         reply_error(out, "NOAUTH Authentication required.");
     else if (command)
-        reply_error(out, "ERR wrong number of arguments for '%.*s' command", (int)name.size,
-                    name.data);
+        reply_error(out, "ERR wrong number of arguments for '%s' command",
+                    lower_name(command).text);
     else
-        refuse_unknown(out, name);
+        refuse_unknown(connection, name);
     if (connection->batch)
         connection->batch->spoiled = true;
 }
@@ -128,10 +166,7 @@ static void command_exec(struct connection *connection, const struct bytes *word
 }
 
 static void reply_name(struct buffer *out, const struct command *command) {
-    size_t size = strlen(command->name);
-    resp_bytes(out, (struct bytes){command->name, size});
-    for (size_t i = out->size - 2 - size; !out->failed && i < out->size - 2; i++)
-        out->data[i] |= 0x20;
+    resp_text(out, lower_name(command).text);
 }
 
 static void describe(struct buffer *out, bool resp3, const struct command *command) {

@@ -1,12 +1,18 @@
 /* The commands that invalidate and store. One that names several keys goes on after a bad one:
  * a skipped invalidation would leave an old value behind. */
+#include "server/commands/write.h"
+
 #include "base/error.h"
 #include "server/aliases.h"
-#include "server/commands/commands.h"
 
 static int start_key(struct task *task, tierce_value *hit, tierce_async *async) {
     (void)hit;
     return tierce_invalidate_async(task->space, task->id.data, task->id.size, async);
+}
+
+static int start_delete(struct task *task, tierce_value *hit, tierce_async *async) {
+    (void)hit;
+    return tierce_delete_async(task->space, task->id.data, task->id.size, async);
 }
 
 static tierce *cache_of(const struct task *task) {
@@ -50,8 +56,8 @@ static int start_set(struct task *task, tierce_value *hit, tierce_async *async) 
 }
 
 static void answer_invalidated(struct task *task, const tierce_reply *reply, struct buffer *out) {
-    (void)reply, (void)out;
-    task->invocation->total++;
+    (void)out;
+    task->invocation->total += reply->result != TIERCE_ABSENT;
 }
 
 static void answer_nothing(struct task *task, const tierce_reply *reply, struct buffer *out) {
@@ -67,6 +73,8 @@ static void explain_unstored(struct task *task) {
 
 static const struct action invalidate = {TASK_INVALIDATE, RECORD_KEY, start_key,
                                          .answer = answer_invalidated};
+static const struct action deletion = {TASK_CHANGE, RECORD_KEY, start_delete,
+                                       .answer = answer_invalidated};
 static const struct action invalidate_alias = {TASK_ALIAS, RECORD_KEY, start_alias,
                                                .answer = answer_nothing};
 static const struct action invalidate_tag = {TASK_MARK, RECORD_TAG, start_tag,
@@ -76,7 +84,7 @@ static const struct action invalidate_prefix = {TASK_MARK, RECORD_PREFIX, start_
 static const struct action clear = {TASK_MARK, RECORD_CLEAR, start_clear,
                                     .answer = answer_invalidated};
 static const struct action set = {TASK_SET, RECORD_KEY, start_set, answer_nothing,
-                                  explain_unstored};
+                                  .queued = explain_unstored};
 
 struct written_key {
     struct invocation *invocation;
@@ -89,11 +97,13 @@ static void add_alias(struct bytes alias, void *user) {
                    written->key->id, alias, 0);
 }
 
-static void write_key(struct invocation *invocation, const struct action *action,
-                      const struct routed_key *key, struct bytes value, int64_t ttl_ms) {
+void write_key(struct invocation *invocation, const struct action *action,
+               const struct routed_key *key, struct bytes value, int64_t ttl_ms) {
+    const struct catalog *catalog = invocation->connection->worker->catalog;
     invocation_add(invocation, action, key->route->space, key->id, value, ttl_ms);
-    aliases_visit(invocation->connection->worker->catalog, key->route, key->id, add_alias,
-                  &(struct written_key){invocation, key});
+    if (!key->route->is_database || key->route == catalog->catch_all)
+        aliases_visit(catalog, key->route, key->id, add_alias,
+                      &(struct written_key){invocation, key});
 }
 
 static void finish_count(const struct invocation *invocation, struct buffer *out) {
@@ -112,9 +122,11 @@ static void finish_progress(const struct invocation *invocation, struct buffer *
 
 static void invalidate_key(struct invocation *invocation, struct bytes text) {
     struct routed_key key;
-    enum key_status status = key_read(&key, invocation->connection->worker, text);
+    enum key_status status = key_read(&key, invocation->connection, text);
+    bool counts = status == KEY_VALID && invocation->finish == finish_count &&
+                  key.route->is_database && !key.route->query;
     if (status == KEY_VALID)
-        write_key(invocation, &invalidate, &key, (struct bytes){0}, 0);
+        write_key(invocation, counts ? &deletion : &invalidate, &key, (struct bytes){0}, 0);
     else if (status == KEY_IN_NO_SPACE || invocation->finish == finish_progress)
         /* DEL shows a malformed id by its count, but "done" would hide it. */
         key_refuse(invocation, status, text);
@@ -131,7 +143,7 @@ static void invalidate_one_prefix(struct invocation *invocation, struct bytes te
     struct worker *worker = invocation->connection->worker;
     const struct served_space *named = catalog_space(worker->catalog, text);
     struct routed_key key;
-    enum key_status status = key_read(&key, worker, text);
+    enum key_status status = key_read(&key, invocation->connection, text);
     const tierce_sql_options *sql = key.route ? &key.route->config->sql : NULL;
     if (named && named->config->sql.part_count)
         refuse_prefix(invocation, text, "for all of a space, use TIERCE.INVALIDATE SPACE");
@@ -197,63 +209,34 @@ void command_invalidate(struct connection *connection, const struct bytes *words
     invocation_end(invocation);
 }
 
-/* `fault` is what is wrong with the command's options, or NULL. */
-static void store(struct invocation *invocation, struct bytes text, struct bytes value,
-                  int64_t ttl_ms, const char *fault) {
-    struct routed_key key;
-    enum key_status status = key_read(&key, invocation->connection->worker, text);
-    if (status != KEY_IN_NO_SPACE && key.route->query) {
+bool key_read_writable(struct routed_key *key, struct invocation *invocation, struct bytes text) {
+    enum key_status status = key_read(key, invocation->connection, text);
+    if (status != KEY_IN_NO_SPACE && key->route->query) {
         invalidate_key(invocation, text);
         invocation_fail(
             invocation, "NOTWRITABLE",
             "this space loads from its query: the key is invalidated, and nothing is stored");
-    } else if (status != KEY_VALID) {
-        key_refuse(invocation, status, text);
-    } else if (fault) {
-        invocation_fail(invocation, "ERR", fault);
-    } else {
-        write_key(invocation, &set, &key, value, ttl_ms);
+        return false;
     }
+    if (status != KEY_VALID)
+        key_refuse(invocation, status, text);
+    return status == KEY_VALID;
 }
 
-static void store_one(struct connection *connection, struct bytes key, struct bytes value,
-                      int64_t ttl_ms, const char *fault) {
+static void store(struct invocation *invocation, struct bytes text, struct bytes value,
+                  int64_t ttl_ms) {
+    struct routed_key key;
+    if (key_read_writable(&key, invocation, text))
+        write_key(invocation, &set, &key, value, ttl_ms ? ttl_ms : key.route->usual_ttl_ms);
+}
+
+void store_one(struct connection *connection, struct bytes key, struct bytes value,
+               int64_t ttl_ms) {
     struct invocation *invocation = invocation_begin(connection, finish_ok);
     if (!invocation)
         return;
-    store(invocation, key, value, ttl_ms, fault);
+    store(invocation, key, value, ttl_ms);
     invocation_end(invocation);
-}
-
-static const char *lifetime_fault(struct bytes word, int64_t unit_ms, int64_t *ttl_ms) {
-    return lifetime_read(word, unit_ms, ttl_ms) ? NULL : "invalid expire time";
-}
-
-void command_set(struct connection *connection, const struct bytes *words, size_t count) {
-    int64_t ttl_ms = 0;
-    const char *fault = NULL;
-    if (count == 4 && (word_is(words[2], "EX") || word_is(words[2], "PX")))
-        fault = lifetime_fault(words[3], word_is(words[2], "EX") ? 1000 : 1, &ttl_ms);
-    else if (count > 2)
-        fault =
-            "SET takes only EX or PX: it is a blind write, so NX, XX, GET and KEEPTTL cannot hold";
-    store_one(connection, words[0], words[1], ttl_ms, fault);
-}
-
-static void store_for(struct connection *connection, const struct bytes *words, int64_t unit_ms) {
-    int64_t ttl_ms = 0;
-    const char *fault = lifetime_fault(words[1], unit_ms, &ttl_ms);
-    store_one(connection, words[0], words[2], ttl_ms, fault);
-}
-
-void command_setex(struct connection *connection, const struct bytes *words, size_t count) {
-    (void)count;
-    store_for(connection, words, 1000);
-}
-
-void command_psetex(struct connection *connection, const struct bytes *words, size_t count) {
-    (void)count;
-    store_for(connection, words, 1);
 }
 
 void command_mset(struct connection *connection, const struct bytes *words, size_t count) {
@@ -263,6 +246,6 @@ void command_mset(struct connection *connection, const struct bytes *words, size
     if (count % 2)
         invocation_fail(invocation, "ERR", "wrong number of arguments for 'mset' command");
     for (size_t i = 0; i < count && count % 2 == 0; i += 2)
-        store(invocation, words[i], words[i + 1], 0, NULL);
+        store(invocation, words[i], words[i + 1], 0);
     invocation_end(invocation);
 }
