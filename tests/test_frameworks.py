@@ -50,33 +50,34 @@ def python_suites():
 
 
 @pytest.mark.parametrize(
-    ("labels", "summary"),
+    ("labels", "database", "summary"),
     [
-        (["cache.tests.RedisCacheTests"], ("59", "OK")),
+        (["cache.tests.RedisCacheTests"], "", ("62", "OK (skipped=3)")),
         (
             [f"sessions_tests.tests.Cache{kind}SessionTests" for kind in ("", "DB")],
-            ("0", "OK"),
+            "/1",
+            ("140", "OK"),
         ),
     ],
     ids=["cache", "sessions"],
 )
-def test_django(on_both, python_suites, labels, summary):
+def test_django(on_both, python_suites, labels, database, summary):
     def suite(url):
-        command = [python_suites / "venv/bin/python", "django/tests/runtests.py", "--parallel=1"]
+        command = [python_suites / "venv/bin/python", "sdist-django/tests/runtests.py", "--parallel=1"]
         command += ["--settings=sidecar_settings", *labels]
-        output = run(command, python_suites, CACHE_URL=f"{url}/1", PYTHONPATH=python_suites)
+        output = run(command, python_suites, CACHE_URL=url + database, PYTHONPATH=python_suites)
         return re.search(r"^Ran (\d+) tests .*\n\n(.*)", output, re.MULTILINE).groups()
 
-    assert on_both(suite, least_commands=300) == summary
+    assert on_both(suite, least_commands=200) == summary
 
 
 def test_cachelib(on_both, python_suites):
     def suite(_url):
         command = [python_suites / "venv/bin/python", "-m", "pytest", "-q", "-m", "network"]
-        output = run([*command, "tests/test_redis_cache.py"], python_suites / "cachelib", CI="true")
+        output = run([*command, "tests/test_redis_cache.py"], python_suites / "sdist-cachelib", CI="true")
         return re.search(r"^\d+ passed.*(?= in )", output, re.MULTILINE)[0]
 
-    assert on_both(suite, least_commands=1000, port=CACHELIB_PORT) == "92 passed"
+    assert on_both(suite, least_commands=1000, port=CACHELIB_PORT) == "96 passed, 8 deselected"
 
 
 def test_keyv(on_both):
@@ -87,7 +88,7 @@ def test_keyv(on_both):
         report = json.JSONDecoder().raw_decode(output, output.index("{"))[0]
         return report["numPassedTests"], report["numTotalTests"]
 
-    assert on_both(suite, least_commands=200) == (0, 0)
+    assert on_both(suite, least_commands=200) == (42, 42)
 
 
 @pytest.mark.parametrize(

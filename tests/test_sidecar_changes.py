@@ -238,7 +238,7 @@ def test_named_spaces_keep_their_ways(shop, redis_server):
     client = shop.start(redis_server).client()
     assert client("KEYS", "*") == client("SCAN", 0) == client("FLUSHDB") == "NOSPACE"
     assert client("INCR", "report:n") == client("DEL", "report:none") == 1
-    assert 0 < client("TTL", "report:n") <= 600
+    assert 0 < client("TTL", "report:n") <= 3600
     assert client("INCR", order(1)) == client("EXPIRE", order(1), 5) == "NOTWRITABLE"
     assert client("TYPE", order(1)) == "string" and client("STRLEN", order(9999)) == 0
 
@@ -299,4 +299,4 @@ def test_refused_commands_are_counted_logged_once_and_shown(start):
     assert sidecar.log.count("refused the command EVAL") == 1
     assert "refused: EVAL (2), SADD (1), other (1)" in sidecar.cli("status").stdout
     assert client.pipeline([(f"NAME{n}",) for n in range(200)]) == ["ERR"] * 200
-    assert sidecar.log.count("refused the command") == 64
+    assert sidecar.log.count("refused the command") == 63

@@ -43,14 +43,14 @@ def python(sources, script):
 
 
 def with_test_suites(sources, *packages):
-    """A folder with a virtual environment, and with these packages' sources, each under its name."""
+    """A folder with a virtual environment, and each package's sources under sdist-NAME."""
     pins = dict(line.split("==") for line in (sources / "requirements.txt").read_text().split())
     commands = [[sys.executable, "-m", "venv", "venv"]]
     commands.append(["venv/bin/pip", "install", "-q", "-r", "requirements.txt"])
     for name in packages:
         download = ["download", "-q", "--no-deps", "--no-binary", name, f"{name}=={pins[name]}"]
-        unpack = [f"{name}-{pins[name]}.tar.gz", f"--one-top-level={name}", "--strip-components=1"]
-        commands += [["venv/bin/pip", *download], ["tar", "-xf", *unpack]]
+        unpack = [f"{name}-{pins[name]}.tar.gz", "-C", f"sdist-{name}", "--strip-components=1"]
+        commands += [["venv/bin/pip", *download], ["mkdir", f"sdist-{name}"], ["tar", "-xf", *unpack]]
     return built(sources, *commands)
 
 

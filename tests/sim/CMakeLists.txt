@@ -1,4 +1,5 @@
-add_library(tierce-oracle-lib STATIC history.c oracle.c oracle_calm.c oracle_loads.c oracle_rates.c)
+add_library(tierce-oracle-lib STATIC history.c oracle.c oracle_calm.c oracle_contests.c
+            oracle_loads.c oracle_rates.c)
 target_include_directories(tierce-oracle-lib PUBLIC .)
 target_link_libraries(tierce-oracle-lib PUBLIC tierce-static tierce-internal)
 add_executable(tierce-oracle oracle_main.c)
@@ -25,6 +26,7 @@ set_source_files_properties(${counted} PROPERTIES
 pkg_check_modules(LUA REQUIRED IMPORTED_TARGET lua5.1)
 add_library(tierce-world OBJECT ${shipped} allocator.c calls.c fake.c faults.c hits.c machines.c
             network.c node.c origin.c patches.c scripts.c seeds.c world.c)
+target_sources(tierce-world PRIVATE contests.c)
 target_include_directories(tierce-world BEFORE PUBLIC ${patched} ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tierce-world PUBLIC tierce-oracle-lib PkgConfig::LUA)
 add_executable(tierce-sim sim_main.c)

@@ -19,6 +19,8 @@ struct operation {
     struct spare *carried; /* its thread reads this connection */
     struct timer give_back, cancel;
     bool loading; /* or runs a loader */
+    call_done *done;
+    void *subject;
 };
 
 static void take_value(struct node *node, const struct row *row, struct event *event,
@@ -46,14 +48,17 @@ static void finish(struct operation *operation, int result) {
     event->result = result;
     if (result == TIERCE_ECANCELED)
         event->timeout_ms = (int)((now(operation->node->world) - event->begin) / MILLISECOND + 1);
-    if (event->kind == EVENT_READ) {
+    if (event->kind == EVENT_READ && !operation->done) {
         tierce__read_finish(&operation->read);
         take_value(operation->node, operation->row, event, &operation->value);
     }
     if (result < 0)
         TRACE(operation->node->world, "node %d: %s", operation->node->number,
               operation->call.error);
-    conclude(operation->node, event, operation->answer);
+    if (operation->done)
+        operation->done(operation->node, result, &operation->value, operation->subject);
+    else
+        conclude(operation->node, event, operation->answer);
     list_remove(&operation->place);
     tierce__timer_stop(&operation->give_back);
     tierce__timer_stop(&operation->cancel);
@@ -142,10 +147,12 @@ void calls_abandon(struct node *node) {
     for (struct list *at; (at = list_pop(&node->operations));) {
         struct operation *operation = CONTAINER_OF(at, struct operation, place);
         operation->mailbox.asleep = false;
+        int result =
+            operation->call.ended && operation->done ? operation->call.result : TIERCE_ECLOSED;
         tierce__cancel(&operation->call);
         operation->event.lent = true; /* which has no deadline */
         strcpy(operation->call.error, "the process ended");
-        finish(operation, TIERCE_ECLOSED);
+        finish(operation, result);
     }
 }
 
@@ -264,6 +271,31 @@ void call_write(struct node *node, struct write_plan plan) {
         start_write(node, call, (struct write_order){.kind = WRITE_TAG, .name = bytes_of(name)});
     else
         start_write(node, call, clear_of(node, name));
+    call_resume(operation);
+    node_leave(node);
+}
+
+void call_peek_for(struct node *node, tierce_space *space, struct bytes id, call_done *done,
+                   void *subject) {
+    struct operation *operation = begin(node, (struct event){.kind = EVENT_READ});
+    operation->done = done;
+    operation->subject = subject;
+    operation->read.role = ROLE_PEEK;
+    operation->read.space = space;
+    operation->read.key = space_key(space, id);
+    operation->read.value = &operation->value;
+    tierce__read(&operation->read, 0);
+    call_resume(operation);
+    node_leave(node);
+}
+
+void call_write_for(struct node *node, struct write_order order, bool wants_value, call_done *done,
+                    void *subject) {
+    struct operation *operation = begin(node, (struct event){.kind = EVENT_SET});
+    operation->done = done;
+    operation->subject = subject;
+    order.result = wants_value ? &operation->value : NULL;
+    start_write(node, &operation->write, order);
     call_resume(operation);
     node_leave(node);
 }

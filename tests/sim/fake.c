@@ -211,7 +211,8 @@ static void run_pexpire(struct turn *turn) {
 
 static void run_getrange(struct turn *turn) {
     struct bytes all = turn->object ? bytes_in(&turn->object->string) : bytes_of("");
-    all.size = (size_t)min_i64((int64_t)all.size, (int64_t)number_in(turn->words[3]) + 1);
+    if (!word_is(turn->words[3], "-1"))
+        all.size = (size_t)min_i64((int64_t)all.size, (int64_t)number_in(turn->words[3]) + 1);
     size_t first = number_in(turn->words[2]);
     resp_bytes(turn->out, first < all.size ? bytes_after(all, first) : bytes_of(""));
 }

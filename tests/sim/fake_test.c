@@ -157,6 +157,8 @@ static void refusals_are_the_same(void **state) {
         "SET k value PX 0",
         "SETRANGE k 7 tail",
         "GETRANGE k 0 55",
+        "GETRANGE k 0 -1",
+        "GETRANGE none 0 -1",
         "HSET k a 1",
         "XADD s MINID ~ 0 5 n one",
         "XADD s MINID ~ 0 5 n two",

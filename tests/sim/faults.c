@@ -1,4 +1,5 @@
 /* Faults, and what the oracle is told of each. */
+#include "contests.h"
 #include "world.h"
 
 /* How long a node may take to notice that a connection has fallen silent. */
@@ -347,6 +348,8 @@ static void lose_keys(struct world *world, struct node *node) {
           machine->fake.keys.count);
     while (count--)
         fake_evict(&machine->fake, (uint64_t)draw(world, ROWS));
+    if (world->contests && !world->contests->keys_lost_at)
+        world->contests->keys_lost_at = now(world);
     note_fault(world, FAULT_REDIS, NULL, 0);
 }
 

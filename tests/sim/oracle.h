@@ -162,6 +162,7 @@ struct judgement {
         *first; /* a promise such as "P3", a rule such as "waste", or "history" for nonsense */
     /* Reads that gave an answer, and those of them that an earlier write put to the test. */
     size_t answers, answers_after_writes;
+    size_t ordered_changes; /* of contests in which no value was allowed to vanish */
 };
 
 /* Describes the first few violations in `report`, unless that is NULL. */

@@ -69,6 +69,22 @@ sabotage(set_aside P core/read/freshness.c "verdict->route.trust->set_aside" "@ 
 sabotage(stale_window P core/hit.h "return gate.now_ms < -entry_recheck_at(entry)"
          "return (SABOTAGED ? 0 : gate.now_ms) < -entry_recheck_at(entry)")
 
+# ---- Without a safeguard, changes are not atomic ----
+
+sabotage(swap_conflict change core/write/swaps.c "SWAP && reply->type == REDIS_REPLY_INTEGER"
+         "SWAP && (SABOTAGED || reply->type == REDIS_REPLY_INTEGER)")
+sabotage(swap_sync change core/write/swaps.c "!tierce__route_is_synced(route, contest->sync)" "(@ && !SABOTAGED)")
+sabotage(swap_marks change core/log/swaps.c "!tierce__record_is_void(route, space, record)" "(@ || SABOTAGED)")
+sabotage(swap_twice change core/write/swaps.c "!reply && contest->question < SWAP) {"
+         "!reply && (contest->question < SWAP || SABOTAGED)) { put_back(&contest->sent, &contest->ready);")
+sabotage(swap_deadline change core/write/swaps.c "(deadline + route->server->least_offset)"
+         "(deadline + route->server->least_offset + (SABOTAGED ? 60 * SECOND : 0))")
+sabotage(swap_order change core/write/swaps.c "(!unsent ||" "@ SABOTAGED ||")
+sabotage(swap_copies change core/log/dispatch.c "!dispatch->intent.swapped_on" "(@ || SABOTAGED)")
+sabotage(swap_reset change core/log/outbox.c "note_swap(item, swap->lineage);"
+         "@ item->next.first |= swap->may_land_until && SABOTAGED;")
+sabotage(swap_lineage change core/log/dispatch.c "intent->first |= intent->swapped_on" "@ && !SABOTAGED")
+
 # ---- With these, no value is old, but the cache does its job badly ----
 
 sabotage(fill_redis waste core/read/results.c "bool kept =" "@ !SABOTAGED &&")

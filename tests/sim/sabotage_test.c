@@ -9,10 +9,11 @@
 
 enum { MOST_SEEDS = 5000 };
 
-static struct judgement judge(const char *sabotage, uint64_t seed,
+static struct judgement judge(const char *sabotage, bool changes, uint64_t seed,
                               struct interpreter *interpreter) {
     sabotage_choose(sabotage);
-    return run_seed(seed, &(struct seed_options){.interpreter = interpreter}).judgement;
+    return run_seed(seed, &(struct seed_options){.interpreter = interpreter, .changes = changes})
+        .judgement;
 }
 
 static void the_oracle_notices(void **state) {
@@ -20,16 +21,17 @@ static void the_oracle_notices(void **state) {
     struct interpreter *broken = sabotage_begin(sabotage->name), *whole = interpreter_new(NULL);
     struct judgement judgement = {0};
     uint64_t seed = 0;
+    bool changes = !strcmp(sabotage->verdict, "change");
     while (!judgement.violations ||
            !bytes_start_with(bytes_of(judgement.first), bytes_of(sabotage->verdict))) {
         assert_true(++seed <= MOST_SEEDS);
-        judgement = judge(sabotage->name, seed, broken);
+        judgement = judge(sabotage->name, changes, seed, broken);
         if (!strcmp(sabotage->name, "lease") && !interpreter_has_cut(broken))
             fail_msg("the lease check is not in spend.lua as patches.c spells it");
     }
     print_message("with %s sabotaged, seed %" PRIu64 " fails: %s\n", sabotage->name, seed,
                   judgement.first);
-    assert_int_equal(judge(NULL, seed, whole).violations, 0);
+    assert_int_equal(judge(NULL, changes, seed, whole).violations, 0);
     interpreter_free(broken);
     interpreter_free(whole);
 }

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/hash.h"
+#include "contests.h"
 #include "world.h"
 
 /* Hot rows see all the traffic. Quiet ones are written only under a fault, so that no later
@@ -262,7 +263,10 @@ static void run_traffic(struct world *world) {
         later(world, NULL, at, strike, world);
         plan_burst(world, at - draw_time(world, MILLISECOND, 100 * MILLISECOND));
         plan_burst(world, at + draw_time(world, MILLISECOND, 200 * MILLISECOND));
+        contest_later(world, at - 10 * MILLISECOND, now(world) + BUSY_TIME);
     }
+    for (int i = 0; world->contests && i < 10; i++)
+        contest_later(world, draw(world, BUSY_TIME * 3 / 4), now(world) + BUSY_TIME);
     for (int i = 0; i < 16; i++)
         plan_burst(world, draw(world, BUSY_TIME));
     world_run(world, BUSY_TIME + SECOND / 2);
@@ -322,6 +326,10 @@ static void read_everything(struct world *world) {
 static void run_calm_traffic(struct world *world) {
     for (int i = 0; i < 4; i++)
         plan_burst(world, draw(world, CALM_TIME / 2))->pace = CALM_TIME / 12;
+    for (int i = 0; world->contests && i < 3; i++) {
+        world->contests->calm_at = now(world);
+        contest_later(world, draw(world, CALM_TIME / 4), 0);
+    }
     world_run(world, CALM_TIME * 3 / 2);
 }
 
@@ -396,6 +404,9 @@ struct outcome_of_seed run_seed(uint64_t seed, const struct seed_options *option
     struct plan plan = plan_of(seed);
     plan.shards *= !options->alone;
     struct world *world = world_new(&plan, options->interpreter, options->trace);
+    struct contests *contests = world->contests = options->changes ? contests_new(&plan) : NULL;
+    /* The history does not show the contests, whose writes may push a node off a short log. */
+    world->history->limits.l1_holds_all &= !contests || !plan.log_length;
     world->tap = options->tap;
     world->tap_user = options->tap_user;
     TRACE(world, "seed %" PRIu64 ": %d of %s%s", seed, plan.shards, shard_url(world, 0),
@@ -412,6 +423,10 @@ struct outcome_of_seed run_seed(uint64_t seed, const struct seed_options *option
 
     struct history *history = world_end(world);
     outcome.judgement = oracle_judge(history, options->report);
+    if (contests) {
+        contests_judge(contests, history, &outcome.judgement, options->report);
+        contests_free(contests);
+    }
     outcome.events = history->events.count;
     outcome.digest = digest_of(history);
     if (complaint[0] && !outcome.judgement.violations++)

@@ -12,8 +12,9 @@ static struct outcome_of_seed run_or_fail(uint64_t seed, struct seed_options opt
     if (outcome.judgement.violations) {
         options.trace = options.report = stdout;
         run_seed(seed, &options);
-        fail_msg("seed %" PRIu64 " breaks %s; replay it with: tierce-sim --seed %" PRIu64 "%s",
-                 seed, outcome.judgement.first, seed, options.alone ? " --alone" : "");
+        fail_msg("seed %" PRIu64 " breaks %s; replay it with: tierce-sim --seed %" PRIu64 "%s%s",
+                 seed, outcome.judgement.first, seed, options.alone ? " --alone" : "",
+                 options.changes ? " --changes" : "");
     }
     return outcome;
 }
@@ -45,6 +46,16 @@ static char *trace_of(uint64_t seed, struct interpreter *interpreter, uint64_t *
         run_seed(seed, &(struct seed_options){.interpreter = interpreter, .trace = trace}).digest;
     fclose(trace);
     return text;
+}
+
+static void no_seed_breaks_a_promise_with_changes(void **state) {
+    size_t ordered = 0;
+    for (uint64_t seed = 1; seed <= SEEDS / 4; seed++) {
+        struct seed_options options = {
+            .alone = seed % 8 == 0, .interpreter = *state, .changes = true};
+        ordered += run_or_fail(seed, options).judgement.ordered_changes;
+    }
+    assert_true(ordered >= (size_t)10 * SEEDS);
 }
 
 static void a_seed_replays_exactly_with_or_without_its_trace(void **state) {
@@ -92,6 +103,7 @@ int main(void) {
         cmocka_unit_test_prestate(no_seed_breaks_a_promise, interpreter),
         cmocka_unit_test_prestate(no_seed_breaks_a_promise_without_redis, interpreter),
         cmocka_unit_test_prestate(a_seed_replays_exactly_with_or_without_its_trace, interpreter),
+        cmocka_unit_test_prestate(no_seed_breaks_a_promise_with_changes, interpreter),
         cmocka_unit_test(a_history_is_judged_the_same_as_text),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);

@@ -7,7 +7,8 @@ static int usage(void) {
     fputs("usage: tierce-sim [--seeds COUNT] [--from SEED] [--alone] [--sabotage NAME]\n"
           "       tierce-sim --seed SEED [--history] [--alone] [--sabotage NAME]\n"
           "The first form lists the seeds that fail. The second replays one with its trace,\n"
-          "or with its history as tierce-oracle reads it.\n",
+          "or with its history as tierce-oracle reads it. --changes adds contests of\n"
+          "add, increment and the like to either.\n",
           stderr);
     return 2;
 }
@@ -24,7 +25,7 @@ static int run_many(uint64_t from, uint64_t count, const struct seed_options *op
         sum.operations += one.operations;
         sum.faults += one.faults;
         sum.duration += one.duration;
-        sum.judgement.answers += one.judgement.answers;
+        sum.judgement.answers += one.judgement.answers + one.judgement.ordered_changes;
     }
     printf("seeds=%" PRIu64 " failed=%zu operations=%zu answers=%zu faults=%zu "
            "virtual_seconds=%" PRId64 " cpu_ms=%" PRId64 "\n",
@@ -34,16 +35,15 @@ static int run_many(uint64_t from, uint64_t count, const struct seed_options *op
 }
 
 int main(int count, char **arguments) {
-    static const struct option known[] = {{"seeds", required_argument, NULL, 'n'},
-                                          {"from", required_argument, NULL, 'f'},
-                                          {"seed", required_argument, NULL, 's'},
-                                          {"history", no_argument, NULL, 'h'},
-                                          {"sabotage", required_argument, NULL, 'w'},
-                                          {"alone", no_argument, NULL, 'a'},
-                                          {0}};
+    static const struct option known[] = {
+        {"seeds", required_argument, NULL, 'n'},    {"from", required_argument, NULL, 'f'},
+        {"seed", required_argument, NULL, 's'},     {"history", no_argument, NULL, 'h'},
+        {"sabotage", required_argument, NULL, 'w'}, {"alone", no_argument, NULL, 'a'},
+        {"changes", no_argument, NULL, 'c'},        {0}};
     uint64_t from = 1, seeds = 2000;
     bool replays = false, shows_history = false, alone = false;
     const char *sabotage = NULL;
+    bool changes = false;
     for (int option; (option = getopt_long(count, arguments, "", known, NULL)) != -1;) {
         replays |= option == 's';
         if (option == 'h')
@@ -52,6 +52,8 @@ int main(int count, char **arguments) {
             alone = true;
         else if (option == 'w')
             sabotage = optarg;
+        else if (option == 'c')
+            changes = true;
         else if (option == '?' ||
                  !bytes_to_number(bytes_of(optarg), option == 'n' ? &seeds : &from))
             return usage();
@@ -60,6 +62,7 @@ int main(int count, char **arguments) {
         return usage();
     setvbuf(stdout, NULL, _IOLBF, 0); /* so that a crash keeps the end of its trace */
     struct seed_options options = {.alone = alone, .interpreter = sabotage_begin(sabotage)};
+    options.changes = changes;
     if (replays) {
         *(shows_history ? &options.history : &options.trace) = stdout;
         options.report = shows_history ? stderr : stdout;

@@ -137,6 +137,7 @@ struct world {
     bool is_unreachable; /* that is why they fail */
     int64_t calm_at;     /* the end of the last fault */
     size_t operations, faults, loads;
+    struct contests *contests; /* or NULL */
 };
 
 /* ---- world.c ---- */
@@ -294,11 +295,25 @@ void call_write(struct node *node, struct write_plan plan);
 void call_sync(struct node *node, struct row *row);
 void call_change_ring(struct node *node, int shard, bool adds, struct answer *answer);
 
+/* Calls of which the history knows nothing. Their end goes to `done`. */
+typedef void call_done(struct node *node, int result, const tierce_value *value, void *subject);
+void call_peek_for(struct node *node, tierce_space *space, struct bytes id, call_done *done,
+                   void *subject);
+void call_write_for(struct node *node, struct write_order order, bool wants_value, call_done *done,
+                    void *subject);
+
 /* The driver's side: goes on with the calls that the last step has moved. */
 void calls_wake(struct node *node);
 void calls_abandon(struct node *node);
 struct operation;
 void call_resume(struct operation *operation);
+
+/* ---- contests.c ---- */
+
+struct contests *contests_new(const struct plan *plan);
+void contests_free(struct contests *contests);
+/* If the world has contests, starts one. Until `faults_until` it brings faults of its own. */
+void contest_later(struct world *world, int64_t delay, int64_t faults_until);
 
 /* ---- origin.c ---- */
 
@@ -374,6 +389,7 @@ struct seed_options {
     bool alone; /* one node, without Redis */
     struct interpreter *interpreter;
     FILE *trace, *report, *history;
+    bool changes; /* with contests */
     void (*tap)(const struct machine *machine, struct command command, void *user);
     void *tap_user;
 };

@@ -96,6 +96,7 @@ static bool prepare_set(struct dispatch *dispatch, const struct route *route) {
 static void change_record(struct dispatch *dispatch, const struct route *route) {
     struct intent *intent = &dispatch->intent;
     struct request *request = &dispatch->request;
+    dispatch->overtaken = intent->swapped_on; /* the swap may come after a `set` */
     intent->first |= intent->swapped_on && intent->swapped_on != server_lineage(route->server);
     if (!intent->first && !intent->again && !intent->set)
         return;

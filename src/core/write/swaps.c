@@ -314,6 +314,10 @@ static bool swap_ready(struct contest *contest, const struct route *route) {
     char number[LONGEST_FLOAT];
     struct draft draft = draft_of(contest, route, &seen, true);
     draft.number = number;
+    if (seen.kind && tierce__has_unsent_tag(route, contest->space, &seen)) {
+        ask(contest, route, READ, 0); /* other nodes still count it as a value */
+        return true;
+    }
     LIST_EACH (struct change, change, &contest->ready, call.node)
         tierce__draft_change(&draft, change);
     if (!draft.changed) {

@@ -138,10 +138,15 @@ static void set_value(struct write *write, tierce_space *space, struct bytes id,
         tierce__call_end(&write->call, result);
 }
 
+static size_t bytes_of_change(const struct change *change) {
+    return malloc_usable_size(change->set) + change->set->tags.capacity;
+}
+
 static void on_change_end(struct call *call, int result) {
     struct change *change = CONTAINER_OF(call, struct change, call);
     if (result < 0 && change->value)
         value_empty(change->value);
+    call->core->held_bytes -= bytes_of_change(change);
     tierce__pending_set_free(change->set);
 }
 
@@ -155,6 +160,7 @@ static void start_change(struct change *change, const struct write_order *order)
     change->id = (struct bytes){set->value + set->size, order->name.size};
     change->value = order->result;
     change->call.on_end = on_change_end;
+    space->core->held_bytes += bytes_of_change(change);
     if (!set->ttl_ms)
         set->ttl_ms = tierce__draw_life_ms(space, false);
     ++*(change->action == TIERCE_ACTION_DELETE ? &space->stats.invalidations : &space->stats.sets);
