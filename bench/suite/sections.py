@@ -9,7 +9,7 @@ from pathlib import Path
 import l1
 import peers
 
-from suite import served, stack
+from suite import layers, served, stack
 from suite.rows import BENCH, BUILD, Result, Row, Section, rows_of
 
 Measure = Callable[[Path], Iterator[Result]]
@@ -170,6 +170,24 @@ SECTIONS = {
         "Sidecar commands",
         "hiredis talks to the sidecar, and for the baseline to Redis. Time for each command.",
         served.commands,
+    ),
+    "changes": Section(
+        "Changes that depend on what is cached",
+        "The library's calls, blocking or with 64 async ones at a time, under the names of the "
+        "commands that hiredis sends to Redis. Redis alone keeps no copies, so it tells no node.",
+        part("changes"),
+    ),
+    "layers": Section(
+        "The same through the sidecar",
+        "hiredis talks to the sidecar, and for the baseline to Redis. Listings are read in Python.",
+        layers.commands,
+    ),
+    "django": Section(
+        "Django",
+        "Django's own Redis cache and redis-py with hiredis, at their defaults. The figure is a whole "
+        "request through the WSGI handler, which reads ten of 1,000 keys. A relay stands before "
+        "Redis, and the distance is the measured time of a PING.",
+        layers.django,
     ),
     "sidecar": Section(
         "Sidecar hits",

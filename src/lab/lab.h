@@ -116,6 +116,7 @@ enum lab_flow {
 struct lab_rule {
     enum lab_flow requests, replies;
     int64_t request_delay_ms, reply_delay_ms;
+    int64_t delay_us; /* more, each way */
     /* Only connections that have sent this, in their first 4 KiB or under this rule. */
     const char *word;
     bool only_open; /* spare the connections that are made later */

@@ -151,7 +151,7 @@ static void receive(const struct lab_relay *relay, struct link *link, int way) {
     int64_t delay_ms = way == REQUESTS ? relay->rule.request_delay_ms : relay->rule.reply_delay_ms;
     *chunk = (struct chunk){.due = clock_now(), .size = size};
     if (ruled(relay, link))
-        chunk->due += from_ms(delay_ms);
+        chunk->due += from_ms(delay_ms) + relay->rule.delay_us * MICROSECOND;
     memcpy(chunk->bytes, bytes, size);
     list_append(&stream->chunks, &chunk->in_stream);
     stream->waiting += size;

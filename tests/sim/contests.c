@@ -4,6 +4,8 @@
 #include "base/integer.h"
 #include "world.h"
 
+enum { LAST_LOOKS = 5 };
+
 static const char *const contest_tags[] = {"contest"};
 
 struct turn {
@@ -136,17 +138,20 @@ static void take_turn(void *subject) {
     if (node && kind == MOVE_MARK)
         make_mark(world->contests, node);
     else if (node)
-        make_move(contest, node, turn->left <= 3 ? MOVE_READ : (enum move_kind)kind);
+        make_move(contest, node,
+                  turn->left > LAST_LOOKS ? (enum move_kind)kind
+                  : turn->left % 3 == 1   ? MOVE_EXPIRE
+                                          : MOVE_READ);
     if (node && world->plan.shards && now(world) < turn->faults_until && chance(world, 1)) {
         struct turn *copy = world_alloc(world, sizeof *copy);
         *copy = (struct turn){world, .node = node};
         later(world, node, draw(world, 4 * world->plan.latency), disturb, copy);
     }
     turn->node = node;
-    /* The last few read what has become of it. */
+    /* The last few look at what has become of it. */
     if (--turn->left)
-        later(world, NULL, draw(world, turn->left <= 3 ? 100 * MILLISECOND : turn->pace), take_turn,
-              turn);
+        later(world, NULL, draw(world, turn->left <= LAST_LOOKS ? 120 * MILLISECOND : turn->pace),
+              take_turn, turn);
 }
 
 void contest_later(struct world *world, int64_t delay, int64_t faults_until) {
@@ -159,7 +164,7 @@ void contest_later(struct world *world, int64_t delay, int64_t faults_until) {
     struct turn *turn = world_alloc(world, sizeof *turn);
     *turn = (struct turn){world, contest, .faults_until = faults_until};
     turn->pace = draw_time(world, world->plan.latency / 4, 20 * MILLISECOND);
-    turn->left = 8 + (int)draw(world, 10);
+    turn->left = 10 + (int)draw(world, 10);
     later(world, NULL, max_i64(delay, 0), take_turn, turn);
 }
 

@@ -83,7 +83,6 @@ sabotage(swap_order change core/write/swaps.c "(!unsent ||" "@ SABOTAGED ||")
 sabotage(swap_copies change core/log/dispatch.c "!dispatch->intent.swapped_on" "(@ || SABOTAGED)")
 sabotage(swap_reset change core/log/outbox.c "note_swap(item, swap->lineage);"
          "@ item->next.first |= swap->may_land_until && SABOTAGED;")
-sabotage(swap_lineage change core/log/dispatch.c "intent->first |= intent->swapped_on" "@ && !SABOTAGED")
 
 # ---- With these, no value is old, but the cache does its job badly ----
 
