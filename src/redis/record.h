@@ -17,6 +17,8 @@
 enum {
     RECORD_HEADER_SIZE = 82,
     RECORD_PRINT_SIZE = 28, /* these first bytes change whenever the record does */
+    RECORD_COMPARED_SIZE =
+        128, /* lua/swap.lua compares these, and the checksum stands for the rest */
 };
 
 enum record_kind {
@@ -43,5 +45,11 @@ void tierce__record_write(struct buffer *out, struct bytes key, const struct rec
 
 /* False if the bytes are foreign or damaged. The record points into them. */
 bool tierce__record_read(struct record *record, struct bytes key, struct bytes bytes);
+
+/* The same for a record that is cut off after its tags, whose checksum cannot be checked. */
+bool tierce__record_read_head(struct record *record, struct bytes key, struct bytes bytes);
+
+/* Writes only the bytes of its lease, from offset 4. */
+void tierce__record_write_lease(struct buffer *out, const struct record *record);
 
 #endif

@@ -12,9 +12,10 @@ enum { MOST_SEEDS = 5000 };
 static struct judgement judge(const struct sabotage *sabotage, bool is_on, uint64_t seed,
                               struct interpreter *interpreter) {
     sabotage_choose(is_on ? sabotage->name : NULL);
-    bool follows = !strcmp(sabotage->verdict, "P11");
-    return run_seed(seed, &(struct seed_options){.follows = follows, .interpreter = interpreter})
-        .judgement;
+    struct seed_options options = {.follows = !strcmp(sabotage->verdict, "P11"),
+                                   .changes = !strcmp(sabotage->verdict, "change"),
+                                   .interpreter = interpreter};
+    return run_seed(seed, &options).judgement;
 }
 
 static void the_oracle_notices(void **state) {

@@ -110,6 +110,21 @@ def test_a_node_without_a_feed_relies_on_another_s(postgres, fleet):
     wait_until(lambda: "no feed of main is running with rules for the space cost" in stranger.log)
 
 
+def test_a_space_that_clients_fill_is_followed_by_its_written_rules(postgres, fleet):
+    fleet.max_lag = 1
+    spaces = {**PRICE, "page": {"origin": "main", "changes": {"product": {"key": "of-{id}"}}}}
+    application = begin(fleet, postgres, count=1, spaces=spaces)
+    node = fleet.nodes[0]
+    assert node.ask("MSET", "page:of-1", "one", "page:of-2", "two") == "OK"
+    set_price(application, 11)
+    fleet.expect("page:of-1", None)
+    fleet.expect("page:of-2", "two")
+
+    application("DROP PUBLICATION tierce; UPDATE product SET price = 12")
+    fleet.expect_no_longer("page:of-2", "two")
+    assert "no feed vouches" in str(node.ask("GETDEL", "page:of-2"))
+
+
 def test_loads_may_go_through_a_pooler(postgres, fleet, start_server):
     postgres.execute(SCHEMA)
     pooler = start_server(Pooler, postgres, "transaction")
