@@ -4,14 +4,17 @@
  *   workers        each has an event loop, a tierce_queue and a share of the connections;
  *                  the first also accepts them
  *   admin thread   the admin port
- *   state thread   state_dir */
+ *   state thread   state_dir
+ *   feed threads   one for each followed origin */
 #ifndef TIERCE_SERVER_SERVER_H
 #define TIERCE_SERVER_SERVER_H
 
 #include <stdatomic.h>
 
 #include "server/catalog.h"
+#include "server/feeds.h"
 #include "server/mailbox.h"
+#include "server/refusals.h"
 #include "server/state/state.h"
 #include "server/stream.h"
 #include "server/tokens.h"
@@ -27,12 +30,14 @@ struct server {
     struct config *config; /* as it was at the start; only its spaces are ever outdated */
     struct log *log;
     struct backend backend;
+    struct feeds feeds;
     struct state *state;
     struct tokens tokens;
     struct worker_inbox mailbox; /* the main thread's */
     int64_t started_at;
     int64_t max_connections; /* the config's, or what the limit on open files allows */
     atomic_int_fast64_t connections, connections_accepted, connections_refused, connections_dropped;
+    struct refusals refusals;
     struct worker *workers;
     size_t worker_count;
 

@@ -24,6 +24,7 @@ struct plan {
     enum topology topology;
     int shards; /* 0: no Redis; more than 1: a ring */
     bool hides_info, versioned_loads;
+    bool follows;           /* no writer tells the cache: a feed does */
     tierce_options options; /* without `redis` */
     tierce_origin_options origin;
     struct space_plan spaces[MOST_SPACES];
@@ -48,6 +49,11 @@ struct row {
     const char *id;
     int space;
     ARRAY(struct version) versions;
+};
+
+struct commit {
+    const struct row *row;
+    int64_t visible_at;
 };
 
 /* One life of a server process. A restart or a failover makes another. */
@@ -84,6 +90,7 @@ struct node {
     tierce_value value; /* that its hits read into */
     tierce_origin *shared_origin;
     tierce_space *spaces[MOST_SPACES];
+    struct leader *leader; /* NULL unless it stands for the feed */
     int number;
     int64_t clock_offset, paused_until, closing_since, gone_at;
     struct timer alarm, flush;
@@ -132,11 +139,15 @@ struct world {
     void *tap_user;
 
     struct row *rows[MOST_SPACES][ROWS];
+    ARRAY(struct commit) commits;
+    uint64_t slot; /* a position in the feed is of use only while this stays */
+    int64_t feed_stalls_until;
     int64_t slow_until, slow_load_time, failing_until;
     int troubled_space;  /* whose queries those concern, or -1 for all */
     bool is_unreachable; /* that is why they fail */
     int64_t calm_at;     /* the end of the last fault */
     size_t operations, faults, loads;
+    struct contests *contests; /* or NULL */
 };
 
 /* ---- world.c ---- */
@@ -294,11 +305,25 @@ void call_write(struct node *node, struct write_plan plan);
 void call_sync(struct node *node, struct row *row);
 void call_change_ring(struct node *node, int shard, bool adds, struct answer *answer);
 
+/* Calls of which the history knows nothing. Their end goes to `done`. */
+typedef void call_done(struct node *node, int result, const tierce_value *value, void *subject);
+void call_peek_for(struct node *node, tierce_space *space, struct bytes id, call_done *done,
+                   void *subject);
+void call_write_for(struct node *node, struct write_order order, bool wants_value, call_done *done,
+                    void *subject);
+
 /* The driver's side: goes on with the calls that the last step has moved. */
 void calls_wake(struct node *node);
 void calls_abandon(struct node *node);
 struct operation;
 void call_resume(struct operation *operation);
+
+/* ---- contests.c ---- */
+
+struct contests *contests_new(const struct plan *plan);
+void contests_free(struct contests *contests);
+/* If the world has contests, starts one. Until `faults_until` it brings faults of its own. */
+void contest_later(struct world *world, int64_t delay, int64_t faults_until);
 
 /* ---- origin.c ---- */
 
@@ -320,6 +345,13 @@ void work_resume(struct work *work);
 bool works_running(const struct node *node);
 void works_abandon(struct node *node);
 int origin_scan(tierce_scan *scan, void *user);
+
+/* ---- feed.c ---- */
+
+void feed_open(struct node *node); /* inside a step, if the plan follows */
+void feed_close(struct node *node);
+bool feed_leads(struct node *node);
+void fault_feed(struct world *world, int64_t duration, bool loses_slot);
 
 /* ---- faults.c ---- */
 
@@ -372,8 +404,10 @@ struct outcome_of_seed {
 
 struct seed_options {
     bool alone; /* one node, without Redis */
+    bool follows;
     struct interpreter *interpreter;
     FILE *trace, *report, *history;
+    bool changes; /* with contests */
     void (*tap)(const struct machine *machine, struct command command, void *user);
     void *tap_user;
 };

@@ -105,7 +105,8 @@ struct verdict {
     bool expired;                       /* whatever else its standing says */
     bool if_error;                      /* may be served stale when there is nothing better */
     bool while_refresh;                 /* may be served stale at once */
-    bool outage;                        /* its shard is away */
+    bool outage;                        /* its shard is away, or it is uncovered */
+    bool uncovered;                     /* its space's feed has lapsed */
     bool before_era;                    /* Redis has lost what it held when this was copied */
 };
 
@@ -249,6 +250,7 @@ void tierce__remember_refusal(struct flight *flight, const char *why);
 const char *tierce__recall_refusal(const struct flight *flight); /* why, or NULL */
 /* Fills both levels and answers the waiters. False if a write has overtaken the load. */
 bool tierce__keep_loaded(struct flight *flight, bool absent, struct bytes value);
+COLD void tierce__report_failure(const struct flight *flight, const char *why);
 
 /* ---- flight.c: a flight's life ---- */
 

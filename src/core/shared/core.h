@@ -44,6 +44,8 @@ struct tierce_space {
     uint16_t index;
     atomic_bool has_no_ids; /* it holds one value */
     atomic_bool has_loader;
+    atomic_bool
+        has_lapsed; /* log/: it is followed, and some shard has no recent watermark for it */
     tierce_origin *_Atomic origin;
     const struct bloom *_Atomic refusing; /* filter/: set while hits may refuse ids by it */
     atomic_uint
@@ -66,6 +68,7 @@ struct tierce_space {
     struct account *account;     /* origin/ */
     size_t jobs, old_jobs;       /* origin/: those that use its callbacks, and its former ones */
     struct space_writes *writes; /* log/ */
+    struct coverage *coverage;   /* log/; NULL unless it is followed */
     struct filter *filter;       /* filter/; NULL if it has none */
     struct list queued, warming; /* read/ */
     struct list crowded;         /* read/: its reads that wait for room for a flight */
@@ -73,6 +76,13 @@ struct tierce_space {
     bool has_fetchers, has_refusals; /* read/: callers refresh ahead; values were too large */
     int64_t reported_at;             /* read/: its last failed load that was logged */
     unsigned coldness;               /* read/: rises as reads find nothing in L2 */
+};
+
+/* write/: the keys whose changes wait for Redis. */
+struct swaps {
+    struct map by_key;
+    struct list live;
+    struct list crowded; /* changes that wait for room among those */
 };
 
 struct core {
@@ -109,6 +119,8 @@ struct core {
     struct list origins;
     struct log *log;
     struct flights *flights;
+    struct swaps swaps;
+    struct list listings;
 
     /* Work for the end of this step. */
     bool needs_recheck; /* something has changed that waiting flights or calls look at */
@@ -212,6 +224,12 @@ int tierce__check_id_of(const tierce_space *space, struct bytes id);
 bool tierce__space_set_dataset(tierce_space *space, uint64_t dataset);
 
 /* ---- lifetimes.c ---- */
+
+/* A value that does not expire is one that was set for the longest time, though not exactly. So
+ * Redis can evict it, and older nodes can read it. */
+static inline bool life_is_endless(bool written, bool exact_life, int64_t life_ms) {
+    return life_ms >= TIERCE_MAX_TTL_MS && written && !exact_life;
+}
 
 /* A new value's lifetime, with jitter. */
 int64_t tierce__draw_life_ms(tierce_space *space, bool absent);

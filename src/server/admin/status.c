@@ -1,6 +1,7 @@
 /* /api/status and /api/history. Their figures are named by the library's metric table. */
 #include "base/clock.h"
 #include "server/admin/diagnosis.h"
+#include "server/admin/following.h"
 #include "server/admin/handlers.h"
 
 static json_t *json_of_count(uint64_t count) {
@@ -91,6 +92,15 @@ static json_t *describe_shards(tierce *cache) {
     return list;
 }
 
+static json_t *describe_refusals(struct server *server) {
+    json_t *list = json_array();
+    struct refused_names refused = refusals_read(&server->refusals);
+    for (size_t i = 0; i < refused.count; i++)
+        list = json_with_item(list, json_with(named(refused.items[i].name), "times",
+                                              json_integer(refused.items[i].times)));
+    return list;
+}
+
 static json_int_t uptime_ms(const struct site *site, const struct moment *moment) {
     return (moment->at - site->server->started_at) / MILLISECOND;
 }
@@ -105,12 +115,15 @@ void serve_status(struct site *site, struct evhttp_request *request) {
                              (json_int_t)site->server->connections, "mode",
                              tierce_mode_name((tierce_mode)now.stats.mode), "mode_left_ms",
                              (json_int_t)now.stats.mode_left_ms);
-    json = json_with(json, "diagnosis", diagnosis_of(site->cache, &recent));
+    json_t *feeds = describe_feeds(&site->server->feeds);
+    json = json_with(json, "diagnosis", diagnosis_of(site->cache, &recent, feeds));
+    json = json_with(json, "feeds", feeds);
     json = json_with(json, "recent", describe_span(&recent));
     json = json_with(json, "totals", with_metrics(json_object(), &now.stats, TIERCE_SCOPE_CACHE));
     json = json_with(json, "spaces", describe_spaces(site->cache));
     json = json_with(json, "origins", describe_origins(site->cache));
     json = json_with(json, "shards", describe_shards(site->cache));
+    json = json_with(json, "refused_commands", describe_refusals(site->server));
     http_send_json(request, HTTP_OK, json);
 }
 
