@@ -49,13 +49,14 @@ space product:
 SETUP = """\
 CREATE UNIQUE INDEX CONCURRENTLY orders_tierce_identity ON orders (customer, id);
 CREATE INDEX CONCURRENTLY ON product (brand_id);
-BEGIN;
-SET LOCAL lock_timeout = '200ms'; -- if that ends it, run it again
+SET lock_timeout = '200ms'; -- if that stops a statement, check again
 ALTER TABLE orders REPLICA IDENTITY USING INDEX orders_tierce_identity;
-ALTER TABLE setting REPLICA IDENTITY FULL;
 ALTER TABLE product REPLICA IDENTITY USING INDEX product_sku_key;
+BEGIN;
+ALTER TABLE setting REPLICA IDENTITY FULL;
 CREATE PUBLICATION tierce FOR TABLE orders, brand, setting, product;
 COMMIT;
+RESET lock_timeout;
 """
 
 
@@ -86,14 +87,14 @@ def test_the_report_explains_each_rule_and_its_sql_makes_it_pass(each_postgres, 
     each_postgres.execute(SHOP)
     probe = rules(each_postgres.url, SHOP_SPACES)
     error, report, sql = probe.check()
-    assert error == "space large: the database has no publication tierce"
+    assert error == "the database has no publication tierce"
     assert sql == SETUP
     warnings = re.findall("^warning: (.*);", report, re.MULTILINE)
     assert warnings == [
-        "updates and deletes of orders clear orders, since its replica identity lacks the old "
-        "customer",
-        "updates and deletes of product clear product, since its replica identity lacks the old "
-        "sku",
+        "updates and deletes of orders clear the space orders, since its replica identity lacks "
+        "the old customer",
+        "updates and deletes of product clear the space product, since its replica identity "
+        "lacks the old sku",
         "the look-up for a change to orders reads all of brand",
         "the look-up for a change to brand reads all of product",
     ]
@@ -112,6 +113,14 @@ def test_the_sql_for_every_shape_is_enough(each_postgres, rules):
     sql, report = set_up(each_postgres, rules(each_postgres.url, SPACES))
     assert "warning" not in report
     assert re.search(r"PUBLICATION tierce FOR TABLE .*\bevent[,;]", sql)
+
+
+def test_a_missing_old_value_costs_only_a_prefix_where_the_first_part_is_known(postgres, rules):
+    postgres.execute(SHOP)
+    page = {"id": ["a int", "b int"], "changes": {"orders": {"key": "{id}:{customer}"}}}
+    assert (
+        "of orders clear prefixes of page, since" in rules(postgres.url, {"page": page}).check()[1]
+    )
 
 
 def test_no_advice_makes_a_write_fail(each_postgres, rules):

@@ -47,15 +47,20 @@ static enum outcome write_spaces(struct connection *loads, void *user) {
     struct reporting *reporting = user;
     const struct brief *brief = reporting->brief;
     struct study study;
+    const struct publication *publication = &study.catalog.publication;
     enum outcome outcome = tierce__postgres_study(&study, &loads->session, brief);
     for (size_t i = 0; i < brief->space_count && outcome == SQL_DONE; i++) {
         tierce__buffer_format(reporting->out, "space %s:\n", brief->spaces[i].name);
         tierce__write_rules(reporting->out, &study.draft, i);
         if (study.notes[i])
             tierce__buffer_format(reporting->out, "  note: %s\n", study.notes[i]);
-        if (study.draft.refusals[i])
-            write_refusal(reporting, brief->spaces[i].name, study.draft.refusals[i]);
+        const char *refusal = study.draft.refusals[i];
+        if (refusal && (publication->id || !strstr(refusal, SEE_CHECK)))
+            write_refusal(reporting, brief->spaces[i].name, refusal);
     }
+    if (outcome == SQL_DONE && !publication->id)
+        write_error(reporting, tierce__region_format(&study.draft.region, NO_PUBLICATION,
+                                                     publication->quoted));
     if (outcome == SQL_DONE)
         tierce__setup_plan(&reporting->setup, &study);
     reporting->out->failed |= study.draft.region.failed;
@@ -68,6 +73,19 @@ static enum outcome read_server(struct connection *primary, void *state) {
 }
 
 /* ALTER TABLE waits for a lock, and each write would wait behind it. */
+static void write_alterations(struct buffer *sql, const struct setup *setup) {
+    const struct buffer *together = &setup->alterations;
+    bool has_several = together->size && memchr(together->data, '\n', together->size - 1);
+    bool locks = has_several || setup->identities.size;
+    if (locks)
+        buffer_text(sql, "SET lock_timeout = '200ms'; -- if that stops a statement, check again\n");
+    write_lines(sql, "", &setup->identities);
+    buffer_text(sql, has_several ? "BEGIN;\n" : "");
+    write_lines(sql, "", together);
+    buffer_text(sql, has_several ? "COMMIT;\n" : "");
+    buffer_text(sql, locks ? "RESET lock_timeout;\n" : "");
+}
+
 static void write_sql(const struct reporting *reporting) {
     const struct setup *setup = &reporting->setup;
     struct buffer sql = {0};
@@ -75,12 +93,7 @@ static void write_sql(const struct reporting *reporting) {
         if (*reporting->server.faults[i].sql)
             tierce__buffer_format(&sql, "%s\n", reporting->server.faults[i].sql);
     write_lines(&sql, "", &setup->indexes);
-    if (setup->alterations.size)
-        buffer_text(&sql,
-                    "BEGIN;\nSET LOCAL lock_timeout = '200ms'; -- if that ends it, run it again\n");
-    write_lines(&sql, "", &setup->alterations);
-    if (setup->alterations.size)
-        buffer_text(&sql, "COMMIT;\n");
+    write_alterations(&sql, setup);
     if (sql.size)
         buffer_text(reporting->out, "Run this in psql on the primary, as an administrator:\n");
     write_lines(reporting->out, "    ", &sql);

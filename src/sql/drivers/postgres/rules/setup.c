@@ -11,7 +11,8 @@ struct followed {
     const struct relation *table;
     const struct relation *head; /* that a rule names */
     struct columns needed;       /* by its rules */
-    struct set slowed;           /* the spaces whose rules lack an old value */
+    struct buffer slowed;        /* in words, the spaces whose rules lack an old value */
+    const char *last_slowed;
     struct identity identity;
     bool is_safe;   /* to publish, once it has that identity */
     bool is_listed; /* with its head, in the SQL */
@@ -42,6 +43,18 @@ static struct followed *find_followed(const struct planning *planning, const str
 
 /* ---- Replica identities ---- */
 
+/* Without an old value, such a rule still has a prefix. */
+static bool has_first_part(const struct rule *rule, const struct table *table) {
+    bool has = rule->kind == RULE_KEY;
+    for (size_t i = 0; has && i < rule->key.piece_count && !rule->key.pieces[i].part; i++) {
+        const struct piece *piece = &rule->key.pieces[i];
+        const struct table_column *column =
+            piece->literal.data ? NULL : column_named(table, rule->columns[piece->column]);
+        has = !column || column->has_old;
+    }
+    return has;
+}
+
 static void note_needs(struct planning *planning, const struct entry *entry,
                        const struct table *member) {
     struct followed added = {relation_of(member), .head = relation_of(entry->family.head)};
@@ -52,6 +65,7 @@ static void note_needs(struct planning *planning, const struct entry *entry,
     if (!followed || !tierce__entry_acts(draft, entry, member))
         return;
     const char *space = draft->brief->spaces[entry->rule.space].name;
+    bool lacks_old = false;
     for (size_t i = 0; i < entry->rule.column_count; i++) {
         const struct table_column *column = column_named(member, entry->rule.columns[i]);
         struct buffer line = {0};
@@ -63,9 +77,14 @@ static void note_needs(struct planning *planning, const struct entry *entry,
             add_line(&planning->setup->warnings, &line);
         } else if (column) {
             tierce__columns_add(&followed->needed, column);
-            if (!column->has_old)
-                tierce__set_add(&followed->slowed, bytes_of(space));
+            lacks_old |= !column->has_old;
         }
+    }
+    if (lacks_old && followed->last_slowed != space) {
+        followed->last_slowed = space;
+        tierce__buffer_format(&followed->slowed, "%s %s, ",
+                              has_first_part(&entry->rule, member) ? "prefixes of" : "the space",
+                              space);
     }
 }
 
@@ -78,8 +97,7 @@ static void warn_of_identity(struct planning *planning, const struct followed *f
     }
     struct buffer line = {0};
     tierce__buffer_format(&line, "updates and deletes of %s clear ", followed->head->table.name);
-    for (EACH_NAME(space, followed->slowed))
-        tierce__buffer_format(&line, "%s, ", space);
+    buffer_append(&line, followed->slowed.data, followed->slowed.size);
     buffer_text(&line, "since its replica identity lacks the old ");
     tierce__columns_write(&line, &lacking);
     tierce__buffer_format(&line, "; %s",
@@ -113,7 +131,7 @@ static void plan_identity(struct planning *planning, struct followed *followed) 
     followed->identity = tierce__choose_identity(planning->catalog, table, &followed->needed);
     followed->is_safe =
         identity->choice != NO_SAFE_IDENTITY || tierce__may_publish(planning->catalog, table);
-    if (followed->slowed.count)
+    if (followed->slowed.size)
         warn_of_identity(planning, followed);
     const char *index = identity->choice == USE_INDEX ? identity->index->name : NULL;
     if (identity->choice == USE_NEW_INDEX) {
@@ -123,10 +141,11 @@ static void plan_identity(struct planning *planning, struct followed *followed) 
         tierce__columns_write(&setup->indexes, &identity->columns);
         buffer_text(&setup->indexes, ");\n");
     }
+    bool is_precondition = !tierce__may_publish(planning->catalog, table) || table->is_filtered;
     if (index || identity->choice == USE_FULL)
-        tierce__buffer_format(&setup->alterations, "ALTER TABLE %s REPLICA IDENTITY %s%s;\n",
-                              table->table.name, index ? "USING INDEX " : "FULL",
-                              index ? index : "");
+        tierce__buffer_format(is_precondition ? &setup->alterations : &setup->identities,
+                              "ALTER TABLE %s REPLICA IDENTITY %s%s;\n", table->table.name,
+                              index ? "USING INDEX " : "FULL", index ? index : "");
 }
 
 /* ---- Indexes for look-ups ---- */
@@ -332,10 +351,11 @@ void tierce__setup_plan(struct setup *setup, struct study *study) {
     if (plan_repairs(&planning))
         plan_publication(&planning);
     else /* an identity may not suit the filters that stay */
-        setup->warnings.size = setup->indexes.size = setup->alterations.size = 0;
+        setup->warnings.size = setup->indexes.size = setup->identities.size =
+            setup->alterations.size = 0;
     setup->alterations.failed |= planning.tables.failed;
     for (EACH_ITEM(struct followed, followed, planning.tables))
-        tierce__buffer_free(&followed->slowed.texts);
+        tierce__buffer_free(&followed->slowed);
     tierce__buffer_free(&planning.tables);
 }
 
@@ -343,5 +363,6 @@ void tierce__setup_free(struct setup *setup) {
     tierce__buffer_free(&setup->warnings);
     tierce__buffer_free(&setup->obstacles);
     tierce__buffer_free(&setup->indexes);
+    tierce__buffer_free(&setup->identities);
     tierce__buffer_free(&setup->alterations);
 }

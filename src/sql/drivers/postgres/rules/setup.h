@@ -9,6 +9,7 @@ struct setup {
     struct buffer warnings;
     struct buffer obstacles;   /* that no safe SQL removes */
     struct buffer indexes;     /* each runs outside a transaction */
+    struct buffer identities;  /* each runs alone, so it keeps no table locked while it waits */
     struct buffer alterations; /* they must succeed or fail together */
 };
 

@@ -327,7 +327,7 @@ static enum outcome try_lookup(struct subject *subject, struct entry *entry) {
 static void require_published(struct subject *subject, const struct relation *table) {
     const struct publication *publication = &subject->catalog->publication;
     if (!publication->id)
-        REFUSE(subject, "the database has no publication %s" SEE_CHECK, publication->quoted);
+        REFUSE(subject, NO_PUBLICATION SEE_CHECK, publication->quoted);
     else if (*publication->missing_operation)
         REFUSE(subject, "the publication %s leaves out each %s" SEE_CHECK, publication->quoted,
                publication->missing_operation);

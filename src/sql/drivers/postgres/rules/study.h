@@ -7,6 +7,7 @@
 
 /* It ends each refusal whose cure is SQL that must be chosen with care. */
 #define SEE_CHECK "; tierce check prints the SQL that is needed"
+#define NO_PUBLICATION "the database has no publication %s"
 
 struct study {
     struct draft draft;
