@@ -33,7 +33,7 @@ PAGE = ROOT / "docs/follow-speed.md"
 BEGIN, END = "<!-- ./dev bench follow --write: begin -->", "<!-- end -->"
 ROWS, WATCHED, HUGE = 300_000, 1_000, 5_000_000
 WARM_ROUNDS = 2  # after which the JVM gets no faster
-SHAPES = {1: 50_000, 3_000: ROWS}  # rows in a transaction: rows in a backlog
+SHAPES = {1: 100_000, 3_000: ROWS}  # rows in a transaction: rows in a backlog
 SETTINGS = [
     "max_slot_wal_keep_size=20GB",
     "max_wal_size=20GB",
@@ -75,32 +75,41 @@ DEBEZIUM = {
 }
 
 
+@dataclass
+class Backlog:
+    """Updates of `rows` rows, `step` in a transaction, and then one that sets row 0 to `mark`."""
+
+    rows: int
+    step: int
+    mark: int
+
+    def watched(self) -> range:
+        return range(0, self.rows, self.rows // WATCHED)
+
+    def keys(self) -> list[str]:
+        return [f"item:{number}" for number in self.watched()]
+
+
 class Contender:
     """Follows the table while `stack` is open."""
 
     name = ""
-    reader: tuple[str, object]  # for bench-follow
 
     def __init__(self, stack: ExitStack, folder: Path, db: Any) -> None:
         self.db = db
 
-    def cache(self, ids: range) -> None:
-        """Makes it hold these rows as they are now."""
+    def prepare(self, backlog: Backlog) -> None:
+        """Caches the watched rows as they are before it."""
 
-    def has_mark(self, mark: int) -> bool:
-        """Whether the change of row 0, the last of a backlog, has arrived."""
+    def has_caught_up(self, backlog: Backlog) -> bool:
         raise NotImplementedError
 
-    def verify(self, ids: range, rows: int) -> None:
-        """Fails unless the backlog since `cache` was dealt with row by row."""
+    def verify(self, backlog: Backlog) -> None:
+        """Fails unless it was dealt with row by row."""
 
-    def versions(self, ids: range) -> list[bytes]:
-        query = f"SELECT version FROM items WHERE id IN ({','.join(map(str, ids))}) ORDER BY id"
-        return [line.encode() for line in self.db.execute(query).split()]
-
-
-def keys(ids: range) -> list[str]:
-    return [f"item:{number}" for number in ids]
+    def reader(self) -> tuple[str, object]:
+        """Where bench-follow is to look."""
+        raise NotImplementedError
 
 
 def start_redis(stack: ExitStack, folder: Path) -> Any:
@@ -110,6 +119,7 @@ def start_redis(stack: ExitStack, folder: Path) -> Any:
 
 class Tierce(Contender):
     name = "Tierce"
+    defaults: dict[str, str] = {}
 
     def __init__(self, stack: ExitStack, folder: Path, db: Any) -> None:
         super().__init__(stack, folder, db)
@@ -121,7 +131,6 @@ class Tierce(Contender):
         servers.wait_until(lambda: self.feed()["leads"] and not self.feed()["lapsed"])
         self.other = self.start(stack, folder / "other")
         self.client = self.other.client()
-        self.reader = ("sidecar", self.other.port)
 
     def start(self, stack: ExitStack, folder: Path, **settings: object) -> Any:
         folder.mkdir()
@@ -130,6 +139,7 @@ class Tierce(Contender):
             "max_lag": "60s",  # or a backlog would make it reload, and seem to have caught up
             "redis": {"url": self.redis.url},
             "origins": {"main": {"url": self.db.url, "follow": True}},
+            "defaults": self.defaults,
             "spaces": {"item": item},
         }
         return stack.enter_context(servers.Sidecar(folder, config | settings)).wait_for_redis()
@@ -139,22 +149,36 @@ class Tierce(Contender):
         with direct.open(f"http://127.0.0.1:{self.admin}/api/status") as reply:
             return json.load(reply)["feeds"][0]
 
-    def cache(self, ids: range) -> None:
+    def check_values(self, backlog: Backlog) -> None:
+        ids = ",".join(map(str, backlog.watched()))
+        rows = self.db.execute(f"SELECT version FROM items WHERE id IN ({ids}) ORDER BY id")
+        assert [self.client("GET", key).decode() for key in backlog.keys()] == rows.split()
+
+    def prepare(self, backlog: Backlog) -> None:
         servers.wait_until(lambda: self.client("TIERCE.SYNC") == "OK")
-        assert [self.client("GET", key) for key in keys(ids)] == self.versions(ids)
+        self.check_values(backlog)
         self.before = self.feed()
 
-    def has_mark(self, mark: int) -> bool:
+    def has_caught_up(self, backlog: Backlog) -> bool:
         """A node that falls behind the log reloads, so the mark alone could come early."""
-        return bool(
-            self.client("GET", "item:0") == b"%d" % mark and self.client("TIERCE.SYNC") == "OK"
-        )
+        has_mark = self.client("GET", "item:0") == b"%d" % backlog.mark
+        return bool(has_mark and self.client("TIERCE.SYNC") == "OK")
 
-    def verify(self, ids: range, rows: int) -> None:
-        assert [self.client("GET", key) for key in keys(ids)] == self.versions(ids)
+    def verify(self, backlog: Backlog) -> None:
+        self.check_values(backlog)
         feed = self.feed()
         assert feed["leads"] and feed["clears"] == self.before["clears"], feed
-        assert feed["invalidations"] - self.before["invalidations"] >= rows, feed
+        assert feed["invalidations"] - self.before["invalidations"] >= backlog.rows, feed
+
+    def reader(self) -> tuple[str, object]:
+        return "sidecar", self.other.port
+
+
+class TierceOnce(Tierce):
+    """As the manual advises for a single server. Debezium too deletes each key once."""
+
+    name = "Tierce, `second_delete: off`"
+    defaults = {"second_delete": "off"}
 
 
 class Debezium(Contender):
@@ -166,39 +190,57 @@ class Debezium(Contender):
         settings = [f"{k}={v}" for k, v in (DEBEZIUM | {"database.port": db.port}).items()]
         start(stack, *peers.debezium(), redis.port, *settings)
         self.client = redis.client()
-        self.reader = ("redis", redis.port)
+        self.port = redis.port
 
-    def cache(self, ids: range) -> None:
-        self.client.pipeline([("SET", key, "old") for key in keys(ids)])
+    def prepare(self, backlog: Backlog) -> None:
+        self.client.pipeline([("SET", key, "old") for key in backlog.keys()])
 
-    def has_mark(self, mark: int) -> bool:
+    def has_caught_up(self, backlog: Backlog) -> bool:
         return self.client("GET", "item:0") is None
 
-    def verify(self, ids: range, rows: int) -> None:
-        assert self.client("EXISTS", *keys(ids)) == 0
+    def verify(self, backlog: Backlog) -> None:
+        assert self.client("EXISTS", *backlog.keys()) == 0
+
+    def reader(self) -> tuple[str, object]:
+        return "redis", self.port
 
 
 class Floor(Contender):
+    """It makes two writes for each message, which to a file would halve its speed. So backlogs go
+    to /dev/null, and are followed by the count of those writes."""
+
     name = "pg_recvlogical"
 
     def __init__(self, stack: ExitStack, folder: Path, db: Any) -> None:
         super().__init__(stack, folder, db)
         self.path = folder / "changes"
-        self.path.touch()
+        self.path.symlink_to(os.devnull)
         flags = "--slot floor --plugin pgoutput --create-slot --start --fsync-interval 0".split()
-        flags += ["-o", "proto_version=1", "-o", "publication_names=tierce"]
-        start(stack, db.programs / "pg_recvlogical", "-d", db.url, "-f", self.path, *flags)
-        self.reader = ("file", self.path)
+        flags += ["-o", "proto_version=1", "-o", "publication_names=tierce", "-f", str(self.path)]
+        self.process = start(stack, db.programs / "pg_recvlogical", "-d", db.url, *flags)
 
-    def has_mark(self, mark: int) -> bool:
-        with self.path.open("rb") as file:
-            file.seek(max(0, self.path.stat().st_size - 1024))
-            return b"%d" % mark in file.read()
+    def messages(self) -> int:
+        counts = Path(f"/proc/{self.process.pid}/io").read_text()
+        return int(re.findall(r"syscw: (\d+)", counts)[0]) // 2
+
+    def prepare(self, backlog: Backlog) -> None:
+        transactions = backlog.rows // backlog.step + 1
+        self.expected = self.messages() + backlog.rows + 1 + 2 * transactions
+
+    def has_caught_up(self, backlog: Backlog) -> bool:
+        return self.messages() >= self.expected
+
+    def reader(self) -> tuple[str, object]:
+        self.path.unlink()
+        self.path.touch()
+        self.process.send_signal(signal.SIGHUP)  # so that it opens the file again
+        return "file", self.path
 
 
-def start(stack: ExitStack, *command: object) -> None:
+def start(stack: ExitStack, *command: object) -> subprocess.Popen[bytes]:
     process = stack.enter_context(subprocess.Popen(list(map(str, command))))
     stack.callback(process.kill)
+    return process
 
 
 def sender(db: Any) -> int:
@@ -219,23 +261,22 @@ def held_back(db: Any) -> Iterator[None]:
 
 def rows_a_second(contender: Contender, step: int) -> float:
     """How fast it works off a backlog, with the machine to itself."""
-    rows, mark = SHAPES[step], time.time_ns()
-    watched = range(0, rows, rows // WATCHED)
+    backlog = Backlog(SHAPES[step], step, time.time_ns())
     contender.db.execute("VACUUM items")
-    contender.cache(watched)
+    contender.prepare(backlog)
     with held_back(contender.db):
-        contender.db.execute(f"CALL change({rows}, {step}, {mark})")
+        contender.db.execute(f"CALL change({backlog.rows}, {step}, {backlog.mark})")
     began = time.monotonic()
-    while not contender.has_mark(mark):
+    while not contender.has_caught_up(backlog):
         assert time.monotonic() - began < 120, f"{contender.name} did not catch up"
         time.sleep(0.002)
-    rate = rows / (time.monotonic() - began)
-    contender.verify(watched, rows)
+    rate = backlog.rows / (time.monotonic() - began)
+    contender.verify(backlog)
     return rate
 
 
 def latencies_ms(contender: Contender, commits: int) -> list[float]:
-    command = (servers.BUILD / "bench-follow", contender.db.url, commits, *contender.reader)
+    command = (servers.BUILD / "bench-follow", contender.db.url, commits, *contender.reader())
     return [float(us) / 1000 for us in subprocess.check_output(list(map(str, command))).split()]
 
 
@@ -302,22 +343,25 @@ def pass_a_huge_transaction() -> str:
         )
 
 
-def table(ours: Figures, peer: Figures, floor: Figures) -> str:
+def table(ours: Figures, once: Figures, peer: Figures, floor: Figures) -> str:
     def row(work: str, values: list[float], form: str, target: str, met: bool) -> list[str]:
         verdict = f"{target}: {'met' if met else '**missed**'}"
         return [work, *(form.format(value) for value in values), verdict]
 
-    everyone = (ours, peer, floor)
-    lines = [["", *(figures.name for figures in everyone), "Target"], ["---", *["--:"] * 3, "---"]]
+    everyone = (ours, once, peer, floor)
+    lines = [
+        ["", *(figures.name for figures in everyone), "Target, at the defaults"],
+        ["---", *["--:"] * 4, "---"],
+    ]
     for work, times, most in (
         ("Commit to new value, median", [figures.median_ms for figures in everyone], 1),
         ("Commit to new value, p99", [figures.p99_ms for figures in everyone], 5),
     ):
         target = f"{most} ms, and half of Debezium's"
-        lines.append(row(work, times, "{:.2f} ms", target, times[0] <= min(most, times[1] / 2)))
+        lines.append(row(work, times, "{:.2f} ms", target, times[0] <= min(most, times[2] / 2)))
     for step in SHAPES:
         rates = [figures.rates[step] for figures in everyone]
-        least, target = min((2 * rates[1], "twice Debezium"), (0.8 * rates[2], "0.8 of the floor"))
+        least, target = min((2 * rates[2], "twice Debezium"), (0.8 * rates[3], "0.8 of the floor"))
         work = f"Rows a second, {step:,} in a transaction"
         lines.append(row(work, rates, "{:,.0f}", target, rates[0] >= least))
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
@@ -346,7 +390,8 @@ def main() -> None:
     if not 100 <= options.commits <= ROWS // 2 or options.rounds < 1:
         parser.error(f"it takes 100 to {ROWS // 2} commits, and at least one round")
     peers.debezium()
-    figures = [measure(kind, options.commits, options.rounds) for kind in (Tierce, Debezium, Floor)]
+    kinds = (Tierce, TierceOnce, Debezium, Floor)
+    figures = [measure(kind, options.commits, options.rounds) for kind in kinds]
     notes = [textwrap.fill(note, 100) for note in (pass_a_huge_transaction(), machine())]
     report = "\n\n".join([table(*figures), *notes])
     print(f"\n{report}")
