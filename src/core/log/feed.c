@@ -226,7 +226,7 @@ static int send_change(struct log *log, tierce_space *space, const tierce_feed_c
         struct bytes key = redis_key(text, space, (struct bytes){change->id.data, change->id.size});
         bool is_key = change->kind == TIERCE_FEED_KEY;
         if (tierce__log_can_reach(core, is_key ? key : bytes_of("")) &&
-            ((is_crowded && !is_key) || tierce__log_holds_back(space, key.size)))
+            ((is_crowded && !is_key) || tierce__log_holds_back(space, key_name(core, key).size)))
             return TIERCE_BUSY;
         /* A full outbox would make a clear of every space out of a prefix. */
         if (is_key)

@@ -20,8 +20,7 @@ struct space_writes {
     size_t item_bytes; /* in outboxes */
     struct backlog second_deletes;
     struct timer timer;
-    size_t bulk_bytes; /* that bulk jobs have put in the log since `bulk_since` */
-    int64_t bulk_since;
+    int64_t bulk_paid_at; /* when bulk jobs, at an even pace, would have sent what they have */
     int64_t first_unlisted, last_unlisted; /* when those that did not fit are due; 0 if none */
 };
 

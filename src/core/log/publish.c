@@ -34,20 +34,20 @@ bool tierce__log_can_reach(const struct core *core, struct bytes key) {
 }
 
 /* It leaves most of the outbox to other writes. And the log must still have its keys when their
- * second deletes are due, since memory may have no room for those. */
+ * second deletes are due, since memory may have no room for those. So a job may fill a quarter of
+ * the log at once, and another in each such span. Its second deletes take as much again. */
 bool tierce__log_holds_back(tierce_space *space, size_t name_size) {
     struct space_writes *writes = space->writes;
     const struct core *core = space->core;
-    if (core_now(core) >= writes->bulk_since + from_ms(space->options.second_delete_ms) +
-                              (space->options.second_delete_ms ? SECOND : 0)) {
-        writes->bulk_since = core_now(core);
-        writes->bulk_bytes = 0;
-    }
-    bool must_wait =
-        (writes->item_bytes && writes->item_bytes + writes->log->item_bytes > core->share / 4) ||
-        writes->bulk_bytes > (size_t)core->options.log_size_bytes / 4;
-    writes->bulk_bytes += must_wait ? 0 : name_size + LOG_BYTES_OF_A_KEY;
-    return must_wait;
+    int64_t delay_ms = space->options.second_delete_ms;
+    int64_t span = delay_ms ? from_ms(delay_ms) + SECOND : 0;
+    writes->bulk_paid_at = max_i64(writes->bulk_paid_at, core_now(core));
+    if ((writes->item_bytes && writes->item_bytes + writes->log->item_bytes > core->share / 4) ||
+        writes->bulk_paid_at > core_now(core) + span)
+        return true;
+    writes->bulk_paid_at +=
+        (int64_t)(name_size + LOG_BYTES_OF_A_KEY) * span / (core->options.log_size_bytes / 4);
+    return false;
 }
 
 static void on_write_timeout(struct timer *timer) {

@@ -21,7 +21,13 @@
 #define LONG_WAIT (2 * SECOND)          /* it is reported */
 #define HURRIED_FLUSH (2 * MILLISECOND) /* for a sync; a busy primary flushes sooner by itself */
 
-enum { FINGERPRINT_DIGITS = 16, PROBLEM_SIZE = sizeof((tierce_sql_feed_info){0}.problem) };
+#define GATHERING (2 * MILLISECOND)
+
+enum {
+    BUSY_FROM_ROWS = 16,
+    FINGERPRINT_DIGITS = 16,
+    PROBLEM_SIZE = sizeof((tierce_sql_feed_info){0}.problem)
+};
 
 struct round {
     bool is_open;
@@ -391,6 +397,9 @@ static bool start(struct leader *leader) {
 
 static void take_turn(struct leader *leader) {
     struct feed_node *node = leader->node;
+    const tierce_sql_feed_info *info = &node->watch.draft;
+    int64_t began_at = clock_now();
+    uint64_t rows_before = info->rows;
     bool has_more = fill_batch(leader);
     if (goes_on(leader) && tierce__batch_due_at(&leader->batch) <= clock_now())
         settle_batch(leader);
@@ -405,9 +414,13 @@ static void take_turn(struct leader *leader) {
         tierce__node_look(node);
         tierce__node_trace(node);
     }
-    if (goes_on(leader) &&
-        tierce__watch_sleep(&node->watch, tierce_feed_fd(node->feed), leader->stream->fd,
-                            has_more ? 0 : next_at - clock_now()))
+    /* A reader that wakes for each message slows a busy primary down, and makes small batches. */
+    bool gathers = info->rows >= rows_before + BUSY_FROM_ROWS;
+    if (gathers)
+        next_at = min_i64(next_at, began_at + GATHERING);
+    if (goes_on(leader) && tierce__watch_sleep(&node->watch, tierce_feed_fd(node->feed),
+                                               gathers ? -1 : leader->stream->fd,
+                                               has_more ? 0 : next_at - clock_now()))
         tierce__node_look(node);
 }
 
