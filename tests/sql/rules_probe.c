@@ -230,6 +230,8 @@ static void run(struct probe *probe, tierce_sql *db,
 static void obey(struct probe *probe, const char *name) {
     if (strcmp(name, "open") == 0)
         open_brief(probe);
+    else if (!probe->brief)
+        tierce_error_set(TIERCE_EINVAL, "nothing is open");
     else if (strcmp(name, "check") == 0)
         check(probe);
     else if (strcmp(name, "vet") == 0)

@@ -30,6 +30,17 @@ def test_each_shape_gets_its_rules_whichever_way_it_is_joined(each_postgres, rul
     assert probe.depth == 2
 
 
+@pytest.mark.extended
+def test_statistics_change_no_rule(each_postgres, rules):
+    each_postgres.execute(f"""{SCHEMA}
+        INSERT INTO product SELECT n, n % 2, n % 5, n % 999, n, n FROM generate_series(1, 50000) n;
+        INSERT INTO review SELECT n, 1, n % 7, n FROM generate_series(1, 20) n;
+        INSERT INTO brand SELECT n, n % 3, n FROM generate_series(1, 90000) n;
+        INSERT INTO event SELECT n, n % 2, n, n FROM generate_series(1, 90) n;
+        CREATE INDEX ON product (sku) WHERE n > 0; ANALYZE""")
+    assert summaries(rules(each_postgres.url, SPACES).derive(), SPACES) == EXPECTED
+
+
 @pytest.mark.parametrize(
     "mode", [pytest.param("transaction", marks=pytest.mark.extended), "statement"]
 )
@@ -321,6 +332,8 @@ CREATE FUNCTION rate(int) RETURNS int STABLE LANGUAGE plpgsql
     AS 'BEGIN RETURN (SELECT n FROM maker WHERE id = $1); END';
 CREATE FUNCTION wrapped(int) RETURNS int STABLE LANGUAGE sql AS 'SELECT rate($1) + 1';
 CREATE FUNCTION pure(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN $1; END';
+CREATE FUNCTION decoded(int8) RETURNS int IMMUTABLE LANGUAGE plpgsql
+    AS 'BEGIN ASSERT $1 IS NOT NULL; RETURN $1 - 7; END';
 CREATE FUNCTION folded() RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT max(n) FROM maker';
 CREATE FUNCTION step(int, int) RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN rate($2); END';
 CREATE OPERATOR <<< (FUNCTION = step, LEFTARG = int, RIGHTARG = int);
@@ -354,6 +367,7 @@ def test_what_is_out_of_sight_is_refused_unless_it_is_declared(each_postgres, ru
         ("SELECT table_to_xml('maker', true, true, ''), :id::int", {}, "calls table_to_xml"),
         ("SELECT id FROM wide WHERE id = :id", {}, r"^brand key\(id\)$"),
         ("SELECT pure(n % 2), now() FROM brand WHERE id = :id", {}, r"^brand key\(id\)$"),
+        ("SELECT n FROM brand WHERE id = decoded(:id)", {}, "^brand clear$"),
         ("SELECT folded() FROM brand WHERE id = :id", {}, r"^brand key\(id\); maker clear$"),
         ("SELECT * FROM nowhere WHERE id = :id", {}, 'fails: relation "nowhere" does not exist'),
         (None, {"nowhere": "clear"}, "there is no table nowhere"),

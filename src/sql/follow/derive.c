@@ -3,6 +3,7 @@
  * the rows on both sides would leave neither look-up anything to find. */
 #include "sql/follow/derive.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "sql/text.h"
@@ -109,6 +110,7 @@ struct writing {
 };
 
 static size_t column_index(struct rule *rule, const struct table_column *column) {
+    assert(column);
     size_t index = 0;
     while (index < rule->column_count && rule->types[index] != column)
         index++;
@@ -237,6 +239,7 @@ static void write_selection(struct writing *writing, size_t part_count) {
             link++;
         links[part] = link < writing->length ? link : 0;
         selected[part] = (struct operand){.column = routes[writing->chain[links[part]]].own[part]};
+        assert(selected[part].column);
         kinds |= KINDS(selected[part].column->kind);
     }
     /* DISTINCT would keep one of two spellings, which are two keys. */

@@ -26,7 +26,7 @@ const char *tierce__region_take(struct region *region, struct buffer *text)
 #define ITEM_COUNT(buffer, type) ((buffer).size / sizeof(type))
 #define ITEM(buffer, type, index) (((type *)(buffer).data)[index])
 #define EACH_ITEM(type, item, buffer)                                                              \
-    __typeof__(type) *item = (type *)(buffer).data;                                                \
+    __typeof__(type) *(item) = (type *)(buffer).data;                                              \
     (buffer).size && (char *)(item) < (buffer).data + (buffer).size;                               \
     (item)++
 

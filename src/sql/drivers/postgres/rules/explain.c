@@ -88,14 +88,17 @@ static enum outcome name_types(const struct session *session, const struct descr
     return tierce__postgres_ask(session, &sql, names);
 }
 
-static void write_explain(struct buffer *out, const char *sql, const json_t *types) {
+static void write_explain(struct buffer *out, const char *sql, const json_t *types,
+                          bool is_opaque) {
     buffer_text(out, "EXPLAIN (VERBOSE, COSTS OFF, FORMAT JSON) ");
     bool blank;
     for (const char *at = sql, *end;
          *at && (end = tierce__sql_token_end(at, DIALECT_POSTGRES, &blank)); at = end) {
         size_t index = *at == '$' && is_digit(at[1]) ? strtoul(at + 1, NULL, 10) - 1 : SIZE_MAX;
         const char *type = json_string_value(json_array_get(types, index));
-        if (type)
+        if (type && is_opaque)
+            tierce__buffer_format(out, "((SELECT NULL::%s)::%s)", type, type);
+        else if (type)
             tierce__buffer_format(
                 out, "(pg_catalog.current_setting('" PARAMETER_SETTING "%zu', true)::%s)", index,
                 type);
@@ -106,10 +109,10 @@ static void write_explain(struct buffer *out, const char *sql, const json_t *typ
 }
 
 static enum outcome plan(const struct session *session, const char *sql, const json_t *types,
-                         const struct describing *describing) {
+                         bool is_opaque, const struct describing *describing) {
     struct explanation *explanation = describing->explanation;
     struct buffer explain = {0};
-    write_explain(&explain, sql, types);
+    write_explain(&explain, sql, types, is_opaque);
     const char *statements[] = {describing->question->uses_indexes ? indexed_settings
                                                                    : plain_settings,
                                 explain.data, locks_query};
@@ -122,10 +125,14 @@ static enum outcome plan(const struct session *session, const char *sql, const j
     explanation->plan = json_object_get(json_array_get(plans, 0), "Plan");
     for (EACH_VALUE(id, json_array_get(explanation->answers, 1)))
         tierce__set_add_id(&explanation->relations, (uint64_t)json_integer_value(id));
-    if (outcome == SQL_DONE && (!explanation->plan || json_array_size(plans) != 1)) {
+    if (outcome == SQL_DONE && !explanation->plan) {
         tierce__sql_fail(TIERCE_ELOAD, "it is not a SELECT");
         return SQL_BAD_DATA;
     }
+    /* For its estimates the planner gives NULL to the query's functions, and one may object. It
+     * evaluates no subquery, but the plan then does not show the parameters. */
+    if (outcome == SQL_BAD_DATA && !is_opaque)
+        return plan(session, sql, types, true, describing);
     return explanation->relations.texts.failed ? tierce__sql_no_memory() : outcome;
 }
 
@@ -147,7 +154,7 @@ enum outcome tierce__postgres_explain(const struct session *session,
     if (outcome == SQL_DONE)
         outcome = name_types(session, &describing, &types);
     if (outcome == SQL_DONE)
-        outcome = plan(session, text.sql.data, types, &describing);
+        outcome = plan(session, text.sql.data, types, false, &describing);
     json_decref(types);
     tierce__sql_rewritten_free(&text);
     return outcome;
