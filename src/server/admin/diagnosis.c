@@ -155,7 +155,8 @@ static void say_lapsed(struct diagnosis *diagnosis, const char *title, const cha
     char others[48] = "";
     if (count > 1)
         snprintf(others, sizeof others, " and %zu more space%s", count - 1, count > 2 ? "s" : "");
-    say(diagnosis, FEED, FAILING, title, "Copies of %s%s are unconfirmed, after %s without it: %s.",
+    say(diagnosis, FEED, FAILING, title,
+        "Copies of %s%s are unconfirmed, and may lack the last %s of commits. The cause: %s.",
         space, others, figure_time((double)lag_ms).text, cause);
 }
 
@@ -221,8 +222,7 @@ static void examine_feeds(struct diagnosis *diagnosis, const json_t *feeds) {
         if (stats.feed_lapsed && !has_own_feed(feeds, tierce_space_name(space)))
             say_lapsed(diagnosis, "Another node's feed has lapsed", tierce_space_name(space), 1,
                        stats.feed_lag_ms,
-                       "some node must follow the origin that `followed` names, with rules for "
-                       "this space");
+                       "no node that follows its origin is vouching for this space");
     }
     if (diagnosis->recent->followed)
         say(diagnosis, FEED, HEALTHY, "Commits reach the cache",
