@@ -278,7 +278,7 @@ def test_what_flushdb_clears_leaves_redis(start, redis_server):
 def test_only_listing_needs_a_right_that_the_release_did_not(start, redis_server):
     manual = (ROOT / "docs/redis.md").read_text().splitlines()
     rule = next(line for line in manual if line.startswith("ACL SETUSER")).split()
-    assert redis_server.client()(*(word for word in rule if word != "+scan")) == "OK"
+    assert redis_server.client()(*rule) == "OK"
     sidecar = start(redis_server.url.replace("//", "//tierce:password@"))
     client = sidecar.client()
     commands = [("SETNX", "k", 1), ("INCR", "k"), ("GETDEL", "k"), ("DEL", "k"), ("FLUSHDB",)]

@@ -117,3 +117,12 @@ bool tierce__record_read(struct record *record, struct bytes key, struct bytes b
            load_le(bytes.data + 24, 4) == checksum(key, bytes) &&
            tierce__record_read_head(record, key, bytes);
 }
+
+struct bytes tierce__swap_check(struct swap_check *check, int64_t deadline_ms, struct bytes seen) {
+    size_t compared = seen.size < RECORD_COMPARED_SIZE ? seen.size : RECORD_COMPARED_SIZE;
+    memset(check->bytes, '0', SWAP_DEADLINE_SIZE);
+    decimal_before(check->bytes + SWAP_DEADLINE_SIZE,
+                   is_time(deadline_ms) ? (uint64_t)deadline_ms : 0);
+    memcpy(check->bytes + SWAP_DEADLINE_SIZE, seen.data, compared);
+    return (struct bytes){check->bytes, SWAP_DEADLINE_SIZE + compared};
+}

@@ -19,6 +19,7 @@ enum {
     RECORD_PRINT_SIZE = 28, /* these first bytes change whenever the record does */
     RECORD_COMPARED_SIZE =
         128, /* lua/swap.lua compares these, and the checksum stands for the rest */
+    SWAP_DEADLINE_SIZE = 16,
 };
 
 enum record_kind {
@@ -51,5 +52,13 @@ bool tierce__record_read_head(struct record *record, struct bytes key, struct by
 
 /* Writes only the bytes of its lease, from offset 4. */
 void tierce__record_write_lease(struct buffer *out, const struct record *record);
+
+/* What lua/swap.lua is to find: a time before the deadline, and a record that begins as this one.
+ */
+struct swap_check {
+    char bytes[SWAP_DEADLINE_SIZE + RECORD_COMPARED_SIZE];
+};
+
+struct bytes tierce__swap_check(struct swap_check *check, int64_t deadline_ms, struct bytes seen);
 
 #endif

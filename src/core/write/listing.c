@@ -4,11 +4,10 @@
  * voided are removed on the way. */
 #include <fnmatch.h>
 
-#include "base/integer.h"
 #include "base/value.h"
 #include "core/write/private.h"
 
-enum { LEAST_KEYS = 256, MOST_KEYS = 4096, LENGTH_SIZE = 2 };
+enum { LEAST_KEYS = 256, MOST_KEYS = 4096, LENGTH_SIZE = 2, REMOVAL_MS = 10000 };
 
 struct candidate {
     struct request request;
@@ -231,14 +230,12 @@ static void on_removed(struct request *request, const redisReply *reply) {
 static void remove_unless_changed(struct candidate *candidate, const struct route *route) {
     struct request *request = &candidate->request;
     struct buffer *bytes = &candidate->bytes;
-    char head[RECORD_COMPARED_SIZE], digits[INTEGER_SIZE];
-    size_t size = (size_t)min_i64((int64_t)(bytes->size - candidate->key_size), sizeof head);
-    struct bytes no_deadline = integer_write(digits, INT64_MAX);
-    memcpy(head, bytes->data + candidate->key_size, size);
+    struct swap_check room;
+    struct bytes check = tierce__swap_check(
+        &room, server_latest_ms(route->server) + REMOVAL_MS,
+        (struct bytes){bytes->data + candidate->key_size, bytes->size - candidate->key_size});
     bytes->size = candidate->key_size;
-    buffer_append(bytes, no_deadline.data, no_deadline.size);
-    buffer_byte(bytes, ' ');
-    buffer_append(bytes, head, size);
+    buffer_append(bytes, check.data, check.size);
     *request = (struct request){
         .done = on_removed,
         .class = REQUEST_SWAP,

@@ -6,7 +6,6 @@
  * The swap is the next round's question. If another node was faster it gives the record, and the
  * changes are drafted again. Calls that came meanwhile join in, so a busy key takes one round trip
  * for all of them. A swap is never sent twice: if its reply is lost, its calls fail. */
-#include "base/integer.h"
 #include "core/write/private.h"
 
 enum {
@@ -41,7 +40,7 @@ struct contest {
     uint64_t sync, announcement; /* what it waits for before it uses the answer */
     uint64_t reservation;
     unsigned losses;
-    char check[INTEGER_SIZE + 1 + RECORD_COMPARED_SIZE];
+    struct swap_check check;
     char text[];
 };
 
@@ -199,14 +198,9 @@ static void move_first(struct list *to, struct list *from) {
 static void write_check(struct contest *contest, const struct route *route) {
     struct core *core = contest->space->core;
     int64_t deadline = core_now(core) + core->hub.timeout;
-    struct bytes seen = bytes_in(&contest->seen);
-    struct bytes digits =
-        integer_write(contest->check, (deadline + route->server->least_offset) / MILLISECOND);
-    size_t compared =
-        contest->question == SWAP ? (size_t)min_i64((int64_t)seen.size, RECORD_COMPARED_SIZE) : 0;
-    contest->check[INTEGER_SIZE] = ' ';
-    memcpy(contest->check + INTEGER_SIZE + 1, seen.data, compared);
-    contest->request.check = (struct bytes){digits.data, digits.size + 1 + compared};
+    contest->request.check =
+        tierce__swap_check(&contest->check, (deadline + route->server->least_offset) / MILLISECOND,
+                           contest->question == SWAP ? bytes_in(&contest->seen) : bytes_of(""));
     contest->swap.may_land_until = deadline + 2 * MILLISECOND;
     contest->swap.lineage = server_lineage(route->server);
 }
