@@ -174,6 +174,11 @@ int tierce__write_async(tierce *cache, const struct write_order *order, tierce_a
     return result;
 }
 
+void tierce__nest(tierce_request *fetch) {
+    assert(!fetch->started);
+    fetch->read.is_nested = true;
+}
+
 void tierce_cancel(tierce_request *request) {
     if (!request || request->cancelled || tierce__check_cache(request->queue->cache) < 0)
         return;

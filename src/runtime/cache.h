@@ -99,5 +99,7 @@ void tierce__join_workers(tierce *cache);
 
 /* async.c. The order has been checked. */
 int tierce__write_async(tierce *cache, const struct write_order *order, tierce_async *async);
+/* Before the poll that starts it: the fetch's load runs on a permit that its caller holds. */
+void tierce__nest(tierce_request *fetch);
 
 #endif

@@ -536,7 +536,7 @@ static void enqueue(struct flight *flight, enum priority priority) {
 }
 
 static bool load_at_once(struct flight *flight, struct read *read) {
-    if (!brings_loader(read) || read->parent ||
+    if (!brings_loader(read) || read->parent || read->is_nested ||
         !tierce__origin_take_turn(flight->applicant.account))
         return false;
     lend_job(flight, read, true);

@@ -27,6 +27,7 @@ struct read {
     bool may_borrow;    /* a spare connection to Redis, for its own thread to use */
     bool impatient;     /* it gets TIERCE_BUSY in place of waiting for another's load */
     bool refreshes;     /* a fetch that also takes a load together with a value */
+    bool is_nested;     /* a fetch that loads on a permit which its caller holds already */
     struct job *job;    /* set when it ends with a load */
 
     struct shared_value *shared; /* what tierce__read_finish will copy */

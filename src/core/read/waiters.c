@@ -96,8 +96,8 @@ void tierce__dismiss(struct flight *flight, enum loader loader) {
 
 struct read *tierce__find_lender(const struct flight *flight, bool nested) {
     LIST_EACH (struct read, read, &flight->waiters, call.node) {
-        bool has_permit = read->role != ROLE_FETCH && read->parent &&
-                          read->parent->origin == flight->applicant.origin;
+        bool has_permit = read->is_nested || (read->role != ROLE_FETCH && read->parent &&
+                                              read->parent->origin == flight->applicant.origin);
         if (nested ? has_permit && can_load(read) : brings_loader(read))
             return read;
     }
