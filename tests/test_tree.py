@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 BUILD = Path(os.environ.get("TIERCE_BUILD", ROOT / "build"))
-LIBRARY = ["base", "options", "store", "redis", "core", "net", "runtime"]
+LIBRARY = ["base", "options", "store", "redis", "core", "net", "runtime", "binding"]
 USERS = ["base", "sql", "lab", "drill", "server", "cli"]
 CORE_USES = {
     "shared": [],

@@ -56,7 +56,7 @@ static void *run_log(void *argument) {
     return NULL;
 }
 
-static int start(tierce *cache, const tierce_options *given) {
+static int prepare(tierce *cache, const tierce_options *given) {
     struct core *core = &cache->core;
     const tierce_options *options = &core->options;
     uint64_t seed = 0;
@@ -76,7 +76,12 @@ static int start(tierce *cache, const tierce_options *given) {
                             "a TLS option is set, but the Redis URL does not start with rediss");
     if (tierce__log_uses_tls(core) && !(cache->net.tls = tierce__tls_context(options)))
         return TIERCE_EINVAL;
-    if (options->log) {
+    return TIERCE_OK;
+}
+
+static int start_threads(tierce *cache) {
+    int result;
+    if (cache->core.options.log) {
         if ((result = tierce__thread_start(&cache->log_thread, "tierce-log", run_log, cache)) < 0)
             return result;
         cache->has_log_thread = true;
@@ -119,9 +124,12 @@ static size_t destroy(tierce *cache) {
     return unsent;
 }
 
-int tierce_open(tierce **opened, const tierce_options *options) {
-    if (!opened)
-        return tierce__fail(TIERCE_EINVAL, "the place for the cache is NULL");
+void tierce__discard(tierce *cache) {
+    cache->holders = 1;
+    destroy(cache);
+}
+
+int tierce__open_idle(tierce **opened, const tierce_options *options) {
     tierce *cache = aligned_alloc(CACHE_LINE, sizeof *cache);
     *opened = NULL;
     if (!cache)
@@ -129,14 +137,28 @@ int tierce_open(tierce **opened, const tierce_options *options) {
     memset(cache, 0, sizeof *cache);
     pthread_mutex_init(&cache->lock, NULL);
     pthread_cond_init(&cache->has_notices, NULL);
-    int result = start(cache, options);
-    if (result < 0) {
-        cache->holders = 1;
-        destroy(cache);
-    } else {
+    int result = prepare(cache, options);
+    if (result < 0)
+        tierce__discard(cache);
+    else
         *opened = cache;
+    return result;
+}
+
+int tierce__start(tierce **cache) {
+    int result = start_threads(*cache);
+    if (result < 0) {
+        tierce__discard(*cache);
+        *cache = NULL;
     }
     return result;
+}
+
+int tierce_open(tierce **opened, const tierce_options *options) {
+    if (!opened)
+        return tierce__fail(TIERCE_EINVAL, "the place for the cache is NULL");
+    int result = tierce__open_idle(opened, options);
+    return result < 0 ? result : tierce__start(opened);
 }
 
 /* Waits for as long as Redis keeps taking the outbox, and otherwise for one redis_timeout. */

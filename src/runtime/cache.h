@@ -54,6 +54,12 @@ static inline void free_block(void *variable) {
     free(*(void **)variable);
 }
 
+/* The two halves of tierce_open. An idle cache has no thread and no connection, and is ended by
+ * tierce__discard. So is one that fails to start, and `*cache` is then NULL. */
+int tierce__open_idle(tierce **cache, const tierce_options *options);
+int tierce__start(tierce **cache);
+void tierce__discard(tierce *cache);
+
 /* With the lock, which it releases. The last holder frees what is left of a closed cache. */
 void tierce__let_go(tierce *cache);
 
@@ -86,6 +92,9 @@ void tierce__await(tierce *cache, struct sleeper *sleeper, enum writer writer, t
 
 /* The call's result, with tierce_error set from it. */
 int tierce__result_of(const struct call *call);
+
+/* loads.c. Completes a load without an outcome: the next waiter gets the turn. */
+int tierce__load_abandon(tierce_load *load);
 
 /* jobs.c */
 struct job *tierce__current_job(const struct core *core);

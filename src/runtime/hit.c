@@ -10,6 +10,7 @@
 #include "base/value.h"
 #include "core/hit.h"
 #include "runtime/threads.h"
+#include "store/kept.h"
 
 enum {
     GROUP = 32, /* ids of a batch whose cache misses overlap */
@@ -210,6 +211,27 @@ NOINLINE static int view_long(tierce_space *space, const char *id, size_t id_len
     }
     if (result == TIERCE_OK)
         viewer(found.entry ? &lent : &loaded, user);
+    return result;
+}
+
+FLATTEN int tierce__hit_kept(tierce_space *space, const char *id, size_t id_len, enum role role,
+                             tierce_value *value, uintptr_t *object) {
+    struct start start = {0};
+    if (LIKELY(is_id(id, id_len) && own_state(space))) {
+        start.hash = key_of(space, id, id_len).hash;
+        __builtin_prefetch(table_home(index_of(space), start.hash));
+        start.now_ms = coarse_now_ms(space);
+    }
+    struct found found = {0};
+    int result = find(space, id, id_len, role, start, &found);
+    if (LIKELY(result == TIERCE_OK && found.entry)) {
+        const struct entry *entry = found.entry;
+        *object = atomic_load_explicit(&entry_kept(entry)->object, memory_order_relaxed);
+        if (UNLIKELY(*object <= KEPT_NOTHING) &&
+            !tierce__value_assign(value, (struct bytes){entry_value(entry), entry->value_size}))
+            result = tierce__out_of_memory();
+    }
+    unpin(&found);
     return result;
 }
 

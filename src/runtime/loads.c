@@ -108,3 +108,7 @@ int tierce_load_unreachable(tierce_load *load, const char *why) {
 int tierce_load_reject(tierce_load *load, const char *why) {
     return complete(load, OUTCOME_REJECTED, bytes_of(why ? why : "the loader gave no cause"), NULL);
 }
+
+int tierce__load_abandon(tierce_load *load) {
+    return complete(load, OUTCOME_ABANDONED, bytes_of(""), NULL);
+}

@@ -3,7 +3,7 @@
 #include <assert.h>
 
 static size_t version_offset(const struct entry *entry) {
-    return entry_size(entry) - sizeof(uint64_t);
+    return entry_copy_size(entry) - sizeof(uint64_t);
 }
 
 static void copy_bytes(char *to, const void *from, size_t size) {

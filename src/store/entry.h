@@ -1,7 +1,7 @@
 /* An entry is one cached copy, in one block of the arena:
  *
- *   | the writer's links | terms and sizes | id | value | tags      | version |
- *   0                    12                53            if any      if any
+ *   | the writer's links | terms and sizes | id | value | tags      | version | kept object |
+ *   0                    12                53            if any      if any    see kept.h
  *
  * Once it is in the table, readers see only the atomic fields change. */
 #ifndef TIERCE_ENTRY_H
@@ -19,7 +19,8 @@
 
 struct entry {
     uint8_t arena_flags;
-    uint8_t place; /* an enum place */
+    uint8_t place : 7; /* an enum place */
+    uint8_t may_keep : 1;
     uint16_t load_ms;
     uint32_t prev, next; /* in the queue of its place */
 
@@ -39,6 +40,11 @@ struct entry {
     uint32_t look_at_low;
     _Atomic uint8_t hits;
     char bytes[];
+};
+
+struct kept {
+    _Atomic uintptr_t object; /* 0: none */
+    size_t bytes;
 };
 
 static inline uint64_t space_seed(uint64_t store_seed, uint16_t space) {
@@ -133,8 +139,21 @@ static inline size_t entry_size_for(size_t id_len, size_t value_size, size_t tag
            (versioned ? sizeof(uint64_t) : 0);
 }
 
-static inline size_t entry_size(const struct entry *entry) {
+static inline size_t entry_copy_size(const struct entry *entry) {
     return entry_size_for(entry->id_len, entry->value_size, entry->tag_count, entry->versioned);
+}
+
+static inline size_t entry_size_with_kept(size_t copy_size) {
+    return copy_size + -copy_size % _Alignof(struct kept) + sizeof(struct kept);
+}
+
+static inline size_t entry_size(const struct entry *entry) {
+    return entry->may_keep ? entry_size_with_kept(entry_copy_size(entry)) : entry_copy_size(entry);
+}
+
+/* In a store with a keeper, every entry but an absent row has one. */
+static inline struct kept *entry_kept(const struct entry *entry) {
+    return (struct kept *)((char *)entry + entry_size_with_kept(entry_copy_size(entry))) - 1;
 }
 
 static inline const struct tag_ref *entry_tags(const struct entry *entry) {
@@ -142,7 +161,7 @@ static inline const struct tag_ref *entry_tags(const struct entry *entry) {
     return (const struct tag_ref *)((const char *)entry + offset);
 }
 
-/* Sets every field but `arena_flags`, `place`, `prev` and `next`. */
+/* Sets every field but `arena_flags`, `place`, `may_keep`, `prev` and `next`. */
 void tierce__entry_init(struct entry *entry, const struct key *key, const struct copy *copy);
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef TIERCE_PARTS_H
 #define TIERCE_PARTS_H
 
+#include "store/kept.h"
 #include "store/policy.h"
 #include "store/reader.h"
 
@@ -10,7 +11,8 @@ struct store {
     struct policy policy;
     struct readers readers;
     struct region mapping;
-    size_t fixed_bytes, charged_bytes;
+    struct keeper *keeper; /* NULL if it keeps no objects */
+    size_t fixed_bytes, charged_bytes, kept_bytes;
     size_t overhead, room; /* the budget is their sum, as drawn in store.c */
     uint32_t arena_limit;
     uint64_t evictions;
@@ -29,6 +31,9 @@ _Static_assert(offsetof(struct store, table.index) == 0, "store_index casts a st
 
 /* Frees the retired entries that nobody holds. */
 void tierce__store_reclaim(struct store *store);
+
+/* Gives the object that an entry keeps, if any, back to the keeper. */
+void tierce__store_release_kept(struct store *store, const struct entry *entry);
 
 /* Takes an entry out of the table and the policy, and retires it. */
 void tierce__store_drop(struct store *store, struct entry *entry, uint64_t hash);

@@ -15,8 +15,32 @@ static void retire(struct store *store, struct entry *entry) {
     store->newly_retired.bytes += bytes;
 }
 
+void tierce__store_release_kept(struct store *store, const struct entry *entry) {
+    if (LIKELY(!entry->may_keep) || !entry_kept(entry)->bytes)
+        return;
+    struct keeper *keeper = store->keeper;
+    assert(keeper->held && keeper->released_count < keeper->capacity);
+    store->kept_bytes -= entry_kept(entry)->bytes;
+    keeper->held--;
+    keeper->released[keeper->released_count++] = entry_kept(entry)->object;
+    atomic_store_explicit(&keeper->needs_owner, true, memory_order_relaxed);
+}
+
+/* An object outlives a move of its entry, and a look at L2 that finds the same value. */
+NOINLINE static void inherit_kept(struct store *store, struct entry *entry,
+                                  const struct entry *old) {
+    bool is_same = old && old->may_keep && old->value_size == entry->value_size &&
+                   entry_kept(old)->object &&
+                   !memcmp(entry_value(old), entry_value(entry), entry->value_size);
+    atomic_init(&entry_kept(entry)->object, is_same ? entry_kept(old)->object : 0);
+    entry_kept(entry)->bytes = is_same ? entry_kept(old)->bytes : 0;
+    if (old && !is_same)
+        tierce__store_release_kept(store, old);
+}
+
 void tierce__store_drop(struct store *store, struct entry *entry, uint64_t hash) {
     tierce__table_remove(&store->table, hash, entry);
+    tierce__store_release_kept(store, entry);
     tierce__policy_remove(&store->policy, entry);
     retire(store, entry);
 }
@@ -25,6 +49,9 @@ void tierce__store_fill(struct store *store, uint32_t ref, struct entry *old, co
                         const struct copy *copy) {
     struct entry *entry = arena_at(store->arena.map, ref);
     tierce__entry_init(entry, key, copy);
+    entry->may_keep = store->keeper && !copy->terms.absent;
+    if (UNLIKELY(entry->may_keep))
+        inherit_kept(store, entry, old);
     if (old) {
         tierce__policy_replace(&store->policy, old, entry);
         tierce__table_replace(&store->table, key->hash, old, entry);

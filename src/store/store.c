@@ -1,5 +1,6 @@
-/* Putting and removing entries within the budget. What the table, the history and the owner's
- * charges leave of the budget is the arena's room. Live entries may fill all of it but a margin:
+/* Putting and removing entries within the budget. What the table, the history, kept objects and
+ * the owner's charges leave of the budget is the arena's room. Live entries may fill all of it but
+ * a margin:
  *
  *   | live entries | holes, retired entries | drift | table, history, charges |
  *   0              capacity                 limit   room                      budget
@@ -73,9 +74,21 @@ struct store *tierce__store_new(const struct store_config *config) {
     return store;
 }
 
+static void release_all_kept(struct store *store) {
+    for (enum place place = PLACE_WINDOW; place <= PLACE_MAIN; place++) {
+        const struct entry *entry = store->policy.queues[place].head;
+        for (size_t left = store->policy.queues[place].weight.entries; left; left--) {
+            tierce__store_release_kept(store, entry);
+            entry = arena_at(store->arena.map, entry->next);
+        }
+    }
+}
+
 void tierce__store_free(struct store *store) {
     if (!store)
         return;
+    if (store->kept_bytes)
+        release_all_kept(store);
     tierce__readers_destroy(&store->readers);
     tierce__arena_destroy(&store->arena);
     tierce__regions_unmap(store->mapping);
@@ -100,8 +113,9 @@ static size_t budget_of(const struct store *store) {
 }
 
 static size_t overhead(const struct store *store) {
-    return store->fixed_bytes + store->charged_bytes + table_bytes(&store->table) +
-           store->policy.history.bytes + readers_bytes(&store->readers);
+    return store->fixed_bytes + store->charged_bytes + store->kept_bytes +
+           table_bytes(&store->table) + store->policy.history.bytes +
+           readers_bytes(&store->readers);
 }
 
 COLD static void divide_budget(struct store *store) {
@@ -183,6 +197,8 @@ static bool keep(struct store *store, const struct key *key, const struct copy *
         !tierce__table_prepare(&store->table))
         return false;
     size_t bytes = entry_size_for(key->id_len, copy->value_size, copy->tag_count, copy->version);
+    if (store->keeper && !copy->terms.absent)
+        bytes = entry_size_with_kept(bytes);
     uint32_t size = arena_granules(&store->arena, bytes);
     struct demand demand = {.coming = {1, arena_bytes(&store->arena, size)},
                             .place = copy->terms.absent ? PLACE_ABSENT : PLACE_WINDOW};
@@ -239,15 +255,54 @@ NOINLINE void tierce__store_remove(struct store *store, const struct key *key) {
     reclaim_if_due(store);
 }
 
-NOINLINE void tierce__store_charge(struct store *store, ptrdiff_t bytes) {
-    assert(bytes >= 0 || (size_t)-bytes <= store->charged_bytes);
-    store->charged_bytes += (size_t)bytes;
-    if (bytes <= 0)
-        return;
+static void yield_to_overhead(struct store *store) {
     redivide_if_needed(store);
     if (store->policy.held.bytes > store->policy.limit.bytes)
         evict_for(store, (struct demand){0});
     shrink_to_room(store);
+}
+
+NOINLINE void tierce__store_charge(struct store *store, ptrdiff_t bytes) {
+    assert(bytes >= 0 || (size_t)-bytes <= store->charged_bytes);
+    store->charged_bytes += (size_t)bytes;
+    if (bytes > 0)
+        yield_to_overhead(store);
+}
+
+void tierce__store_set_keeper(struct store *store, struct keeper *keeper) {
+    assert(!store->policy.held.entries);
+    store->keeper = keeper;
+}
+
+/* Room is made now, so that releasing an object cannot fail. */
+static bool reserve_release(struct keeper *keeper) {
+    if (keeper->held + keeper->released_count < keeper->capacity)
+        return true;
+    size_t capacity = keeper->capacity * 2 + RETIRED_BATCH;
+    uintptr_t *released = realloc(keeper->released, capacity * sizeof *released);
+    if (released) {
+        keeper->released = released;
+        keeper->capacity = capacity;
+    }
+    return released;
+}
+
+bool tierce__store_keep(struct store *store, const struct key *key, struct bytes value,
+                        uintptr_t object, size_t bytes) {
+    struct entry *entry = tierce__store_find(store, key);
+    if (!entry || !entry->may_keep || entry_kept(entry)->object ||
+        !bytes_equal((struct bytes){entry_value(entry), entry->value_size}, value))
+        return false;
+    bool takes =
+        object != KEPT_NOTHING && bytes <= budget_of(store) / 4 && reserve_release(store->keeper);
+    atomic_store_explicit(&entry_kept(entry)->object, takes ? object : KEPT_NOTHING,
+                          memory_order_relaxed);
+    if (!takes)
+        return false;
+    store->keeper->held++;
+    store->kept_bytes += entry_kept(entry)->bytes = bytes + sizeof object;
+    yield_to_overhead(store);
+    return true;
 }
 
 struct store_usage tierce__store_usage(const struct store *store) {

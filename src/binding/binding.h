@@ -1,0 +1,155 @@
+/* What the packages for other languages need beside tierce.h: a cache that is set up from text,
+ * starts at its first use and again after a fork, and keeps decoded objects beside their entries.
+ *
+ * A binding belongs to one interpreter, which makes one call at a time, by its lock or its single
+ * thread. No function here waits or calls back, except where it says so. */
+#ifndef TIERCE_BINDING_H
+#define TIERCE_BINDING_H
+
+#include "runtime/hit.h"
+#include "store/kept.h"
+#include "tierce-sql.h"
+
+/* An option of docs/options.md. */
+struct setting {
+    const char *name, *text;
+};
+
+struct settings {
+    const struct setting *each;
+    size_t count;
+};
+
+enum binding_state {
+    BINDING_IDLE, /* its cache only checks what is opened in it */
+    BINDING_RUNNING,
+    BINDING_CLOSING,
+    BINDING_CLOSED
+};
+
+struct binding {
+    _Atomic enum binding_state state;
+    unsigned forks; /* of this process, when `cache` was opened */
+    tierce *cache;  /* valid after tierce__binding_run, and until the next call of that */
+    struct keeper keeper;
+
+    tierce_options options;
+    struct list origins, spaces, texts;
+    pthread_mutex_t notices_lock;
+    struct notices notices;
+};
+
+struct binding_space {
+    struct binding *binding;
+    tierce_space *space; /* valid as long as the binding's `cache` */
+    size_t part_count;
+    tierce_sql_id_type types[TIERCE_MAX_PARTS]; /* 0: any */
+
+    struct list node;
+    const char *name;
+    struct binding_origin *shared_origin;
+    tierce_space_options options;
+    tierce_origin_options origin_options;
+};
+
+static inline const char *binding_type_name(tierce_sql_id_type type) {
+    static const char *const names[] = {"int", "uuid", "text", "text_ci", "date"};
+    return names[type - TIERCE_SQL_INT];
+}
+
+/* ---- binding.c ---- */
+
+int tierce__binding_open(struct binding **binding, struct settings settings);
+
+static inline bool binding_is_running(const struct binding *binding) {
+    return atomic_load_explicit(&binding->state, memory_order_relaxed) == BINDING_RUNNING &&
+           binding->forks == tierce__forks;
+}
+
+/* Before any use of `cache` or a `space`. Starts them in this process, unless that is done. */
+int tierce__binding_run(struct binding *binding);
+
+/* Closing takes two calls, with the queues closed between them. The first fails if closing has
+ * begun. The second waits, may be made without the interpreter's lock, and returns as tierce_close
+ * does. Afterwards take the released objects, and free the binding. */
+int tierce__binding_refuse(struct binding *binding);
+int tierce__binding_close(struct binding *binding);
+void tierce__binding_free(struct binding *binding);
+
+int tierce__binding_origin(struct binding *binding, const char *name, struct settings settings);
+
+struct space_plan {
+    const char *name;
+    const char *origin; /* NULL: one of its own, which takes the settings of an origin too */
+    struct settings settings;
+    size_t part_count;
+    const char *types[TIERCE_MAX_PARTS]; /* "int", "uuid"... or NULL */
+    struct bytes fallback;
+    tierce_scanner scan; /* runs on a worker */
+    void *user;
+};
+
+/* A space whose callers load for themselves. It lives as long as the binding. */
+int tierce__binding_space(struct binding_space **space, struct binding *binding,
+                          const struct space_plan *plan);
+
+/* ---- kept.c ---- */
+
+/* As tierce__hit_kept. TIERCE_MISS unless the binding is running. */
+static inline int binding_hit(const struct binding_space *space, struct bytes id, enum role role,
+                              tierce_value *value, uintptr_t *object) {
+    return LIKELY(binding_is_running(space->binding))
+               ? tierce__hit_kept(space->space, id.data, id.size, role, value, object)
+               : TIERCE_MISS;
+}
+
+/* After a hit that gave a value and no object. As tierce__store_keep. */
+bool tierce__binding_keep(const struct binding_space *space, struct bytes id, struct bytes value,
+                          uintptr_t object, size_t bytes);
+
+/* Whether objects or log lines wait to be taken. Ask in every call, hits too. */
+static inline bool binding_has_chores(const struct binding *binding) {
+    return atomic_load_explicit(&binding->keeper.needs_owner, memory_order_relaxed);
+}
+
+enum { MOST_CHORES = 64 };
+
+struct chores {
+    uintptr_t released[MOST_CHORES]; /* for the language to free */
+    size_t released_count;
+    struct buffer lines; /* as in base/notices.h; the caller frees it */
+};
+
+/* False if there were none. */
+bool tierce__binding_take_chores(struct binding *binding, struct chores *chores);
+
+/* ---- id.c ---- */
+
+/* A number is written in decimal, and is then the same part as that text. */
+enum part_kind {
+    PART_TEXT, /* UTF-8 */
+    PART_NULL,
+    PART_FALSE,
+    PART_TRUE,
+    PART_OTHER /* any bytes, which the language keeps apart among its types */
+};
+
+/* Begin with id_start, and add each part, or the first few for a prefix. */
+struct id_writer {
+    size_t size, count;
+    char data[TIERCE_MAX_ID];
+};
+
+static inline void id_start(struct id_writer *id) {
+    id->size = id->count = 0;
+}
+
+static inline struct bytes id_bytes(const struct id_writer *id) {
+    return (struct bytes){id->data, id->size};
+}
+
+int tierce__id_add(struct id_writer *id, const struct binding_space *space, enum part_kind kind,
+                   struct bytes text);
+int tierce__id_add_integer(struct id_writer *id, const struct binding_space *space, int64_t number);
+
+#endif
