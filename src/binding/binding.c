@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "options/options.h"
+#include "runtime/cache.h"
 
 enum { LOAD_TIMEOUT_MS = 30000 }; /* people cache slow functions */
 
@@ -111,6 +112,7 @@ static int open_space(struct binding_space *space, bool again) {
     result = again ? tierce__space_update(space->space, &options, 0)
                    : tierce__space_open(&cache->core, &space->space, space->name, &options, 0);
     if (result == TIERCE_OK) {
+        space->max_batch = space->space->options.max_batch;
         space->space->has_loader = false;
         space->space->options.load = NULL;
         if (!space->shared_origin)

@@ -6,7 +6,13 @@
 #ifndef TIERCE_BINDING_H
 #define TIERCE_BINDING_H
 
-#include "runtime/hit.h"
+#include <assert.h>
+#include <pthread.h>
+
+#include "base/error.h"
+#include "base/list.h"
+#include "base/notices.h"
+#include "runtime/hosted.h"
 #include "store/kept.h"
 #include "tierce-sql.h"
 
@@ -42,6 +48,7 @@ struct binding {
 struct binding_space {
     struct binding *binding;
     tierce_space *space; /* valid as long as the binding's `cache` */
+    int64_t max_batch;
     size_t part_count;
     tierce_sql_id_type types[TIERCE_MAX_PARTS]; /* 0: any */
 
@@ -96,10 +103,10 @@ int tierce__binding_space(struct binding_space **space, struct binding *binding,
 /* ---- kept.c ---- */
 
 /* As tierce__hit_kept. TIERCE_MISS unless the binding is running. */
-static inline int binding_hit(const struct binding_space *space, struct bytes id, enum role role,
+static inline int binding_hit(const struct binding_space *space, struct bytes id, bool would_fetch,
                               tierce_value *value, uintptr_t *object) {
     return LIKELY(binding_is_running(space->binding))
-               ? tierce__hit_kept(space->space, id.data, id.size, role, value, object)
+               ? tierce__hit_kept(space->space, id.data, id.size, would_fetch, value, object)
                : TIERCE_MISS;
 }
 

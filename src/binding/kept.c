@@ -1,5 +1,6 @@
 /* Handing decoded objects to L1, and taking them back together with the log's lines. */
 #include "binding/binding.h"
+#include "runtime/cache.h"
 
 bool tierce__binding_keep(const struct binding_space *space, struct bytes id, struct bytes value,
                           uintptr_t object, size_t bytes) {

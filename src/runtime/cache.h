@@ -7,6 +7,7 @@
 
 #include "core/life.h"
 #include "net/net.h"
+#include "runtime/hosted.h"
 
 struct tierce {
     struct core core;
@@ -41,9 +42,6 @@ struct sleeper {
     struct read *reads; /* of a blocking function */
     size_t read_count;
 };
-
-/* The times that this process has been the child of a fork. */
-extern unsigned tierce__forks;
 
 static inline tierce *cache_of(const tierce_space *space) {
     return CONTAINER_OF(space->core, tierce, core);
@@ -102,9 +100,6 @@ static inline int write_result(const union write_call *write, const struct write
     return tierce__result_of(&write->call);
 }
 
-/* loads.c. Completes a load without an outcome: the next waiter gets the turn. */
-int tierce__load_abandon(tierce_load *load);
-
 /* jobs.c */
 struct job *tierce__current_job(const struct core *core);
 /* Outside a step. `own`, if set, replaces the loader of the job. */
@@ -117,8 +112,6 @@ void tierce__join_workers(tierce *cache);
 
 /* async.c. The order has been checked. */
 int tierce__write_async(tierce *cache, struct write_order *order, tierce_async *async);
-/* Before the poll that starts it: the fetch's load runs on a permit that its caller holds. */
-void tierce__nest(tierce_request *fetch);
 
 /* writes.c. The order has a space. Only a blocking write has no `async`. */
 int tierce__start_write(struct write_order *order, tierce_async *const *async);

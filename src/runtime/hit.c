@@ -214,7 +214,7 @@ NOINLINE static int view_long(tierce_space *space, const char *id, size_t id_len
     return result;
 }
 
-FLATTEN int tierce__hit_kept(tierce_space *space, const char *id, size_t id_len, enum role role,
+FLATTEN int tierce__hit_kept(tierce_space *space, const char *id, size_t id_len, bool would_fetch,
                              tierce_value *value, uintptr_t *object) {
     struct start start = {0};
     if (LIKELY(is_id(id, id_len) && own_state(space))) {
@@ -223,7 +223,7 @@ FLATTEN int tierce__hit_kept(tierce_space *space, const char *id, size_t id_len,
         start.now_ms = coarse_now_ms(space);
     }
     struct found found = {0};
-    int result = find(space, id, id_len, role, start, &found);
+    int result = find(space, id, id_len, would_fetch ? ROLE_FETCH : ROLE_PEEK, start, &found);
     if (LIKELY(result == TIERCE_OK && found.entry)) {
         const struct entry *entry = found.entry;
         *object = atomic_load_explicit(&entry_kept(entry)->object, memory_order_relaxed);

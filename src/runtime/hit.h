@@ -12,11 +12,6 @@ void tierce__hits_free(tierce *cache);
 int tierce__hit(tierce_space *space, const char *id, size_t id_len, enum role role,
                 tierce_value *value, struct key *key);
 
-/* For a cache with a keeper. As tierce__hit, but on TIERCE_OK `*object` is what the entry keeps,
- * and the value is copied only if that is 0 or KEPT_NOTHING. */
-int tierce__hit_kept(tierce_space *space, const char *id, size_t id_len, enum role role,
-                     tierce_value *value, uintptr_t *object);
-
 /* Inside a step: adds the hits that threads counted for themselves. */
 void tierce__count_hits(const tierce_space *space, tierce_snapshot *snapshot);
 

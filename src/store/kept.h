@@ -6,8 +6,10 @@
 #ifndef TIERCE_KEPT_H
 #define TIERCE_KEPT_H
 
+#include <stdatomic.h>
+
 #include "base/bytes.h"
-#include "store/entry.h"
+#include "store/store.h"
 
 /* In place of an object: the value must be decoded at each hit. */
 #define KEPT_NOTHING ((uintptr_t)1)
