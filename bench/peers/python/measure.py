@@ -1,0 +1,310 @@
+"""One section of bench/python.py, run in a virtual environment that has the peers."""
+
+import asyncio
+import functools
+import gc
+import itertools
+import json
+import pickle
+import random
+import statistics
+import sys
+import time
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import cachebox
+import cachetools
+import cashews
+import django
+import tierce
+from cashews.backends.memory import Memory
+from django.conf import settings
+from django.core.cache import caches
+from django.core.signals import request_started
+from suite.rows import Row
+
+URL = sys.argv[2]
+ROUNDS = 7
+ROUND_NS = 60_000_000
+NAMES = (f"s{number}" for number in itertools.count())
+
+Function = Callable[[Any], Any]
+Round = Callable[[], Awaitable[float]]  # gives the nanoseconds of one call
+
+
+def text(id: object) -> str:
+    return f"{id!s:>200}"
+
+
+def order(id: object) -> dict[str, object]:
+    return {
+        "id": 100_000 + hash(id) % 100_000,
+        "status": "paid",
+        "customer": f"customer-{hash(id) % 9973:04}@example.com",
+        "total": 1250.5,
+        "currency": "EUR",
+        "created": "2026-03-01T12:00:00Z",
+        "gift": False,
+        "note": None,
+        "items": [1041, 2077, 3310],
+    }
+
+
+def orders(id: object) -> list[object]:
+    return [order((id, n)) for n in range(50)]
+
+
+def awaited(load: Function) -> Function:
+    async def loader(id: object) -> Any:
+        return load(id)
+
+    return loader
+
+
+def calls(function: Function, keys: Sequence[object]) -> Round:
+    async def run() -> float:
+        began = time.perf_counter_ns()
+        for key in keys:
+            function(key)
+        return (time.perf_counter_ns() - began) / len(keys)
+
+    return run
+
+
+def awaits(function: Function, keys: Sequence[object]) -> Round:
+    async def run() -> float:
+        began = time.perf_counter_ns()
+        for key in keys:
+            await function(key)
+        return (time.perf_counter_ns() - began) / len(keys)
+
+    return run
+
+
+async def race(runners: dict[str, Round], warm_ups: int = 3) -> dict[str, list[float]]:
+    for run in [*runners.values()] * warm_ups:
+        await run()
+    gc.collect()
+    times: dict[str, list[float]] = {name: [] for name in runners}
+    for _ in range(ROUNDS):
+        for name, run in runners.items():
+            end = time.perf_counter_ns() + ROUND_NS
+            passes = [await run()]
+            while time.perf_counter_ns() < end and warm_ups:
+                passes.append(await run())
+            times[name].append(statistics.mean(passes))
+    return times
+
+
+def shuffled(keys: Sequence[object]) -> list[object]:
+    return random.Random(1).sample(keys, len(keys))
+
+
+async def open_cashews(**options: object) -> Any:
+    cache = cashews.Cache()
+    cache.setup(URL, **options)
+    await cache.init()
+    return cache
+
+
+def open_tierce(**options: Any) -> tierce.Cache:
+    cache = tierce.Cache(URL, **options)
+    cache.sync("5s")
+    return cache
+
+
+async def in_cashews(load: Function, keys: Sequence[object]) -> Function:
+    """Its first level is filled directly, since the echoes of its own writes would empty it."""
+    name, memory = next(NAMES), Memory(size=2 * len(keys), check_interval=0)
+    cache = await open_cashews(client_side=True, local_cache=memory, client_side_prefix=f"{name}:")
+    for key in keys:
+        await memory.set(f"order:{key}", load(key), expire=600)
+
+    async def never_loads(id: object) -> None:
+        raise AssertionError("cashews has missed")
+
+    made: Function = cache(ttl=600, key="order:{id}", protected=False)(never_loads)
+    return made
+
+
+def in_cachebox(function: Function, size: int) -> Function:
+    made: Function = cachebox.cached(cachebox.TTLCache(size, 600), postprocess=None, lock=False)(
+        function
+    )
+    return made
+
+
+def in_cachetools(function: Function, size: int) -> Function:
+    made: Function = cachetools.cached(cachetools.TTLCache(size, 600))(function)
+    return made
+
+
+async def hit_rows(
+    work: str, load: Function, keys: list[object], lead: float | None, share: bool = False
+) -> AsyncIterator[Row]:
+    """A lead of 20 is the target for a value that is not copied, which has more peers."""
+    with open_tierce() as cache:
+        runners = {
+            "plain": calls(cache.cached(next(NAMES), share=share)(load), keys),
+            "awaited": awaits(cache.cached(next(NAMES), share=share)(awaited(load)), keys),
+            "cashews": awaits(await in_cashews(load, keys), keys),
+        }
+        if lead == 20:
+            runners["cachebox"] = calls(in_cachebox(load, 2000), keys)
+            runners["cachebox, awaited"] = awaits(in_cachebox(awaited(load), 2000), keys)
+            runners["cachetools"] = calls(in_cachetools(load, 2000), keys)
+        times = await race(runners)
+        assert cache.stats()["origin_loads"] == 2 * len(keys)
+    yield Row(work, "ns", times["plain"], "cashews", times["cashews"], lead)
+    yield Row(f"{work}, awaited", "ns", times["awaited"], "cashews", times["cashews"], lead)
+    if lead == 20:
+        yield Row(work, "ns", times["plain"], "cachebox", times["cachebox"], 2)
+        yield Row(f"{work}, awaited", "ns", times["awaited"], "cachebox", times["cachebox, awaited"], 2)
+        yield Row(work, "ns", times["plain"], "cachetools", times["cachetools"], 2)
+
+
+async def hits() -> AsyncIterator[Row]:
+    numbers, draw = shuffled(range(100_000, 101_000)), random.Random(1)
+    uuids: list[object] = [uuid.UUID(int=draw.getrandbits(128)) for _ in numbers]
+    assert 190 <= len(json.dumps(order(1))) <= 210
+    for rows in [
+        hit_rows("Text", text, numbers, 20),
+        hit_rows("A dict, shared", order, numbers, 20, share=True),
+        hit_rows("A dict, copied", order, numbers, 8),
+        hit_rows("Text, by UUID", text, uuids, None),
+        hit_rows("10 KB of text", lambda id: text(id) * 50, numbers, None),
+        hit_rows("A list of 10 KB, shared", orders, numbers[:200], None, share=True),
+        hit_rows("A list of 10 KB, copied", orders, numbers[:200], None),
+    ]:
+        async for row in rows:
+            yield row
+
+
+async def million() -> AsyncIterator[Row]:
+    keys = shuffled(range(1_000_000))
+    gc.disable()
+    with open_tierce(memory="2GiB") as cache:
+        ours = cache.cached(next(NAMES), l1_ttl="10m", max_batch=1024)(text)
+        load_many = ours.batch(lambda ids: {id: text(id) for id in ids})
+        for first in range(0, len(keys), 1000):
+            load_many(range(first, first + 1000))
+        box = in_cachebox(text, len(keys))
+        for key in range(len(keys)):
+            ours(key), box(key)
+        some = keys[:250_000]
+        runners = {"tierce": calls(ours, some), "cachebox": calls(box, some)}
+        runners["cashews"] = awaits(await in_cashews(text, range(len(keys))), some)
+        times = await race(runners, warm_ups=0)
+        assert cache.stats()["origin_loads"] == len(keys)
+    for peer in ("cashews", "cachebox"):
+        yield Row("Text", "ns", times["tierce"], peer, times[peer])
+
+
+async def django_rows() -> AsyncIterator[Row]:
+    backends = {
+        "tierce": {"BACKEND": "tierce.django.TierceCache", "LOCATION": URL},
+        "RedisCache": {"BACKEND": "django.core.cache.backends.redis.RedisCache", "LOCATION": URL},
+        "locmem": {
+            "BACKEND": "django.core.cache.backends.locmem.LocMemCache",
+            "OPTIONS": {"MAX_ENTRIES": 10_000},
+        },
+    }
+    settings.configure(CACHES=backends)
+    django.setup()
+    keys = [f"order:{id}" for id in shuffled(range(100_000, 101_000))]
+    for name in backends:
+        caches[name].set_many({key: order(key) for key in keys})
+
+    def request(get: Function, first: int) -> None:
+        request_started.send(None)
+        for key in keys[first : first + 20]:
+            assert get(key)
+
+    gets = await race({name: calls(caches[name].get, keys) for name in backends})
+    yield Row("`get`", "ns", gets["tierce"], "RedisCache", gets["RedisCache"], 20)
+    yield Row("`get`", "ns", gets["tierce"], "locmem", gets["locmem"], 3)
+    pair, starts = ("tierce", "RedisCache"), range(0, 1000, 20)
+    times = await race({n: calls(functools.partial(request, caches[n].get), starts) for n in pair})
+    yield Row("A request", "ns", times["tierce"], "RedisCache", times["RedisCache"], 6)
+    absent = [f"no-{key}" for key in keys]
+    times = await race({name: calls(caches[name].get, absent) for name in pair})
+    yield Row("`get` of a missing key", "ns", times["tierce"], "RedisCache", times["RedisCache"])
+    sets = {name: functools.partial(caches[name].set, value=order(1)) for name in pair}
+    times = await race({name: calls(sets[name], keys[:200]) for name in pair})
+    yield Row("`set`", "ns", times["tierce"], "RedisCache", times["RedisCache"])
+
+
+def on_new_keys(function: Function, in_flight: int) -> Round:
+    """Each round has the next thousand numbers."""
+    numbers = itertools.count(100_000)
+
+    async def work(keys: Iterator[int]) -> None:
+        for key in keys:
+            await function(key)
+
+    async def run() -> float:
+        keys = iter([*itertools.islice(numbers, 1000)])
+        began = time.perf_counter_ns()
+        await asyncio.gather(*(work(keys) for _ in range(in_flight)))
+        return (time.perf_counter_ns() - began) / 1000
+
+    return run
+
+
+async def redis_rows() -> AsyncIterator[Row]:
+    here, there = open_tierce(), open_tierce()
+    value = order(1)
+    load = awaited(lambda _: value)
+
+    async def functions(name: str, node: tierce.Cache) -> dict[str, Function]:
+        """cashews gets a new first level each time."""
+        memory = Memory(size=100_000, check_interval=0)
+        tracking = await open_cashews(client_side=True, local_cache=memory, client_side_prefix=name)
+        opened.extend([tracking, await open_cashews()])
+        made = {"tierce": node.cached(name)(load)}
+        for label, cache in zip(("tracking", "plain"), opened[-2:], strict=True):
+            made[label] = cache(ttl=600, key=f"{label}:{name}:{{id}}", protected=False)(load)
+        return made
+
+    async def row(work: str, made: dict[str, Function], in_flight: int, lead: float | None) -> Row:
+        times = await race({n: on_new_keys(f, in_flight) for n, f in made.items()}, warm_ups=0)
+        theirs = min(times["tracking"], times["plain"], key=statistics.median)
+        work += f", {in_flight} at once" if in_flight > 1 else ""
+        return Row(work, "ns", times["tierce"], "cashews", theirs, lead)
+
+    for in_flight in (1, 64):
+        name = f"{next(NAMES)}-"
+        opened: list[Any] = []
+        lead = 2 if in_flight == 1 else None
+        yield await row("A cold miss", await functions(name, there), in_flight, lead)
+        before = here.stats()["l2_hits"]
+        yield await row("A hit in Redis", await functions(name, here), in_flight, lead)
+        assert here.stats()["l2_hits"] - before == ROUNDS * 1000
+        space = here.space(next(NAMES))
+        sets: dict[str, Function] = {"tierce": lambda id: space.set_async(id, value)}  # noqa: B023
+        for label, cache in zip(("tracking", "plain"), opened[-2:], strict=True):
+            sets[label] = functools.partial(set_in_cashews, cache, f"{label}:set:{name}", value)
+        await opened[0].close()
+        yield await row("`set`", sets, in_flight, lead and 1)
+        for cache in opened[1:]:
+            await cache.close()
+
+
+def set_in_cashews(cache: Any, prefix: str, value: object, id: int) -> Any:
+    return cache.set(f"{prefix}{id}", value, expire=600)
+
+
+async def main() -> None:
+    section = {"hits": hits, "django": django_rows, "redis": redis_rows, "million": million}
+    rows = []
+    async for row in section[sys.argv[1]]():
+        print(row.line(), flush=True)
+        rows.append(row)
+    Path(sys.argv[3]).write_bytes(pickle.dumps(rows))
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
