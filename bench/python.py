@@ -45,7 +45,10 @@ SECTIONS = {
         "and without `client_side`, and each row has the faster. It takes no lease on a miss, and "
         "Tierce does not wait for the reply to the write that follows a load.",
     ),
-    "million": ("A million keys", "As for the hits. A million keys are held, and a random quarter of them is read. Tierce has 2 GiB of `memory`, and an `l1_ttl` that outlasts the run."),
+    "million": (
+        "A million keys",
+        "As for the hits. A million keys are held, and a random quarter of them is read. Tierce has 2 GiB of `memory`, and an `l1_ttl` that outlasts the run.",
+    ),
 }
 
 

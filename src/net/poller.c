@@ -10,7 +10,6 @@
 #include "base/error.h"
 #include "net/connection.h"
 
-/* A poller is busy after a period with this many reads and no longer pause. */
 #define PERIOD (2 * MILLISECOND)
 #define LONGEST_PAUSE MILLISECOND
 enum { BUSY_READS = 32 };
@@ -31,6 +30,7 @@ static bool watch(const struct borrowed_poller *poller, int fd, struct connectio
 }
 
 int tierce__poller_open(struct borrowed_poller *poller) {
+    poller->busy_reads = BUSY_READS;
     poller->fd = epoll_create1(EPOLL_CLOEXEC);
     poller->signal_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (poller->fd >= 0 && poller->signal_fd >= 0 && watch(poller, poller->signal_fd, NULL))
@@ -70,7 +70,8 @@ void tierce__poller_note_poll(struct net *net, struct borrowed_poller *poller, s
     poller->reads += reads;
     if (!paused && now - poller->counting_since < PERIOD)
         return;
-    bool busy = !paused && poller->reads >= BUSY_READS && net->hub->timeout >= LEAST_TIMEOUT;
+    bool busy =
+        !paused && poller->reads >= poller->busy_reads && net->hub->timeout >= LEAST_TIMEOUT;
     poller->counting_since = now;
     poller->reads = 0;
     if (!busy || (busy_poller(net) && net->poller != poller))

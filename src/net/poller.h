@@ -20,6 +20,7 @@ struct borrowed_poller {
     struct connection *last_read;
     int64_t polled_at, counting_since;
     size_t reads;
+    size_t busy_reads; /* so many in a period, without a longer pause, make it busy */
 };
 
 int tierce__poller_open(struct borrowed_poller *poller);

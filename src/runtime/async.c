@@ -9,6 +9,8 @@
 
 enum { MOST_SPARE_BYTES = 4 << 20, KEPT_VALUE_BYTES = 4096, MOST_ROUNDS = 8, LEAST_BATCH = 32 };
 
+enum { INTERPRETED_BUSY_CALLS = 4 };
+
 struct tierce_request {
     struct list node; /* among its queue's open or spare ones */
     tierce_queue *queue;
@@ -34,7 +36,7 @@ struct tierce_queue {
     struct list open, spare;
     size_t open_count, spare_bytes;
     unsigned polls; /* under way: a callback that closes the queue starts a second */
-    bool signalled, closing, closed;
+    bool signalled, closing, closed, is_interpreted;
 };
 
 static tierce_request *request_of(struct call *call) {
@@ -171,7 +173,10 @@ int tierce__write_async(tierce *cache, struct write_order *order, tierce_async *
     result = call->ended ? write_result(&request->write, order) : TIERCE_PENDING;
     if (call->ended)
         list_remove(&call->node);
-    tierce__leave(cache, IO_THREAD_WRITES);
+    tierce_queue *queue = async->queue;
+    queue->poller.reads += queue->is_interpreted;
+    tierce__leave(cache, queue->is_interpreted && queue->open_count == 1 ? THIS_THREAD_WRITES
+                                                                         : IO_THREAD_WRITES);
     if (result == TIERCE_PENDING) {
         async->request = request;
         return result;
@@ -183,6 +188,12 @@ int tierce__write_async(tierce *cache, struct write_order *order, tierce_async *
     }
     recycle(request);
     return result;
+}
+
+void tierce__queue_of_interpreter(tierce_queue *queue, bool has_event_loop) {
+    queue->is_interpreted = true;
+    if (has_event_loop)
+        queue->poller.busy_reads = INTERPRETED_BUSY_CALLS;
 }
 
 void tierce__nest(tierce_request *fetch) {

@@ -16,6 +16,10 @@ int tierce__hit_kept(tierce_space *space, const char *id, size_t id_len, bool wo
 /* async.c. Before the poll that starts it: the fetch loads on a permit that its caller holds. */
 void tierce__nest(tierce_request *fetch);
 
+/* async.c. An interpreter's calls come too far apart to share a write, so its queue sends a lone
+ * one itself. Its event loop counts as busy at far fewer calls, and then reads the replies too. */
+void tierce__queue_of_interpreter(tierce_queue *queue, bool has_event_loop);
+
 /* loads.c. Completes a load without an outcome: the next waiter gets the turn. */
 int tierce__load_abandon(tierce_load *load);
 

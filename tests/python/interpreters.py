@@ -1,13 +1,13 @@
 """Other Python processes that use the package of this build."""
 
-import functools
 import os
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
-from servers import BUILD, CACHE, PATIENCE
+import clients
+from servers import BUILD, PATIENCE
 
 HERE = Path(__file__).parent
 PACKAGE = BUILD / "python"
@@ -40,12 +40,6 @@ def run_script(source, *arguments, python=sys.executable, timeout=PATIENCE, **op
     return done.stdout
 
 
-@functools.cache
 def frameworks():
-    """The programs of a virtual environment with requirements.txt, made on first use."""
-    folder = CACHE / "python-frameworks"
-    if not folder.exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    install = [folder / "bin/pip", "install", "-q", "-r", HERE / "requirements.txt"]
-    subprocess.run(install, check=True)
-    return folder / "bin"
+    """The programs of a virtual environment with servers and frameworks, made on first use."""
+    return clients.python(HERE / "frameworks", "")[0].parent

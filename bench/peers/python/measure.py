@@ -162,7 +162,9 @@ async def hit_rows(
     yield Row(f"{work}, awaited", "ns", times["awaited"], "cashews", times["cashews"], lead)
     if lead == 20:
         yield Row(work, "ns", times["plain"], "cachebox", times["cachebox"], 2)
-        yield Row(f"{work}, awaited", "ns", times["awaited"], "cachebox", times["cachebox, awaited"], 2)
+        yield Row(
+            f"{work}, awaited", "ns", times["awaited"], "cachebox", times["cachebox, awaited"], 2
+        )
         yield Row(work, "ns", times["plain"], "cachetools", times["cachetools"], 2)
 
 
@@ -254,47 +256,48 @@ def on_new_keys(function: Function, in_flight: int) -> Round:
     return run
 
 
-async def redis_rows() -> AsyncIterator[Row]:
-    here, there = open_tierce(), open_tierce()
+async def redis_row(work: str, name: str, in_flight: int, lead: float | None) -> Row:
+    """Each cache is new, and so has nothing in its first level."""
     value = order(1)
     load = awaited(lambda _: value)
-
-    async def functions(name: str, node: tierce.Cache) -> dict[str, Function]:
-        """cashews gets a new first level each time."""
-        memory = Memory(size=100_000, check_interval=0)
-        tracking = await open_cashews(client_side=True, local_cache=memory, client_side_prefix=name)
-        opened.extend([tracking, await open_cashews()])
-        made = {"tierce": node.cached(name)(load)}
-        for label, cache in zip(("tracking", "plain"), opened[-2:], strict=True):
-            made[label] = cache(ttl=600, key=f"{label}:{name}:{{id}}", protected=False)(load)
-        return made
-
-    async def row(work: str, made: dict[str, Function], in_flight: int, lead: float | None) -> Row:
-        times = await race({n: on_new_keys(f, in_flight) for n, f in made.items()}, warm_ups=0)
-        theirs = min(times["tracking"], times["plain"], key=statistics.median)
-        work += f", {in_flight} at once" if in_flight > 1 else ""
-        return Row(work, "ns", times["tierce"], "cashews", theirs, lead)
-
-    for in_flight in (1, 64):
-        name = f"{next(NAMES)}-"
-        opened: list[Any] = []
-        lead = 2 if in_flight == 1 else None
-        yield await row("A cold miss", await functions(name, there), in_flight, lead)
-        before = here.stats()["l2_hits"]
-        yield await row("A hit in Redis", await functions(name, here), in_flight, lead)
-        assert here.stats()["l2_hits"] - before == ROUNDS * 1000
-        space = here.space(next(NAMES))
-        sets: dict[str, Function] = {"tierce": lambda id: space.set_async(id, value)}  # noqa: B023
-        for label, cache in zip(("tracking", "plain"), opened[-2:], strict=True):
-            sets[label] = functools.partial(set_in_cashews, cache, f"{label}:set:{name}", value)
-        await opened[0].close()
-        yield await row("`set`", sets, in_flight, lead and 1)
-        for cache in opened[1:]:
-            await cache.close()
+    memory = Memory(size=100_000, check_interval=0)
+    peers = {
+        "plain": await open_cashews(),
+        "tracking": await open_cashews(client_side=True, local_cache=memory),
+    }
+    with open_tierce() as cache:
+        if work == "`set`":
+            functions: dict[str, Function] = {
+                label: functools.partial(set_in_cashews, peer, f"{name}-set", value)
+                for label, peer in peers.items()
+            }
+            functions["tierce"] = functools.partial(
+                cache.space(f"{name}-set").set_async, value=value
+            )
+        else:
+            functions = {
+                label: peer(ttl=600, key=f"{name}:{{id}}", protected=False)(load)
+                for label, peer in peers.items()
+            }
+            functions["tierce"] = cache.cached(name)(load)
+        times = await race({n: on_new_keys(f, in_flight) for n, f in functions.items()}, warm_ups=0)
+        assert cache.stats()["l2_hits"] == (ROUNDS * 1000 if "hit" in work else 0)
+    for peer in peers.values():
+        await peer.close()
+    theirs = min(times["tracking"], times["plain"], key=statistics.median)
+    work += f", {in_flight} at once" if in_flight > 1 else ""
+    return Row(work, "ns", times["tierce"], "cashews", theirs, lead if in_flight == 1 else None)
 
 
 def set_in_cashews(cache: Any, prefix: str, value: object, id: int) -> Any:
-    return cache.set(f"{prefix}{id}", value, expire=600)
+    return cache.set(f"{prefix}:{id}", value, expire=600)
+
+
+async def redis_rows() -> AsyncIterator[Row]:
+    for in_flight in (1, 64):
+        name = next(NAMES)
+        for work, lead in [("A cold miss", 2), ("A hit in Redis", 2), ("`set`", 1)]:
+            yield await redis_row(work, name, in_flight, lead)
 
 
 async def main() -> None:

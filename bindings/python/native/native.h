@@ -67,8 +67,11 @@ struct space {
     X(FETCH_NESTED)                                                                                \
     X(SET)                                                                                         \
     X(ADD)                                                                                         \
-    X(INCREMENT) X(EXPIRE) X(DELETE) X(INVALIDATE) X(CLEAR) X(INVALIDATE_KEY) X(INVALIDATE_PREFIX) \
-        X(INVALIDATE_TAG) X(CLEAR_MODULE) X(FLUSH) X(SYNC)
+    X(INCREMENT)                                                                                   \
+    X(EXPIRE)                                                                                      \
+    X(DELETE)                                                                                      \
+    X(INVALIDATE) X(CLEAR) X(INVALIDATE_KEY) X(INVALIDATE_PREFIX) X(INVALIDATE_TAG)                \
+        X(CLEAR_MODULE) X(FLUSH) X(SYNC)
 
 #define OPERATION_CONSTANT(name) OP_##name,
 enum operation { OPERATIONS(OPERATION_CONSTANT) };
@@ -100,7 +103,8 @@ struct queue {
     unsigned forks;
     int fd; /* for an event loop: a duplicate, which stays open as long as this object */
     struct list node, pending, ended;
-    bool is_sleeping; /* a thread waits on it */
+    unsigned backoff, calls_to_skip; /* of lingering */
+    bool is_sleeping;                /* a thread waits on it */
 };
 
 static inline PyObject *new_object(PyObject *type) {

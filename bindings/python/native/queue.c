@@ -3,11 +3,15 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 
 #include "base/clock.h"
 
 /* A signal may arrive just before a wait, or at another thread. */
 enum { SIGNAL_CHECK_MS = 50 };
+
+#define LONGEST_LINGERING (100 * MICROSECOND)
+enum { MOST_CALLS_WITHOUT_LINGERING = 1024 };
 
 static bool is_open(const struct queue *queue) {
     return queue->queue && queue->forks == tierce__forks;
@@ -82,10 +86,29 @@ static PyObject *queue_start(struct queue *queue, PyObject *object) {
     return PyBool_FromLong(request->pending != NULL);
 }
 
-static PyObject *queue_poll(struct queue *queue, PyObject *unused) {
-    (void)unused;
+/* A Redis on this host answers in less time than a sleep and its wake-up take. With any other, a
+ * queue soon tries this only once in a thousand calls. */
+static void linger(struct queue *queue) {
+    if (list_empty(&queue->pending) || (queue->calls_to_skip && queue->calls_to_skip--))
+        return;
+    struct pollfd watched = {.fd = tierce_queue_fd(queue->queue), .events = POLLIN};
+    int64_t until = clock_now() + LONGEST_LINGERING;
+    while (!list_empty(&queue->pending) && clock_now() < until) {
+        sched_yield();
+        if (poll(&watched, 1, 0) > 0)
+            run_callbacks(queue);
+    }
+    queue->backoff = list_empty(&queue->pending)
+                         ? queue->backoff / 2
+                         : (unsigned)min_i64(2 * queue->backoff + 1, MOST_CALLS_WITHOUT_LINGERING);
+    queue->calls_to_skip = list_empty(&queue->pending) ? 0 : queue->backoff - 1;
+}
+
+static PyObject *queue_poll(struct queue *queue, PyObject *lingers) {
     PyObject *ended = PyList_New(0);
     run_callbacks(queue);
+    if (lingers == Py_True && is_open(queue))
+        linger(queue);
     for (PyObject *request; ended && (request = take_ended(queue)); Py_DECREF(request))
         if (PyList_Append(ended, request) < 0)
             Py_CLEAR(ended);
@@ -120,8 +143,10 @@ static PyObject *queue_fileno(struct queue *queue, PyObject *unused) {
     (void)unused;
     if (queue->fd < 0 && !is_open(queue))
         return raise_result(queue->cache->module, TIERCE_ECLOSED, "the cache is closed");
-    if (queue->fd < 0)
+    if (queue->fd < 0) {
+        tierce__queue_of_interpreter(queue->queue, true);
         queue->fd = fcntl(tierce_queue_fd(queue->queue), F_DUPFD_CLOEXEC, 0);
+    }
     return queue->fd < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(queue->fd);
 }
 
@@ -146,6 +171,7 @@ PyObject *cache_queue(struct cache *cache, PyObject *unused) {
     int result = tierce_queue_open(&queue->queue, cache->binding->cache);
     if (result < 0)
         return raise_result(cache->module, result, tierce_error());
+    tierce__queue_of_interpreter(queue->queue, false);
     list_append(&cache->queues, &queue->node);
     return Py_NewRef(object);
 }
@@ -160,7 +186,7 @@ static void queue_dealloc(struct queue *queue) {
 }
 
 static PyMethodDef methods[] = {{"start", METHOD(queue_start), METH_O, NULL},
-                                {"poll", METHOD(queue_poll), METH_NOARGS, NULL},
+                                {"poll", METHOD(queue_poll), METH_O, NULL},
                                 {"wait", METHOD(queue_wait), METH_NOARGS, NULL},
                                 {"fileno", METHOD(queue_fileno), METH_NOARGS, NULL},
                                 {0}};

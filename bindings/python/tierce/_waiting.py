@@ -8,8 +8,9 @@ import contextvars
 import inspect
 import sys
 import threading
+import types
 import weakref
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Generator
 from typing import Any, Protocol, TypeVar
 
 from . import _native
@@ -58,7 +59,7 @@ class _Greenlets:
         self.watcher.start(self.deliver)
 
     def deliver(self) -> None:
-        for request in self.queue.poll():
+        for request in self.queue.poll(False):
             if request in self.events:
                 self.events.pop(request).set()
 
@@ -156,11 +157,12 @@ class _Tasks:
         self.loop = loop
         self.queue = queue
         self.futures: dict[Request, Any] = {}
+        self.waiting = 0
         self.background: set[object] = set()
         contextvars.Context().run(loop.add_reader, queue.fileno(), self.deliver)
 
-    def deliver(self) -> None:
-        for request in self.queue.poll():
+    def deliver(self, lingers: bool = False) -> None:
+        for request in self.queue.poll(lingers):
             future = self.futures.pop(request, None)
             if future and not future.done():
                 future.set_result(None)
@@ -168,6 +170,11 @@ class _Tasks:
     def finish(self) -> None:
         self.loop.remove_reader(self.queue.fileno())
         self.deliver()
+
+
+@types.coroutine
+def _let_others_run() -> Generator[None, None, None]:
+    yield
 
 
 class Awaiting:
@@ -186,14 +193,25 @@ class Awaiting:
 
     async def wait(self, *requests: Request) -> None:
         tasks = self.tasks()
-        for request in requests:
-            tasks.queue.start(request)
-        if not tasks.futures:  # otherwise those of this turn of the loop go to Redis together
-            tasks.deliver()
-        for request in requests:
-            if request.result == PENDING:
-                future = tasks.futures[request] = tasks.loop.create_future()
-                await future
+        tasks.waiting += 1
+        try:
+            for request in requests:
+                tasks.queue.start(request)
+            if tasks.waiting == 1:  # otherwise those of this turn of the loop go to Redis together
+                tasks.deliver()
+                if requests and requests[-1].result == PENDING:
+                    await _let_others_run()
+                    tasks.deliver(lingers=tasks.waiting == 1)
+            for request in requests:
+                if request.result == PENDING:
+                    future = tasks.futures[request] = tasks.loop.create_future()
+                    await future
+        except BaseException:
+            for request in requests:
+                request.close()
+            raise
+        finally:
+            tasks.waiting -= 1
 
     async def call(self, loader: Callable[[], Any]) -> Any:
         value = loader()
