@@ -37,6 +37,9 @@ if(TIERCE_SANITIZE)
 endif()
 
 include(GNUInstallDirs)
+if(SKBUILD)
+  include(cmake/supported.cmake)
+endif()
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 

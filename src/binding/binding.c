@@ -176,13 +176,28 @@ static void start_filters(struct binding *binding) {
             on_notice(TIERCE_LOG_ERROR, tierce_error(), binding);
 }
 
+static void end_patience(struct timer *timer) {
+    struct core *core = &CONTAINER_OF(timer, struct binding, patience)->cache->core;
+    core->hub.timeout = from_ms(core->options.redis_timeout_ms);
+}
+
+/* The first call has to connect, which takes several round trips more than redis_timeout is for. */
+static void begin_patience(struct binding *binding) {
+    struct core *core = &binding->cache->core;
+    core->hub.timeout = max_i64(core->hub.timeout, SECOND);
+    binding->patience = (struct timer){.fire = end_patience};
+    tierce__timer_set(&core->timers, &binding->patience, core_now(core) + SECOND);
+}
+
 /* The idle cache is replaced too, because its timers have been running since it was opened. */
 int tierce__binding_run(struct binding *binding) {
     if (LIKELY(binding_is_running(binding)))
         return TIERCE_OK;
     int result = check_open(binding);
-    if (result < 0 || (result = build_idle(binding)) < 0 ||
-        (result = tierce__start(&binding->cache)) < 0)
+    if (result < 0 || (result = build_idle(binding)) < 0)
+        return result;
+    begin_patience(binding);
+    if ((result = tierce__start(&binding->cache)) < 0)
         return result;
     binding->state = BINDING_RUNNING;
     start_filters(binding);

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/list.h"
 #include "base/notices.h"
+#include "base/timers.h"
 #include "runtime/hosted.h"
 #include "store/kept.h"
 #include "tierce-sql.h"
@@ -41,6 +42,7 @@ struct binding {
 
     tierce_options options;
     struct list origins, spaces, texts;
+    struct timer patience; /* ends the first second, in which redis_timeout is at least that */
     pthread_mutex_t notices_lock;
     struct notices notices;
 };

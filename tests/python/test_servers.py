@@ -19,7 +19,7 @@ GUNICORN = "gunicorn fleet_site:wsgi --workers 4 --bind 127.0.0.1:{port} --grace
 UVICORN = "uvicorn fleet_site:asgi --workers 4 --port {port} --lifespan off --no-access-log"
 SERVERS = {
     f"gunicorn-{kind}{preload}": f"{GUNICORN} {options} {preload}"
-    for kind, options in {"sync": "", "threads": "--threads 8", "gevent": "-k gevent"}.items()
+    for kind, options in {"sync": "", "threads": "--threads 64", "gevent": "-k gevent"}.items()
     for preload in ("", "--preload")
 } | {f"uvicorn-{loop}": f"{UVICORN} --loop {loop}" for loop in ("asyncio", "uvloop")}
 
@@ -66,7 +66,7 @@ def lines(path):
 def test_a_fleet_of_workers(server, redis_server, tmp_path):
     with (
         serving(SERVERS[server], tmp_path, tmp_path / "log", REDIS_URL=redis_server.url) as ask,
-        ThreadPoolExecutor(200) as pool,
+        ThreadPoolExecutor(64) as pool,
     ):
 
         def read(path):
@@ -83,7 +83,7 @@ def test_a_fleet_of_workers(server, redis_server, tmp_path):
         read_in_each_worker("/read")
         for name in ("function", "get-or-set"):
             stampede = []
-            while len(stampede) < 200 and len({*lines(tmp_path / f"arrivals-{name}")}) < 4:
+            while len(stampede) < 60 and len({*lines(tmp_path / f"arrivals-{name}")}) < 4:
                 stampede += [pool.submit(read, f"/stampede/{name}") for _ in range(4)]
                 wait_until(
                     lambda n=name, s=stampede: len(lines(tmp_path / f"arrivals-{n}")) >= len(s)

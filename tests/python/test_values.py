@@ -10,6 +10,7 @@ import json
 import pickle
 import random
 import threading
+import tracemalloc
 import uuid
 import weakref
 
@@ -151,8 +152,6 @@ def test_a_kept_object_goes_with_its_entry(open_cache):
 
 
 def test_kept_objects_count_toward_memory():
-    import tracemalloc
-
     with tierce.Cache.local(memory="2MiB") as cache:
         order = cache.cached("order")(lambda id: [{"n": f"{id}-{n}"} for n in range(20)])
         order(0)

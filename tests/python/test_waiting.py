@@ -194,6 +194,13 @@ def test_no_thread_starts_before_the_first_use_and_a_child_has_its_own_cache(red
     assert run_script(script, redis_server.url) == "done\n"
 
 
+def test_the_first_call_has_time_to_connect(redis_server):
+    redis_server.pause()
+    threading.Timer(0.1, redis_server.resume).start()
+    with tierce.Cache(redis_server.url, redis_timeout="20ms") as cache:
+        assert cache.space("order").set(1, "row") is tierce.Write.DONE
+
+
 def test_what_is_queued_is_sent_at_exit(redis_server):
     script = """
         import asyncio, sys, threading, tierce

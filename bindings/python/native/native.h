@@ -70,8 +70,9 @@ struct space {
     X(INCREMENT)                                                                                   \
     X(EXPIRE)                                                                                      \
     X(DELETE)                                                                                      \
-    X(INVALIDATE) X(CLEAR) X(INVALIDATE_KEY) X(INVALIDATE_PREFIX) X(INVALIDATE_TAG)                \
-        X(CLEAR_MODULE) X(FLUSH) X(SYNC)
+    X(INVALIDATE)                                                                                  \
+    X(CLEAR) X(INVALIDATE_KEY) X(INVALIDATE_PREFIX) X(INVALIDATE_TAG) X(CLEAR_MODULE) X(FLUSH)     \
+        X(SYNC)
 
 #define OPERATION_CONSTANT(name) OP_##name,
 enum operation { OPERATIONS(OPERATION_CONSTANT) };
