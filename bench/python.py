@@ -47,7 +47,8 @@ SECTIONS = {
     ),
     "million": (
         "A million keys",
-        "As for the hits. A million keys are held, and a random quarter of them is read. Tierce has 2 GiB of `memory`, and an `l1_ttl` that outlasts the run.",
+        "As for the hits. A million keys are held, and a random quarter of them is read. "
+        "Tierce has 2 GiB of `memory`, and an `l1_ttl` that outlasts the run.",
     ),
 }
 
@@ -72,8 +73,8 @@ def write(python: Path) -> None:
         "Each peer has its fastest settings that keep a lifetime: no lock, no protection from "
         "stampedes, no sweeps, room for every key, and hiredis. Tierce has its defaults.",
         f"Measured on {datetime.date.today()} with {len(os.sched_getaffinity(0))} cores of "
-        f"{''.join(model)}, {page.first_line(str(python), '--version')}, Redis {redis} on loopback, "
-        f"{peers}.",
+        f"{''.join(model)}, {page.first_line(str(python), '--version')}, Redis {redis} on "
+        f"loopback, {peers}.",
     ]
     for name, (title, method) in SECTIONS.items():
         if not (RESULTS / f"python-{name}").exists():

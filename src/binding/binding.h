@@ -102,6 +102,42 @@ struct space_plan {
 int tierce__binding_space(struct binding_space **space, struct binding *binding,
                           const struct space_plan *plan);
 
+/* ---- calls.c: for a binding that is running ---- */
+
+/* Those up to CLEAR are a space's. */
+// clang-format off
+#define OPERATIONS(X)                                                                              \
+    X(PEEK) X(FETCH) X(FETCH_NESTED) X(SET) X(ADD) X(INCREMENT) X(EXPIRE) X(DELETE) X(INVALIDATE)  \
+    X(LIST) X(CLEAR) X(INVALIDATE_KEY) X(INVALIDATE_PREFIX) X(INVALIDATE_TAG) X(CLEAR_MODULE)      \
+    X(FLUSH) X(SYNC)
+// clang-format on
+
+#define OPERATION_CONSTANT(name) OP_##name,
+enum operation { OPERATIONS(OPERATION_CONSTANT) };
+
+struct binding_call {
+    enum operation operation;
+    const struct binding_space *space; /* NULL for an operation of the cache */
+    struct bytes name;                 /* an id, key, prefix, tag or module, followed by a NUL */
+    struct bytes data;
+    int64_t duration_ms; /* a lifetime, or else the longest wait */
+    /* A version, an increment or a cursor. A result that comes at once replaces the last two. */
+    int64_t *amount;
+    tierce_value *value; /* for a result that comes at once */
+    size_t tag_count;    /* too many are an error, and are not read */
+    const char **tags;
+};
+
+/* As the async API. It sets the timeout of `async`. */
+int tierce__binding_start(const struct binding *binding, const struct binding_call *call,
+                          tierce_async *async);
+
+/* Completes and clears `*load` with the call's data (NULL: no such row), lifetime, version and
+ * tags. TIERCE_OVERTAKEN: it came too late to be stored. After an error the load is still open. */
+int tierce__binding_complete(tierce_load **load, const struct binding_call *call);
+
+int tierce__binding_set_mode(const struct binding *binding, const char *name, int64_t for_ms);
+
 /* ---- kept.c ---- */
 
 /* As tierce__hit_kept. TIERCE_MISS unless the binding is running. */

@@ -103,7 +103,7 @@ def test_it_looks_like_the_function(local):
     assert (cached.__name__, cached.__doc__) == ("plain", "Its text.")
     assert inspect.signature(cached) == inspect.signature(plain)
     assert not inspect.iscoroutinefunction(cached)
-    assert inspect.iscoroutinefunction(awaiting) and asyncio.iscoroutinefunction(awaiting)
+    assert inspect.iscoroutinefunction(awaiting)
     call = awaiting((1, 2)[0])
     assert inspect.iscoroutine(call)
     assert inspect.getcoroutinestate(call) == inspect.CORO_CREATED

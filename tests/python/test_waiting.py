@@ -154,7 +154,7 @@ def test_loops_threads_and_caches_that_end_leave_no_descriptor(redis_server):
 
 def test_no_thread_starts_before_the_first_use_and_a_child_has_its_own_cache(redis_server):
     script = """
-        import asyncio, os, sys, tierce
+        import asyncio, os, sys, tierce, warnings
         cache = tierce.Cache(sys.argv[1], redis_timeout="5s")
         order = cache.cached("order")(lambda id: (id, os.getpid()))
         assert len(os.listdir("/proc/self/task")) == 1
@@ -167,6 +167,7 @@ def test_no_thread_starts_before_the_first_use_and_a_child_has_its_own_cache(red
             sys.exit()
 
         first = in_child(lambda: order(1))
+        warnings.filterwarnings("ignore", ".* is multi-threaded")
         assert order(1) == order(1) == order(1) == (1, first)
         asyncio.run(cache.sync_async())
 

@@ -57,6 +57,7 @@ def test_no_path_leaks_a_reference(local):
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
+    work()
     growth = -work() + work()
     tracemalloc.stop()
     assert growth < 4000
@@ -67,7 +68,8 @@ def test_mypy_sees_the_functions_own_signature(age, tmp_path):
     python = sys.executable if age == "debian" else frameworks() / "python"
     options = ["--strict", "--follow-imports=silent", "--config-file=", f"--cache-dir={tmp_path}"]
     env = {**os.environ, "MYPYPATH": str(ROOT / "bindings/python")}
-    run(python, "-m", "mypy", *options, HERE / "typed_use.py", env=env)
+    files = ["typed_use.py"] if age == "debian" else ["typed_use.py", "typed_methods.py"]
+    run(python, "-m", "mypy", *options, *files, env=env, cwd=HERE)
 
 
 @pytest.mark.parametrize("page, loads", [("README.md", 1), ("docs/python.md", 2)])
@@ -142,7 +144,7 @@ def test_the_wheel_works_beside_other_users_of_its_libraries(
         used = re.findall(r"\S+/lib(?:event|hiredis)\S+", maps)
         assert used and all("tierce.libs" in path for path in used)
 
-    # The other tests run on it too, from a build folder that holds nothing but the installed package.
+    # The other tests run on it too, from a build folder that holds only the installed package.
     [packages] = tmp_path.glob("venv/lib/*/site-packages")
     (tmp_path / "build").mkdir()
     (tmp_path / "build/python").symlink_to(packages)

@@ -23,16 +23,6 @@ def orders(keys: list[tuple[int, int]]) -> dict[tuple[int, int], str]:
     return {}
 
 
-class Shop:
-    @cache.cached("name", key="{language}")
-    def name(self, language: str) -> bytes:
-        return b""
-
-    @cache.cached("size", key="")
-    async def size(self) -> int:
-        return 1
-
-
 async def main() -> None:
     assert_type(order(1, id=7, full=True), str | None)
     assert_type(order.answer(1, 7).value, str | None)
@@ -40,14 +30,10 @@ async def main() -> None:
     assert_type(orders([(1, 7)]), dict[tuple[int, int], str | None])
     assert_type(await price("a"), float)
     assert_type(await price.invalidate(sku="a"), tierce.Write)
-    assert_type(Shop().name("en"), bytes)
-    assert_type(Shop().name.peek("en"), bytes | None)
-    assert_type(await Shop().size(), int)
     assert_type(cache.space("page").get_or_load(1, lambda: [1]), list[int])
 
     order("1", 7)  # type: ignore[arg-type]
     order(1)  # type: ignore[call-arg]
-    order.invalidate(1, 7, True)  # type: ignore[misc]
+    order.invalidate(1, id=7.5)  # type: ignore[arg-type]
     order.set(5, 1, 7)  # type: ignore[arg-type]
     await price(1)  # type: ignore[arg-type]
-    Shop().name(1)  # type: ignore[arg-type]

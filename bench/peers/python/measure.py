@@ -39,6 +39,10 @@ def text(id: object) -> str:
     return f"{id!s:>200}"
 
 
+def texts(ids: list[int]) -> dict[int, str]:
+    return {id: text(id) for id in ids}
+
+
 def order(id: object) -> dict[str, object]:
     return {
         "id": 100_000 + hash(id) % 100_000,
@@ -190,7 +194,7 @@ async def million() -> AsyncIterator[Row]:
     gc.disable()
     with open_tierce(memory="2GiB") as cache:
         ours = cache.cached(next(NAMES), l1_ttl="10m", max_batch=1024)(text)
-        load_many = ours.batch(lambda ids: {id: text(id) for id in ids})
+        load_many: Function = ours.batch(texts)
         for first in range(0, len(keys), 1000):
             load_many(range(first, first + 1000))
         box = in_cachebox(text, len(keys))

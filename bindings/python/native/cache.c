@@ -81,14 +81,8 @@ static PyObject *cache_set_mode(struct cache *cache, PyObject *arguments) {
     long long for_ms;
     if (!PyArg_ParseTuple(arguments, "sL", &name, &for_ms) || !run_cache(cache))
         return NULL;
-    for (tierce_mode mode = TIERCE_MODE_NORMAL; tierce_mode_name(mode); mode++) {
-        if (strcmp(tierce_mode_name(mode), name) != 0)
-            continue;
-        int result = tierce_set_mode(cache->binding->cache, mode, for_ms);
-        return result < 0 ? fail(cache, result) : none();
-    }
-    return PyErr_Format(PyExc_ValueError,
-                        "the mode '%s' is not normal, degraded, cache-only or bypass", name);
+    int result = tierce__binding_set_mode(cache->binding, name, for_ms);
+    return result < 0 ? fail(cache, result) : none();
 }
 
 static PyObject *cache_stats(struct cache *cache, PyObject *object) {

@@ -60,23 +60,6 @@ struct space {
     bool shares;
 };
 
-/* Those up to CLEAR are a space's. */
-#define OPERATIONS(X)                                                                              \
-    X(PEEK)                                                                                        \
-    X(FETCH)                                                                                       \
-    X(FETCH_NESTED)                                                                                \
-    X(SET)                                                                                         \
-    X(ADD)                                                                                         \
-    X(INCREMENT)                                                                                   \
-    X(EXPIRE)                                                                                      \
-    X(DELETE)                                                                                      \
-    X(INVALIDATE)                                                                                  \
-    X(CLEAR) X(INVALIDATE_KEY) X(INVALIDATE_PREFIX) X(INVALIDATE_TAG) X(CLEAR_MODULE) X(FLUSH)     \
-        X(SYNC)
-
-#define OPERATION_CONSTANT(name) OP_##name,
-enum operation { OPERATIONS(OPERATION_CONSTANT) };
-
 struct request {
     PyObject ob_base;
     struct cache *cache;

@@ -89,8 +89,12 @@ static PyObject *queue_start(struct queue *queue, PyObject *object) {
 /* A Redis on this host answers in less time than a sleep and its wake-up take. With any other, a
  * queue soon tries this only once in a thousand calls. */
 static void linger(struct queue *queue) {
-    if (list_empty(&queue->pending) || (queue->calls_to_skip && queue->calls_to_skip--))
+    if (list_empty(&queue->pending))
         return;
+    if (queue->calls_to_skip) {
+        queue->calls_to_skip--;
+        return;
+    }
     struct pollfd watched = {.fd = tierce_queue_fd(queue->queue), .events = POLLIN};
     int64_t until = clock_now() + LONGEST_LINGERING;
     while (!list_empty(&queue->pending) && clock_now() < until) {
@@ -107,7 +111,7 @@ static void linger(struct queue *queue) {
 static PyObject *queue_poll(struct queue *queue, PyObject *lingers) {
     PyObject *ended = PyList_New(0);
     run_callbacks(queue);
-    if (lingers == Py_True && is_open(queue))
+    if (lingers == Py_True)
         linger(queue);
     for (PyObject *request; ended && (request = take_ended(queue)); Py_DECREF(request))
         if (PyList_Append(ended, request) < 0)
@@ -130,7 +134,9 @@ static PyObject *queue_wait(struct queue *queue, PyObject *unused) {
     if (queue->is_sleeping)
         return PyErr_Format(PyExc_RuntimeError, "another thread waits on this queue");
     bool is_interrupted = false;
-    for (run_callbacks(queue); !list_empty(&queue->pending); run_callbacks(queue)) {
+    run_callbacks(queue);
+    linger(queue);
+    for (; !list_empty(&queue->pending); run_callbacks(queue)) {
         sleep_on(queue);
         if (!is_interrupted && (is_interrupted = PyErr_CheckSignals() < 0))
             cancel_all(queue);

@@ -65,76 +65,29 @@ static void on_reply(const tierce_reply *reply, void *user) {
     list_append(&request->queue->ended, &request->node);
 }
 
-static int store(const struct request *request, struct bytes id, tierce_async *async) {
-    const char *tags[TIERCE_MAX_TAGS];
-    Py_ssize_t count = request->tags ? PyTuple_Size(request->tags) : 0;
-    if (count > TIERCE_MAX_TAGS)
-        return tierce__fail(TIERCE_EINVAL, "a value has at most %d tags", TIERCE_MAX_TAGS);
-    for (Py_ssize_t i = 0; i < count; i++)
-        tags[i] = PyBytes_AsString(PyTuple_GetItem(request->tags, i));
-    struct bytes data = request->data ? bytes_in(request->data) : bytes_of("");
-    const tierce_set_options *options =
-        TIERCE_SET_OPTIONS(.ttl_ms = request->duration_ms, .version = (uint64_t)request->amount,
-                           .tags = tags, .tag_count = (size_t)count);
-    return (request->operation == OP_ADD ? tierce_add_async : tierce_set_async)(
-        request->space->space, id.data, id.size, data.data, data.size, options, async);
-}
-
-static int ask_space(struct request *request, struct bytes id, tierce_async *async) {
-    tierce_space *space = request->space->space;
-    switch (request->operation) {
-    case OP_PEEK:
-        return tierce_peek_async(space, id.data, id.size, &request->value, async);
-    case OP_FETCH:
-    case OP_FETCH_NESTED:
-        return tierce_fetch_ahead_async(space, id.data, id.size, &request->value, async);
-    case OP_INCREMENT:
-        return tierce_increment_existing_async(space, id.data, id.size, request->amount,
-                                               &request->amount, async);
-    case OP_EXPIRE:
-        return tierce_expire_async(space, id.data, id.size, request->duration_ms, async);
-    case OP_DELETE:
-        return tierce_delete_async(space, id.data, id.size, async);
-    case OP_INVALIDATE:
-        return tierce_invalidate_async(space, id.data, id.size, async);
-    case OP_CLEAR:
-        return tierce_clear_async(space, async);
-    default:
-        return store(request, id, async);
-    }
-}
-
-static int ask_cache(const struct request *request, struct bytes name, tierce_async *async) {
-    tierce *cache = request->cache->binding->cache;
-    switch (request->operation) {
-    case OP_INVALIDATE_KEY:
-        return tierce_invalidate_key_async(cache, name.data, name.size, async);
-    case OP_INVALIDATE_PREFIX:
-        return tierce_invalidate_prefix_async(cache, name.data, name.size, async);
-    case OP_INVALIDATE_TAG:
-        return tierce_invalidate_tag_async(cache, name.data, name.size, async);
-    case OP_CLEAR_MODULE:
-        return tierce_clear_module_async(cache, name.data, async);
-    case OP_FLUSH:
-        return tierce_flush_async(cache, async);
-    default:
-        return tierce_sync_async(cache, async);
-    }
+static void read_tags(PyObject *tags, struct binding_call *call) {
+    call->tag_count = tags ? (size_t)PyTuple_Size(tags) : 0;
+    for (size_t i = 0; i < call->tag_count && i < TIERCE_MAX_TAGS; i++)
+        call->tags[i] = PyBytes_AsString(PyTuple_GetItem(tags, (Py_ssize_t)i));
 }
 
 void request_start(struct request *request, struct queue *queue) {
-    bool is_lifetime = request->operation >= OP_SET && request->operation <= OP_EXPIRE;
-    tierce_async async = {queue->queue, on_reply, request, is_lifetime ? 0 : request->duration_ms,
-                          NULL};
+    tierce_async async = {.queue = queue->queue, .callback = on_reply, .user = request};
+    const char *room[TIERCE_MAX_TAGS];
+    struct binding_call call = {.operation = request->operation,
+                                .space = request->space,
+                                .name = bytes_in(request->name),
+                                .data = request->data ? bytes_in(request->data) : bytes_of(""),
+                                .duration_ms = request->duration_ms,
+                                .amount = &request->amount,
+                                .value = &request->value,
+                                .tags = room};
+    read_tags(request->tags, &call);
     request->is_started = true;
-    struct bytes name = bytes_in(request->name);
-    int result =
-        request->space ? ask_space(request, name, &async) : ask_cache(request, name, &async);
+    int result = tierce__binding_start(request->cache->binding, &call, &async);
     note_result(request, result, tierce_error());
     if (result != TIERCE_PENDING)
         return;
-    if (request->operation == OP_FETCH_NESTED)
-        tierce__nest(async.request);
     request->pending = async.request;
     request->queue = queue;
     list_append(&queue->pending, &request->node);
@@ -154,26 +107,18 @@ static bool has_load(const struct request *request) {
 }
 
 static PyObject *request_complete(struct request *request, PyObject *arguments) {
-    struct bytes data;
+    const char *room[TIERCE_MAX_TAGS];
+    int64_t version;
+    struct binding_call call = {.amount = &version, .tags = room};
     PyObject *tags;
-    long long ttl_ms;
-    unsigned long long version;
-    if (!PyArg_ParseTuple(arguments, "z#LO!K", &data.data, &data.size, &ttl_ms, &PyTuple_Type,
-                          &tags, &version) ||
+    if (!PyArg_ParseTuple(arguments, "z#LO!L", &call.data.data, &call.data.size, &call.duration_ms,
+                          &PyTuple_Type, &tags, &version) ||
         !are_bytes(tags) || !has_load(request))
         return NULL;
-    int result = ttl_ms ? tierce_load_ttl(request->load, ttl_ms) : TIERCE_OK;
-    for (Py_ssize_t i = 0; result == TIERCE_OK && i < PyTuple_Size(tags); i++) {
-        struct bytes tag = bytes_in(PyTuple_GetItem(tags, i));
-        result = tierce_load_tag(request->load, tag.data, tag.size);
-    }
-    if (result < 0)
-        return raise_result(request->cache->module, result, tierce_error());
-    tierce_load_version(request->load, version);
-    bool is_late = !tierce_load_time_left_ms(request->load);
-    result = data.data ? tierce_load_value(take_load(request), data.data, data.size)
-                       : tierce_load_absent(take_load(request));
-    return PyBool_FromLong(!is_late || result != TIERCE_OVERTAKEN);
+    read_tags(tags, &call);
+    int result = tierce__binding_complete(&request->load, &call);
+    return result < 0 ? raise_result(request->cache->module, result, tierce_error())
+                      : PyBool_FromLong(result == TIERCE_OK);
 }
 
 static PyObject *request_fall_back(struct request *request, PyObject *why) {

@@ -111,7 +111,7 @@ def _plan_template(function: Callable[..., Any], key: str) -> KeyPlan:
     names, expressions = [], []
     for before, *rest in parts if key else []:
         name, after = rest or (before, "")
-        names.append(name)
+        names.append(f"{before}{{{name}}}{after}" if rest and (before or after) else name)
         wrapped = f"__within({before!r}, {name}, {after!r}, {name!r})"
         expressions.append(repr(before) if not rest else wrapped if before or after else name)
     return KeyPlan(names, _compile(function, expressions), -1)

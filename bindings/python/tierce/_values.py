@@ -71,9 +71,9 @@ class Coder:
             raise TypeError(f"codec must have dumps and loads, and {codec!r} has not")
         self.name: str = getattr(codec, "__name__", type(codec).__name__)
         self.loads = codec.loads
-        self.dumps: Callable[[Any], Any] = (
-            functools.partial(pickle.dumps, protocol=5) if codec is pickle else codec.dumps
-        )
+        self.dumps: Callable[[Any], Any] = codec.dumps
+        if codec is pickle:
+            self.dumps = functools.partial(pickle.dumps, protocol=5)
 
     def _refusal(self, value: object, why: str) -> EncodeError:
         return EncodeError(

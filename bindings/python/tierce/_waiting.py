@@ -183,7 +183,9 @@ class Awaiting:
         self.loops: weakref.WeakValueDictionary[int, _Tasks] = weakref.WeakValueDictionary()
 
     def tasks(self) -> _Tasks:
-        loop = sys.modules["asyncio"].get_running_loop()
+        import asyncio  # slow to import, and many programs never need it
+
+        loop = asyncio.get_running_loop()
         tasks = self.loops.get(id(loop))
         if not tasks or not tasks.queue.is_open:
             if tasks:
