@@ -214,8 +214,8 @@ def test_what_is_queued_is_sent_at_exit(redis_server):
         loading.wait()
 
         async def main():
-            for id in range(200):
-                space.invalidate_async(id).send(None)
+            tasks = [asyncio.create_task(space.invalidate_async(id)) for id in range(200)]
+            await asyncio.sleep(0)  # each has begun, and is now cancelled
 
         asyncio.run(main())
     """

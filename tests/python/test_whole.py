@@ -54,6 +54,7 @@ def test_no_path_leaks_a_reference(local):
                 except (TypeError, ValueError):
                     assert bound().order.__name__
         gc.collect()
+        sys._clear_type_cache()  # it holds the names of recent look-ups
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()

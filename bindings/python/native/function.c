@@ -153,8 +153,9 @@ static PyObject *bound_call(struct bound *bound, PyObject *rest, PyObject *keywo
 }
 
 static PyObject *bound_getattr(struct bound *bound, PyObject *name) {
-    return PyObject_CallMethod((PyObject *)bound->function, "_attribute_for", "OO", bound->self,
-                               name);
+    return PyObject_CallMethodObjArgs((PyObject *)bound->function,
+                                      module_of(bound->function)->name__attribute_for, bound->self,
+                                      name, NULL);
 }
 
 static PyObject *bound_compare(struct bound *bound, PyObject *object, int comparison) {

@@ -26,7 +26,7 @@
     X(uuid_class, "uuid", "UUID")                                                                  \
     X(coroutine_class, "types", "CoroutineType")
 
-#define MODULE_NAMES(X) X(int) X(__sizeof__) X(_miss)
+#define MODULE_NAMES(X) X(int) X(__sizeof__) X(_miss) X(_attribute_for)
 
 struct module {
 #define TYPE_FIELD(name) PyObject *name##_type;
