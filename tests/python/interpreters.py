@@ -17,7 +17,7 @@ if IS_SANITIZED:
     found = subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True)
     # The interpreter leaves much unfreed at exit. Leaks are looked for by counting instead.
     SANITIZER = {
-        "LD_PRELOAD": found.strip(),
+        "LD_PRELOAD": f"{found.strip()} libstdc++.so.6",  # greenlet throws C++ exceptions
         "PYTHONMALLOC": "malloc",
         "ASAN_OPTIONS": "detect_leaks=0",
     }

@@ -94,14 +94,14 @@ async def main():
     note()
     for _ in range(10):
         for _ in range(calls // 10):
-            id, choice = int((memory * 6000) ** draw() ** 2), draw()
+            id, choice = int((memory * 6000) ** draw() ** 6), draw()
             if choice < 0.5:
                 order(id % 1000, id=id)
             elif choice < 0.8:
                 await awaited(uuid.UUID(int=id))
-            elif choice < 0.99:
+            elif choice < 0.996:
                 space.get_or_load(("a", id), lambda id=id: load(id))
-            elif choice < 0.999:
+            elif choice < 0.9996:
                 with contextlib.suppress(OSError, TypeError):
                     RARE[int(draw() * len(RARE))](id)
             else:

@@ -26,14 +26,14 @@ def run(*command, **options):
 
 
 @pytest.mark.parametrize(
-    "calls, memory", [(30_000, 1), pytest.param(10_000_000, 64, marks=pytest.mark.extended)]
+    "calls, memory", [(40_000, 1), pytest.param(10_000_000, 64, marks=pytest.mark.extended)]
 )
 def test_mixed_calls_leave_memory_flat(redis_server, calls, memory):
     script = [HERE / "mixed_calls.py", redis_server.url, str(calls), str(memory)]
     printed = run(sys.executable, *script, env=environment())
     print(printed)
     start, *tenths, closed = map(json.loads, printed.splitlines())
-    assert tenths[4]["evictions"] and max(t["memory_bytes"] for t in tenths) <= memory * MIB
+    assert tenths[-4]["evictions"] and max(t["memory_bytes"] for t in tenths) <= memory * MIB
     assert closed["objects"] < start["objects"] + 500
     if memory > 1 and not IS_SANITIZED:
         assert max(t["resident"] for t in tenths) - start["resident"] < 1.3 * memory * MIB
