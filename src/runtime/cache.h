@@ -7,6 +7,7 @@
 
 #include "core/life.h"
 #include "net/net.h"
+#include "runtime/hosted.h"
 
 struct tierce {
     struct core core;
@@ -42,9 +43,6 @@ struct sleeper {
     size_t read_count;
 };
 
-/* The times that this process has been the child of a fork. */
-extern unsigned tierce__forks;
-
 static inline tierce *cache_of(const tierce_space *space) {
     return CONTAINER_OF(space->core, tierce, core);
 }
@@ -53,6 +51,12 @@ static inline tierce *cache_of(const tierce_space *space) {
 static inline void free_block(void *variable) {
     free(*(void **)variable);
 }
+
+/* The two halves of tierce_open. An idle cache has no thread and no connection, and is ended by
+ * tierce__discard. So is one that fails to start, and `*cache` is then NULL. */
+int tierce__open_idle(tierce **cache, const tierce_options *options);
+int tierce__start(tierce **cache);
+void tierce__discard(tierce *cache);
 
 /* With the lock, which it releases. The last holder frees what is left of a closed cache. */
 void tierce__let_go(tierce *cache);
