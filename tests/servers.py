@@ -1,7 +1,9 @@
 """Real servers on loopback, for tests and benchmarks. Each is a context manager."""
 
+import contextlib
 import json
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -15,18 +17,24 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tier
 PATIENCE = 30  # seconds; only a failing test waits this long
 
 
-PORTS_GIVEN = set()
+def own_ports():
+    """Below those that the kernel gives out, and apart from those of other pytest workers."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+    ports = list(range(10000 + worker, 32000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))))
+    random.SystemRandom().shuffle(ports)
+    return iter(ports)
+
+
+PORTS = own_ports()
 
 
 def free_port():
     """Never the same twice, since an earlier one may not be bound yet."""
-    while True:
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
-        if port not in PORTS_GIVEN:
-            PORTS_GIVEN.add(port)
+    for port in PORTS:
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
             return port
+    raise RuntimeError("no port is left")
 
 
 def wait_until(condition, timeout=PATIENCE):
