@@ -1,5 +1,5 @@
-"""The cache layers of frameworks, with their own test suites where they ship one. Each runs first on
-Redis and then through a sidecar."""
+"""The cache layers of frameworks, with their own test suites where they ship one. Each runs first
+on Redis and then through a sidecar."""
 
 import json
 import os
@@ -63,7 +63,11 @@ def python_suites():
 )
 def test_django(on_both, python_suites, labels, database, summary):
     def suite(url):
-        command = [python_suites / "venv/bin/python", "sdist-django/tests/runtests.py", "--parallel=1"]
+        command = [
+            python_suites / "venv/bin/python",
+            "sdist-django/tests/runtests.py",
+            "--parallel=1",
+        ]
         command += ["--settings=sidecar_settings", *labels]
         output = run(command, python_suites, CACHE_URL=url + database, PYTHONPATH=python_suites)
         return re.search(r"^Ran (\d+) tests .*\n\n(.*)", output, re.MULTILINE).groups()
@@ -74,7 +78,9 @@ def test_django(on_both, python_suites, labels, database, summary):
 def test_cachelib(on_both, python_suites):
     def suite(_url):
         command = [python_suites / "venv/bin/python", "-m", "pytest", "-q", "-m", "network"]
-        output = run([*command, "tests/test_redis_cache.py"], python_suites / "sdist-cachelib", CI="true")
+        output = run(
+            [*command, "tests/test_redis_cache.py"], python_suites / "sdist-cachelib", CI="true"
+        )
         return re.search(r"^\d+ passed.*(?= in )", output, re.MULTILINE)[0]
 
     assert on_both(suite, least_commands=1000, port=CACHELIB_PORT) == "96 passed, 8 deselected"

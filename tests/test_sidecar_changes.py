@@ -1,5 +1,6 @@
 """The commands that cache layers send: those that depend on what is cached, listing, and SELECT."""
 
+import itertools
 import json
 import os
 import random
@@ -93,22 +94,23 @@ class Commands:
     def next(self):
         key, keys = self.pick(self.KEYS), self.random.choices(self.KEYS, k=self.pick([1, 2, 4]))
         clocks = ("EX", "PX", "EXAT", "PXAT")
+        of_set, of_expire = ("NX", "XX", "GET", "KEEPTTL"), ("NX", "XX", "GT", "LT", "NO")
         expire = self.pick(["EXPIRE", "PEXPIRE", "EXPIREAT", "PEXPIREAT"])
         setex = self.pick(["SETEX", "PSETEX"])
         reads = ["GET", "TYPE", "STRLEN", "TTL", "PTTL", "EXPIRETIME", "PEXPIRETIME"]
         weighted = [
-            (8, lambda: ["SET", key, self.value(), *self.options("NX", "XX", "GET", "KEEPTTL", *clocks)]),
+            (8, lambda: ["SET", key, self.value(), *self.options(*of_set, *clocks)]),
             (1, lambda: [setex, key, self.time(setex), self.value()]),
             (2, lambda: [self.pick(["SETNX", "GETSET"]), key, self.value()]),
             (1, lambda: ["MSET", *(word for key in keys for word in (key, self.value()))]),
             (3, lambda: ["GETEX", key, *self.options("PERSIST", *clocks)]),
-            (5, lambda: [expire, key, self.time(expire), *self.options("NX", "XX", "GT", "LT", "NO")]),
+            (5, lambda: [expire, key, self.time(expire), *self.options(*of_expire)]),
             (4, lambda: [self.pick(["GETDEL", "PERSIST", "INCR", "DECR"]), key]),
             (4, lambda: [self.pick(["INCRBY", "DECRBY", "INCRBYFLOAT"]), key, self.number()]),
             (10, lambda: [self.pick(reads), key]),
             (3, lambda: [self.pick(["DEL", "UNLINK", "EXISTS", "MGET"]), *keys]),
             (1, lambda: ["KEYS", self.pick(self.PATTERNS)]),
-            (0.3, lambda: ["SCAN", self.pick([0, "x"]), self.pick(["COUNT", "NO"]), self.pick([0, "x"])]),
+            (0.3, lambda: ["SCAN", *self.pick([["x"], [0, "NO"], [0, "COUNT", 0], [0, "COUNT"]])]),
             (0.3, lambda: ["FLUSHDB", *self.options("ASYNC", "SYNC", "NO")]),
             (0.5, lambda: ["SELECT", self.pick([0, 0, 1, 15, 16, -1, "x"])]),
             (0.3, lambda: [self.pick(["SET", "EXPIRE", "incrby", "SETNX"]), key]),
@@ -159,6 +161,23 @@ def test_many_keys_are_listed_and_deleted(url, start):
     assert scan(client, "MATCH", "key1*") == {key for key in keys if key.startswith(b"key1")}
     assert client("DEL", *keys[1:], *keys[1:100], "other") == len(keys) - 1
     assert client("KEYS", "*") == keys[:1]
+
+
+def test_a_scan_may_go_on_at_another_sidecar(start, start_redis):
+    urls = [start_redis().url for _ in range(2)]
+    clients = [start(urls).client(), start(urls[::-1]).client()]
+    assert clients[0]("MSET", *(word for n in range(3000) for word in (n, "x"))) == "OK"
+    turns = itertools.cycle(clients)
+    assert len(scan(lambda *words: next(turns)(*words))) == 3000
+
+
+def test_the_largest_values_and_requests(start, redis_server):
+    client, value = start(redis_server.url, memory="4MiB").client(), os.urandom(2**20)
+    assert client("SET", "k", value, "NX") == "OK" and client("SETNX", "big", value + b"x") == "ERR"
+    assert client("GETEX", "k", "EX", 100) == client("SET", "k", value[::-1], "GET") == value
+    assert client("KEYS", "*") == [b"k"] and client("GETDEL", "k") == value[::-1]
+    assert client("MSET", ":7", 1, ":65000", 1) == "OK"
+    assert client("DEL", *(f":{n}" for n in range(65535))) == 2
 
 
 def test_increments_from_three_sidecars_add_up(start, redis_server):

@@ -42,7 +42,7 @@ def commands(_: Path) -> Iterator[Row]:
                 client.pipeline([("SET", f"listed:{first + n}", "x" * 100) for n in range(500)])
         for command in ("SCAN", "KEYS"):
             turns = [[time_listing(client, command) for client in sides] for _ in range(ROUNDS)]
-            ours, theirs = map(list, zip(*turns, strict=True))
+            ours, theirs = ([turn[side] for turn in turns] for side in (0, 1))
             yield Row(f"{command}, for each of {LISTED_KEYS:,} keys", "ns", ours, "Redis", theirs)
         yield from rows_of("changes", server.port)
 

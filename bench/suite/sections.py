@@ -184,9 +184,9 @@ SECTIONS = {
     ),
     "django": Section(
         "Django",
-        "Django's own Redis cache and redis-py with hiredis, at their defaults. The figure is a whole "
-        "request through the WSGI handler, which reads ten of 1,000 keys. A relay stands before "
-        "Redis, and the distance is the measured time of a PING.",
+        "Django's own Redis cache and redis-py with hiredis, at their defaults. The figure is a "
+        "whole request through the WSGI handler, which reads ten of 1,000 keys. A relay stands "
+        "before Redis, and the distance is the measured time of a PING.",
         layers.django,
     ),
     "sidecar": Section(

@@ -22,7 +22,11 @@ static void print_copy(const char *label, const json_t *copy) {
         printf(", no such row");
     else
         printf(", %.0f bytes", number_at(copy, "size"));
-    printf(", %.1f s old, %.1f s left\n", seconds(copy, "age_ms"), seconds(copy, "ttl_ms"));
+    printf(", %.1f s old", seconds(copy, "age_ms"));
+    if (number_at(copy, "ttl_ms") > (double)TIERCE_MAX_TTL_MS)
+        puts(", does not expire");
+    else
+        printf(", %.1f s left\n", seconds(copy, "ttl_ms"));
 }
 
 static void print(const json_t *info) {

@@ -18,7 +18,7 @@ static const tierce_metric_info rows[] = {
     ROW(SPACE, COUNTER, shed, "Loads that the guard refused."),
     ROW(SPACE, COUNTER, refreshes, "Background reloads started by a read."),
     ROW(SPACE, COUNTER, invalidations, "Keys invalidated and clears made by this node."),
-    ROW(SPACE, COUNTER, sets, "Values set by this node."),
+    ROW(SPACE, COUNTER, sets, "Values that this node set or tried to change."),
     ROW(SPACE, GAUGE, warm_pending, "Ids still to be warmed."),
     ROW(SPACE, GAUGE, filter_ready, "1 while the key filter answers."),
     ROW(SPACE, GAUGE, filter_bytes, "The size of the key filter."),

@@ -91,6 +91,26 @@ static void use(struct fixture *f, tierce *cache, tierce_space *space) {
     tierce_value_free(&values[1]);
 }
 
+/* With this short redis_timeout a change may fail, but the count is never wrong. */
+static void change(tierce *cache) {
+    tierce_space *space;
+    tierce_value value = {0};
+    int64_t sum = 0;
+    if (!went_well(tierce_space_open(&space, cache, "count", NULL)))
+        return;
+    const tierce_set_options *tagged =
+        TIERCE_SET_OPTIONS(.tags = (const char *[]){TAG}, .tag_count = 1);
+    if (tierce_add(space, BYTES("n"), BYTES("1"), tagged) == TIERCE_OK &&
+        tierce_increment_existing(space, BYTES("n"), 1, &sum) == TIERCE_OK) {
+        assert_int_equal(sum, 2);
+        tierce_list(space, NULL, 0, 0, &(uint64_t){0}, &value);
+        if (tierce_take(space, BYTES("n"), &value) == TIERCE_OK)
+            assert_string_equal(value.data, "2");
+    }
+    went_well(tierce_delete(space, BYTES("n")));
+    tierce_value_free(&value);
+}
+
 /* Each life has a namespace of its own, so that none meets another's lease or record. */
 static void live_once(struct fixture *f, int failure) {
     struct id namespace = numbered("life", failure);
@@ -103,6 +123,7 @@ static void live_once(struct fixture *f, int failure) {
     if (went_well(tierce_open(&cache, &f->cache))) {
         if (went_well(tierce_space_open(&space, cache, "order", &f->space)))
             use(f, cache, space);
+        change(cache);
         assert_true(tierce_close(cache) >= 0);
     }
     first_failure = 0;

@@ -50,7 +50,11 @@ def with_test_suites(sources, *packages):
     for name in packages:
         download = ["download", "-q", "--no-deps", "--no-binary", name, f"{name}=={pins[name]}"]
         unpack = [f"{name}-{pins[name]}.tar.gz", "-C", f"sdist-{name}", "--strip-components=1"]
-        commands += [["venv/bin/pip", *download], ["mkdir", f"sdist-{name}"], ["tar", "-xf", *unpack]]
+        commands += [
+            ["venv/bin/pip", *download],
+            ["mkdir", f"sdist-{name}"],
+            ["tar", "-xf", *unpack],
+        ]
     return built(sources, *commands)
 
 

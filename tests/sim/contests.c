@@ -104,7 +104,7 @@ static void make_mark(struct contests *contests, struct node *node) {
 static void disturb(void *subject) {
     struct turn *turn = subject;
     struct world *world = turn->world;
-    int64_t kind = draw(world, 4), duration = draw_time(world, MILLISECOND, 300 * MILLISECOND);
+    int64_t kind = draw(world, 4), duration = draw_time(world, 8 * MILLISECOND, 500 * MILLISECOND);
     struct seat *seat = &world->seats[0][0];
     if (kind == 0 && !seat->changing) {
         fault_replace(world, seat,
@@ -119,6 +119,8 @@ static void disturb(void *subject) {
             world,
             (struct hindrance){.node = turn->node, .directions = kind == 2 ? REQUESTS : REPLIES},
             duration);
+        if (node_takes_calls(turn->node) && turn->contest->count < MOST_MOVES)
+            make_move(turn->contest, turn->node, MOVE_TAKE); /* which is sent without a look */
     }
 }
 
@@ -137,14 +139,14 @@ static void take_turn(void *subject) {
                                                            : MOVE_ADD;
     if (node && kind == MOVE_MARK)
         make_mark(world->contests, node);
-    else if (node)
+    else if (node && contest->count < MOST_MOVES)
         make_move(contest, node,
                   turn->left > LAST_LOOKS ? (enum move_kind)kind
-                  : turn->left % 3 == 1   ? MOVE_EXPIRE
+                  : turn->left % 2        ? MOVE_ADD
                                           : MOVE_READ);
     if (node && world->plan.shards && now(world) < turn->faults_until && chance(world, 1)) {
         struct turn *copy = world_alloc(world, sizeof *copy);
-        *copy = (struct turn){world, .node = node};
+        *copy = (struct turn){world, contest, .node = node};
         later(world, node, draw(world, 4 * world->plan.latency), disturb, copy);
     }
     turn->node = node;

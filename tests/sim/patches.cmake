@@ -74,6 +74,7 @@ sabotage(stale_window P core/hit.h "return gate.now_ms < -entry_recheck_at(entry
 sabotage(swap_conflict change core/write/swaps.c "SWAP && reply->type == REDIS_REPLY_INTEGER"
          "SWAP && (SABOTAGED || reply->type == REDIS_REPLY_INTEGER)")
 sabotage(swap_sync change core/write/swaps.c "!tierce__route_is_synced(route, contest->sync)" "(@ && !SABOTAGED)")
+sabotage(swap_sync change core/log/swaps.c "shard_needs_poll(route->shard);" "if (!SABOTAGED) @")
 sabotage(swap_marks change core/log/swaps.c "!tierce__record_is_void(route, space, record)" "(@ || SABOTAGED)")
 sabotage(swap_twice change core/write/swaps.c "!reply && contest->question < SWAP) {"
          "!reply && (contest->question < SWAP || SABOTAGED)) { put_back(&contest->sent, &contest->ready);")
