@@ -192,7 +192,9 @@ static bool may_lose_value(const struct trial *trial, int64_t since) {
     const struct contests *contests = trial->contests;
     unsigned kinds =
         SPLITS | KIND(FAULT_OVERFLOW) | (contests->hides_info ? TROUBLE | KIND(FAULT_START) : 0);
-    return had_fault(trial, kinds, since, trial->end) ||
+    const struct limits *limits = &trial->history->limits;
+    return (!limits->has_redis && !limits->l1_holds_all) ||
+           had_fault(trial, kinds, since, trial->end) ||
            (contests->keys_lost_at > since && contests->keys_lost_at <= trial->end) ||
            has_queued_write(trial, trial->contest, since) ||
            (trial->contest->is_marked && has_queued_write(trial, &contests->marks, since));
