@@ -86,8 +86,8 @@ static PyObject *queue_start(struct queue *queue, PyObject *object) {
     return PyBool_FromLong(request->pending != NULL);
 }
 
-/* A Redis on this host answers in less time than a sleep and its wake-up take. With any other, a
- * queue soon tries this only once in a thousand calls. */
+/* A Redis on this host answers in less time than a sleep and its wake-up take. With any other, or
+ * when other programs want the processor, a queue soon tries this once in a thousand calls. */
 static void linger(struct queue *queue) {
     if (list_empty(&queue->pending))
         return;
@@ -102,10 +102,11 @@ static void linger(struct queue *queue) {
         if (poll(&watched, 1, 0) > 0)
             run_callbacks(queue);
     }
-    queue->backoff = list_empty(&queue->pending)
+    bool paid_off = list_empty(&queue->pending) && clock_now() < until + LONGEST_LINGERING;
+    queue->backoff = paid_off
                          ? queue->backoff / 2
-                         : (unsigned)min_i64(2 * queue->backoff + 1, MOST_CALLS_WITHOUT_LINGERING);
-    queue->calls_to_skip = list_empty(&queue->pending) ? 0 : queue->backoff - 1;
+                         : (unsigned)min_i64(4 * queue->backoff + 1, MOST_CALLS_WITHOUT_LINGERING);
+    queue->calls_to_skip = paid_off ? 0 : queue->backoff - 1;
 }
 
 static PyObject *queue_poll(struct queue *queue, PyObject *lingers) {
