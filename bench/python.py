@@ -43,7 +43,9 @@ SECTIONS = {
         "Calls that reach Redis",
         "Awaited, with the dict as the value and a loader that takes no time. cashews runs with "
         "and without `client_side`, and each row has the faster. It takes no lease on a miss, and "
-        "Tierce does not wait for the reply to the write that follows a load.",
+        "Tierce does not wait for the reply to the write that follows a load. A lone call of "
+        "Tierce's waits awake for up to 100 µs, as long as Redis answers that fast. With a Redis "
+        "that is further away, the round trip decides and the leads shrink.",
     ),
     "million": (
         "A million keys",
