@@ -16,7 +16,8 @@ const lookup = find("#lookup");
 function describeCopy(copy) {
   if (!copy.held) return [copy.state];
   const content = copy.absent ? "no such row" : size(copy.size);
-  const life = `${time(copy.age_ms)} old, ${time(copy.ttl_ms)} left`;
+  const left = copy.ttl_ms > 365 * 86400000 ? "does not expire" : `${time(copy.ttl_ms)} left`;
+  const life = `${time(copy.age_ms)} old, ${left}`;
   return [`${copy.state}: ${content}, ${life}`, copy.fresh ? "ok" : "warning"];
 }
 
