@@ -1,5 +1,5 @@
 /* Columns whose type the server does not describe well enough. */
-#include "sql/drivers/mysql/mariadb.h"
+#include "sql/drivers/mysql/ask.h"
 #include "sql/syntax/outline.h"
 #include "sql/text.h"
 
@@ -79,10 +79,8 @@ bool tierce__mysql_marked_json(const MYSQL_FIELD *field) {
 }
 
 static void write_name(struct buffer *sql, const char *before, const char *name) {
-    tierce__buffer_format(sql, "%s_utf8mb4 X'", before);
-    for (const char *at = name; *at; at++)
-        tierce__buffer_format(sql, "%02x", (unsigned char)*at);
-    buffer_text(sql, "'");
+    buffer_text(sql, before);
+    tierce__mysql_write_literal(sql, "utf8mb4", bytes_of(name));
 }
 
 /* The mark stands for the column's constraint. Only MariaDB runs what is in this comment. */

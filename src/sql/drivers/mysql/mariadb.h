@@ -10,6 +10,8 @@
 
 enum { BINARY_CHARSET = 63 };
 
+enum { FLAVOUR_MYSQL, FLAVOUR_MARIADB };
+
 /* ---- url.c ----
  * The address's options are "init_command", and the TLS files under their names in tls.c. */
 
@@ -19,6 +21,8 @@ int tierce__mysql_locate(struct address *address, const char *folder);
 
 bool tierce__mysql_ask_for_tls(MYSQL *mysql, const struct address *address);
 bool tierce__mysql_check_tls(MYSQL *mysql, const struct address *address, const char *host);
+
+struct ssl_st *tierce__mysql_openssl(MYSQL *mysql); /* NULL if the connector has another library */
 
 /* ---- session.c; the session's handle is a MYSQL ---- */
 

@@ -14,8 +14,6 @@
 /* It needs the types of mysql.h. */
 #include <ma_pvio.h>
 
-enum { FLAVOUR_MYSQL, FLAVOUR_MARIADB };
-
 static enum outcome failure(MYSQL *mysql) {
     tierce__sql_fail(TIERCE_ELOAD, "%s", mysql_error(mysql));
     return SQL_ABANDONED;

@@ -1,9 +1,8 @@
 /* Preparing statements, and reading their rows. */
-#include <errmsg.h>
 #include <mysqld_error.h>
 #include <stdlib.h>
 
-#include "sql/drivers/mysql/mariadb.h"
+#include "sql/drivers/mysql/ask.h"
 #include "sql/fail.h"
 
 enum {
@@ -21,8 +20,8 @@ enum {
     TYPE_DOUBLE
 };
 
-/* Errors of Oracle's MySQL, which the connector's headers lack. */
-enum { ORACLE_IMPOSSIBLE_CONVERSION = 3988, ORACLE_IDLE_TOO_LONG = 4031 };
+/* An error of Oracle's MySQL, which the connector's headers lack. */
+enum { ORACLE_IMPOSSIBLE_CONVERSION = 3988 };
 
 /* Where the connector puts one column of each row. */
 struct landing {
@@ -46,13 +45,6 @@ struct prepared {
     bool rewritten; /* so that its fields have other names than its columns */
 };
 
-static bool is_lost(unsigned number, const char *state) {
-    bool from_connector = (number >= CR_MIN_ERROR && number <= CR_MAX_ERROR) ||
-                          (number >= CER_MIN_ERROR && number <= CER_MAX_ERROR);
-    return from_connector || strncmp(state, "08", 2) == 0 || number == ER_CONNECTION_KILLED ||
-           number == ORACLE_IDLE_TOO_LONG;
-}
-
 /* The numbers are those of an id that its column's character set cannot hold. */
 static bool is_about_data(unsigned number, const char *state) {
     return strncmp(state, "21", 2) == 0 || strncmp(state, "22", 2) == 0 ||
@@ -66,7 +58,7 @@ static enum outcome failure(MYSQL_STMT *handle) {
     tierce__sql_fail(TIERCE_ELOAD, "%s", mysql ? mysql_error(mysql) : mysql_stmt_error(handle));
     unsigned number = mysql ? mysql_errno(mysql) : mysql_stmt_errno(handle);
     const char *state = mysql ? mysql_sqlstate(mysql) : mysql_stmt_sqlstate(handle);
-    if (is_lost(number, state))
+    if (tierce__mysql_is_lost(number, state))
         return SQL_LOST;
     if (number == ER_NEED_REPREPARE)
         return SQL_STALE;

@@ -60,8 +60,7 @@ bool tierce__mysql_ask_for_tls(MYSQL *mysql, const struct address *address) {
     return true;
 }
 
-/* NULL if the connector uses another library. */
-static SSL *openssl_of(MYSQL *mysql) {
+SSL *tierce__mysql_openssl(MYSQL *mysql) {
     const char *library = "";
     mariadb_get_infov(mysql, MARIADB_TLS_LIBRARY, &library);
     return strcmp(library, OpenSSL_version(OPENSSL_VERSION)) == 0 ? mysql->net.pvio->ctls->ssl
@@ -74,7 +73,7 @@ bool tierce__mysql_check_tls(MYSQL *mysql, const struct address *address, const 
                                  "TLS is required, but the server does not support it");
     if (address->tls < TLS_TRUSTED || !connector_is_lenient())
         return true;
-    SSL *ssl = openssl_of(mysql);
+    SSL *ssl = tierce__mysql_openssl(mysql);
     if (!ssl)
         return (strcmp(host, "127.0.0.1") != 0 && strcmp(host, "::1") != 0) ||
                !tierce__sql_fail(TIERCE_ELOAD,

@@ -1,0 +1,91 @@
+#include "sql/drivers/mysql/rules/types.h"
+
+#include <stdlib.h>
+
+#include "sql/syntax/tokens.h"
+
+enum { UUID_SIZE = 16 };
+
+static bool is_one_of(const char *word, const char *words) {
+    return tierce__sql_token_is(&(struct token){.text = word, .size = strlen(word)}, words);
+}
+
+static void set_type(struct table_column *column, enum kind kind, const char *type,
+                     const char *before, const char *after) {
+    column->kind = kind;
+    column->type = type;
+    column->before_value = before;
+    column->after_value = after;
+}
+
+/* "enum('a','b''c')". The catalog prints a character that it cannot hold as a question mark. */
+static void read_labels(struct arena *arena, const char *whole, struct layout_column *layout) {
+    layout->labels = ARENA_NEW(arena, const char *, strlen(whole) / 3);
+    bool blank;
+    for (const char *at = whole, *end;
+         layout->labels && *at && (end = tierce__sql_token_end(at, DIALECT_MYSQL, &blank)); at = end) {
+        if (*at != '\'')
+            continue;
+        struct buffer label = {0};
+        for (const char *letter = at + 1; letter < end - 1; letter += 1 + (*letter == '\''))
+            buffer_byte(&label, *letter);
+        const char *text = tierce__arena_take(arena, &label);
+        layout->labels[layout->label_count++] = strpbrk(text, "?\\") ? NULL : text;
+    }
+}
+
+static void read_text(struct arena *arena, const struct declared_type *declared,
+                      struct table_column *column, struct layout_column *layout) {
+    bool is_exact = strstr(declared->collation, "_0900_bin") || strstr(declared->collation, "nopad_bin");
+    bool is_label = strcmp(declared->name, "enum") == 0;
+    column->is_padded = strcmp(declared->name, "char") == 0;
+    set_type(column, is_exact && !is_label ? KIND_TEXT : KIND_CASELESS,
+             tierce__arena_format(arena, "%s", declared->collation), "", "");
+    layout->charset = tierce__arena_format(arena, "%s", declared->charset);
+    layout->coding = is_label                                               ? CODING_LABEL
+                     : strncmp(declared->charset, "utf8", 4) == 0           ? CODING_UTF8
+                     : is_one_of(declared->charset, "latin1 latin2 ascii") ? CODING_OVER_ASCII
+                                                                            : CODING_FOREIGN;
+    if (is_label)
+        read_labels(arena, declared->whole, layout);
+}
+
+/* Sixteen bytes are taken for a UUID. */
+static void read_bytes(const struct declared_type *declared, struct table_column *column,
+                       struct layout_column *layout) {
+    const char *bracket = strchr(declared->whole, '(');
+    size_t size = bracket ? strtoul(bracket + 1, NULL, 10) : 0;
+    layout->fixed_size = strcmp(declared->name, "binary") == 0 ? size : 0;
+    layout->coding = size == UUID_SIZE ? CODING_UUID : CODING_BYTES;
+    if (size == UUID_SIZE)
+        set_type(column, KIND_UUID, "binary(16)", "UNHEX(REPLACE(", ", '-', ''))");
+    else
+        set_type(column, KIND_TEXT, "binary", "CAST(", " AS BINARY)");
+}
+
+void tierce__mysql_read_type(struct arena *arena, const struct declared_type *declared,
+                             struct table_column *column, struct layout_column *layout) {
+    const char *name = declared->name, *sizes = strchrnul(declared->whole, '(');
+    bool is_unsigned = strstr(declared->whole, "unsigned");
+    set_type(column, KIND_OTHER, "", "", "");
+    if (strstr(declared->whole, " COMPRESSED*/")) {
+        layout->coding = CODING_NONE;
+    } else if (is_one_of(name, "tinyint smallint mediumint int bigint")) {
+        set_type(column, KIND_INTEGER, "integer", "CAST(", is_unsigned ? " AS UNSIGNED)" : " AS SIGNED)");
+        layout->coding = is_unsigned ? CODING_UNSIGNED : CODING_SIGNED;
+    } else if (is_one_of(name, "decimal")) {
+        set_type(column, KIND_DECIMAL, "decimal", "CAST(",
+                 tierce__arena_format(arena, " AS DECIMAL%.*s)", (int)strcspn(sizes, " "), sizes));
+        layout->coding = CODING_DECIMAL;
+    } else if (is_one_of(name, "date")) {
+        set_type(column, KIND_DATE, "date", "CAST(", " AS DATE)");
+        layout->coding = CODING_DATE;
+    } else if (is_one_of(name, "uuid")) {
+        set_type(column, KIND_UUID, "uuid", "CAST(", " AS UUID)");
+        *layout = (struct layout_column){layout->position, CODING_UUID, .fixed_size = UUID_SIZE};
+    } else if (is_one_of(name, "char varchar tinytext text mediumtext longtext enum")) {
+        read_text(arena, declared, column, layout);
+    } else if (is_one_of(name, "binary varbinary tinyblob blob mediumblob longblob")) {
+        read_bytes(declared, column, layout);
+    }
+}
