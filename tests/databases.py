@@ -271,10 +271,20 @@ class Application:
         assert seen | self.look_around() == self.usual
 
 
+# For a server of the MySQL family that can be followed.
+BINLOG = ("log-bin=binlog", "binlog-format=ROW", "server-id={port}", "sync-binlog=0")
+
+
 class MysqlFamily(Server):
+    """Mariadb(*BINLOG) has those options. With any, its user may read the binlog."""
+
     scheme = "mysql"
     stop_signal = signal.SIGTERM
     empty_database = "DROP DATABASE IF EXISTS shop; CREATE DATABASE shop CHARACTER SET utf8mb4"
+
+    def __init__(self, *options):
+        self.options = options
+        super().__init__()
 
     def create(self):
         self.socket = self.folder / "socket"
@@ -285,8 +295,19 @@ class MysqlFamily(Server):
         ]
         self.install()
         self.start()
-        self.administer(f"""CREATE USER shop@'127.0.0.1' IDENTIFIED BY '{PASSWORD}';
+        self.administer(f"""SET sql_log_bin = 0;
+                            CREATE USER shop@'127.0.0.1' IDENTIFIED BY '{PASSWORD}';
                             GRANT ALL ON shop.* TO shop@'127.0.0.1'""")
+        if self.options:
+            self.administer("""SET sql_log_bin = 0;
+                GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO shop@'127.0.0.1'""")
+
+    def replicate(self, primary):
+        """Follows `primary` from the start of its binlog, and takes no other user's writes."""
+        login = {"HOST": "127.0.0.1", "PORT": primary.port, "USER": "shop", "PASSWORD": PASSWORD}
+        source = ", ".join(f"{self.source}_{name} = {value!r}" for name, value in login.items())
+        self.administer(f"SET GLOBAL read_only = 1; {self.follow.format(source)}; START REPLICA")
+        return self
 
     def command(self):
         # Not UTC and no autocommit, so that tests see what a session sets for itself.
@@ -294,6 +315,7 @@ class MysqlFamily(Server):
             *(self.program, *self.settings, f"--socket={self.socket}"),
             *("--bind-address=127.0.0.1", f"--port={self.port}"),
             *("--default-time-zone=+09:00", "--autocommit=0"),
+            *(f"--{option.format(port=self.port)}" for option in self.options),
         ]
 
     def tls_settings(self, cert, key):
@@ -313,6 +335,7 @@ class MysqlFamily(Server):
 class Mariadb(MysqlFamily):
     kind = "mariadb"
     program = "/usr/sbin/mariadbd"
+    source, follow = "MASTER", "CHANGE MASTER TO {}, MASTER_USE_GTID = slave_pos"
 
     def install(self):
         self.settings += ["--innodb-log-file-size=8M"]
@@ -324,13 +347,16 @@ class Mysql(MysqlFamily):
     """Oracle's MySQL."""
 
     kind = "mysql"
+    source = "SOURCE"
+    follow = "CHANGE REPLICATION SOURCE TO {}, SOURCE_AUTO_POSITION = 1, GET_SOURCE_PUBLIC_KEY = 1"
 
     def install(self):
         self.program = conda_program("mysql-server", "mysqld")
         # It may run as root, and another user may not reach the folder that it is installed in.
         self.as_owner = {"cwd": self.folder}
         self.settings += [f"--user={pwd.getpwuid(os.geteuid()).pw_name}"]
-        self.settings += ["--innodb-redo-log-capacity=8M", "--skip-log-bin", "--mysqlx=OFF"]
+        self.settings += ["--innodb-redo-log-capacity=8M", "--mysqlx=OFF"]
+        self.settings += [] if self.options else ["--skip-log-bin"]
         run([self.program, *self.settings, "--initialize-insecure"], **self.as_owner)
 
 

@@ -13,7 +13,7 @@ from databases import (
     sqlite,
     start_server,
 )
-from fleet import fleet, limited
+from fleet import family, fleet, limited, logging
 from relay import silent_port, start_relay
 from rules_probe import rules
 from sql_probe import space

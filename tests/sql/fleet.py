@@ -1,12 +1,13 @@
-"""Sidecars that follow a PostgreSQL, for the tests of the feed."""
+"""Sidecars that follow a database, for the tests of the feed."""
 
 import contextlib
 import time
 
 import psycopg2
+import pymysql
 import pytest
 from admin import Admin
-from databases import Postgres, shared
+from databases import BINLOG, Mariadb, Mysql, Postgres, shared
 from servers import wait_until
 
 LIMITED = "max_slot_wal_keep_size=1GB"  # so that slots are persistent
@@ -16,13 +17,26 @@ class Session:
     """A connection of the application: session("SELECT ...") gives the rows."""
 
     def __init__(self, server):
-        self.connection = psycopg2.connect(server.url, options="-c DateStyle=ISO")
-        self.connection.autocommit = True
+        self.kind = server.kind
+        if server.kind == "postgres":
+            self.connection = psycopg2.connect(server.url, options="-c DateStyle=ISO")
+            self.connection.autocommit = True
+        else:
+            self.connection = pymysql.connect(
+                unix_socket=str(server.socket),
+                user="root",
+                database="shop",
+                charset="utf8mb4",
+                autocommit=True,
+                client_flag=pymysql.constants.CLIENT.MULTI_STATEMENTS,
+            )
 
     def __call__(self, sql):
         with self.connection.cursor() as cursor:
             cursor.execute(sql)
-            return cursor.fetchall() if cursor.description else None
+            while self.kind != "postgres" and not cursor.description and cursor.nextset():
+                pass
+            return list(cursor.fetchall()) if cursor.description else None
 
     def one(self, sql):
         return self(sql)[0][0]
@@ -36,6 +50,7 @@ class Fleet:
         self.start_sidecar, self.redis, self.stack = start_sidecar, redis, stack
         self.nodes = []
         self.max_lag = 5
+        self.dataset = None
 
     def session(self, server):
         return self.stack.enter_context(contextlib.closing(Session(server)))
@@ -49,6 +64,8 @@ class Fleet:
             "defaults": {"second_delete": "off", "l1_ttl": "off", "absent_ttl": "10m"},
             "spaces": spaces,
         }
+        if self.dataset:
+            config["origins"]["main"]["dataset"] = self.dataset
         if self.redis:
             config["redis"] = {"url": redis or self.redis.url, "timeout": "2s"}
         return config
@@ -57,6 +74,7 @@ class Fleet:
         admin = Admin()
         node = self.start_sidecar(self.config(url, spaces, admin, **settings))
         node.admin, node.ask = admin, node.client()
+        node.has_slots = url.startswith("postgres")
         self.nodes.append(node)
         return node
 
@@ -75,7 +93,11 @@ class Fleet:
                 wait_until(lambda node=node: node.ask("TIERCE.SYNC") == "OK")
 
     def leader(self):
-        return wait_until(lambda: next((n for n in self.nodes if feed_of(n)["slot"]), None))
+        def leads(node):
+            feed = feed_of(node)
+            return feed["slot"] or (feed["leads"] and not node.has_slots)
+
+        return wait_until(lambda: next(filter(leads, self.nodes), None))
 
     def clears(self):
         """By cause, without the causes that there were none of."""
@@ -128,3 +150,17 @@ def limited():
     server = shared(Postgres, None, LIMITED)
     server.administer("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
     return server.emptied()
+
+
+MYSQL = pytest.param(Mysql, marks=pytest.mark.extended)
+
+
+@pytest.fixture(params=[Mariadb, MYSQL])
+def family(request):
+    return request.param
+
+
+@pytest.fixture
+def logging(family):
+    """A server of the MySQL family with a binlog."""
+    return shared(family, *BINLOG).emptied()

@@ -2,24 +2,31 @@
 equals its query."""
 
 import contextlib
+import functools
 import json
 import os
 import random
 import threading
 
+import pymysql
 import pytest
-from databases import Postgres, Standby
+from databases import BINLOG, Mariadb, Mysql, Postgres, Standby, shared
 from servers import Client, wait_until
 
 SCHEMA = """
 CREATE TABLE brand (id int PRIMARY KEY, name text);
-CREATE TABLE product (id int PRIMARY KEY, sku text NOT NULL, brand_id int, price int);
-CREATE TABLE orders (id int, customer int NOT NULL, total int, PRIMARY KEY (id))
-    PARTITION BY RANGE (id);
-CREATE TABLE early_orders PARTITION OF orders FOR VALUES FROM (0) TO (5);
-CREATE TABLE late_orders PARTITION OF orders DEFAULT;
+CREATE TABLE product (id int PRIMARY KEY, sku varchar(9) NOT NULL, brand_id int, price int);
 CREATE TABLE item (order_id int, product_id int, qty int, PRIMARY KEY (order_id, product_id));
 CREATE VIEW priced AS SELECT p.id, p.price, b.name FROM product p LEFT JOIN brand b ON b.id = brand_id;
+CREATE TABLE orders (id int, customer int NOT NULL, total int, PRIMARY KEY (id))
+    PARTITION BY RANGE (id)
+"""
+MYSQL_SCHEMA = f"""{SCHEMA}
+    (PARTITION early VALUES LESS THAN (5), PARTITION late VALUES LESS THAN MAXVALUE);
+CREATE TABLE unread (n int)"""
+POSTGRES_SCHEMA = f"""{SCHEMA};
+CREATE TABLE early_orders PARTITION OF orders FOR VALUES FROM (0) TO (5);
+CREATE TABLE late_orders PARTITION OF orders DEFAULT;
 ALTER TABLE product REPLICA IDENTITY FULL;
 ALTER TABLE early_orders REPLICA IDENTITY FULL;
 ALTER TABLE late_orders REPLICA IDENTITY FULL;
@@ -58,7 +65,7 @@ SPACES = {
         "int",
         FEW,
         "SELECT id FROM product p WHERE brand_id = :id"
-        " AND NOT EXISTS (SELECT FROM item WHERE product_id = p.id) ORDER BY id",
+        " AND NOT EXISTS (SELECT 1 FROM item WHERE product_id = p.id) ORDER BY id",
     ),
     "top": ([], [()], "SELECT id, name FROM brand ORDER BY name, id LIMIT 2"),
 }
@@ -78,40 +85,64 @@ KEYS, QUERIES = zip(*keys_and_queries(), strict=True)
 TRUTH = ", ".join(f"(SELECT coalesce(json_agg(r), '[]') FROM ({sql}) r)" for sql in QUERIES)
 
 
-def statement(dice):
+def truth(application):
+    if application.kind == "postgres":
+        return application("EXECUTE truth")[0]
+    with application.connection.cursor(pymysql.cursors.DictCursor) as cursor:
+        cursor.execute("; ".join(QUERIES))
+        results = [cursor.fetchall()]
+        while cursor.nextset():
+            results.append(cursor.fetchall())
+    return json.loads(json.dumps(results, default=str))  # a decimal is given as a string
+
+
+def statement(dice, kind):
     few, order, number = (lambda: dice.choice(FEW)), dice.randrange(10), dice.randrange(1000)
     brand, sku = dice.choice([*FEW, "NULL"]), dice.choice("abc")
+
+    def or_set(key, change):
+        clause = f"CONFLICT ({key}) DO" if kind == "postgres" else "DUPLICATE KEY"
+        return f" ON {clause} UPDATE {'SET ' * (kind == 'postgres')}{change}"
+
+    def is_free(table, wanted):
+        return f"NOT EXISTS (SELECT 1 FROM (SELECT id FROM {table} LIMIT 99) t WHERE id = {wanted})"
+
     return dice.choice(
         [
-            f"INSERT INTO brand VALUES ({few()}, 'b{number}')"
-            " ON CONFLICT (id) DO UPDATE SET name = excluded.name",
+            f"INSERT INTO brand VALUES ({few()}, 'b{number}')" + or_set("id", f"name = 'b{number}'"),
             f"UPDATE brand SET name = 'b{number}' WHERE id <= {few()}",
             f"DELETE FROM brand WHERE id = {few()} AND {number} < 400",
             f"INSERT INTO product VALUES ({few()}, '{sku}', {brand}, {number})"
-            " ON CONFLICT DO NOTHING",
+            + or_set("id", "price = product.price"),
             f"UPDATE product SET price = {number} WHERE sku = '{sku}'",
             f"UPDATE product SET sku = '{sku}', brand_id = {brand} WHERE id = {few()}",
             f"UPDATE product SET id = {(to := few())} WHERE id = {few()}"
-            f" AND NOT EXISTS (SELECT FROM product WHERE id = {to})",
+            f" AND {is_free('product', to)}",
             f"DELETE FROM product WHERE id = {few()} AND {number} < 400",
-            f"INSERT INTO orders VALUES ({order}, {few()}, {number}) ON CONFLICT DO NOTHING",
+            f"INSERT INTO orders VALUES ({order}, {few()}, {number})"
+            + or_set("id", "total = orders.total"),
             f"UPDATE orders SET customer = {few()} WHERE id = {order}",
             f"UPDATE orders SET total = total + 1 WHERE customer = {few()}",
-            f"UPDATE orders SET id = 9 - id WHERE id = {order}"
-            f" AND NOT EXISTS (SELECT FROM orders WHERE id = {9 - order})",
+            f"UPDATE orders SET id = 9 - id WHERE id = {order} AND {is_free('orders', 9 - order)}",
             f"DELETE FROM orders WHERE id = {order} AND {number} < 400",
             f"INSERT INTO item VALUES ({order}, {few()}, {number})"
-            " ON CONFLICT (order_id, product_id) DO UPDATE SET qty = excluded.qty",
+            + or_set("order_id, product_id", f"qty = {number}"),
             f"DELETE FROM item WHERE order_id = {order}",
         ]
     )
 
 
-def transaction(dice):
-    body = [statement(dice) for _ in range(dice.randint(1, 4))]
+def transaction(dice, kind):
+    body = [statement(dice, kind) for _ in range(dice.randint(1, 4))]
     if dice.random() < 0.1:
-        body += ["SAVEPOINT s", statement(dice), dice.choice(["ROLLBACK TO s", "RELEASE s"])]
-    return "; ".join(["BEGIN", *body, "COMMIT" if dice.random() < 0.95 else "ROLLBACK"])
+        ending = dice.choice(["ROLLBACK TO s", "RELEASE SAVEPOINT s"])
+        body += ["SAVEPOINT s", statement(dice, kind), ending]
+    ending = "COMMIT" if dice.random() < 0.95 else "ROLLBACK"
+    if kind != "postgres" and dice.random() < 0.1:
+        # A prepared transaction that has changed nothing cannot be committed.
+        body += ["INSERT INTO unread VALUES (1)"]
+        return "; ".join(["XA START 'x'", *body, "XA END 'x'; XA PREPARE 'x'", f"XA {ending} 'x'"])
+    return "; ".join(["BEGIN", *body, ending])
 
 
 @contextlib.contextmanager
@@ -135,20 +166,22 @@ def readers(nodes):
             thread.join()
 
 
-def wrong_keys(fleet, application, rounds):
+def wrong_keys(fleet, application, rounds, settle=lambda: None):
     """Those of the first round that has any."""
     dice = random.Random(rounds)
-    application(f"PREPARE truth AS SELECT {TRUTH}")
+    if application.kind == "postgres":
+        application(f"PREPARE truth AS SELECT {TRUTH}")
     with readers(fleet.nodes):
         for _ in range(rounds):
             for _ in range(dice.randint(1, 3)):
-                application(transaction(dice))
+                application(transaction(dice, application.kind))
+            settle()
             fleet.sync()
-            truth = application("EXECUTE truth")[0]
+            wanted = truth(application)
             for node in fleet.nodes:
                 given = map(json.loads, node.ask("MGET", *KEYS))
                 if wrong := [
-                    row for row in zip(KEYS, given, truth, strict=True) if row[1] != row[2]
+                    row for row in zip(KEYS, given, wanted, strict=True) if row[1] != row[2]
                 ]:
                     return wrong
     return []
@@ -156,7 +189,7 @@ def wrong_keys(fleet, application, rounds):
 
 def arrange(setting, primary, fleet, start_server):
     """Gives the application's session, with the fleet running."""
-    primary.execute(SCHEMA)
+    primary.execute(POSTGRES_SCHEMA)
     application, loads, follow = fleet.session(primary), primary.url, True
     if setting == "synchronous_commit off":
         application("SET synchronous_commit = off")
@@ -172,12 +205,16 @@ def arrange(setting, primary, fleet, start_server):
         application("SET synchronous_commit = remote_apply")
     elif setting == "loads on a standby":
         loads, follow = start_server(Standby, primary).url, {"url": primary.url}
+    start_fleet(fleet, loads, follow)
+    return application
+
+
+def start_fleet(fleet, loads, follow):
     spaces = {
         name: {"id": parts, "query": query, "result": "rows"}
         for name, (parts, _, query) in SPACES.items()
     }
     fleet.start(3, loads, spaces, follow=follow)
-    return application
 
 
 SETTINGS = ["plain", "synchronous_commit off", "synchronous standby", "loads on a standby"]
@@ -197,8 +234,11 @@ def test_after_a_sync_every_key_equals_its_query(
     is_own = version or "standby" in setting
     primary = start_server(Postgres, version) if is_own else request.getfixturevalue("postgres")
     application = arrange(setting, primary.emptied(), fleet, start_server)
+    check_rounds(fleet, application, rounds)
 
-    assert wrong_keys(fleet, application, rounds) == []
+
+def check_rounds(fleet, application, rounds, *settle):
+    assert wrong_keys(fleet, application, rounds, *settle) == []
     # Clearing everything would pass too. A busy machine may make look-ups too slow for a while.
     clears = fleet.clears()
     assert clears.pop("size", 0) <= rounds / 10
@@ -221,3 +261,62 @@ def test_without_the_wait_for_visibility_keys_go_wrong(start_server, fleet):
         ALTER ROLE shop SET search_path = public, blind, pg_catalog""")
     application = arrange("synchronous standby", primary, fleet, start_server)
     assert wrong_keys(fleet, application, 500)
+
+
+# ---- MySQL and MariaDB ----
+
+NO_GTIDS = ("gtid-mode=OFF",)
+# Each commit is in the binlog for a while before it is visible.
+SLOW_COMMITS = {
+    Mariadb: "SET GLOBAL rpl_semi_sync_master_enabled = 1, rpl_semi_sync_master_wait_point"
+    " = AFTER_SYNC, rpl_semi_sync_master_timeout = 4000000",
+    Mysql: "INSTALL PLUGIN rpl_semi_sync_source SONAME 'semisync_source.so';"
+    " SET GLOBAL rpl_semi_sync_source_enabled = 1",
+}
+CONFIRMS = {
+    Mariadb: "SET GLOBAL rpl_semi_sync_slave_enabled = 1",
+    Mysql: "INSTALL PLUGIN rpl_semi_sync_replica SONAME 'semisync_replica.so';"
+    " SET GLOBAL rpl_semi_sync_replica_enabled = 1",
+}
+BINLOG_SETTINGS = ["plain", "semisynchronous", "loads on a replica", "a replica's own binlog"]
+BINLOG_RUNS = [
+    (Mariadb, "plain", 80),
+    (Mariadb, "loads on a replica", 80),
+    *(
+        pytest.param(family, setting, LONG, marks=pytest.mark.extended)
+        for family in (Mariadb, Mysql)
+        for setting in [*BINLOG_SETTINGS, *["no GTIDs"] * (family is Mysql)]
+    ),
+]
+
+
+@pytest.mark.parametrize(("kind", "setting", "rounds"), BINLOG_RUNS)
+def test_after_a_sync_every_key_equals_its_query_by_the_binlog(
+    kind, setting, rounds, start_server, fleet
+):
+    options = BINLOG + NO_GTIDS * (setting == "no GTIDs")
+    primary = (shared if setting == "plain" else start_server)(kind, *options).emptied()
+    primary.execute(MYSQL_SCHEMA)
+    loads, follow, settle = primary.url, True, []
+    if setting not in ("plain", "no GTIDs"):
+        replica = start_server(kind, *BINLOG, "log-slave-updates")
+        if setting == "semisynchronous":
+            primary.execute(SLOW_COMMITS[kind])
+            replica.administer(CONFIRMS[kind])
+        replica.replicate(primary)
+        wait_until(lambda: replica.administer("SHOW DATABASES LIKE 'shop'"))
+        wait_until(lambda: replica.execute("SHOW TABLES LIKE 'unread'"))
+        if setting == "loads on a replica":
+            loads, follow = replica.url, {"url": primary.url}
+        elif setting == "a replica's own binlog":
+            loads = replica.url
+            settle = [functools.partial(await_replica, *map(fleet.session, (primary, replica)))]
+    start_fleet(fleet, loads, follow)
+    check_rounds(fleet, fleet.session(primary), rounds, *settle)
+
+
+def await_replica(primary, replica):
+    if primary.kind == "mariadb":
+        replica(f"SELECT MASTER_GTID_WAIT('{primary.one('SELECT @@gtid_binlog_pos')}')")
+    else:
+        replica(f"SELECT WAIT_FOR_EXECUTED_GTID_SET('{primary.one('SELECT @@gtid_executed')}')")

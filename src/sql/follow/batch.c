@@ -87,6 +87,10 @@ void tierce__batch_clear_all(struct batch *batch, tierce_sql_cause cause) {
     for (size_t i = 0; i < batch->watch->brief->space_count; i++)
         if (!batch->book->refusals[i])
             note_clear(batch, i, NULL, cause);
+    int64_t now = clock_now();
+    if (cause == TIERCE_SQL_CAUSE_UNKNOWN && batch->warned_at && now < batch->warned_at + LOG_INTERVAL)
+        return;
+    batch->warned_at = cause == TIERCE_SQL_CAUSE_UNKNOWN ? now : batch->warned_at;
     tierce__watch_log(batch->watch,
                       cause == TIERCE_SQL_CAUSE_UNKNOWN ? TIERCE_LOG_WARNING : TIERCE_LOG_INFO,
                       "clears its spaces: %s", causes[cause].words);
@@ -221,7 +225,11 @@ static void take_change(struct batch *batch, uint64_t table_id, const struct mes
             continue;
         if (message->kind == MESSAGE_EMPTIED)
             clear_for_transaction(batch, table, rule, TIERCE_SQL_CAUSE_TRUNCATE);
-        else if (rule->kind == RULE_CLEAR)
+        else if (message->kind == MESSAGE_ALTERED)
+            clear_for_transaction(batch, table, rule, TIERCE_SQL_CAUSE_SCHEMA);
+        else if (message->kind == MESSAGE_OBSCURE)
+            clear_for_transaction(batch, table, rule, TIERCE_SQL_CAUSE_UNKNOWN);
+        else if (message->kind == MESSAGE_CASCADED || rule->kind == RULE_CLEAR)
             clear_for_transaction(batch, table, rule, TIERCE_SQL_CAUSE_RULE);
         else
             take_row(batch, table, rule, message);
@@ -235,9 +243,11 @@ void tierce__batch_take(struct batch *batch, const struct message *message) {
         info->transactions++;
         buffer_append(&batch->transactions, &message->transaction, sizeof message->transaction);
         batch->position = message->position;
-    } else if (message->kind == MESSAGE_OBSCURE) {
+    } else if (message->kind == MESSAGE_GAP) {
+        tierce__batch_clear_all(batch, TIERCE_SQL_CAUSE_START);
+    } else if (message->kind == MESSAGE_OBSCURE && !message->table_count) {
         tierce__batch_clear_all(batch, TIERCE_SQL_CAUSE_UNKNOWN);
-    } else if (message->kind == MESSAGE_ROW || message->kind == MESSAGE_EMPTIED) {
+    } else if (message->kind != MESSAGE_PROGRESS && message->kind != MESSAGE_NO_CHANGE) {
         info->rows += message->kind == MESSAGE_ROW;
         for (size_t i = 0; i < message->table_count; i++)
             take_change(batch, message->tables[i], message);

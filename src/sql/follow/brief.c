@@ -185,17 +185,18 @@ static uint64_t add_space(uint64_t hash, const struct followed_space *space) {
     return hash;
 }
 
-static int check_database(const tierce_sql *db, const char *option) {
-    return db->pool->driver->dialect == DIALECT_POSTGRES
+static int check_primary(const struct brief *brief) {
+    return brief->primary->pool->driver == brief->db->pool->driver
                ? TIERCE_OK
-               : tierce__sql_fail(TIERCE_EINVAL,
-                                  "%sonly PostgreSQL can be followed, and this database is %s",
-                                  option, tierce_sql_name(db));
+               : tierce__sql_fail(TIERCE_EINVAL, "url: %s is another kind of database than %s",
+                                  tierce_sql_name(brief->primary), tierce_sql_name(brief->db));
 }
 
 static int read_options(struct brief *brief, const tierce_sql_follow_options *options) {
-    if (check_database(brief->db, "") != TIERCE_OK)
-        return TIERCE_EINVAL;
+    if (brief->db->pool->driver->dialect == DIALECT_SQLITE)
+        return tierce__sql_fail(
+            TIERCE_EINVAL, "only PostgreSQL, MySQL and MariaDB can be followed, and this database is %s",
+            tierce_sql_name(brief->db));
     if (!is_name(options->origin, TIERCE_MAX_NAME))
         return tierce__sql_fail(TIERCE_EINVAL, "origin: it needs a name of 1 to %d bytes",
                                 TIERCE_MAX_NAME);
@@ -220,7 +221,7 @@ static int read_options(struct brief *brief, const tierce_sql_follow_options *op
         return TIERCE_OK;
     result = tierce_sql_open(&brief->primary, options->url, options->folder);
     return result ? tierce__sql_fail(result, "url: %s", tierce_error())
-                  : check_database(brief->primary, "url: ");
+                  : check_primary(brief);
 }
 
 int tierce__follow_brief_open(struct brief **brief, tierce_sql *db,
@@ -261,4 +262,14 @@ uint64_t tierce__follow_statement_key(const struct brief *brief) {
     uint64_t key = ++brief->db->last_key;
     pthread_mutex_unlock(&brief->db->pool->lock);
     return key;
+}
+
+enum outcome tierce__follow_ask_loads(const struct brief *brief,
+                                    enum outcome (*run)(struct connection *loads, void *user),
+                                    void *user) {
+    enum { USUAL_LIMIT_MS = 2000 };
+    tierce_sql *db = brief->db;
+    int64_t limit_ms = db->shared_limit_ms > 0 ? db->shared_limit_ms : USUAL_LIMIT_MS;
+    struct pool_job job = {run, user, limit_ms, clock_now() + from_ms(limit_ms + 1), LEND_SHARED};
+    return tierce__sql_pool_run(db->pool, &job);
 }

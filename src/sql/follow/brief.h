@@ -47,4 +47,9 @@ void tierce__follow_brief_close(struct brief *brief);
 /* For a statement that is to be prepared on connections of `db`. */
 uint64_t tierce__follow_statement_key(const struct brief *brief);
 
+/* Runs a job on one of the loads' own connections, so that it sees what they do. */
+enum outcome tierce__follow_ask_loads(const struct brief *brief,
+                                      enum outcome (*run)(struct connection *loads, void *user),
+                                      void *user);
+
 #endif

@@ -1,5 +1,6 @@
 /* tierce_sql_follow_check: the driver writes the report. */
 #include "base/value.h"
+#include "sql/drivers/mysql/feed/report.h"
 #include "sql/drivers/postgres/rules/rules.h"
 #include "sql/fail.h"
 
@@ -12,8 +13,12 @@ int tierce_sql_follow_check(tierce_sql *db, const tierce_sql_follow_options *opt
     struct brief *brief;
     int result = tierce__follow_brief_open(&brief, db, options);
 #ifdef TIERCE_WITH_POSTGRES
-    if (result == TIERCE_OK)
+    if (result == TIERCE_OK && db->pool->driver->dialect == DIALECT_POSTGRES)
         result = tierce__postgres_report(brief, &text);
+#endif
+#ifdef TIERCE_WITH_MYSQL
+    if (result == TIERCE_OK && db->pool->driver->dialect == DIALECT_MYSQL)
+        result = tierce__mysql_report(brief, &text);
 #endif
     value_empty(report);
     if (text.failed || !tierce__value_assign(report, (struct bytes){text.data, text.size}))

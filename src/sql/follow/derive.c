@@ -137,7 +137,10 @@ static void write_parameter(struct writing *writing, const struct table_column *
         is_plain_name(column->name)
             ? column->name
             : tierce__region_format(&writing->deriving->draft->region, "tierce_%zu", index + 1);
-    if (needs_type)
+    if (column->before_value)
+        tierce__buffer_format(&writing->sql, "%s:%s%s", column->before_value, writing->names[index],
+                              column->after_value);
+    else if (needs_type)
         tierce__buffer_format(&writing->sql, "CAST(:%s AS %s)", writing->names[index],
                               column->type);
     else

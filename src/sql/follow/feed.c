@@ -22,16 +22,18 @@ struct tierce_sql_feed {
 static const struct feed_driver *const drivers[DIALECT_MYSQL + 1] = {
 #ifdef TIERCE_WITH_POSTGRES
     [DIALECT_POSTGRES] = &tierce__postgres_feed,
-#else
-    NULL
 #endif
+#ifdef TIERCE_WITH_MYSQL
+    [DIALECT_MYSQL] = &tierce__mysql_feed,
+#endif
+    [DIALECT_SQLITE] = NULL,
 };
 
 /* A node that cannot run the feed stands back for a while, so that another may try. */
 static void stand_back(struct feed_node *node, int64_t rest) {
     tierce__watch_problem(&node->watch, tierce__sql_cause().text);
     if (node->source)
-        tierce_feed_join(node->feed, node->source, false);
+        tierce_feed_join(node->feed, node->joined = node->source, false);
     for (int64_t until = clock_now() + rest; clock_now() < until && !node->watch.is_stopping;) {
         tierce__node_look(node);
         tierce__watch_sleep(&node->watch, tierce_feed_fd(node->feed), -1, until - clock_now());
@@ -43,7 +45,7 @@ static void stand_back(struct feed_node *node, int64_t rest) {
 static bool take_turn(struct feed_node *node) {
     if (tierce__node_trace(node) != SQL_DONE)
         return false;
-    tierce_feed_join(node->feed, node->source, true);
+    tierce_feed_join(node->feed, node->joined = node->source, true);
     tierce__node_look(node);
     if (node->state.leads && node->state.in_touch)
         return tierce__lead(node);

@@ -4,7 +4,7 @@
 
 #include "sql/follow/message.h"
 
-enum { PLACE_SIZE = 256, SLOT_NAME_SIZE = 64 };
+enum { PLACE_SIZE = 1000, SLOT_NAME_SIZE = 64 };
 
 /* Which history of which data a server holds. */
 struct lineage {
@@ -21,6 +21,7 @@ struct horizon {
     size_t count;
     uint64_t position;
     uint64_t up_to; /* or 0; also this transaction and all that began before it */
+    struct stream *stream;
 };
 
 /* The primary at one moment. */
@@ -28,13 +29,15 @@ struct sample {
     uint64_t position; /* past every commit so far */
     bool is_flushed;   /* so the feed will get there by itself */
     uint64_t held_bytes, unacknowledged_bytes;
+    bool has_gap; /* loads can see new changes that the feed will never bring */
 };
 
 /* An open feed. The driver's own struct begins with it. */
 struct stream {
     int fd; /* readable when more has come */
-    char slot[SLOT_NAME_SIZE];
+    char slot[SLOT_NAME_SIZE]; /* or "" */
     bool is_temporary;
+    bool is_spoiled; /* it would fail again from the same place */
     bool has_resumed;
     struct horizon skipped; /* otherwise, the commits that came before it */
 };
@@ -44,11 +47,14 @@ struct stream_order {
     uint64_t source; /* the same on all nodes that may take the feed over */
     const struct lineage *loads;
     const char *place; /* to resume from, or "" */
+    const char *read;  /* what `name_read` gave when this node last lost a stream, or "" */
     /* Called now and then during a long wait, with its cause. False gives it up. */
     bool (*keeps_waiting)(const char *why, void *user);
     void *user;
 };
 
+/* `fingerprint` is NULL where the feed tells of changes to the catalog. `adopt`, `flush`, `name_read`
+ * and `acknowledge` are NULL where there is no need for them. */
 struct feed_driver {
     /* These take a connection of the loads. */
     enum outcome (*trace)(struct connection *loads, struct lineage *lineage);
@@ -60,19 +66,23 @@ struct feed_driver {
 
     /* The first refuses a server that cannot give a feed. `close` follows even if one fails. */
     enum outcome (*connect)(struct stream **stream, const struct stream_order *order);
+    void (*adopt)(struct stream *stream, const struct rulebook *book); /* each, as it is derived */
     enum outcome (*start)(struct stream *stream, const struct stream_order *order);
     void (*close)(struct stream *stream);
     enum outcome (*read)(struct stream *stream, struct message *message); /* it does not wait */
     enum outcome (*sample)(struct stream *stream, struct sample *sample);
     enum outcome (*flush)(struct stream *stream);
-    /* Writes a position as a place. Once a place is acknowledged, nobody can resume before it. */
+    /* Writes the last sample's position as a place. Once a place is acknowledged, nobody can resume before it. */
     void (*name_place)(const struct stream *stream, uint64_t position, char place[PLACE_SIZE]);
+    /* Says what it has read, which loads may have seen and a failover may lose. That is put after
+     * the last place, and a space. */
+    void (*name_read)(const struct stream *stream, char text[PLACE_SIZE]);
     enum outcome (*acknowledge)(struct stream *stream, const char *place, bool wants_progress);
 
     /* Drops what feeds have left on the server, and counts it. */
     enum outcome (*drop_slots)(const tierce_sql *primary, size_t *count);
 };
 
-extern const struct feed_driver tierce__postgres_feed;
+extern const struct feed_driver tierce__postgres_feed, tierce__mysql_feed;
 
 #endif

@@ -26,12 +26,13 @@ enum { FINGERPRINT_DIGITS = 16, PROBLEM_SIZE = sizeof((tierce_sql_feed_info){0}.
 struct round {
     bool is_open;
     int64_t as_of;
-    uint64_t position; /* at that time */
+    char place[PLACE_SIZE]; /* of the position at that time */
     /* A look-up also sees later commits, and misses a row that one of them has moved. That commit
      * reaches the row's key, perhaps by a shorter look-up. So after look-ups the feed must also
      * pass a later position, once for each table that a look-up joins. */
     uint64_t target;
     size_t extensions;
+    bool has_new_rules;
     int64_t sampled_at, prods_at, pause;
     bool needs_flush;
 };
@@ -45,11 +46,12 @@ struct leader {
     bool *left_out; /* for each space */
     struct batch batch;
     uint64_t read_to;
+    bool doubts_catalog; /* the feed has told of a change to it */
     struct round round;
     uint64_t lookups_passed; /* the count of look-ups when the last target was passed */
     int64_t lookup_time;     /* spent on them in this round */
     int64_t sampled_at, looked_at, vouched_for;
-    char acknowledged[TIERCE_MAX_POSITION];
+    char vouched[TIERCE_MAX_POSITION], acknowledged[TIERCE_MAX_POSITION];
     bool has_failed;
     struct cause failure;
 };
@@ -82,6 +84,9 @@ static enum outcome derive(struct connection *loads, void *user) {
         return outcome;
     struct rulebook *old = leader->book;
     leader->batch.book = leader->book = book;
+    leader->doubts_catalog = false;
+    if (leader->driver->adopt)
+        leader->driver->adopt(leader->stream, book);
     if (old) {
         tierce__batch_clear_altered(&leader->batch, old);
         tierce__rulebook_free(old);
@@ -116,7 +121,7 @@ static void show_refusals(const struct leader *leader) {
 /* It fails if no space can be followed. */
 static bool renew_rules(struct leader *leader) {
     char problem[PROBLEM_SIZE];
-    if (!check(leader, tierce__node_ask_loads(leader->node, derive, leader)))
+    if (!check(leader, tierce__follow_ask_loads(leader->node->brief, derive, leader)))
         return false;
     if (describe_refusals(leader, problem) < leader->node->brief->space_count)
         return true;
@@ -133,7 +138,7 @@ static const char *place_in(const char *position) {
 static bool acknowledge(struct leader *leader, bool wants_progress) {
     const char *position = leader->node->state.position;
     memcpy(leader->acknowledged, position, sizeof leader->acknowledged);
-    return check(leader,
+    return !leader->driver->acknowledge || check(leader,
                  leader->driver->acknowledge(leader->stream, place_in(position), wants_progress));
 }
 
@@ -143,6 +148,8 @@ static bool sample_primary(struct leader *leader, struct sample *sample) {
     leader->sampled_at = clock_now();
     if (!check(leader, leader->driver->sample(leader->stream, sample)))
         return false;
+    if (sample->has_gap)
+        tierce__batch_clear_all(&leader->batch, TIERCE_SQL_CAUSE_UNKNOWN);
     node->watch.draft.wal_held_bytes = sample->held_bytes;
     if (!leader->stream->is_temporary ||
         sample->unacknowledged_bytes < (uint64_t)node->brief->max_wal_bytes)
@@ -203,8 +210,9 @@ static bool await_loads(struct leader *leader, struct errand *errand) {
     struct feed_node *node = leader->node;
     int64_t began_at = clock_now();
     bool was_long = false;
+    errand->horizon.stream = leader->stream;
     for (int64_t pause = longer(0);; pause = longer(pause)) {
-        enum outcome outcome = tierce__node_ask_loads(node, run_errand, errand);
+        enum outcome outcome = tierce__follow_ask_loads(node->brief, run_errand, errand);
         if (outcome == SQL_DONE && errand->sees)
             break;
         if (clock_now() >= began_at + LONG_WAIT) {
@@ -248,6 +256,7 @@ static bool fill_batch(struct leader *leader) {
             return false;
         if (message.kind == MESSAGE_PROGRESS && message.position > leader->read_to)
             leader->read_to = message.position;
+        leader->doubts_catalog |= message.kind == MESSAGE_ALTERED;
         tierce__batch_take(&leader->batch, &message);
     }
     return true;
@@ -273,15 +282,14 @@ static void open_round(struct leader *leader) {
     leader->lookup_time = 0;
     leader->batch.avoids_lookups = false;
     if (aim_round(leader))
-        round->position = round->target;
+        leader->driver->name_place(leader->stream, round->target, round->place);
 }
 
 static void vouch(struct leader *leader) {
     struct round *round = &leader->round;
-    char place[PLACE_SIZE], position[TIERCE_MAX_POSITION];
-    leader->driver->name_place(leader->stream, round->position, place);
-    snprintf(position, sizeof position, "%016" PRIx64 " %s", leader->book->fingerprint, place);
-    tierce_feed_vouch(leader->node->feed, round->as_of, position, leader->left_out);
+    snprintf(leader->vouched, sizeof leader->vouched, "%016" PRIx64 " %s", leader->book->fingerprint, round->place);
+    tierce_feed_vouch(leader->node->feed, round->as_of, leader->vouched, leader->left_out);
+    leader->node->read[0] = '\0';
     leader->vouched_for = round->as_of;
     round->is_open = false;
 }
@@ -289,12 +297,16 @@ static void vouch(struct leader *leader) {
 /* Once the feed has passed the target. */
 static void close_round(struct leader *leader) {
     struct round *round = &leader->round;
-    struct errand errand = {leader, tierce__batch_horizon(&leader->batch), .checks_catalog = true};
+    struct errand errand = {leader, tierce__batch_horizon(&leader->batch), .checks_catalog = leader->driver->fingerprint};
     if (errand.horizon.position < round->target)
         errand.horizon.position = round->target;
     if (!await_loads(leader, &errand) || !send_batch(leader, true))
         return;
-    if (errand.fingerprint != leader->book->fingerprint) {
+    /* Rows may have been read by a catalog that was since altered back. The feed then tells of that
+     * before a later position. */
+    bool extends = leader->doubts_catalog && !round->has_new_rules;
+    round->has_new_rules |= extends;
+    if (errand.checks_catalog ? errand.fingerprint != leader->book->fingerprint : leader->doubts_catalog) {
         if (!renew_rules(leader))
             return;
         show_refusals(leader);
@@ -302,7 +314,7 @@ static void close_round(struct leader *leader) {
             return;
     }
     uint64_t lookups = leader->node->watch.draft.lookups;
-    bool extends =
+    extends |=
         lookups != leader->lookups_passed && round->extensions++ < leader->book->lookup_depth;
     if (extends) {
         leader->lookups_passed = lookups;
@@ -365,9 +377,11 @@ static bool start(struct leader *leader) {
     struct feed_node *node = leader->node;
     tierce_sql_feed_info *info = &node->watch.draft;
     char position[TIERCE_MAX_POSITION];
-    memcpy(position, node->state.position, sizeof position);
+    memcpy(position, *node->state.position ? node->state.position : node->latest, sizeof position);
+    if (!strcmp(position, node->spoiled))
+        *position = '\0';
     struct stream_order order = {node->brief,        leader->source, &node->loads,
-                                 place_in(position), keeps_waiting,  leader};
+                                 place_in(position), node->read, keeps_waiting,  leader};
     if (!check(leader, leader->driver->connect(&leader->stream, &order)) || !renew_rules(leader) ||
         !check(leader, leader->driver->start(leader->stream, &order)))
         return false;
@@ -375,6 +389,9 @@ static bool start(struct leader *leader) {
     const struct stream *stream = leader->stream;
     memcpy(info->slot, stream->slot, sizeof info->slot);
     info->slot_is_temporary = stream->is_temporary;
+    if (!*stream->slot)
+        tierce__watch_log(&node->watch, TIERCE_LOG_INFO, "is led by this node%s", stream->has_resumed ? ", which resumes" : "");
+    else
     tierce__watch_log(&node->watch, TIERCE_LOG_INFO, "is led by this node, %s the %s slot %s",
                       stream->has_resumed ? "which resumes from" : "with",
                       stream->is_temporary ? "temporary" : "persistent", stream->slot);
@@ -411,6 +428,24 @@ static void take_turn(struct leader *leader) {
         tierce__node_look(node);
 }
 
+/* Leaves word for the next leader, which may be this node. */
+static void hand_over(struct leader *leader) {
+    struct feed_node *node = leader->node;
+    size_t size = strlen(leader->vouched);
+    if (leader->stream->is_spoiled)
+        memcpy(node->spoiled, node->latest, sizeof node->spoiled);
+    if (leader->stream->is_spoiled || !leader->driver->name_read || !size || node->watch.is_stopping)
+        return;
+    leader->driver->name_read(leader->stream, node->read);
+    bool fits = size + 1 + strlen(node->read) < PLACE_SIZE;
+    snprintf(leader->vouched + size, sizeof leader->vouched - size, " %s", fits ? node->read : "?");
+    tierce_feed_vouch(node->feed, leader->vouched_for, leader->vouched, leader->left_out);
+    for (int64_t until = clock_now() + node->state.interval;
+         node->state.leads && strcmp(node->state.position, leader->vouched) != 0 && clock_now() < until;
+         tierce__node_look(node))
+        tierce__watch_sleep(&node->watch, tierce_feed_fd(node->feed), -1, until - clock_now());
+}
+
 bool tierce__lead(struct feed_node *node) {
     struct leader leader = {.node = node,
                             .driver = node->driver,
@@ -420,8 +455,10 @@ bool tierce__lead(struct feed_node *node) {
     if (check(&leader, has_memory ? SQL_DONE : tierce__sql_no_memory()) && start(&leader))
         while (goes_on(&leader))
             take_turn(&leader);
-    if (leader.stream)
+    if (leader.stream) {
+        hand_over(&leader);
         leader.driver->close(leader.stream);
+    }
     if (leader.book)
         tierce__rulebook_free(leader.book);
     tierce__batch_free(&leader.batch);

@@ -9,7 +9,10 @@ enum message_kind {
     MESSAGE_BEGIN,     /* of a transaction that has committed */
     MESSAGE_ROW,       /* it inserted, changed or deleted one */
     MESSAGE_EMPTIED,   /* it emptied tables */
-    MESSAGE_OBSCURE,   /* it did something that cannot be read */
+    MESSAGE_OBSCURE,   /* it did something that cannot be read: to these tables, or else to any */
+    MESSAGE_CASCADED,  /* a foreign key changed rows of these tables, which do not come */
+    MESSAGE_ALTERED,   /* it may have changed the catalog, and the rows of these tables with it */
+    MESSAGE_GAP,       /* the database restarted, and may have lost commits */
     MESSAGE_PROGRESS,  /* every transaction before `position` has come whole */
     MESSAGE_NO_CHANGE, /* anything else */
 };

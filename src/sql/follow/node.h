@@ -16,12 +16,12 @@ struct feed_node {
     struct lineage loads;
     uint64_t source; /* the hash of the rules, and of the data that this node's loads read */
     int64_t traced_at;
-};
 
-/* Runs a job on one of the loads' own connections, so that it sees what they do. */
-enum outcome tierce__node_ask_loads(const struct feed_node *node,
-                                    enum outcome (*run)(struct connection *loads, void *user),
-                                    void *user);
+    /* Positions. A failover changes the source, and the new one starts from where the old one was. */
+    uint64_t dataset, joined;
+    char latest[TIERCE_MAX_POSITION], spoiled[TIERCE_MAX_POSITION];
+    char read[PLACE_SIZE]; /* see stream_order */
+};
 
 /* Asks where loads go, if it is time to. That may change the source. */
 enum outcome tierce__node_trace(struct feed_node *node);

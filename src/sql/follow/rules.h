@@ -41,6 +41,7 @@ struct rulebook {
      * altered since, so the space needs no clear. */
     uint64_t *space_fingerprints;
     struct source fingerprint_query;
+    const void *particulars; /* what the driver needs to read its feed */
     struct region region;
 };
 

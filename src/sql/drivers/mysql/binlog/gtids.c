@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/hash.h"
-#include "sql/follow/arena.h"
+#include "sql/follow/region.h"
 #include "sql/text.h"
 
 enum { UUID_TEXT_SIZE = 36 };

@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "sql/drivers/mysql/binlog/reader.h"
-#include "sql/follow/arena.h"
+#include "sql/follow/region.h"
 
 enum { MOST_BYTES = 16 << 20, MOST_TRANSACTIONS = 4096 };
 

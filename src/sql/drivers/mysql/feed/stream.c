@@ -81,7 +81,7 @@ static enum outcome sample_server(struct stream *stream, struct sample *sample) 
     dump->foreign_changes = sample->has_gap ? dump->foreign_changes + 1 : 0;
     dump->foreign = foreign;
     dump->conversions = 0;
-    if (dump->end.position < before)
+    if ((stream->is_spoiled = dump->end.position < before))
         tierce__sql_fail(TIERCE_ELOAD, "the binlog was reset");
     else if (dump->foreign_changes > MOST_FOREIGN_CHANGES)
         tierce__sql_fail(TIERCE_ELOAD, "loads keep seeing writes that are not in the binlog that it "
@@ -108,13 +108,11 @@ static void name_place(const struct stream *stream, uint64_t position, char plac
              has_ids ? ids->data : NO_IDS);
 }
 
-/* Loads may have seen those transactions, and a failover may lose them. */
-static void amend_place(const struct stream *stream, char place[PLACE_SIZE]) {
+/* No server has what does not fit. */
+static void name_read(const struct stream *stream, char text[PLACE_SIZE]) {
     struct buffer ids = {0};
     tierce__gtids_write(&ids, &dump_of(stream)->binlog.gtids);
-    size_t size = strlen(place);
-    bool fits = !ids.failed && size + 1 + ids.size < PLACE_SIZE;
-    snprintf(place + size, PLACE_SIZE - size, " %s", fits && ids.size ? ids.data : NO_IDS);
+    snprintf(text, PLACE_SIZE, "%s", ids.failed || ids.size >= PLACE_SIZE ? "?" : ids.size ? ids.data : "");
     tierce__buffer_free(&ids);
 }
 
@@ -138,22 +136,30 @@ static bool server_has(const struct dump *dump, const char *text) {
 
 /* ---- Starting ---- */
 
-/* A replica's positions are its own, so on another server only global ids will do. */
-static enum outcome try_to_resume(struct dump *dump, const char *text) {
+/* On the same server a restart shows in the stream. A request takes only 32 bits of an offset. */
+static bool has_position(const struct dump *dump, const struct place *place) {
+    return place->foreign == dump->foreign && place->position <= dump->end.position &&
+           offset_of(place->position) <= UINT32_MAX &&
+           (!strcmp(place->ids, NO_IDS) || server_has(dump, place->ids));
+}
+
+/* Another server's positions are its own, so there only global ids will do. */
+static bool has_taken_over(const struct dump *dump, const struct place *place) {
+    return dump->server.has_gtids && dump->server.logs_replicated && !dump->foreign &&
+           server_has(dump, place->ids) && server_has(dump, place->read);
+}
+
+static enum outcome try_to_resume(struct dump *dump, const struct stream_order *order) {
     struct place place;
-    if (!read_place(text, &place))
+    if (!read_place(order->place, &place) || (*order->read != '?' && !server_has(dump, order->read)))
         return SQL_DONE;
     bool is_same_server = place.server == dump->server.name.hash;
-    bool has_ids = strcmp(place.ids, NO_IDS) != 0, has_history = has_ids && server_has(dump, place.ids);
-    if (is_same_server ? (has_ids && !has_history) || place.foreign != dump->foreign ||
-                             place.position > dump->end.position || offset_of(place.position) > UINT32_MAX
-                       : !has_history || !dump->server.has_gtids || !server_has(dump, place.read) ||
-                             dump->foreign != dump->end.unlogged)
+    if (is_same_server ? !has_position(dump, &place) : *order->read == '?' || !has_taken_over(dump, &place))
         return SQL_DONE;
     dump->binlog.resumed_at = is_same_server ? (uint32_t)place.time : 0;
     enum outcome outcome = tierce__mysql_dump_begin(dump, is_same_server ? NULL : place.ids, place.position);
     dump->stream.has_resumed = outcome == SQL_DONE;
-    if (dump->stream.has_resumed && has_ids)
+    if (dump->stream.has_resumed && strcmp(place.ids, NO_IDS) != 0)
         tierce__gtids_read(&dump->binlog.gtids, bytes_of(place.ids));
     return dump->packets.error == ER_MASTER_FATAL_ERROR_READING_BINLOG ? SQL_DONE : outcome;
 }
@@ -181,7 +187,7 @@ static enum outcome start_anew(struct dump *dump) {
 static enum outcome start_stream(struct stream *stream, const struct stream_order *order) {
     struct dump *dump = dump_of(stream);
     enum outcome outcome;
-    if ((outcome = find_end(dump, &dump->foreign)) || (outcome = try_to_resume(dump, order->place)))
+    if ((outcome = find_end(dump, &dump->foreign)) || (outcome = try_to_resume(dump, order)))
         return outcome;
     return stream->has_resumed ? SQL_DONE : start_anew(dump);
 }
@@ -226,6 +232,6 @@ const struct feed_driver tierce__mysql_feed = {
     .read = read_stream,
     .sample = sample_server,
     .name_place = name_place,
-    .amend_place = amend_place,
+    .name_read = name_read,
     .drop_slots = drop_slots,
 };

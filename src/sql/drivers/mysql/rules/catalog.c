@@ -8,29 +8,29 @@
 #include "sql/syntax/outline.h"
 #include "sql/text.h"
 
-#define KEEP(catalog, ...) tierce__arena_format((catalog)->arena, __VA_ARGS__)
+#define KEEP(catalog, ...) tierce__region_format((catalog)->region, __VA_ARGS__)
 
 /* ---- Names ---- */
 
-const char *tierce__mysql_name(struct arena *arena, const struct token *token) {
+const char *tierce__mysql_name(struct region *region, const struct token *token) {
     char quote = *token->text;
     if (quote != '`' && quote != '"')
         return starts_word(quote) || is_digit(quote)
-                   ? tierce__arena_format(arena, "%.*s", (int)token->size, token->text)
+                   ? tierce__region_format(region, "%.*s", (int)token->size, token->text)
                    : NULL;
     struct buffer name = {0};
     for (size_t i = 1; i + 1 < token->size; i += 1 + (token->text[i] == quote))
         buffer_byte(&name, token->text[i]);
-    return tierce__arena_take(arena, &name);
+    return tierce__region_take(region, &name);
 }
 
-const char *tierce__mysql_take_name(struct arena *arena, struct span *rest, const char **schema) {
-    const char *name = span_size(*rest) ? tierce__mysql_name(arena, rest->begin++) : NULL;
+const char *tierce__mysql_take_name(struct region *region, struct span *rest, const char **schema) {
+    const char *name = span_size(*rest) ? tierce__mysql_name(region, rest->begin++) : NULL;
     if (!name || span_size(*rest) < 2 || *rest->begin->text != '.')
         return name;
     *schema = name;
     rest->begin += 2;
-    return tierce__mysql_name(arena, rest->begin - 1);
+    return tierce__mysql_name(region, rest->begin - 1);
 }
 
 static const char *quote(struct catalog *catalog, const char *name) {
@@ -39,7 +39,7 @@ static const char *quote(struct catalog *catalog, const char *name) {
     for (const char *at = name; *at; at++)
         buffer_append(&quoted, (char[]){*at, *at}, *at == '`' ? 2 : 1);
     buffer_byte(&quoted, '`');
-    return tierce__arena_take(catalog->arena, &quoted);
+    return tierce__region_take(catalog->region, &quoted);
 }
 
 size_t tierce__mysql_column_at(const struct relation *relation, const char *name) {
@@ -98,8 +98,8 @@ static void read_columns(struct catalog *catalog, struct relation *relation) {
                                 " ORDER BY ORDINAL_POSITION");
     struct table *table = &relation->table;
     size_t count = rows ? mysql_num_rows(rows) : 0;
-    table->columns = ARENA_NEW(catalog->arena, struct table_column, count);
-    relation->facts = ARENA_NEW(catalog->arena, struct column_facts, count);
+    table->columns = REGION_NEW(catalog->region, struct table_column, count);
+    relation->facts = REGION_NEW(catalog->region, struct column_facts, count);
     for (MYSQL_ROW row; table->columns && relation->facts && (row = next_row(rows));) {
         struct layout_column *layout = &relation->facts[table->column_count].layout;
         struct table_column *column = &table->columns[table->column_count++];
@@ -109,7 +109,7 @@ static void read_columns(struct catalog *catalog, struct relation *relation) {
         layout->position = strtoul(text_in(row, POSITION), NULL, 10) - 1;
         struct declared_type declared = {text_in(row, TYPE), text_in(row, WHOLE_TYPE),
                                          text_in(row, CHARSET), text_in(row, COLLATION)};
-        tierce__mysql_read_type(catalog->arena, &declared, column, layout);
+        tierce__mysql_read_type(catalog->region, &declared, column, layout);
         if (column->is_generated)
             layout->coding = CODING_NONE;
         relation->has_old_times |= strstr(declared.whole, ") /* mariadb-5.3 */") != NULL;
@@ -125,7 +125,7 @@ static void read_index(struct catalog *catalog, struct relation *relation, struc
     const struct token *group = tierce__sql_find_word(entry, "(");
     struct span columns = group < entry.end ? span_inside(group) : (struct span){0};
     size_t first = tierce__mysql_column_at(
-        relation, span_size(columns) ? tierce__mysql_name(catalog->arena, columns.begin) : NULL);
+        relation, span_size(columns) ? tierce__mysql_name(catalog->region, columns.begin) : NULL);
     if (first == SIZE_MAX)
         return;
     relation->facts[first].leads_index = true;
@@ -136,7 +136,7 @@ static void read_index(struct catalog *catalog, struct relation *relation, struc
 /* `rest` follows REFERENCES. */
 static void read_reference(struct catalog *catalog, struct relation *relation, struct span rest) {
     struct cascade cascade = {.schema = relation->schema};
-    cascade.parent = tierce__mysql_take_name(catalog->arena, &rest, &cascade.schema);
+    cascade.parent = tierce__mysql_take_name(catalog->region, &rest, &cascade.schema);
     if (!cascade.parent || !span_starts_with(rest, "(")) {
         relation->obstacle = "whose foreign keys cannot be read";
         return;
@@ -147,11 +147,11 @@ static void read_reference(struct catalog *catalog, struct relation *relation, s
         cascade.on_delete |= acts && tierce__sql_token_is(at + 1, "delete");
         cascade.on_update |= acts && tierce__sql_token_is(at + 1, "update");
     }
-    cascade.columns = ARENA_NEW(catalog->arena, const char *, span_size(columns));
+    cascade.columns = REGION_NEW(catalog->region, const char *, span_size(columns));
     if (!cascade.columns || (!cascade.on_delete && !cascade.on_update))
         return;
     for (const struct token *at = columns.begin; at < columns.end; at += 2)
-        cascade.columns[cascade.column_count++] = tierce__mysql_name(catalog->arena, at);
+        cascade.columns[cascade.column_count++] = tierce__mysql_name(catalog->region, at);
     relation->cascades[relation->cascade_count++] = cascade;
     add_to_hash(relation, cascade.parent);
 }
@@ -159,7 +159,7 @@ static void read_reference(struct catalog *catalog, struct relation *relation, s
 /* Returns how many columns it declares. */
 static size_t read_entries(struct catalog *catalog, struct relation *relation, struct span entries) {
     size_t column_count = 0;
-    relation->cascades = ARENA_NEW(catalog->arena, struct cascade, span_size(entries) / 8 + 1);
+    relation->cascades = REGION_NEW(catalog->region, struct cascade, span_size(entries) / 8 + 1);
     while (relation->cascades && span_size(entries)) {
         struct span entry = tierce__sql_split(&entries, ",");
         const struct token *references = tierce__sql_find_word(entry, "references");
@@ -191,16 +191,12 @@ static void read_keys(struct catalog *catalog, struct relation *relation) {
             read_entries(catalog, relation, span_inside(group)) != relation->table.column_count)
             lack_right(catalog, relation, "SELECT");
     }
-    catalog->arena->failed |= tokens.memory.failed;
+    catalog->region->failed |= tokens.memory.failed;
     tierce__buffer_free(&tokens.memory);
     mysql_free_result(rows);
 }
 
 /* ---- Relations ---- */
-
-static bool is_one_of(const char *word, const char *words) {
-    return tierce__sql_token_is(&(struct token){.text = word, .size = strlen(word)}, words);
-}
 
 static void read_view(struct catalog *catalog, struct relation *view) {
     MYSQL_RES *rows =
@@ -242,7 +238,7 @@ struct relation *tierce__mysql_relation(struct catalog *catalog, const char *sch
     for (EACH_ITEM(struct relation *, known, catalog->relations))
         if ((*known)->table.id == id)
             return catalog->outcome == SQL_DONE ? *known : NULL;
-    struct relation *relation = ARENA_NEW(catalog->arena, struct relation, 1);
+    struct relation *relation = REGION_NEW(catalog->region, struct relation, 1);
     if (relation) {
         bool is_near = strcmp(schema, catalog->schema) == 0;
         *relation = (struct relation){
@@ -255,14 +251,14 @@ struct relation *tierce__mysql_relation(struct catalog *catalog, const char *sch
         buffer_append(&catalog->relations, (const void *)&relation, sizeof(struct relation *));
         read_relation(catalog, relation);
     }
-    if (catalog->arena->failed || catalog->relations.failed)
+    if (catalog->region->failed || catalog->relations.failed)
         note(catalog, tierce__sql_no_memory());
     return catalog->outcome == SQL_DONE ? relation : NULL;
 }
 
 void tierce__mysql_catalog_open(struct catalog *catalog, const struct session *session,
-                                struct arena *arena) {
-    *catalog = (struct catalog){session, arena, .schema = ""};
+                                struct region *region) {
+    *catalog = (struct catalog){session, region, .schema = ""};
     MYSQL_RES *rows;
     if (note(catalog, tierce__mysql_ask(session, &rows,
                                         "SELECT DATABASE(), @@lower_case_table_names, " ACCOUNT_SQL))) {
@@ -279,7 +275,7 @@ void tierce__mysql_catalog_open(struct catalog *catalog, const struct session *s
         const char *name = KEEP(catalog, "%s", text_in(row, 0));
         buffer_append(&catalog->functions, (const void *)&name, sizeof name);
     }
-    arena->failed |= catalog->functions.failed;
+    region->failed |= catalog->functions.failed;
     mysql_free_result(rows);
 }
 

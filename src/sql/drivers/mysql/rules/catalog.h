@@ -4,7 +4,7 @@
 
 #include "sql/drivers/mysql/ask.h"
 #include "sql/drivers/mysql/binlog/layout.h"
-#include "sql/follow/arena.h"
+#include "sql/follow/region.h"
 #include "sql/follow/table.h"
 #include "sql/syntax/tokens.h"
 
@@ -27,6 +27,7 @@ struct relation {
     const char *schema, *bare_name, *quoted;
     struct column_facts *facts; /* for each column */
     bool is_missing;            /* or hidden from this user */
+    bool is_read; /* by some query */
     const char *definition;     /* NULL unless it is a view */
     const char *obstacle;       /* or NULL; why it cannot be followed, and the cure */
     bool has_old_times;         /* whose sizes the binlog does not give */
@@ -37,7 +38,7 @@ struct relation {
 
 struct catalog {
     const struct session *session;
-    struct arena *arena;
+    struct region *region;
     const char *schema;  /* the default one */
     const char *account; /* as GRANT takes it */
     bool folds_case;
@@ -47,7 +48,7 @@ struct catalog {
 };
 
 void tierce__mysql_catalog_open(struct catalog *catalog, const struct session *session,
-                                struct arena *arena);
+                                struct region *region);
 void tierce__mysql_catalog_close(struct catalog *catalog);
 
 /* NULL once `outcome` is a failure. */
@@ -55,10 +56,10 @@ struct relation *tierce__mysql_relation(struct catalog *catalog, const char *sch
                                         const char *name);
 
 /* The name without its quotes, or NULL if the token is none. */
-const char *tierce__mysql_name(struct arena *arena, const struct token *token);
+const char *tierce__mysql_name(struct region *region, const struct token *token);
 
 /* Takes "name" or "schema.name" off `rest`, and leaves `*schema` alone for the first. Or NULL. */
-const char *tierce__mysql_take_name(struct arena *arena, struct span *rest, const char **schema);
+const char *tierce__mysql_take_name(struct region *region, struct span *rest, const char **schema);
 
 /* Columns are named in any case. SIZE_MAX if there is none. */
 size_t tierce__mysql_column_at(const struct relation *relation, const char *name);

@@ -49,8 +49,8 @@ static struct catalog *catalog_of(const struct context *context) {
     return context->equalities->catalog;
 }
 
-static struct arena *arena_of(const struct context *context) {
-    return catalog_of(context)->arena;
+static struct region *region_of(const struct context *context) {
+    return catalog_of(context)->region;
 }
 
 static size_t scan_count(const struct context *context) {
@@ -60,7 +60,7 @@ static size_t scan_count(const struct context *context) {
 static void doubt_text(const struct context *context, const char *text) {
     if (!context->reading->doubt)
         context->reading->doubt =
-            tierce__arena_format(arena_of(context), "%s is not understood at \"%.24s\"",
+            tierce__region_format(region_of(context), "%s is not understood at \"%.24s\"",
                                  context->is_in_view ? "a view in it" : "it", text);
 }
 
@@ -84,7 +84,7 @@ static struct name_scope scope_from(const struct block *block, size_t first) {
 
 /* A view quotes the name of a stored function, and of no other. */
 static void note_call(const struct context *context, const struct token *token, bool is_qualified) {
-    const char *name = tierce__mysql_name(arena_of(context), token);
+    const char *name = tierce__mysql_name(region_of(context), token);
     bool is_stored = is_qualified || (context->is_in_view && *token->text == '`');
     for (EACH_ITEM(const char *, function, catalog_of(context)->functions))
         is_stored |= name && strcasecmp(*function, name) == 0;
@@ -131,14 +131,13 @@ static void read_condition(struct block *block, struct name_scope scope, struct 
         unread.begin = list.end;
         struct filtered inner = {scan_count(context), SIZE_MAX};
         struct rowset found = read_subquery(*context, &scope, list.begin);
-        /* What it selects may be a column from further out, which says nothing. */
-        if (found.count == 1 && !found.is_vague && found.outputs->operand.scan >= inner.first) {
+        if (found.count == 1 && !found.is_vague) {
             tierce__mysql_tie(context->equalities, own, found.outputs, filtered);
             tierce__mysql_tie(context->equalities, own, found.outputs, inner);
         }
     }
     search(context, &scope, unread);
-    arena_of(context)->failed |= terms.failed;
+    region_of(context)->failed |= terms.failed;
     tierce__buffer_free(&terms);
 }
 
@@ -146,7 +145,7 @@ static void read_condition(struct block *block, struct name_scope scope, struct 
 
 static struct rowset read_table(const struct context *context, struct relation *relation) {
     struct table *table = &relation->table;
-    struct output *outputs = ARENA_NEW(arena_of(context), struct output, table->column_count);
+    struct output *outputs = REGION_NEW(region_of(context), struct output, table->column_count);
     for (size_t i = 0; outputs && i < table->column_count; i++) {
         const struct table_column *column = &table->columns[i];
         outputs[i] = (struct output){column->name, {scan_count(context), column, NULL, column->kind}, true};
@@ -172,7 +171,7 @@ static struct rowset read_view(struct context context, struct relation *view) {
 
 static struct rowset read_named(const struct context *context, struct span *rest) {
     struct span start = *rest;
-    const char *schema = NULL, *name = tierce__mysql_take_name(arena_of(context), rest, &schema);
+    const char *schema = NULL, *name = tierce__mysql_take_name(region_of(context), rest, &schema);
     if (!name || scan_count(context) >= MOST_SCANS) {
         doubt(context, start);
         return vague;
@@ -219,7 +218,7 @@ static void read_factor(struct block *block, struct span *rest) {
         take(rest, "(");
     if (span_size(*rest) && !span_starts_with(*rest, JOIN_WORDS " , on using use force ignore")) {
         take(rest, "as");
-        rowset.alias = span_size(*rest) ? tierce__mysql_name(arena_of(context), rest->begin++) : NULL;
+        rowset.alias = span_size(*rest) ? tierce__mysql_name(region_of(context), rest->begin++) : NULL;
         if (take(rest, "(")) /* other names for its columns */
             rowset = (struct rowset){rowset.alias, .is_vague = true};
     }
@@ -246,7 +245,7 @@ static void read_using(struct block *block, struct name_scope left, struct span 
                        struct filtered filtered) {
     struct name_scope right = scope_from(block, left.end);
     for (const struct token *at = columns.begin; at < columns.end; at += 2) {
-        const char *name = tierce__mysql_name(arena_of(&block->context), at);
+        const char *name = tierce__mysql_name(region_of(&block->context), at);
         tierce__mysql_tie(block->context.equalities, tierce__mysql_find_output(&left, name),
                           tierce__mysql_find_output(&right, name), filtered);
     }
@@ -307,7 +306,7 @@ static bool is_grouped_by(const struct block *block, const struct name_scope *sc
 static void add_star(struct buffer *outputs, struct rowset *result, const struct block *block,
                      struct span star) {
     const char *alias =
-        span_size(star) > 2 ? tierce__mysql_name(arena_of(&block->context), star.end - 3) : NULL;
+        span_size(star) > 2 ? tierce__mysql_name(region_of(&block->context), star.end - 3) : NULL;
     bool is_found = false;
     for (EACH_ITEM(struct rowset, rowset, block->rowsets)) {
         if (alias && (!rowset->alias || strcmp(rowset->alias, alias) != 0))
@@ -322,7 +321,7 @@ static void add_star(struct buffer *outputs, struct rowset *result, const struct
 /* Where rows are counted, merged or cut off, one matters to others than those that show it. */
 static struct rowset read_items(const struct block *block, const struct outline *select,
                                 struct span whole) {
-    struct arena *arena = arena_of(&block->context);
+    struct region *region = region_of(&block->context);
     struct name_scope scope = scope_from(block, 0);
     scope.outer = NULL;
     bool keeps_apart = !span_size(select->tail) && !block->weighs_all_rows &&
@@ -339,7 +338,7 @@ static struct rowset read_items(const struct block *block, const struct outline 
         const struct output *shown =
             tierce__mysql_resolve(catalog_of(&block->context), &scope, item.expression);
         struct output output = shown ? *shown : (struct output){0};
-        output.name = item.name ? tierce__mysql_name(arena, item.name) : NULL;
+        output.name = item.name ? tierce__mysql_name(region, item.name) : NULL;
         result.is_vague |= !output.name && !item.is_star;
         output.name = output.name ? output.name : "";
         if (item.is_star)
@@ -351,12 +350,12 @@ static struct rowset read_items(const struct block *block, const struct outline 
         for (size_t i = first; i < ITEM_COUNT(outputs, struct output); i++)
             ITEM(outputs, struct output, i).passes &= passes;
     }
-    result.outputs = ARENA_NEW(arena, struct output, ITEM_COUNT(outputs, struct output));
+    result.outputs = REGION_NEW(region, struct output, ITEM_COUNT(outputs, struct output));
     if (result.outputs && outputs.size) {
         memcpy(result.outputs, outputs.data, outputs.size);
         result.count = ITEM_COUNT(outputs, struct output);
     }
-    arena->failed |= outputs.failed;
+    region->failed |= outputs.failed;
     tierce__buffer_free(&outputs);
     return result;
 }
@@ -391,7 +390,7 @@ static struct rowset read_select(struct context context, struct span whole) {
     for (size_t i = 0; i < sizeof others / sizeof *others; i++)
         search(&context, &scope, others[i]);
     struct rowset result = read_items(&block, &select, whole);
-    arena_of(&context)->failed |= block.rowsets.failed;
+    region_of(&context)->failed |= block.rowsets.failed;
     tierce__buffer_free(&block.rowsets);
     return result;
 }
@@ -400,10 +399,10 @@ static struct rowset read_select(struct context context, struct span whole) {
 static void read_with(struct context *context, struct span *rest) {
     bool is_recursive = take(rest, "recursive");
     do {
-        struct common_table *common = ARENA_NEW(arena_of(context), struct common_table, 1);
+        struct common_table *common = REGION_NEW(region_of(context), struct common_table, 1);
         struct span start = *rest;
         if (common && span_size(*rest))
-            *common = (struct common_table){tierce__mysql_name(arena_of(context), rest->begin++),
+            *common = (struct common_table){tierce__mysql_name(region_of(context), rest->begin++),
                                             context->common};
         take(rest, "(");
         const struct token *as = rest->begin;
@@ -448,7 +447,7 @@ static struct rowset read_text(struct context context, const char *sql, struct n
     struct rowset result = vague;
     if (tierce__sql_tokenize(&tokens, sql, DIALECT_MYSQL, parameters))
         result = read_statement(context, tokens.all);
-    arena_of(&context)->failed |= tokens.memory.failed;
+    region_of(&context)->failed |= tokens.memory.failed;
     tierce__buffer_free(&tokens.memory);
     return result;
 }
@@ -479,7 +478,7 @@ void tierce__mysql_read_query(struct query_reading *reading, struct catalog *cat
     if (!reading->shape.scans.failed)
         pin_owner(&equalities, result, space->owner_column);
     reading->has_loose_text = equalities.loose.size;
-    catalog->arena->failed |= equalities.loose.failed || reading->views.failed ||
+    catalog->region->failed |= equalities.loose.failed || reading->views.failed ||
                               reading->functions.failed || reading->shape.scans.failed;
     tierce__buffer_free(&equalities.loose);
 }

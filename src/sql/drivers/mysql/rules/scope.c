@@ -49,8 +49,8 @@ const struct output *tierce__mysql_resolve(const struct catalog *catalog,
     /* Double quotes make a string, unless the sql_mode says otherwise. */
     if (!tierce__sql_is_column(expression) || (size == 1 && *expression.begin->text == '"'))
         return NULL;
-    const char *name = tierce__mysql_name(catalog->arena, expression.end - 1);
-    const char *alias = size > 1 ? tierce__mysql_name(catalog->arena, expression.end - 3) : NULL;
+    const char *name = tierce__mysql_name(catalog->region, expression.end - 1);
+    const char *alias = size > 1 ? tierce__mysql_name(catalog->region, expression.end - 3) : NULL;
     for (const struct name_scope *at = scope; name && at; at = at->outer) {
         if (!alias && at != scope && at->hides_bare_names)
             break;

@@ -6,10 +6,6 @@
 
 enum { UUID_SIZE = 16 };
 
-static bool is_one_of(const char *word, const char *words) {
-    return tierce__sql_token_is(&(struct token){.text = word, .size = strlen(word)}, words);
-}
-
 static void set_type(struct table_column *column, enum kind kind, const char *type,
                      const char *before, const char *after) {
     column->kind = kind;
@@ -19,8 +15,8 @@ static void set_type(struct table_column *column, enum kind kind, const char *ty
 }
 
 /* "enum('a','b''c')". The catalog prints a character that it cannot hold as a question mark. */
-static void read_labels(struct arena *arena, const char *whole, struct layout_column *layout) {
-    layout->labels = ARENA_NEW(arena, const char *, strlen(whole) / 3);
+static void read_labels(struct region *region, const char *whole, struct layout_column *layout) {
+    layout->labels = REGION_NEW(region, const char *, strlen(whole) / 3);
     bool blank;
     for (const char *at = whole, *end;
          layout->labels && *at && (end = tierce__sql_token_end(at, DIALECT_MYSQL, &blank)); at = end) {
@@ -29,25 +25,25 @@ static void read_labels(struct arena *arena, const char *whole, struct layout_co
         struct buffer label = {0};
         for (const char *letter = at + 1; letter < end - 1; letter += 1 + (*letter == '\''))
             buffer_byte(&label, *letter);
-        const char *text = tierce__arena_take(arena, &label);
+        const char *text = tierce__region_take(region, &label);
         layout->labels[layout->label_count++] = strpbrk(text, "?\\") ? NULL : text;
     }
 }
 
-static void read_text(struct arena *arena, const struct declared_type *declared,
+static void read_text(struct region *region, const struct declared_type *declared,
                       struct table_column *column, struct layout_column *layout) {
     bool is_exact = strstr(declared->collation, "_0900_bin") || strstr(declared->collation, "nopad_bin");
     bool is_label = strcmp(declared->name, "enum") == 0;
     column->is_padded = strcmp(declared->name, "char") == 0;
     set_type(column, is_exact && !is_label ? KIND_TEXT : KIND_CASELESS,
-             tierce__arena_format(arena, "%s", declared->collation), "", "");
-    layout->charset = tierce__arena_format(arena, "%s", declared->charset);
+             tierce__region_format(region, "%s", declared->collation), "", "");
+    layout->charset = tierce__region_format(region, "%s", declared->charset);
     layout->coding = is_label                                               ? CODING_LABEL
                      : strncmp(declared->charset, "utf8", 4) == 0           ? CODING_UTF8
                      : is_one_of(declared->charset, "latin1 latin2 ascii") ? CODING_OVER_ASCII
                                                                             : CODING_FOREIGN;
     if (is_label)
-        read_labels(arena, declared->whole, layout);
+        read_labels(region, declared->whole, layout);
 }
 
 /* Sixteen bytes are taken for a UUID. */
@@ -63,7 +59,7 @@ static void read_bytes(const struct declared_type *declared, struct table_column
         set_type(column, KIND_TEXT, "binary", "CAST(", " AS BINARY)");
 }
 
-void tierce__mysql_read_type(struct arena *arena, const struct declared_type *declared,
+void tierce__mysql_read_type(struct region *region, const struct declared_type *declared,
                              struct table_column *column, struct layout_column *layout) {
     const char *name = declared->name, *sizes = strchrnul(declared->whole, '(');
     bool is_unsigned = strstr(declared->whole, "unsigned");
@@ -75,7 +71,7 @@ void tierce__mysql_read_type(struct arena *arena, const struct declared_type *de
         layout->coding = is_unsigned ? CODING_UNSIGNED : CODING_SIGNED;
     } else if (is_one_of(name, "decimal")) {
         set_type(column, KIND_DECIMAL, "decimal", "CAST(",
-                 tierce__arena_format(arena, " AS DECIMAL%.*s)", (int)strcspn(sizes, " "), sizes));
+                 tierce__region_format(region, " AS DECIMAL%.*s)", (int)strcspn(sizes, " "), sizes));
         layout->coding = CODING_DECIMAL;
     } else if (is_one_of(name, "date")) {
         set_type(column, KIND_DATE, "date", "CAST(", " AS DATE)");
@@ -84,7 +80,7 @@ void tierce__mysql_read_type(struct arena *arena, const struct declared_type *de
         set_type(column, KIND_UUID, "uuid", "CAST(", " AS UUID)");
         *layout = (struct layout_column){layout->position, CODING_UUID, .fixed_size = UUID_SIZE};
     } else if (is_one_of(name, "char varchar tinytext text mediumtext longtext enum")) {
-        read_text(arena, declared, column, layout);
+        read_text(region, declared, column, layout);
     } else if (is_one_of(name, "binary varbinary tinyblob blob mediumblob longblob")) {
         read_bytes(declared, column, layout);
     }

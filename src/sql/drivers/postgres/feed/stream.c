@@ -380,7 +380,7 @@ static enum outcome sample_primary(struct stream *stream, struct sample *sample)
     uint64_t position = tierce__postgres_lsn(reply.texts[0]);
     *sample = (struct sample){position, tierce__postgres_lsn(reply.texts[1]) >= position,
                               bytes_since(reply.texts[2], position),
-                              bytes_since(reply.texts[3], position)};
+                              bytes_since(reply.texts[3], position), .has_gap = false};
     return heed_settings(replication, *reply.texts[4] == 't', reply.texts[5]);
 }
 
