@@ -78,7 +78,7 @@ def jetcache() -> list[str]:
 @cache
 def debezium() -> list[str]:
     folder = copy_sources("debezium")
-    libraries = f"lib-{DEBEZIUM_VERSION}"
+    libraries = f"connectors-{DEBEZIUM_VERSION}"
     if not (folder / libraries).exists():
         goal = "dependency:copy-dependencies", f"-DoutputDirectory={libraries}"
         run(folder, "mvn", "-q", "-B", *goal, f"-Ddebezium={DEBEZIUM_VERSION}")

@@ -257,7 +257,8 @@ def test_a_restart_of_the_server_clears_since_it_may_have_lost_commits(family, s
     server = start_server(family, *BINLOG).emptied()
     begin(fleet, server)
     for price, ending in [(11, signal.SIGTERM), (12, signal.SIGKILL)]:
-        server.execute(f"SET sql_log_bin = 0; UPDATE product SET price = {price}; FLUSH ENGINE LOGS")
+        server.execute(f"""SET GLOBAL innodb_flush_log_at_trx_commit = 1;
+                           SET sql_log_bin = 0; UPDATE product SET price = {price}""")
         server.stop_signal = ending
         server.stop()
         server.start()

@@ -78,6 +78,7 @@ def keys_and_queries():
             values, sql = each if isinstance(each, tuple) else (each,), query
             for name, value in zip(names, values, strict=True):
                 sql = sql.replace(f":{name}", repr(value))
+            sql = sql.replace("2 * 0", "0").replace("2 * 1", "2")  # MySQL takes no sum there
             yield ":".join(map(str, (space, *values))), sql
 
 

@@ -30,7 +30,7 @@ struct noted_lookup {
 static const struct {
     const char *name, *words;
 } causes[TIERCE_SQL_CAUSES] = {
-    {"start", "it had no position to resume from"},
+    {"start", "it had no position to resume from, or the database restarted"},
     {"schema", "a table, a view or the publication was altered"},
     {"truncate", "the table was emptied"},
     {"rule", "that is the rule for the table"},

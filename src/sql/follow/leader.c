@@ -288,6 +288,7 @@ static void open_round(struct leader *leader) {
 static void vouch(struct leader *leader) {
     struct round *round = &leader->round;
     snprintf(leader->vouched, sizeof leader->vouched, "%016" PRIx64 " %s", leader->book->fingerprint, round->place);
+    tierce__watch_show(&leader->node->watch, false); /* a sync's reply must find the counts new */
     tierce_feed_vouch(leader->node->feed, round->as_of, leader->vouched, leader->left_out);
     leader->node->read[0] = '\0';
     leader->vouched_for = round->as_of;
