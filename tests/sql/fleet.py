@@ -28,6 +28,7 @@ class Session:
                 database="shop",
                 charset="utf8mb4",
                 autocommit=True,
+                init_command="SET autocommit = 1",
                 client_flag=pymysql.constants.CLIENT.MULTI_STATEMENTS,
             )
 
