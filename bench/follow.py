@@ -22,7 +22,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import followed
 import peers
+from followed import ROWS, Followed, version
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
@@ -31,42 +33,17 @@ import servers  # type: ignore[import]  # noqa: E402
 
 PAGE = ROOT / "docs/follow-speed.md"
 BEGIN, END = "<!-- ./dev bench follow --write: begin -->", "<!-- end -->"
-ROWS, WATCHED, HUGE = 300_000, 1_000, 5_000_000
+WATCHED, HUGE = 1_000, 5_000_000
 WARM_ROUNDS = 2  # after which the JVM gets no faster
 SHAPES = {1: 100_000, 3_000: ROWS}  # rows in a transaction: rows in a backlog
-SETTINGS = [
-    "max_slot_wal_keep_size=20GB",
-    "max_wal_size=20GB",
-    "shared_buffers=512MB",
-    "autovacuum=off",
-]
-SCHEMA = f"""
-CREATE TABLE items (id integer PRIMARY KEY, version bigint, body text);
-INSERT INTO items SELECT id, 0, repeat('x', 100) FROM generate_series(0, {ROWS}) id;
-CREATE PUBLICATION tierce FOR TABLE items;
-CREATE PROCEDURE change(total integer, step integer, mark bigint) LANGUAGE plpgsql AS $$ BEGIN
-    FOR low IN 1..total BY step LOOP
-        UPDATE items SET version = version + 1 WHERE id BETWEEN low AND low + step - 1;
-        COMMIT;
-    END LOOP;
-    UPDATE items SET version = mark WHERE id = 0;
-END $$;
-ANALYZE items;
-"""
 DEBEZIUM = {
     "name": "bench",
     "topic.prefix": "bench",
-    "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
     "offset.storage": "org.apache.kafka.connect.storage.MemoryOffsetBackingStore",
     "database.hostname": "127.0.0.1",
     "database.user": "shop",
     "database.password": databases.PASSWORD,
-    "database.dbname": "shop",
-    "plugin.name": "pgoutput",
-    "publication.name": "tierce",
-    "publication.autocreate.mode": "disabled",
     "snapshot.mode": "no_data",
-    "column.include.list": "public.items.id",
     "tombstones.on.delete": "false",
     "extended.headers.enabled": "false",
     "poll.interval.ms": "1",
@@ -95,8 +72,9 @@ class Contender:
 
     name = ""
 
-    def __init__(self, stack: ExitStack, folder: Path, db: Any) -> None:
-        self.db = db
+    def __init__(self, stack: ExitStack, folder: Path, db: Followed) -> None:
+        self.followed, self.db = db, db.server
+        self.pids: list[int] = []
 
     def prepare(self, backlog: Backlog) -> None:
         """Caches the watched rows as they are before it."""
@@ -121,33 +99,40 @@ class Tierce(Contender):
     name = "Tierce"
     defaults: dict[str, str] = {}
 
-    def __init__(self, stack: ExitStack, folder: Path, db: Any) -> None:
+    def __init__(self, stack: ExitStack, folder: Path, db: Followed) -> None:
         super().__init__(stack, folder, db)
         self.redis = start_redis(stack, folder)
-        self.admin = servers.free_port()
-        self.leader = self.start(
-            stack, folder / "leader", admin={"listen": f"127.0.0.1:{self.admin}"}
-        )
+        self.admins: list[int] = []
+        self.leader = self.start(stack, folder / "leader")
         servers.wait_until(lambda: self.feed()["leads"] and not self.feed()["lapsed"])
         self.other = self.start(stack, folder / "other")
         self.client = self.other.client()
+        self.pids = [self.leader.process.pid, self.other.process.pid]
 
-    def start(self, stack: ExitStack, folder: Path, **settings: object) -> Any:
+    def start(self, stack: ExitStack, folder: Path) -> Any:
         folder.mkdir()
+        self.admins.append(servers.free_port())
         item = {"id": "int", "result": "value", "query": "SELECT version FROM items WHERE id = :id"}
         config = {
             "max_lag": "60s",  # or a backlog would make it reload, and seem to have caught up
             "redis": {"url": self.redis.url},
             "origins": {"main": {"url": self.db.url, "follow": True}},
             "defaults": self.defaults,
+            "admin": {"listen": f"127.0.0.1:{self.admins[-1]}"},
             "spaces": {"item": item},
         }
-        return stack.enter_context(servers.Sidecar(folder, config | settings)).wait_for_redis()
+        return stack.enter_context(servers.Sidecar(folder, config)).wait_for_redis()
 
-    def feed(self) -> Any:
+    def feed(self, node: int = 0) -> Any:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"http://127.0.0.1:{self.admin}/api/status") as reply:
+        with direct.open(f"http://127.0.0.1:{self.admins[node]}/api/status") as reply:
             return json.load(reply)["feeds"][0]
+
+    def counts(self) -> tuple[int, int]:
+        """Of clears and invalidations."""
+        feeds = [self.feed(node) for node in range(len(self.admins))]
+        clears = sum(count for feed in feeds for count in feed["clears"].values())
+        return clears, sum(feed["invalidations"] for feed in feeds)
 
     def check_values(self, backlog: Backlog) -> None:
         ids = ",".join(map(str, backlog.watched()))
@@ -157,7 +142,7 @@ class Tierce(Contender):
     def prepare(self, backlog: Backlog) -> None:
         servers.wait_until(lambda: self.client("TIERCE.SYNC") == "OK")
         self.check_values(backlog)
-        self.before = self.feed()
+        self.before = self.counts()
 
     def has_caught_up(self, backlog: Backlog) -> bool:
         """A node that falls behind the log reloads, so the mark alone could come early."""
@@ -166,12 +151,12 @@ class Tierce(Contender):
 
     def verify(self, backlog: Backlog) -> None:
         self.check_values(backlog)
-        feed = self.feed()
-        assert feed["leads"] and feed["clears"] == self.before["clears"], feed
-        assert feed["invalidations"] - self.before["invalidations"] >= backlog.rows, feed
+        clears, invalidations = self.counts()
+        assert clears == self.before[0] and invalidations - self.before[1] >= backlog.rows
 
     def reader(self) -> tuple[str, object]:
-        return "sidecar", self.other.port
+        """Either may lead after both were stopped."""
+        return "sidecar", (self.other if self.feed()["leads"] else self.leader).port
 
 
 class TierceOnce(Tierce):
@@ -184,11 +169,12 @@ class TierceOnce(Tierce):
 class Debezium(Contender):
     name = f"Debezium {peers.DEBEZIUM_VERSION.removesuffix('.Final')}"
 
-    def __init__(self, stack: ExitStack, folder: Path, db: Any) -> None:
+    def __init__(self, stack: ExitStack, folder: Path, db: Followed) -> None:
         super().__init__(stack, folder, db)
         redis = start_redis(stack, folder)
-        settings = [f"{k}={v}" for k, v in (DEBEZIUM | {"database.port": db.port}).items()]
-        start(stack, *peers.debezium(), redis.port, *settings)
+        chosen = {**DEBEZIUM, **db.debezium, "database.port": self.db.port}
+        settings = [f"{name}={value}" for name, value in chosen.items()]
+        self.pids = [start(stack, *peers.debezium(), redis.port, *settings).pid]
         self.client = redis.client()
         self.port = redis.port
 
@@ -211,13 +197,13 @@ class Floor(Contender):
 
     name = "pg_recvlogical"
 
-    def __init__(self, stack: ExitStack, folder: Path, db: Any) -> None:
+    def __init__(self, stack: ExitStack, folder: Path, db: Followed) -> None:
         super().__init__(stack, folder, db)
         self.path = folder / "changes"
         self.path.symlink_to(os.devnull)
         flags = "--slot floor --plugin pgoutput --create-slot --start --fsync-interval 0".split()
         flags += ["-o", "proto_version=1", "-o", "publication_names=tierce", "-f", str(self.path)]
-        self.process = start(stack, db.programs / "pg_recvlogical", "-d", db.url, *flags)
+        self.process = start(stack, self.db.programs / "pg_recvlogical", "-d", self.db.url, *flags)
 
     def messages(self) -> int:
         counts = Path(f"/proc/{self.process.pid}/io").read_text()
@@ -243,29 +229,12 @@ def start(stack: ExitStack, *command: object) -> subprocess.Popen[bytes]:
     return process
 
 
-def sender(db: Any) -> int:
-    """The server's process for the one feed."""
-    query = "SELECT pid FROM pg_stat_replication WHERE state = 'streaming'"
-    return int(servers.wait_until(lambda: db.execute(query), 120))
-
-
-@contextmanager
-def held_back(db: Any) -> Iterator[None]:
-    pid = sender(db)
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
-
-
 def rows_a_second(contender: Contender, step: int) -> float:
     """How fast it works off a backlog, with the machine to itself."""
     backlog = Backlog(SHAPES[step], step, time.time_ns())
-    contender.db.execute("VACUUM items")
+    contender.followed.tidy()
     contender.prepare(backlog)
-    with held_back(contender.db):
-        contender.db.execute(f"CALL change({backlog.rows}, {step}, {backlog.mark})")
+    contender.followed.commit_backlog(backlog.rows, step, backlog.mark, contender.pids)
     began = time.monotonic()
     while not contender.has_caught_up(backlog):
         assert time.monotonic() - began < 120, f"{contender.name} did not catch up"
@@ -276,33 +245,34 @@ def rows_a_second(contender: Contender, step: int) -> float:
 
 
 def latencies_ms(contender: Contender, commits: int) -> list[float]:
-    command = (servers.BUILD / "bench-follow", contender.db.url, commits, *contender.reader())
+    command = (servers.BUILD / "bench-follow", contender.followed.address, commits, *contender.reader())
     return [float(us) / 1000 for us in subprocess.check_output(list(map(str, command))).split()]
 
 
 @dataclass
 class Figures:
     name: str
+    database: str = ""
     median_ms: float = 0
     p99_ms: float = 0
     rates: dict[int, float] = field(default_factory=dict)
 
 
 @contextmanager
-def following(kind: type[Contender]) -> Iterator[Any]:
+def following(kind: type[Contender], database: type[Followed]) -> Iterator[Any]:
     """Each contender gets a new server, so that none inherits another's dead rows or WAL."""
     with ExitStack() as stack:
-        db = databases.Postgres(None, *SETTINGS)
-        stack.callback(db.remove)
-        db.emptied().execute(SCHEMA)
+        db = database()
+        stack.callback(db.server.remove)
         contender = kind(stack, Path(stack.enter_context(tempfile.TemporaryDirectory())), db)
-        sender(db)
+        db.await_feed()
         yield contender
 
 
-def measure(kind: type[Contender], commits: int, rounds: int) -> Figures:
+def measure(kind: type[Contender], database: type[Followed], commits: int, rounds: int) -> Figures:
     figures = Figures(kind.name)
-    with following(kind) as contender:
+    with following(kind, database) as contender:
+        figures.database = contender.followed.name
         turns = [
             {step: rows_a_second(contender, step) for step in SHAPES}
             for _ in range(WARM_ROUNDS + rounds)
@@ -311,7 +281,7 @@ def measure(kind: type[Contender], commits: int, rounds: int) -> Figures:
             rates = [turn[step] for turn in turns[WARM_ROUNDS:]]
             figures.rates[step] = statistics.median(rates)
             print(f"{kind.name}, {step:,} a transaction:", *(f"{r:,.0f}" for r in rates), "rows/s")
-        contender.db.execute("VACUUM items")
+        contender.followed.tidy()
         times = latencies_ms(contender, commits * 5 // 4)[-commits:]
     figures.median_ms = statistics.median(times)
     figures.p99_ms = statistics.quantiles(times, n=100)[98]
@@ -327,7 +297,7 @@ def peak_mib(sidecar: Any) -> float:
 
 
 def pass_a_huge_transaction() -> str:
-    with following(Tierce) as tierce:
+    with following(Tierce, followed.Postgres) as tierce:
         last = f"item:{ROWS + HUGE}"
         assert tierce.client("GET", last) is None
         before = peak_mib(tierce.leader)
@@ -343,15 +313,15 @@ def pass_a_huge_transaction() -> str:
         )
 
 
-def table(ours: Figures, once: Figures, peer: Figures, floor: Figures) -> str:
+def table(ours: Figures, once: Figures, peer: Figures, *floor: Figures) -> str:
     def row(work: str, values: list[float], form: str, target: str, met: bool) -> list[str]:
         verdict = f"{target}: {'met' if met else '**missed**'}"
         return [work, *(form.format(value) for value in values), verdict]
 
-    everyone = (ours, once, peer, floor)
+    everyone = (ours, once, peer, *floor)
     lines = [
         ["", *(figures.name for figures in everyone), "Target, at the defaults"],
-        ["---", *["--:"] * 4, "---"],
+        ["---", *["--:"] * len(everyone), "---"],
     ]
     for work, times, most in (
         ("Commit to new value, median", [figures.median_ms for figures in everyone], 1),
@@ -361,39 +331,48 @@ def table(ours: Figures, once: Figures, peer: Figures, floor: Figures) -> str:
         lines.append(row(work, times, "{:.2f} ms", target, times[0] <= min(most, times[2] / 2)))
     for step in SHAPES:
         rates = [figures.rates[step] for figures in everyone]
-        least, target = min((2 * rates[2], "twice Debezium"), (0.8 * rates[3], "0.8 of the floor"))
+        least, target = min(
+            [(2 * rates[2], "twice Debezium"), *((0.8 * rate, "0.8 of the floor") for rate in rates[3:])]
+        )
         work = f"Rows a second, {step:,} in a transaction"
         lines.append(row(work, rates, "{:,.0f}", target, rates[0] >= least))
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 def machine() -> str:
-    def version(*command: object) -> str:
-        output = subprocess.check_output(list(map(str, command)), text=True)
-        return str(re.findall(r"\d+\.[\d.]+", output)[0])
-
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    postgres = databases.postgres_programs(None) / "postgres"
     return (
         f"Measured on {datetime.date.today()} with {len(os.sched_getaffinity(0))} cores of "
-        f"{models[0] if models else os.uname().machine}, PostgreSQL {version(postgres, '-V')}, "
+        f"{models[0] if models else os.uname().machine}, "
         f"Redis {version('redis-server', '--version')} and Java {version('java', '--version')}."
     )
+
+
+RACES: dict[str, tuple[type[Followed], list[type[Contender]]]] = {
+    "postgres": (followed.Postgres, [Tierce, TierceOnce, Debezium, Floor]),
+    "mysql": (followed.Mysql, [Tierce, TierceOnce, Debezium]),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--commits", type=int, default=2000, help="that are timed one by one")
     parser.add_argument("--rounds", type=int, default=3, help="of each backlog")
-    parser.add_argument("--write", action="store_true", help="rewrite the page's figures")
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--only", choices=RACES, help="one database")
+    choice.add_argument("--write", action="store_true", help="rewrite the page's figures")
     options = parser.parse_args()
     if not 100 <= options.commits <= ROWS // 2 or options.rounds < 1:
         parser.error(f"it takes 100 to {ROWS // 2} commits, and at least one round")
     peers.debezium()
-    kinds = (Tierce, TierceOnce, Debezium, Floor)
-    figures = [measure(kind, options.commits, options.rounds) for kind in kinds]
-    notes = [textwrap.fill(note, 100) for note in (pass_a_huge_transaction(), machine())]
-    report = "\n\n".join([table(*figures), *notes])
+    parts = []
+    for name in [options.only] if options.only else RACES:
+        database, kinds = RACES[name]
+        figures = [measure(kind, database, options.commits, options.rounds) for kind in kinds]
+        parts += [f"## {figures[0].database}", table(*figures)]
+        if database is followed.Postgres:
+            parts.append(textwrap.fill(pass_a_huge_transaction(), 100))
+    report = "\n\n".join([*parts, textwrap.fill(machine(), 100)])
     print(f"\n{report}")
     if options.write:
         text = PAGE.read_text()

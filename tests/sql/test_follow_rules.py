@@ -444,8 +444,8 @@ def test_a_mistake_in_a_space_names_it(rules, space, error):
 @pytest.mark.parametrize(
     ("url", "options", "error"),
     [
-        ("sqlite:shop.db", {}, "^only PostgreSQL can be followed"),
-        (NOWHERE, {"url": "sqlite:shop.db"}, "^url: only PostgreSQL"),
+        ("sqlite:shop.db", {}, "^only PostgreSQL, MySQL and MariaDB can be"),
+        (NOWHERE, {"url": "sqlite:shop.db"}, "^url: .* is another kind of database"),
         (NOWHERE, {"url": "nonsense"}, "^url: "),
         (NOWHERE, {"origin": ""}, "^origin: "),
         (NOWHERE, {"publication": "p" * 64}, "^publication: "),
