@@ -52,7 +52,7 @@ debian_package(LOADERS ${sql_library} libs "Loaders for PostgreSQL, MySQL, Maria
 debian_package(HEADERS libtierce-dev libdevel
                "Headers, static libraries, and files for pkg-config and CMake."
                "${library} ${same}, ${sql_library} ${same}, libevent-dev, libhiredis-dev, libssl-dev, \
-libsqlite3-dev, libpq-dev, libmariadb-dev" Unspecified)
+libsqlite3-dev, libpq-dev, libjansson-dev, libmariadb-dev" Unspecified)
 debian_package(SIDECAR tierce database "The sidecar, which speaks the Redis protocol, and its tools."
                "" program service)
 set(CPACK_DEBIAN_SIDECAR_PACKAGE_SUGGESTS "redis-server, redis-tools")
