@@ -47,7 +47,8 @@ static void prepare(PGconn *db, const char *name, const char *statement) {
     PQclear(result);
 }
 
-static void run_on_postgres(PGconn *db, const char *name, int count, const char *const *values, char *found) {
+static void run_on_postgres(PGconn *db, const char *name, int count, const char *const *values,
+                            char *found) {
     PGresult *result = PQexecPrepared(db, name, count, values, NULL, NULL, 0);
     if (PQntuples(result) != 1)
         bench_fail("%s found no row: %s", name, PQerrorMessage(db));
@@ -63,7 +64,8 @@ static void open_database(struct database *db, const char *place) {
     if (!port) {
         db->postgres = PQconnectdb(place);
         prepare(db->postgres, "load", "SELECT version FROM items WHERE id = $1");
-        prepare(db->postgres, "change", "UPDATE items SET version = $1 WHERE id = $2 RETURNING version");
+        prepare(db->postgres, "change",
+                "UPDATE items SET version = $1 WHERE id = $2 RETURNING version");
         return;
     }
     db->mysql = mysql_init(NULL);
@@ -71,12 +73,14 @@ static void open_database(struct database *db, const char *place) {
         mysql_autocommit(db->mysql, true))
         bench_fail("%s", mysql_error(db->mysql));
     for (int i = 0; i < STATEMENTS; i++)
-        if (mysql_stmt_prepare(db->statements[i] = mysql_stmt_init(db->mysql), texts[i], strlen(texts[i])))
+        if (mysql_stmt_prepare(db->statements[i] = mysql_stmt_init(db->mysql), texts[i],
+                               strlen(texts[i])))
             bench_fail("%s", mysql_stmt_error(db->statements[i]));
 }
 
 /* A load takes an id and finds its version. A change takes a version and an id. */
-static void run(const struct database *db, enum statement which, const char *const *values, char *found) {
+static void run(const struct database *db, enum statement which, const char *const *values,
+                char *found) {
     int count = which == LOAD ? 1 : 2;
     if (db->postgres) {
         run_on_postgres(db->postgres, which == LOAD ? "load" : "change", count, values, found);
@@ -84,14 +88,16 @@ static void run(const struct database *db, enum statement which, const char *con
     }
     MYSQL_STMT *statement = db->statements[which];
     long long numbers[2];
-    MYSQL_BIND given[2], result = {.buffer_type = MYSQL_TYPE_STRING, .buffer = found, .buffer_length = VALUE_SIZE};
+    MYSQL_BIND given[2],
+        result = {.buffer_type = MYSQL_TYPE_STRING, .buffer = found, .buffer_length = VALUE_SIZE};
     for (int i = 0; i < count; i++) {
         numbers[i] = atoll(values[i]);
         given[i] = (MYSQL_BIND){.buffer_type = MYSQL_TYPE_LONGLONG, .buffer = &numbers[i]};
     }
     if (mysql_stmt_bind_param(statement, given) || mysql_stmt_execute(statement) ||
-        (which == LOAD && (mysql_stmt_bind_result(statement, &result) || mysql_stmt_fetch(statement) ||
-                           mysql_stmt_fetch(statement) != MYSQL_NO_DATA)))
+        (which == LOAD &&
+         (mysql_stmt_bind_result(statement, &result) || mysql_stmt_fetch(statement) ||
+          mysql_stmt_fetch(statement) != MYSQL_NO_DATA)))
         bench_fail("a statement failed: %s", mysql_stmt_error(statement));
 }
 

@@ -245,7 +245,12 @@ def rows_a_second(contender: Contender, step: int) -> float:
 
 
 def latencies_ms(contender: Contender, commits: int) -> list[float]:
-    command = (servers.BUILD / "bench-follow", contender.followed.address, commits, *contender.reader())
+    command = (
+        servers.BUILD / "bench-follow",
+        contender.followed.address,
+        commits,
+        *contender.reader(),
+    )
     return [float(us) / 1000 for us in subprocess.check_output(list(map(str, command))).split()]
 
 
@@ -332,7 +337,10 @@ def table(ours: Figures, once: Figures, peer: Figures, *floor: Figures) -> str:
     for step in SHAPES:
         rates = [figures.rates[step] for figures in everyone]
         least, target = min(
-            [(2 * rates[2], "twice Debezium"), *((0.8 * rate, "0.8 of the floor") for rate in rates[3:])]
+            [
+                (2 * rates[2], "twice Debezium"),
+                *((0.8 * rate, "0.8 of the floor") for rate in rates[3:]),
+            ]
         )
         work = f"Rows a second, {step:,} in a transaction"
         lines.append(row(work, rates, "{:,.0f}", target, rates[0] >= least))

@@ -30,7 +30,8 @@ static bool check_messages(struct binlog *binlog, const struct layouts *layouts)
         for (size_t i = 0; i < message.table_count; i++)
             REQUIRE(message.tables[i] == layouts->tables->id || message.tables[i] == 1);
         REQUIRE(message.kind != MESSAGE_ROW ||
-                (message.column_count == layouts->tables->column_count && (message.before || message.after)));
+                (message.column_count == layouts->tables->column_count &&
+                 (message.before || message.after)));
         check_fields(message.before, message.column_count);
         check_fields(message.after, message.column_count);
         has_changes |= message.kind == MESSAGE_ROW || message.kind == MESSAGE_OBSCURE;
@@ -44,12 +45,14 @@ static bool check_messages(struct binlog *binlog, const struct layouts *layouts)
 static void check_gtids(struct bytes text) {
     struct gtids set = {0}, again = {0};
     struct buffer written = {0};
-    if (tierce__gtids_read(&set, text) && (!memchr(text.data, ':', text.size) || !memchr(text.data, ',', text.size))) {
+    if (tierce__gtids_read(&set, text) &&
+        (!memchr(text.data, ':', text.size) || !memchr(text.data, ',', text.size))) {
         tierce__gtids_write(&written, &set);
         REQUIRE(!tierce__gtids_lacking(&set, &set));
         REQUIRE(!set.ranges.size == !tierce__gtids_lacking(&again, &set));
         REQUIRE(tierce__gtids_read(&again, contents(&written)));
-        REQUIRE(memchr(text.data, 0, text.size) || bytes_equal(contents(&set.ranges), contents(&again.ranges)));
+        REQUIRE(memchr(text.data, 0, text.size) ||
+                bytes_equal(contents(&set.ranges), contents(&again.ranges)));
         tierce__gtids_encode(&written, &set);
     }
     tierce__buffer_free(&written);
@@ -59,14 +62,11 @@ static void check_gtids(struct bytes text) {
 
 int LLVMFuzzerTestOneInput(const char *data, size_t size) {
     const char *names[] = {"a", "b", "c", "d", "e", "f", "g", "h"}, *labels[] = {"one", NULL};
-    struct layout_column columns[] = {{0, CODING_SIGNED, .cascades = true},
-                                      {1, .coding = CODING_UNSIGNED},
-                                      {2, .coding = CODING_DECIMAL},
-                                      {3, .coding = CODING_DATE},
-                                      {4, CODING_UUID, .fixed_size = 16},
-                                      {5, CODING_LABEL, .label_count = 2, .labels = labels},
-                                      {6, .coding = CODING_UTF8},
-                                      {7, .coding = CODING_OVER_ASCII}};
+    struct layout_column columns[] = {
+        {0, CODING_SIGNED, .cascades = true}, {1, .coding = CODING_UNSIGNED},
+        {2, .coding = CODING_DECIMAL},        {3, .coding = CODING_DATE},
+        {4, CODING_UUID, .fixed_size = 16},   {5, CODING_LABEL, .label_count = 2, .labels = labels},
+        {6, .coding = CODING_UTF8},           {7, .coding = CODING_OVER_ASCII}};
     uint64_t reach[] = {tierce__mysql_table_id(bytes_of("shop"), bytes_of("t"), true), 1};
     struct layout table = {reach[0], "shop", "t", false, 8, 8, names, columns, true, 2, reach};
     struct layouts layouts = {1, true, 1, &table};
@@ -79,7 +79,8 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size) {
         char *copy = exact_copy(event);
         if (event.size >= HEADER_SIZE)
             store_le(copy + SIZE_OFFSET, 4, event.size);
-        goes_on = tierce__binlog_take(&binlog, (struct bytes){copy, event.size}, length > INT16_MAX);
+        goes_on =
+            tierce__binlog_take(&binlog, (struct bytes){copy, event.size}, length > INT16_MAX);
         bool has_rows = goes_on && binlog.owed & 1U << MESSAGE_ROW && binlog.rows.reader.rest.size;
         REQUIRE(!goes_on || check_messages(&binlog, &layouts) || !has_rows);
         free(copy);

@@ -69,7 +69,9 @@ def test_a_minimal_image_clears_only_the_space_whose_column_it_lacks(logging, fl
 
 
 def test_a_write_in_statement_format_clears_whatever_table_it_names(logging, fleet):
-    trigger = "CREATE TRIGGER t AFTER INSERT ON other FOR EACH ROW UPDATE product SET price = price + 1"
+    trigger = (
+        "CREATE TRIGGER t AFTER INSERT ON other FOR EACH ROW UPDATE product SET price = price + 1"
+    )
     application = begin(fleet, logging, schema=trigger)
     application("SET binlog_format = STATEMENT")
     writes = ["INSERT INTO other VALUES ('')", "/* drop */ /*!40000 INSERT other VALUES ('') */"]
@@ -83,7 +85,9 @@ def test_a_write_in_statement_format_clears_whatever_table_it_names(logging, fle
 
 def test_a_compressed_transaction_clears(logging, fleet):
     application = begin(fleet, logging)
-    name = "GLOBAL log_bin_compress" if logging.kind == "mariadb" else "binlog_transaction_compression"
+    name = (
+        "GLOBAL log_bin_compress" if logging.kind == "mariadb" else "binlog_transaction_compression"
+    )
     application(f"SET {name} = 1; UPDATE product SET price = 11, note = repeat('x', 9999)")
     application(f"SET {name} = 0")
     fleet.expect("price:1", 11)
@@ -93,7 +97,9 @@ def test_a_compressed_transaction_clears(logging, fleet):
 def test_an_event_of_several_packets_clears_only_if_it_matters(logging, fleet):
     begin(fleet, logging, schema="ALTER TABLE other MODIFY text longtext, ADD more longtext")
     application, long = fleet.session(logging), "repeat('x', 9000000)"
-    application(f"INSERT other VALUES ({long}, {long}); UPDATE product SET note = {long} WHERE id = 1")
+    application(
+        f"INSERT other VALUES ({long}, {long}); UPDATE product SET note = {long} WHERE id = 1"
+    )
     fleet.sync()
     assert not causes(fleet)
     set_price(application, 11)
@@ -104,14 +110,19 @@ def test_an_event_of_several_packets_clears_only_if_it_matters(logging, fleet):
 def test_an_xa_transaction_counts_at_its_commit(logging, fleet):
     logging.execute(SCHEMA)
     early, late = fleet.session(logging), fleet.session(logging)
-    prepare = "XA START {0}; UPDATE product SET price = {1} WHERE id = {2}; XA END {0}; XA PREPARE {0}"
+    prepare = (
+        "XA START {0}; UPDATE product SET price = {1} WHERE id = {2}; XA END {0}; XA PREPARE {0}"
+    )
     early(prepare.format("'early'", 12, 2))
     fleet.start(1, logging.url, PRICE)
     late(prepare.format("'late', 'branch', 7", 11, 1))
     fleet.expect("price:1", 10)
     late("XA COMMIT 'late', 'branch', 7")
     fleet.expect("price:1", 11)
-    late("XA START 'a'; UPDATE product SET price = 13 WHERE id = 1; XA END 'a'; XA COMMIT 'a' ONE PHASE")
+    late(
+        "XA START 'a'; UPDATE product SET price = 13 WHERE id = 1;"
+        " XA END 'a'; XA COMMIT 'a' ONE PHASE"
+    )
     fleet.expect("price:1", 13)
     fleet.expect("price:2", 10)
     assert not causes(fleet)
@@ -130,7 +141,10 @@ def test_a_cascade_is_followed_through_tables_that_no_query_reads(logging, fleet
         ALTER TABLE product ADD FOREIGN KEY (shelf) REFERENCES shelf (id)
             ON UPDATE CASCADE ON DELETE CASCADE"""
     application = begin(fleet, logging, schema=schema, spaces=PRICE | SHELF)
-    application("UPDATE hall SET name = 'x'; INSERT shelf VALUES (3, 1); UPDATE shelf SET hall = NULL WHERE id = 3")
+    application(
+        "UPDATE hall SET name = 'x'; INSERT shelf VALUES (3, 1);"
+        " UPDATE shelf SET hall = NULL WHERE id = 3"
+    )
     fleet.expect("shelf:2", 0)
     assert not causes(fleet)
     application("UPDATE shelf SET id = 2 WHERE id = 1")
@@ -143,7 +157,9 @@ def test_a_cascade_is_followed_through_tables_that_no_query_reads(logging, fleet
 
 def test_ddl_clears_and_later_rows_are_read_by_the_new_columns(logging, fleet):
     spaces = PRICE | {"view": value_of("SELECT price FROM seen WHERE id = :id")}
-    application = begin(fleet, logging, schema="CREATE VIEW seen AS SELECT * FROM product", spaces=spaces)
+    application = begin(
+        fleet, logging, schema="CREATE VIEW seen AS SELECT * FROM product", spaces=spaces
+    )
     for change, price in [
         ("ALTER TABLE product ADD first int DEFAULT 2 FIRST; UPDATE product SET price = 11", 11),
         ("UPDATE product SET price = 12 WHERE id = 1", 12),
@@ -178,8 +194,13 @@ def test_ddl_clears_and_later_rows_are_read_by_the_new_columns(logging, fleet):
 
 @pytest.mark.extended
 def test_tagged_gtids_partial_json_and_hidden_columns_are_read(start_server, fleet):
-    options = ["sql-generate-invisible-primary-key", "show-gipk-in-create-table-and-information-schema=0"]
-    server = start_server(Mysql, *BINLOG, *options, "binlog-row-value-options=PARTIAL_JSON").emptied()
+    options = [
+        "sql-generate-invisible-primary-key",
+        "show-gipk-in-create-table-and-information-schema=0",
+    ]
+    server = start_server(
+        Mysql, *BINLOG, *options, "binlog-row-value-options=PARTIAL_JSON"
+    ).emptied()
     tagged = "SET gtid_next = 'AUTOMATIC:job';"
     server.execute(f"""{tagged}
         CREATE TABLE product (a json, b json, id int, price int, KEY ((price + 1)));

@@ -26,7 +26,9 @@ P, B = "SELECT p.id FROM product p", "brand b ON b.id = p.brand_id"
 JOINED = "brand lookup; product key"
 SHAPES = {
     f"{P} WHERE id = :id": "product key",
-    f"{P} FORCE INDEX (PRIMARY) WHERE ((:id = `p`.`ID`) AND sku BETWEEN 'a' AND 'b')": "product key",
+    f"{P} FORCE INDEX (PRIMARY) WHERE ((:id = `p`.`ID`) AND sku BETWEEN 'a' AND 'b')": (
+        "product key"
+    ),
     f"{P} WHERE brand_id IN (:id) ORDER BY sku LIMIT 5": "product key",
     f"{P} WHERE id = :id AND sku = 'a' OR 1": "product clear",
     f"{P} WHERE id = :id AND 1 || 1": "product clear",
@@ -45,29 +47,41 @@ SHAPES = {
     f"{P} RIGHT JOIN {B} AND p.id = :id": "brand clear; product key",
     f"{P} JOIN brand b ON b.code = p.tag WHERE p.id = :id": "brand clear; product key",
     f"{P} JOIN brand b ON b.name = p.tag WHERE p.id = :id": JOINED,
-    f"{P} LEFT JOIN (item i JOIN brand b ON b.id = qty) ON product_id = p.id WHERE p.id = :id": "brand lookup; item key; product key",
+    f"{P} LEFT JOIN (item i JOIN brand b ON b.id = qty) ON product_id = p.id WHERE p.id = :id": (
+        "brand lookup; item key; product key"
+    ),
     f"{P}, setting WHERE id = :id": "product key; setting clear",
     f"{P} WHERE id = :id AND EXISTS (SELECT 1 FROM brand WHERE id = brand_id)": JOINED,
     f"{P} WHERE EXISTS (SELECT 1 FROM brand WHERE p.id = :id)": "brand clear; product clear",
-    f"{P} WHERE id IN (SELECT product_id FROM item WHERE order_id = :id)": "item key; product lookup",
-    f"{P} WHERE id NOT IN (SELECT product_id FROM item WHERE order_id = :id)": "item key; product clear",
+    f"{P} WHERE id IN (SELECT product_id FROM item WHERE order_id = :id)": (
+        "item key; product lookup"
+    ),
+    f"{P} WHERE id NOT IN (SELECT product_id FROM item WHERE order_id = :id)": (
+        "item key; product clear"
+    ),
     f"{P} WHERE id = :id ORDER BY (SELECT max(id) FROM brand)": "brand clear; product key",
     f"{P} WHERE id = :id UNION ALL (SELECT id FROM brand WHERE id = :id)": "brand key; product key",
     f"{P} WHERE id = :id UNION {P}": "product clear",
     "WITH brand AS (SELECT id FROM product WHERE id = :id) SELECT id FROM brand": "product key",
-    "WITH brand AS (SELECT id FROM brand LIMIT 1) SELECT id FROM brand WHERE id = :id": "brand clear",
+    "WITH brand AS (SELECT id FROM brand LIMIT 1) SELECT id FROM brand WHERE id = :id": (
+        "brand clear"
+    ),
     "SELECT name FROM branded WHERE n = :id": JOINED,
     "SELECT qty FROM totals WHERE order_id = :id": "item key",
     "SELECT order_id FROM totals WHERE qty = :id": "item clear",
     "SELECT id FROM first_few WHERE id = :id": "product clear",
-    "SELECT n FROM (SELECT id, rank() OVER (ORDER BY id) AS n FROM brand) r WHERE id = :id": "brand clear",
+    "SELECT n FROM (SELECT id, rank() OVER (ORDER BY id) AS n FROM brand) r WHERE id = :id": (
+        "brand clear"
+    ),
     "SELECT id FROM (SELECT brand_id AS id FROM product) d WHERE id = :id": "product key",
     "SELECT twice(id) FROM product WHERE id = :id": "error: its query calls twice()",
     "SELECT twice FROM doubled WHERE id = :id": "error: its query calls twice()",
     f"{P} /*! , brand */ WHERE p.id = :id": "error: the tables of its query cannot be told",
     f"{P} USE INDEX FOR JOIN (PRIMARY), brand WHERE p.id = :id": "error: the tables of its query",
     f"{P}, merged WHERE id = :id": "error: its query reads merged, whose rows can change outside",
-    "SELECT count(*) FROM information_schema.TABLES WHERE version = :id": "error: its query reads information_schema",
+    "SELECT count(*) FROM information_schema.TABLES WHERE version = :id": (
+        "error: its query reads information_schema"
+    ),
 }
 # Another spelling's row is dropped from the value, but it may first push the right one out.
 TEXT_SHAPES = {
@@ -100,19 +114,30 @@ def summary(report, name):
 
 def test_each_shape_gets_its_rules(logging, check):
     logging.execute(SCHEMA)
-    cases = [("int", *case) for case in SHAPES.items()] + [("text", *case) for case in TEXT_SHAPES.items()]
+    cases = [("int", *case) for case in SHAPES.items()] + [
+        ("text", *case) for case in TEXT_SHAPES.items()
+    ]
     spaces = {
-        f"s{n}": {"id": kind, "query": query, "result": "rows"} for n, (kind, query, _) in enumerate(cases)
+        f"s{n}": {"id": kind, "query": query, "result": "rows"}
+        for n, (kind, query, _) in enumerate(cases)
     }
     report = check(logging.url, spaces)
-    found = [(query, summary(report, f"s{n}"), wanted) for n, (_, query, wanted) in enumerate(cases)]
-    wrong = [case for case in found if case[1] != case[2] and not ("error" in case[2] and case[2] in case[1])]
+    found = [
+        (query, summary(report, f"s{n}"), wanted) for n, (_, query, wanted) in enumerate(cases)
+    ]
+    wrong = [
+        case
+        for case in found
+        if case[1] != case[2] and not ("error" in case[2] and case[2] in case[1])
+    ]
     assert wrong == []
 
 
 def test_changes_speak_for_what_is_out_of_sight(logging, check):
     logging.execute(SCHEMA)
-    query = "SELECT twice(p.id) AS n FROM product p, merged, item WHERE p.id = :id AND item.qty = p.id"
+    query = (
+        "SELECT twice(p.id) AS n FROM product p, merged, item WHERE p.id = :id AND item.qty = p.id"
+    )
     changes = {"twice()": "ignore", "merged": "ignore", "setting": "clear"}
     spaces = {
         "good": {"id": "int", "query": query, "changes": changes},

@@ -2,15 +2,34 @@
 
 POINT = "ST_GeomFromText('POINT(1 2)')"
 FILLERS = [
-    *((f"{size}int{sign}", "99") for size in ("tiny", "small", "medium", "", "big") for sign in ("", " unsigned")),
+    *(
+        (f"{size}int{sign}", "99")
+        for size in ("tiny", "small", "medium", "", "big")
+        for sign in ("", " unsigned")
+    ),
     *((f"decimal({digits})", "0.5") for digits in ("1,1", "9,0", "10,2", "28,19", "65,30")),
     *((f"bit({bits})", "1") for bits in (1, 8, 13, 64)),
     *((f"time({digits})", "'-10:11:12.345678'") for digits in range(7)),
-    *((f"{name}({digits})", "'2020-01-02 03:04:05.678901'") for name in ("datetime", "timestamp") for digits in range(7)),
-    *((f"{size}{name}", "repeat('é', 99)") for size in ("tiny", "", "medium", "long") for name in ("text", "blob")),
-    *((f"{name}({size})", "'é'") for name in ("char", "varchar", "binary", "varbinary") for size in (2, 63, 64, 255)),
+    *(
+        (f"{name}({digits})", "'2020-01-02 03:04:05.678901'")
+        for name in ("datetime", "timestamp")
+        for digits in range(7)
+    ),
+    *(
+        (f"{size}{name}", "repeat('é', 99)")
+        for size in ("tiny", "", "medium", "long")
+        for name in ("text", "blob")
+    ),
+    *(
+        (f"{name}({size})", "'é'")
+        for name in ("char", "varchar", "binary", "varbinary")
+        for size in (2, 63, 64, 255)
+    ),
     *((f"varchar(99) CHARSET {name}", "'a'") for name in ("latin1", "utf16", "utf32", "gbk")),
-    *((f"set({', '.join(repr(f'm{n}') for n in range(size))})", "'m1'") for size in (2, 9, 17, 25, 64)),
+    *(
+        (f"set({', '.join(repr(f'm{n}') for n in range(size))})", "'m1'")
+        for size in (2, 9, 17, 25, 64)
+    ),
     *((f"enum({', '.join(repr(f'm{n}') for n in range(size))})", "'m1'") for size in (2, 300)),
     ("float", "1.5"),
     ("double", "1.5"),
@@ -30,7 +49,10 @@ OWN_FILLERS = {
         ("uuid", "uuid()"),
         ("inet4", "'1.2.3.0'"),
         ("inet6", "'1::'"),
-        *((f"{name} COMPRESSED", "repeat('x', 200)") for name in ("varbinary(254)", "varbinary(255)", "text")),
+        *(
+            (f"{name} COMPRESSED", "repeat('x', 200)")
+            for name in ("varbinary(254)", "varbinary(255)", "text")
+        ),
         ("blob UNIQUE", "uuid()"),  # with a hidden column for its hash
     ],
     "mysql": [("vector(3)", "string_to_vector('[1, 2, 3]')")],
@@ -56,7 +78,10 @@ KEYS = [
     ("char(100)", "text", "'pad 😀  '", "pad 😀"),
     ("varchar(40)", "text_ci", "'Mixed'", "mixed"),
     *((f"{name}(9) CHARSET latin1", "text", "'€é'", "€é") for name in ("char", "varchar")),
-    *((f"char(9) CHARSET {name}", "text", "'a漢'", "a漢") for name in ("utf8mb3", "ucs2", "utf16", "utf32", "gbk", "sjis")),
+    *(
+        (f"char(9) CHARSET {name}", "text", "'a漢'", "a漢")
+        for name in ("utf8mb3", "ucs2", "utf16", "utf32", "gbk", "sjis")
+    ),
     ("varchar(9) CHARSET koi8r", "text", "'да'", "да"),
 ]
 
@@ -72,7 +97,9 @@ def test_each_kind_of_key_is_read_behind_a_column_of_every_type(logging, fleet):
     columns = [f"f{n} {kind}" for n, (kind, _) in enumerate(fillers)]
     own = ", ".join(f"k{n} {key[0]}" for n, key in enumerate(keys))
     values = ", ".join(str(key[2]) for key in keys)
-    names = ", ".join([*(f"f{n}" for n in range(len(fillers))), *(f"k{n}" for n in range(len(keys)))])
+    names = ", ".join(
+        [*(f"f{n}" for n in range(len(fillers))), *(f"k{n}" for n in range(len(keys)))]
+    )
     application = fleet.session(logging)
     application(f"""
         SET innodb_strict_mode = 0, sql_mode = '';
@@ -95,7 +122,9 @@ def test_each_kind_of_key_is_read_behind_a_column_of_every_type(logging, fleet):
     expect(0)
     for count, is_null in enumerate([lambda n: False, lambda n: n % 2, lambda n: not n % 2], 1):
         row = ", ".join("DEFAULT" if is_null(n) else value for n, (_, value) in enumerate(fillers))
-        application(f"INSERT wide ({names}) VALUES ({row}, {values}); INSERT joined VALUES (1, {values})")
+        application(
+            f"INSERT wide ({names}) VALUES ({row}, {values}); INSERT joined VALUES (1, {values})"
+        )
         expect(count)
     nulls = ", ".join(f"k{n} = NULL" for n in range(len(keys)))
     application(f"UPDATE wide SET {nulls} LIMIT 1; UPDATE joined SET {nulls} LIMIT 1")

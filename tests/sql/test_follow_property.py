@@ -17,7 +17,8 @@ SCHEMA = """
 CREATE TABLE brand (id int PRIMARY KEY, name text);
 CREATE TABLE product (id int PRIMARY KEY, sku varchar(9) NOT NULL, brand_id int, price int);
 CREATE TABLE item (order_id int, product_id int, qty int, PRIMARY KEY (order_id, product_id));
-CREATE VIEW priced AS SELECT p.id, p.price, b.name FROM product p LEFT JOIN brand b ON b.id = brand_id;
+CREATE VIEW priced AS SELECT p.id, p.price, b.name
+    FROM product p LEFT JOIN brand b ON b.id = brand_id;
 CREATE TABLE orders (id int, customer int NOT NULL, total int, PRIMARY KEY (id))
     PARTITION BY RANGE (id)
 """
@@ -110,7 +111,8 @@ def statement(dice, kind):
 
     return dice.choice(
         [
-            f"INSERT INTO brand VALUES ({few()}, 'b{number}')" + or_set("id", f"name = 'b{number}'"),
+            f"INSERT INTO brand VALUES ({few()}, 'b{number}')"
+            + or_set("id", f"name = 'b{number}'"),
             f"UPDATE brand SET name = 'b{number}' WHERE id <= {few()}",
             f"DELETE FROM brand WHERE id = {few()} AND {number} < 400",
             f"INSERT INTO product VALUES ({few()}, '{sku}', {brand}, {number})"

@@ -88,7 +88,8 @@ void tierce__batch_clear_all(struct batch *batch, tierce_sql_cause cause) {
         if (!batch->book->refusals[i])
             note_clear(batch, i, NULL, cause);
     int64_t now = clock_now();
-    if (cause == TIERCE_SQL_CAUSE_UNKNOWN && batch->warned_at && now < batch->warned_at + LOG_INTERVAL)
+    if (cause == TIERCE_SQL_CAUSE_UNKNOWN && batch->warned_at &&
+        now < batch->warned_at + LOG_INTERVAL)
         return;
     batch->warned_at = cause == TIERCE_SQL_CAUSE_UNKNOWN ? now : batch->warned_at;
     tierce__watch_log(batch->watch,

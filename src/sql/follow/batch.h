@@ -21,7 +21,7 @@ struct batch {
     const struct rulebook *book;
     struct space_work *spaces;
     size_t spaces_to_clear;
-    int64_t warned_at; /* of a change that could not be read */
+    int64_t warned_at;   /* of a change that could not be read */
     bool avoids_lookups; /* they have taken too long, so their spaces are cleared */
 
     /* Empty once they are visible. */

@@ -195,7 +195,8 @@ static int check_primary(const struct brief *brief) {
 static int read_options(struct brief *brief, const tierce_sql_follow_options *options) {
     if (brief->db->pool->driver->dialect == DIALECT_SQLITE)
         return tierce__sql_fail(
-            TIERCE_EINVAL, "only PostgreSQL, MySQL and MariaDB can be followed, and this database is %s",
+            TIERCE_EINVAL,
+            "only PostgreSQL, MySQL and MariaDB can be followed, and this database is %s",
             tierce_sql_name(brief->db));
     if (!is_name(options->origin, TIERCE_MAX_NAME))
         return tierce__sql_fail(TIERCE_EINVAL, "origin: it needs a name of 1 to %d bytes",
@@ -220,8 +221,7 @@ static int read_options(struct brief *brief, const tierce_sql_follow_options *op
     if (!options->url)
         return TIERCE_OK;
     result = tierce_sql_open(&brief->primary, options->url, options->folder);
-    return result ? tierce__sql_fail(result, "url: %s", tierce_error())
-                  : check_primary(brief);
+    return result ? tierce__sql_fail(result, "url: %s", tierce_error()) : check_primary(brief);
 }
 
 int tierce__follow_brief_open(struct brief **brief, tierce_sql *db,
@@ -265,8 +265,8 @@ uint64_t tierce__follow_statement_key(const struct brief *brief) {
 }
 
 enum outcome tierce__follow_ask_loads(const struct brief *brief,
-                                    enum outcome (*run)(struct connection *loads, void *user),
-                                    void *user) {
+                                      enum outcome (*run)(struct connection *loads, void *user),
+                                      void *user) {
     enum { USUAL_LIMIT_MS = 2000 };
     tierce_sql *db = brief->db;
     int64_t limit_ms = db->shared_limit_ms > 0 ? db->shared_limit_ms : USUAL_LIMIT_MS;

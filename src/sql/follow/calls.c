@@ -15,15 +15,16 @@ bool tierce__has_written_rules(const struct followed_space *space) {
     return false;
 }
 
-void tierce__judge_call(struct draft *draft, size_t space, const char *function, const char **note) {
+void tierce__judge_call(struct draft *draft, size_t space, const char *function,
+                        const char **note) {
     const struct followed_space *followed = &draft->brief->spaces[space];
     for (size_t i = 0; i < followed->change_count; i++)
         if (tierce__ignores_call(&followed->changes[i], function))
             return;
     if (tierce__has_written_rules(followed))
         *note = tierce__region_format(
-            &draft->region, "its query calls %s(), so changes must name each table which that reads",
-            function);
+            &draft->region,
+            "its query calls %s(), so changes must name each table which that reads", function);
     else
         tierce__draft_refuse(draft, space,
                              "its query calls %s(), which may read tables out of sight; give those "

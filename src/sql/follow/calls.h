@@ -10,7 +10,8 @@ bool tierce__ignores_call(const struct written_rule *change, const char *functio
 /* Other than ignore. */
 bool tierce__has_written_rules(const struct followed_space *space);
 
-/* Refuses the space, unless its changes speak for the function. `*note` may get what they must do. */
+/* Refuses the space, unless its changes speak for the function. `*note` may get what they must do.
+ */
 void tierce__judge_call(struct draft *draft, size_t space, const char *function, const char **note);
 
 #endif

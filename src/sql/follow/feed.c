@@ -152,7 +152,7 @@ int tierce_sql_follow_drop(tierce_sql *db, const tierce_sql_follow_options *give
     const struct feed_driver *driver = primary ? drivers[primary->pool->driver->dialect] : NULL;
     size_t count = 0;
     if (!driver)
-        result = tierce__sql_fail(TIERCE_EINVAL, "only PostgreSQL has slots to drop");
+        result = tierce__sql_fail(TIERCE_EINVAL, "this database has no feed");
     else
         result = driver->drop_slots(primary, &count) == SQL_DONE ? (int)count : TIERCE_ELOAD;
     tierce_sql_close(own);

@@ -34,7 +34,8 @@ struct sample {
 
 /* An open feed. The driver's own struct begins with it. */
 struct stream {
-    int fd; /* readable when more has come */
+    int fd;                    /* readable when more has come */
+    bool has_unread;           /* more has come, though that is not readable */
     char slot[SLOT_NAME_SIZE]; /* or "" */
     bool is_temporary;
     bool is_spoiled; /* it would fail again from the same place */
@@ -53,8 +54,8 @@ struct stream_order {
     void *user;
 };
 
-/* `fingerprint` is NULL where the feed tells of changes to the catalog. `adopt`, `flush`, `name_read`
- * and `acknowledge` are NULL where there is no need for them. */
+/* `fingerprint` is NULL where the feed tells of changes to the catalog. `adopt`, `flush`,
+ * `name_read` and `acknowledge` are NULL where there is no need for them. */
 struct feed_driver {
     /* These take a connection of the loads. */
     enum outcome (*trace)(struct connection *loads, struct lineage *lineage);
@@ -72,7 +73,8 @@ struct feed_driver {
     enum outcome (*read)(struct stream *stream, struct message *message); /* it does not wait */
     enum outcome (*sample)(struct stream *stream, struct sample *sample);
     enum outcome (*flush)(struct stream *stream);
-    /* Writes the last sample's position as a place. Once a place is acknowledged, nobody can resume before it. */
+    /* Writes the last sample's position as a place. Once a place is acknowledged, nobody can resume
+     * before it. */
     void (*name_place)(const struct stream *stream, uint64_t position, char place[PLACE_SIZE]);
     /* Says what it has read, which loads may have seen and a failover may lose. That is put after
      * the last place, and a space. */

@@ -144,7 +144,8 @@ static const char *place_in(const char *position) {
 static bool acknowledge(struct leader *leader, bool wants_progress) {
     const char *position = leader->node->state.position;
     memcpy(leader->acknowledged, position, sizeof leader->acknowledged);
-    return !leader->driver->acknowledge || check(leader,
+    return !leader->driver->acknowledge ||
+           check(leader,
                  leader->driver->acknowledge(leader->stream, place_in(position), wants_progress));
 }
 
@@ -293,7 +294,8 @@ static void open_round(struct leader *leader) {
 
 static void vouch(struct leader *leader) {
     struct round *round = &leader->round;
-    snprintf(leader->vouched, sizeof leader->vouched, "%016" PRIx64 " %s", leader->book->fingerprint, round->place);
+    snprintf(leader->vouched, sizeof leader->vouched, "%016" PRIx64 " %s",
+             leader->book->fingerprint, round->place);
     tierce__watch_show(&leader->node->watch, false); /* a sync's reply must find the counts new */
     tierce_feed_vouch(leader->node->feed, round->as_of, leader->vouched, leader->left_out);
     leader->node->read[0] = '\0';
@@ -304,7 +306,8 @@ static void vouch(struct leader *leader) {
 /* Once the feed has passed the target. */
 static void close_round(struct leader *leader) {
     struct round *round = &leader->round;
-    struct errand errand = {leader, tierce__batch_horizon(&leader->batch), .checks_catalog = leader->driver->fingerprint};
+    struct errand errand = {leader, tierce__batch_horizon(&leader->batch),
+                            .checks_catalog = leader->driver->fingerprint};
     if (errand.horizon.position < round->target)
         errand.horizon.position = round->target;
     if (!await_loads(leader, &errand) || !send_batch(leader, true))
@@ -313,7 +316,8 @@ static void close_round(struct leader *leader) {
      * before a later position. */
     bool extends = leader->doubts_catalog && !round->has_new_rules;
     round->has_new_rules |= extends;
-    if (errand.checks_catalog ? errand.fingerprint != leader->book->fingerprint : leader->doubts_catalog) {
+    if (errand.checks_catalog ? errand.fingerprint != leader->book->fingerprint
+                              : leader->doubts_catalog) {
         if (!renew_rules(leader))
             return;
         show_refusals(leader);
@@ -387,8 +391,8 @@ static bool start(struct leader *leader) {
     memcpy(position, *node->state.position ? node->state.position : node->latest, sizeof position);
     if (!strcmp(position, node->spoiled))
         *position = '\0';
-    struct stream_order order = {node->brief,        leader->source, &node->loads,
-                                 place_in(position), node->read, keeps_waiting,  leader};
+    struct stream_order order = {node->brief, leader->source, &node->loads, place_in(position),
+                                 node->read,  keeps_waiting,  leader};
     if (!check(leader, leader->driver->connect(&leader->stream, &order)) || !renew_rules(leader) ||
         !check(leader, leader->driver->start(leader->stream, &order)))
         return false;
@@ -397,11 +401,12 @@ static bool start(struct leader *leader) {
     memcpy(info->slot, stream->slot, sizeof info->slot);
     info->slot_is_temporary = stream->is_temporary;
     if (!*stream->slot)
-        tierce__watch_log(&node->watch, TIERCE_LOG_INFO, "is led by this node%s", stream->has_resumed ? ", which resumes" : "");
+        tierce__watch_log(&node->watch, TIERCE_LOG_INFO, "is led by this node%s",
+                          stream->has_resumed ? ", which resumes" : "");
     else
-    tierce__watch_log(&node->watch, TIERCE_LOG_INFO, "is led by this node, %s the %s slot %s",
-                      stream->has_resumed ? "which resumes from" : "with",
-                      stream->is_temporary ? "temporary" : "persistent", stream->slot);
+        tierce__watch_log(&node->watch, TIERCE_LOG_INFO, "is led by this node, %s the %s slot %s",
+                          stream->has_resumed ? "which resumes from" : "with",
+                          stream->is_temporary ? "temporary" : "persistent", stream->slot);
     leader->lookups_passed = info->lookups;
     if (!stream->has_resumed) {
         if (!await_loads(leader, &(struct errand){leader, .horizon = stream->skipped}))
@@ -436,9 +441,10 @@ static void take_turn(struct leader *leader) {
     bool gathers = info->rows >= rows_before + BUSY_FROM_ROWS;
     if (gathers)
         next_at = min_i64(next_at, began_at + GATHERING);
-    if (goes_on(leader) && tierce__watch_sleep(&node->watch, tierce_feed_fd(node->feed),
-                                               gathers ? -1 : leader->stream->fd,
-                                               has_more ? 0 : next_at - clock_now()))
+    if (goes_on(leader) &&
+        tierce__watch_sleep(&node->watch, tierce_feed_fd(node->feed),
+                            gathers ? -1 : leader->stream->fd,
+                            has_more || leader->stream->has_unread ? 0 : next_at - clock_now()))
         tierce__node_look(node);
 }
 
@@ -448,14 +454,16 @@ static void hand_over(struct leader *leader) {
     size_t size = strlen(leader->vouched);
     if (leader->stream->is_spoiled)
         memcpy(node->spoiled, node->latest, sizeof node->spoiled);
-    if (leader->stream->is_spoiled || !leader->driver->name_read || !size || node->watch.is_stopping)
+    if (leader->stream->is_spoiled || !leader->driver->name_read || !size ||
+        node->watch.is_stopping)
         return;
     leader->driver->name_read(leader->stream, node->read);
     bool fits = size + 1 + strlen(node->read) < PLACE_SIZE;
     snprintf(leader->vouched + size, sizeof leader->vouched - size, " %s", fits ? node->read : "?");
     tierce_feed_vouch(node->feed, leader->vouched_for, leader->vouched, leader->left_out);
     for (int64_t until = clock_now() + node->state.interval;
-         node->state.leads && strcmp(node->state.position, leader->vouched) != 0 && clock_now() < until;
+         node->state.leads && strcmp(node->state.position, leader->vouched) != 0 &&
+         clock_now() < until;
          tierce__node_look(node))
         tierce__watch_sleep(&node->watch, tierce_feed_fd(node->feed), -1, until - clock_now());
 }

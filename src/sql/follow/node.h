@@ -17,7 +17,8 @@ struct feed_node {
     uint64_t source; /* the hash of the rules, and of the data that this node's loads read */
     int64_t traced_at;
 
-    /* Positions. A failover changes the source, and the new one starts from where the old one was. */
+    /* Positions. A failover changes the source, and the new one starts from where the old one was.
+     */
     uint64_t dataset, joined;
     char latest[TIERCE_MAX_POSITION], spoiled[TIERCE_MAX_POSITION];
     char read[PLACE_SIZE]; /* see stream_order */

@@ -27,8 +27,8 @@ enum kind {
 
 struct table_column {
     const char *name;
-    const char *quoted; /* as SQL writes the name */
-    const char *type;   /* as CAST takes it */
+    const char *quoted;                     /* as SQL writes the name */
+    const char *type;                       /* as CAST takes it */
     const char *before_value, *after_value; /* or NULL; the SQL that turns a text into this type */
     enum kind kind;
     bool is_padded;    /* trailing spaces are no part of its value */

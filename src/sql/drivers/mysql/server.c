@@ -9,7 +9,8 @@
 
 #define NEEDS_ROWS                                                                                 \
     "binlog_format is %s, so the binlog does not say which rows change; set it to ROW in the "     \
-    "server's configuration, run SET GLOBAL binlog_format = ROW, and let the application reconnect"
+    "server's configuration, run SET GLOBAL binlog_format = ROW, and let the application "         \
+    "reconnect"
 #define HIDES_REPLICATED                                                                           \
     "the server replicates from another and keeps that out of its own binlog; give the primary's " \
     "url under follow, or turn log_slave_updates on"
@@ -24,9 +25,9 @@ enum outcome tierce__mysql_identify(const struct session *session, struct server
         is_mariadb(session) ? "CONCAT_WS(' ', @@server_id, @@hostname, @@port, @@datadir)"
                             : "@@server_uuid");
     MYSQL_ROW row = rows ? mysql_fetch_row(rows) : NULL;
-    *name = (struct server_name){hash_bytes(text_in(row, 2), strlen(text_in(row, 2)), 0),
-                                 (uint32_t)strtoul(text_in(row, 0), NULL, 10),
-                                 *text_in(row, 1) == '1'};
+    *name =
+        (struct server_name){hash_bytes(text_in(row, 2), strlen(text_in(row, 2)), 0),
+                             (uint32_t)strtoul(text_in(row, 0), NULL, 10), *text_in(row, 1) == '1'};
     mysql_free_result(rows);
     return outcome;
 }
@@ -51,7 +52,8 @@ static enum outcome read_position(const struct session *session, struct binlog_e
         ask_either(session, &rows, "SHOW BINARY LOG STATUS", "SHOW MASTER STATUS", 80200);
     MYSQL_ROW row = rows && mysql_num_fields(rows) >= 4 ? mysql_fetch_row(rows) : NULL;
     snprintf(end->file, sizeof end->file, "%s", text_in(row, 0));
-    end->position = tierce__binlog_position(bytes_of(end->file), strtoull(text_in(row, 1), NULL, 10));
+    end->position =
+        tierce__binlog_position(bytes_of(end->file), strtoull(text_in(row, 1), NULL, 10));
     if (outcome == SQL_DONE && (*text_in(row, 2) || *text_in(row, 3)))
         outcome = refuse(IS_FILTERED);
     else if (outcome == SQL_DONE && !end->position)
@@ -157,9 +159,11 @@ static enum outcome read_settings(const struct session *session, struct binlog_s
     return SQL_DONE;
 }
 
-static enum outcome vet_mariadb_replica(const struct session *session, struct binlog_server *server) {
+static enum outcome vet_mariadb_replica(const struct session *session,
+                                        struct binlog_server *server) {
     MYSQL_RES *rows;
-    enum outcome outcome = tierce__mysql_ask(session, &rows, "SHOW GLOBAL STATUS LIKE 'Slaves_running'");
+    enum outcome outcome =
+        tierce__mysql_ask(session, &rows, "SHOW GLOBAL STATUS LIKE 'Slaves_running'");
     if (rows && mysql_num_rows(rows) && !has_value(rows, "Slaves_running", "0"))
         ADD_FAULT(server, HIDES_REPLICATED);
     mysql_free_result(rows);

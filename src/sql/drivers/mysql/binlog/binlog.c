@@ -123,7 +123,8 @@ static bool take_format(struct binlog *binlog, const struct event *event) {
     if (version != 4 || read_number(&reader, 1) != HEADER_SIZE || reader.rest.size <= CHECKSUM_SIZE)
         return false;
     binlog->has_checksums = reader.rest.data[reader.rest.size - CHECKSUM_SIZE - 1];
-    if (binlog->has_format ? follows_restart : binlog->resumed_at && event->time > binlog->resumed_at)
+    if (binlog->has_format ? follows_restart
+                           : binlog->resumed_at && event->time > binlog->resumed_at)
         binlog->owed |= OWED(MESSAGE_GAP);
     binlog->has_format = true;
     return true;
@@ -202,7 +203,8 @@ static void owe_for_named(struct binlog *binlog, enum message_kind kind, struct 
     for (size_t i = 0; i < binlog->layouts->count; i++) {
         const struct layout *table = &binlog->layouts->tables[i];
         if (tierce__binlog_names(statement, table))
-            owe_for_table(binlog, kind, table->reach, kind == MESSAGE_EMPTIED ? 1 : table->reach_count);
+            owe_for_table(binlog, kind, table->reach,
+                          kind == MESSAGE_EMPTIED ? 1 : table->reach_count);
     }
 }
 
@@ -248,7 +250,8 @@ static void take_query(struct binlog *binlog, const struct event *event) {
 
 /* ---- Rows ---- */
 
-/* A session can alter a table and keep that out of the binlog, as a rolling change of schema does. */
+/* A session can alter a table and keep that out of the binlog, as a rolling change of schema does.
+ */
 static void compare_outline(struct binlog *binlog, const struct layout *layout, uint64_t outline) {
     for (EACH_ITEM(struct outline_seen, seen, binlog->outlines)) {
         if (seen->table != layout->id)
@@ -371,7 +374,8 @@ bool tierce__binlog_take(struct binlog *binlog, struct bytes bytes, bool is_cut)
     uint64_t size = read_number(&reader, 4);
     uint32_t end = (uint32_t)read_number(&reader, 4);
     read_bytes(&reader, 2);
-    size_t trailer = binlog->has_checksums && !is_cut && event.type != EVENT_FORMAT ? CHECKSUM_SIZE : 0;
+    size_t trailer =
+        binlog->has_checksums && !is_cut && event.type != EVENT_FORMAT ? CHECKSUM_SIZE : 0;
     if (reader.has_failed || (!is_cut && size != bytes.size) || reader.rest.size < trailer)
         return false;
     event.body = (struct bytes){reader.rest.data, reader.rest.size - trailer};
@@ -387,8 +391,8 @@ static bool pay(struct binlog *binlog, unsigned debt) {
 }
 
 static bool next_of_event(struct binlog *binlog, struct message *message) {
-    static const enum message_kind of_tables[] = {MESSAGE_OBSCURE, MESSAGE_CASCADED, MESSAGE_EMPTIED,
-                                                  MESSAGE_ALTERED, MESSAGE_GAP};
+    static const enum message_kind of_tables[] = {MESSAGE_OBSCURE, MESSAGE_CASCADED,
+                                                  MESSAGE_EMPTIED, MESSAGE_ALTERED, MESSAGE_GAP};
     *message = (struct message){MESSAGE_BEGIN, .position = binlog->began_at};
     if (pay(binlog, OWED(MESSAGE_BEGIN)))
         return true;

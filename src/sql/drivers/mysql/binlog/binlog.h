@@ -18,8 +18,9 @@ uint64_t tierce__binlog_position(struct bytes file, uint64_t offset);
 
 /* Start from {0}, and adopt layouts before the first event. */
 struct binlog {
-    bool has_cascades;   /* the server logs the rows that a foreign key changes */
-    uint32_t resumed_at; /* or 0; the server's time then, so a later file is not the one it was in */
+    bool has_cascades; /* the server logs the rows that a foreign key changes */
+    uint32_t
+        resumed_at; /* or 0; the server's time then, so a later file is not the one it was in */
 
     uint64_t position;     /* past the last event */
     uint64_t began_at;     /* past the first event of the last transaction */

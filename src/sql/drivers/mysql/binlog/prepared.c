@@ -18,7 +18,8 @@ void tierce__prepared_begin(struct prepared_events *prepared) {
 }
 
 void tierce__prepared_add(struct prepared_events *prepared, unsigned type, struct bytes event) {
-    prepared->is_keeping &= prepared->kept_bytes + prepared->current.size + event.size <= MOST_BYTES;
+    prepared->is_keeping &=
+        prepared->kept_bytes + prepared->current.size + event.size <= MOST_BYTES;
     if (!prepared->is_keeping)
         return;
     char head[5] = {(char)type};

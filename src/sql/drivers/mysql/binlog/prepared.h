@@ -9,7 +9,7 @@
 /* Start from {0}. Whatever is not kept whole is not kept at all. */
 struct prepared_events {
     bool is_keeping;
-    uint64_t xid; /* a hash of the present one's name */
+    uint64_t xid;          /* a hash of the present one's name */
     struct buffer current; /* each event after its type and its size */
     struct buffer kept;
     size_t kept_bytes;

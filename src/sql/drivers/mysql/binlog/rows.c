@@ -22,7 +22,8 @@ void tierce__rows_free(struct rows *rows) {
 
 /* ---- Maps ---- */
 
-static struct stored stored_at(const struct rows *rows, const struct table_map *map, size_t column) {
+static struct stored stored_at(const struct rows *rows, const struct table_map *map,
+                               size_t column) {
     return ITEM(rows->stored, struct stored, map->first + column);
 }
 
@@ -107,7 +108,8 @@ const struct table_map *tierce__rows_open(struct rows *rows, struct bytes bytes,
     return map;
 }
 
-/* A bit for each JSON column says whether it is a list of edits, which is as long as it says too. */
+/* A bit for each JSON column says whether it is a list of edits, which is as long as it says too.
+ */
 static void skip_json_marks(struct rows *rows, const struct table_map *map) {
     size_t count = 0;
     for (size_t i = 0; i < map->width; i++)

@@ -54,12 +54,15 @@ static bool counted(struct stored *stored, enum storage storage, size_t size) {
 static bool stored_as_string(struct stored *stored, struct reader *metadata) {
     size_t type = read_number(metadata, 1), size = read_number(metadata, 1);
     if (type == TYPE_ENUM || type == TYPE_SET)
-        return size <= 8 && fixed(stored, type == TYPE_ENUM ? STORED_LABEL : STORED_OTHERWISE, size);
-    return (type | 0x30) == TYPE_STRING && counted(stored, STORED_STRING, type == TYPE_STRING ? 1 : 2);
+        return size <= 8 &&
+               fixed(stored, type == TYPE_ENUM ? STORED_LABEL : STORED_OTHERWISE, size);
+    return (type | 0x30) == TYPE_STRING &&
+           counted(stored, STORED_STRING, type == TYPE_STRING ? 1 : 2);
 }
 
 static bool stored_as_decimal(struct stored *stored, struct reader *metadata) {
-    uint8_t precision = (uint8_t)read_number(metadata, 1), scale = (uint8_t)read_number(metadata, 1);
+    uint8_t precision = (uint8_t)read_number(metadata, 1),
+            scale = (uint8_t)read_number(metadata, 1);
     if (!precision || precision > MOST_DIGITS || scale > precision)
         return false;
     size_t size = size_of_digits((size_t)(precision - scale)) + size_of_digits(scale);
@@ -194,7 +197,9 @@ static bool print_uuid(struct buffer *out, struct bytes value, size_t fixed_size
 }
 
 static bool print_label(struct buffer *out, const struct layout_column *column, uint64_t index) {
-    const char *label = !index ? "" : index <= column->label_count ? column->labels[index - 1] : NULL;
+    const char *label = !index                         ? ""
+                        : index <= column->label_count ? column->labels[index - 1]
+                                                       : NULL;
     if (label)
         buffer_text(out, label);
     return label;

@@ -12,7 +12,8 @@ enum { COMMAND_DUMP = 0x12, COMMAND_DUMP_BY_GTIDS = 0x1E };
 #define HEARTBEAT (100 * MILLISECOND)
 
 static enum outcome dial(struct dump *dump, struct session *session) {
-    *session = (struct session){.address = &dump->brief->primary->pool->address, .limit_ms = LIMIT_MS};
+    *session =
+        (struct session){.address = &dump->brief->primary->pool->address, .limit_ms = LIMIT_MS};
     return tierce__sql_dial(&tierce__sql_mysql, session, &dump->target) ? SQL_DONE : SQL_LOST;
 }
 
@@ -32,7 +33,8 @@ enum outcome tierce__mysql_dump_connect(struct dump *dump) {
         if ((outcome = dial(dump, &dump->beside)) ||
             (outcome = tierce__mysql_examine(&dump->beside, &dump->server)))
             return outcome;
-        if (!dump->server.name.is_read_only || dump->target.host < first || dump->target.host + 1 >= hosts)
+        if (!dump->server.name.is_read_only || dump->target.host < first ||
+            dump->target.host + 1 >= hosts)
             return SQL_DONE;
         hang_up(&dump->beside);
     }
@@ -59,18 +61,21 @@ static enum outcome log_in(struct dump *dump, const char *ids) {
     if ((outcome = dial(dump, session)) || (outcome = tierce__mysql_identify(session, &name)))
         return outcome;
     if (name.hash != dump->server.name.hash) {
-        tierce__sql_fail(TIERCE_ELOAD, "its url leads to several servers; give one's own under follow");
+        tierce__sql_fail(TIERCE_ELOAD,
+                         "its url leads to several servers; give one's own under follow");
         return SQL_FAILED;
     }
-    outcome = tierce__mysql_ask(session, NULL,
-                                "SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE',"
-                                " @master_heartbeat_period = %" PRId64 ", @source_heartbeat_period = %" PRId64
-                                ", @mariadb_slave_capability = 4, @slave_uuid = UUID(),"
-                                " @replica_uuid = @slave_uuid",
-                                HEARTBEAT, HEARTBEAT);
+    outcome = tierce__mysql_ask(
+        session, NULL,
+        "SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE',"
+        " @master_heartbeat_period = %" PRId64 ", @source_heartbeat_period = %" PRId64
+        ", @mariadb_slave_capability = 4, @slave_uuid = UUID(),"
+        " @replica_uuid = @slave_uuid",
+        HEARTBEAT, HEARTBEAT);
     if (outcome != SQL_DONE || !ids || !dump->server.is_mariadb)
         return outcome;
-    return tierce__mysql_ask(session, NULL, "SET @slave_connect_state = '%s', @slave_gtid_strict_mode = 1", ids);
+    return tierce__mysql_ask(session, NULL,
+                             "SET @slave_connect_state = '%s', @slave_gtid_strict_mode = 1", ids);
 }
 
 static void append_number(struct buffer *request, uint64_t number, size_t size) {
@@ -89,7 +94,8 @@ static void write_request(struct buffer *request, const struct dump *dump, uint6
                               position >> OFFSET_BITS);
 }
 
-static void write_request_by_ids(struct buffer *request, const struct dump *dump, const char *text) {
+static void write_request_by_ids(struct buffer *request, const struct dump *dump,
+                                 const char *text) {
     struct gtids ids = {0};
     struct buffer encoded = {0};
     request->failed = !tierce__gtids_read(&ids, bytes_of(text));
@@ -112,11 +118,13 @@ static enum outcome await_answer(struct dump *dump) {
         struct bytes event;
         bool is_cut;
         enum outcome outcome = tierce__packets_next(packets, &event, &is_cut);
-        if (packets->error == ER_SPECIFIC_ACCESS_DENIED_ERROR || packets->error == ER_ACCESS_DENIED_ERROR)
+        if (packets->error == ER_SPECIFIC_ACCESS_DENIED_ERROR ||
+            packets->error == ER_ACCESS_DENIED_ERROR)
             return tierce__mysql_ask_for_rights(&dump->beside);
         if (outcome != SQL_DONE)
             return outcome;
-        if (event.data ? !tierce__binlog_take(&dump->binlog, event, is_cut) : clock_now() >= until) {
+        if (event.data ? !tierce__binlog_take(&dump->binlog, event, is_cut)
+                       : clock_now() >= until) {
             tierce__sql_fail(TIERCE_ELOAD, "the server did not begin to send its binlog");
             return SQL_FAILED;
         }
@@ -138,10 +146,11 @@ enum outcome tierce__mysql_dump_begin(struct dump *dump, const char *ids, uint64
         write_request_by_ids(&request, dump, ids);
     else
         write_request(&request, dump, ids ? 0 : position);
-    outcome = request.failed ? tierce__sql_no_memory()
-                             : tierce__packets_open(&dump->packets, dump->session.handle,
-                                                    is_by_ids ? COMMAND_DUMP_BY_GTIDS : COMMAND_DUMP,
-                                                    (struct bytes){request.data, request.size});
+    outcome = request.failed
+                  ? tierce__sql_no_memory()
+                  : tierce__packets_open(&dump->packets, dump->session.handle,
+                                         is_by_ids ? COMMAND_DUMP_BY_GTIDS : COMMAND_DUMP,
+                                         (struct bytes){request.data, request.size});
     tierce__buffer_free(&request);
     dump->stream.fd = dump->packets.fd;
     return outcome == SQL_DONE ? await_answer(dump) : outcome;

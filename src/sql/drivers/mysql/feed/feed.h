@@ -33,7 +33,8 @@ static inline struct dump *dump_of(const struct stream *stream) {
 /* ---- loads.c ---- */
 
 enum outcome tierce__mysql_trace(struct connection *loads, struct lineage *lineage);
-enum outcome tierce__mysql_sees(struct connection *loads, const struct horizon *horizon, bool *sees);
+enum outcome tierce__mysql_sees(struct connection *loads, const struct horizon *horizon,
+                                bool *sees);
 
 /* Adds the transactions that loads can see, unless they go to the feed's own server. */
 enum outcome tierce__mysql_ask_loads(struct dump *dump, struct gtids *seen);

@@ -61,19 +61,23 @@ static enum outcome sees_ids(struct dump *dump, const struct session *loads, boo
 }
 
 /* MariaDB says where in its binlog a snapshot that began now would be. */
-static enum outcome sees_position(const struct dump *dump, const struct session *loads, bool *sees) {
+static enum outcome sees_position(const struct dump *dump, const struct session *loads,
+                                  bool *sees) {
     MYSQL_RES *rows;
     enum outcome outcome = tierce__mysql_ask(loads, &rows, "SHOW STATUS LIKE 'Binlog_snapshot_%%'");
     if (outcome != SQL_DONE)
         return outcome;
-    const char *file = text_in(mysql_fetch_row(rows), 1), *offset = text_in(mysql_fetch_row(rows), 1);
-    *sees = tierce__binlog_position(bytes_of(file), strtoull(offset, NULL, 10)) >= dump->binlog.began_at;
+    const char *file = text_in(mysql_fetch_row(rows), 1),
+               *offset = text_in(mysql_fetch_row(rows), 1);
+    *sees = tierce__binlog_position(bytes_of(file), strtoull(offset, NULL, 10)) >=
+            dump->binlog.began_at;
     mysql_free_result(rows);
     return SQL_DONE;
 }
 
 /* That position passes an XA COMMIT before the engine has done it. Until then it stays prepared. */
-static enum outcome sees_xa_commits(const struct dump *dump, const struct session *loads, bool *sees) {
+static enum outcome sees_xa_commits(const struct dump *dump, const struct session *loads,
+                                    bool *sees) {
     MYSQL_RES *rows;
     enum outcome outcome = tierce__mysql_ask(loads, &rows, "XA RECOVER");
     struct buffer name = {0};
@@ -102,17 +106,20 @@ static enum outcome sees_anonymous(struct dump *dump, const struct session *load
     size_t later = dump->server.orders_commits
                        ? tierce__packets_count_ahead(&dump->packets, tierce__binlog_is_anonymous)
                        : 0;
+    dump->stream.has_unread = dump->packets.input.size > dump->packets.taken;
     MYSQL_RES *rows;
     enum outcome outcome = tierce__mysql_ask(
         loads, &rows, "SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'");
     uint64_t count;
-    *sees = rows && bytes_to_number(bytes_of(text_in(mysql_fetch_row(rows), 1)), &count) && count <= later;
+    *sees = rows && bytes_to_number(bytes_of(text_in(mysql_fetch_row(rows), 1)), &count) &&
+            count <= later;
     mysql_free_result(rows);
     return outcome;
 }
 
 /* It waits for all that the stream has read, which is at least the horizon. */
-enum outcome tierce__mysql_sees(struct connection *loads, const struct horizon *horizon, bool *sees) {
+enum outcome tierce__mysql_sees(struct connection *loads, const struct horizon *horizon,
+                                bool *sees) {
     struct dump *dump = dump_of(horizon->stream);
     const struct session *session = &loads->session;
     bool is_own;
@@ -124,7 +131,8 @@ enum outcome tierce__mysql_sees(struct connection *loads, const struct horizon *
         outcome = sees_anonymous(dump, session, sees);
     else if (!dump->server.is_mariadb || !is_own)
         outcome = sees_ids(dump, session, sees);
-    else if ((outcome = sees_position(dump, session, sees)) == SQL_DONE && *sees && dump->binlog.xa_ends.size)
+    else if ((outcome = sees_position(dump, session, sees)) == SQL_DONE && *sees &&
+             dump->binlog.xa_ends.size)
         outcome = sees_xa_commits(dump, session, sees);
     if (outcome == SQL_DONE && *sees)
         dump->binlog.xa_ends.size = 0;
@@ -145,8 +153,9 @@ static enum outcome ask_what_is_seen(struct connection *loads, void *user) {
     if (outcome != SQL_DONE || is_own)
         return outcome;
     return ask_for_ids(&loads->session,
-                       is_mariadb(&loads->session) ? "CONCAT(@@gtid_slave_pos, ',', @@gtid_binlog_pos)"
-                                                   : "@@global.gtid_executed",
+                       is_mariadb(&loads->session)
+                           ? "CONCAT(@@gtid_slave_pos, ',', @@gtid_binlog_pos)"
+                           : "@@global.gtid_executed",
                        asking->seen);
 }
 

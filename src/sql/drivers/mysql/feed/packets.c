@@ -53,7 +53,8 @@ static bool packet_at(const struct packets *packets, size_t at, struct bytes *pa
     size_t left = packets->input.size - at;
     if (left < HEADER_SIZE)
         return false;
-    *packet = (struct bytes){packets->input.data + at + HEADER_SIZE, load_le(packets->input.data + at, 3)};
+    *packet = (struct bytes){packets->input.data + at + HEADER_SIZE,
+                             load_le(packets->input.data + at, 3)};
     return packet->size <= left - HEADER_SIZE;
 }
 
@@ -102,13 +103,15 @@ enum outcome tierce__packets_next(struct packets *packets, struct bytes *event, 
     }
 }
 
-size_t tierce__packets_count_ahead(struct packets *packets, bool (*is_of_kind)(struct bytes event)) {
+size_t tierce__packets_count_ahead(struct packets *packets,
+                                   bool (*is_of_kind)(struct bytes event)) {
     while (receive(packets) > 0)
         continue;
     size_t count = 0;
     bool is_rest = packets->is_skipping;
     struct bytes packet;
-    for (size_t at = packets->taken; packet_at(packets, at, &packet); at += HEADER_SIZE + packet.size) {
+    for (size_t at = packets->taken; packet_at(packets, at, &packet);
+         at += HEADER_SIZE + packet.size) {
         count += !is_rest && packet.size && *packet.data == MARK_OF_EVENT &&
                  is_of_kind(bytes_after(packet, 1));
         is_rest = packet.size == LONGEST;

@@ -60,7 +60,8 @@ static void warn_of_entry(struct buffer *out, size_t start, const struct entry *
     }
 }
 
-static void write_space(struct reporting *reporting, const struct mysql_study *study, size_t space) {
+static void write_space(struct reporting *reporting, const struct mysql_study *study,
+                        size_t space) {
     struct buffer *out = reporting->out;
     const char *name = reporting->brief->spaces[space].name;
     size_t start = out->size;
@@ -74,7 +75,8 @@ static void write_space(struct reporting *reporting, const struct mysql_study *s
                                                  : "a delete or change of key in",
                      each->relation->table.name, each->reached->table.name);
     for (EACH_ITEM(struct entry, entry, study->draft.entries))
-        if (entry->rule.space == space && tierce__entry_acts(&study->draft, entry, entry->family.head))
+        if (entry->rule.space == space &&
+            tierce__entry_acts(&study->draft, entry, entry->family.head))
             warn_of_entry(out, start, entry);
     if (study->notes[space])
         add_line(out, start, "note: %s", study->notes[space]);
@@ -116,7 +118,8 @@ int tierce__mysql_report(const struct brief *brief, struct buffer *report) {
         note_error(&reporting, NULL, tierce__sql_cause().text);
     for (size_t i = 0; i < server->fault_count; i++)
         note_error(&reporting, NULL, server->faults[i].text);
-    struct pool_job job = {write_spaces, &reporting, LIMIT_MS, clock_now() + from_ms(LIMIT_MS), LEND_EXTRA};
+    struct pool_job job = {write_spaces, &reporting, LIMIT_MS, clock_now() + from_ms(LIMIT_MS),
+                           LEND_EXTRA};
     if ((server->name.hash || brief->primary != brief->db) &&
         tierce__sql_pool_run(brief->db->pool, &job) != SQL_DONE)
         note_error(&reporting, NULL, tierce__sql_cause().text);

@@ -77,15 +77,17 @@ static enum outcome sample_server(struct stream *stream, struct sample *sample) 
     enum outcome outcome = find_end(dump, &foreign);
     if (outcome != SQL_DONE)
         return outcome;
-    *sample = (struct sample){dump->end.position, .is_flushed = true, .has_gap = foreign != dump->foreign};
+    *sample = (struct sample){dump->end.position, .is_flushed = true,
+                              .has_gap = foreign != dump->foreign};
     dump->foreign_changes = sample->has_gap ? dump->foreign_changes + 1 : 0;
     dump->foreign = foreign;
     dump->conversions = 0;
     if ((stream->is_spoiled = dump->end.position < before))
         tierce__sql_fail(TIERCE_ELOAD, "the binlog was reset");
     else if (dump->foreign_changes > MOST_FOREIGN_CHANGES)
-        tierce__sql_fail(TIERCE_ELOAD, "loads keep seeing writes that are not in the binlog that it "
-                                       "reads; give the primary's url under follow");
+        tierce__sql_fail(TIERCE_ELOAD,
+                         "loads keep seeing writes that are not in the binlog that it "
+                         "reads; give the primary's url under follow");
     else
         return SQL_DONE;
     return SQL_FAILED;
@@ -112,7 +114,10 @@ static void name_place(const struct stream *stream, uint64_t position, char plac
 static void name_read(const struct stream *stream, char text[PLACE_SIZE]) {
     struct buffer ids = {0};
     tierce__gtids_write(&ids, &dump_of(stream)->binlog.gtids);
-    snprintf(text, PLACE_SIZE, "%s", ids.failed || ids.size >= PLACE_SIZE ? "?" : ids.size ? ids.data : "");
+    snprintf(text, PLACE_SIZE, "%s",
+             ids.failed || ids.size >= PLACE_SIZE ? "?"
+             : ids.size                           ? ids.data
+                                                  : "");
     tierce__buffer_free(&ids);
 }
 
@@ -129,7 +134,8 @@ static bool read_place(const char *text, struct place *place) {
 
 static bool server_has(const struct dump *dump, const char *text) {
     struct gtids ids = {0};
-    bool has = tierce__gtids_read(&ids, bytes_of(text)) && !tierce__gtids_lacking(&dump->end.held, &ids);
+    bool has =
+        tierce__gtids_read(&ids, bytes_of(text)) && !tierce__gtids_lacking(&dump->end.held, &ids);
     tierce__buffer_free(&ids.ranges);
     return has;
 }
@@ -151,13 +157,16 @@ static bool has_taken_over(const struct dump *dump, const struct place *place) {
 
 static enum outcome try_to_resume(struct dump *dump, const struct stream_order *order) {
     struct place place;
-    if (!read_place(order->place, &place) || (*order->read != '?' && !server_has(dump, order->read)))
+    if (!read_place(order->place, &place) ||
+        (*order->read != '?' && !server_has(dump, order->read)))
         return SQL_DONE;
     bool is_same_server = place.server == dump->server.name.hash;
-    if (is_same_server ? !has_position(dump, &place) : *order->read == '?' || !has_taken_over(dump, &place))
+    if (is_same_server ? !has_position(dump, &place)
+                       : *order->read == '?' || !has_taken_over(dump, &place))
         return SQL_DONE;
     dump->binlog.resumed_at = is_same_server ? (uint32_t)place.time : 0;
-    enum outcome outcome = tierce__mysql_dump_begin(dump, is_same_server ? NULL : place.ids, place.position);
+    enum outcome outcome =
+        tierce__mysql_dump_begin(dump, is_same_server ? NULL : place.ids, place.position);
     dump->stream.has_resumed = outcome == SQL_DONE;
     if (dump->stream.has_resumed && strcmp(place.ids, NO_IDS) != 0)
         tierce__gtids_read(&dump->binlog.gtids, bytes_of(place.ids));
@@ -196,6 +205,7 @@ static enum outcome start_stream(struct stream *stream, const struct stream_orde
 
 static enum outcome read_stream(struct stream *stream, struct message *message) {
     struct dump *dump = dump_of(stream);
+    stream->has_unread = false;
     while (!tierce__binlog_next(&dump->binlog, message)) {
         struct bytes event;
         bool is_cut;
@@ -206,7 +216,8 @@ static enum outcome read_stream(struct stream *stream, struct message *message) 
         message->kind = MESSAGE_NONE;
         if (!event.data && clock_now() < dump->packets.heard_at + LONGEST_SILENCE)
             return SQL_DONE;
-        if (!event.data || (stream->is_spoiled = !tierce__binlog_take(&dump->binlog, event, is_cut))) {
+        if (!event.data ||
+            (stream->is_spoiled = !tierce__binlog_take(&dump->binlog, event, is_cut))) {
             tierce__sql_fail(TIERCE_ELOAD, "the server %s",
                              event.data ? "sent an event that cannot be read" : "has gone silent");
             return SQL_LOST;

@@ -119,7 +119,8 @@ static void read_columns(struct catalog *catalog, struct relation *relation) {
     mysql_free_result(rows);
 }
 
-/* ---- Keys, from the table's definition, since a user who only reads is not shown them elsewhere */
+/* ---- Keys, from the table's definition, since a user who only reads is not shown them elsewhere
+ */
 
 static void read_index(struct catalog *catalog, struct relation *relation, struct span entry) {
     const struct token *group = tierce__sql_find_word(entry, "(");
@@ -157,7 +158,8 @@ static void read_reference(struct catalog *catalog, struct relation *relation, s
 }
 
 /* Returns how many columns it declares. */
-static size_t read_entries(struct catalog *catalog, struct relation *relation, struct span entries) {
+static size_t read_entries(struct catalog *catalog, struct relation *relation,
+                           struct span entries) {
     size_t column_count = 0;
     relation->cascades = REGION_NEW(catalog->region, struct cascade, span_size(entries) / 8 + 1);
     while (relation->cascades && span_size(entries)) {
@@ -168,7 +170,8 @@ static size_t read_entries(struct catalog *catalog, struct relation *relation, s
         else if (span_starts_with(entry, "constraint foreign") && references < entry.end)
             read_reference(catalog, relation, (struct span){references + 1, entry.end});
         else
-            column_count += !span_starts_with(entry, "constraint check fulltext spatial vector period");
+            column_count +=
+                !span_starts_with(entry, "constraint check fulltext spatial vector period");
     }
     return column_count;
 }
@@ -183,9 +186,8 @@ static void read_keys(struct catalog *catalog, struct relation *relation) {
         lack_right(catalog, relation, "SELECT");
     } else if (error == ER_NO_SUCH_TABLE) {
         relation->is_missing = true;
-    } else if (note(catalog, outcome) &&
-               tierce__sql_tokenize(&tokens, text_in(next_row(rows), 1), DIALECT_MYSQL,
-                                    (struct names){0})) {
+    } else if (note(catalog, outcome) && tierce__sql_tokenize(&tokens, text_in(next_row(rows), 1),
+                                                              DIALECT_MYSQL, (struct names){0})) {
         const struct token *group = tierce__sql_find_word(tokens.all, "(");
         if (group == tokens.all.end ||
             read_entries(catalog, relation, span_inside(group)) != relation->table.column_count)
@@ -209,8 +211,8 @@ static void read_view(struct catalog *catalog, struct relation *view) {
 }
 
 static void read_relation(struct catalog *catalog, struct relation *relation) {
-    MYSQL_RES *rows =
-        ask_about(catalog, relation, "SELECT TABLE_TYPE, ENGINE FROM information_schema.TABLES", "");
+    MYSQL_RES *rows = ask_about(catalog, relation,
+                                "SELECT TABLE_TYPE, ENGINE FROM information_schema.TABLES", "");
     MYSQL_ROW row = next_row(rows);
     const char *type = text_in(row, 0), *engine = text_in(row, 1);
     relation->is_missing = !row;
@@ -220,7 +222,8 @@ static void read_relation(struct catalog *catalog, struct relation *relation) {
         relation->obstacle = "a system table; write ignore for it under changes";
     else if (strcmp(type, "VIEW") == 0)
         read_view(catalog, relation);
-    else if (row && (!is_one_of(engine, "innodb myisam aria memory rocksdb") || !strcmp(type, "SEQUENCE")))
+    else if (row &&
+             (!is_one_of(engine, "innodb myisam aria memory rocksdb") || !strcmp(type, "SEQUENCE")))
         relation->obstacle = KEEP(catalog,
                                   "whose rows can change outside the binlog (its engine is %s); "
                                   "write ignore for it under changes",
@@ -241,13 +244,13 @@ struct relation *tierce__mysql_relation(struct catalog *catalog, const char *sch
     struct relation *relation = REGION_NEW(catalog->region, struct relation, 1);
     if (relation) {
         bool is_near = strcmp(schema, catalog->schema) == 0;
-        *relation = (struct relation){
-            {id, .name = is_near ? name : KEEP(catalog, "%s.%s", schema, name)},
-            &relation->table,
-            schema,
-            name,
-            KEEP(catalog, "%s.%s", quote(catalog, schema), quote(catalog, name)),
-            .hash = id};
+        *relation =
+            (struct relation){{id, .name = is_near ? name : KEEP(catalog, "%s.%s", schema, name)},
+                              &relation->table,
+                              schema,
+                              name,
+                              KEEP(catalog, "%s.%s", quote(catalog, schema), quote(catalog, name)),
+                              .hash = id};
         buffer_append(&catalog->relations, (const void *)&relation, sizeof(struct relation *));
         read_relation(catalog, relation);
     }
@@ -260,16 +263,18 @@ void tierce__mysql_catalog_open(struct catalog *catalog, const struct session *s
                                 struct region *region) {
     *catalog = (struct catalog){session, region, .schema = ""};
     MYSQL_RES *rows;
-    if (note(catalog, tierce__mysql_ask(session, &rows,
-                                        "SELECT DATABASE(), @@lower_case_table_names, " ACCOUNT_SQL))) {
+    if (note(catalog,
+             tierce__mysql_ask(session, &rows,
+                               "SELECT DATABASE(), @@lower_case_table_names, " ACCOUNT_SQL))) {
         MYSQL_ROW row = next_row(rows);
         catalog->schema = KEEP(catalog, "%s", text_in(row, 0));
         catalog->folds_case = *text_in(row, 1) != '0';
         catalog->account = KEEP(catalog, "%s", text_in(row, 2));
         mysql_free_result(rows);
-        note(catalog, tierce__mysql_ask(session, &rows,
-                                        "SELECT ROUTINE_NAME FROM information_schema.ROUTINES WHERE"
-                                        " ROUTINE_SCHEMA = DATABASE() AND ROUTINE_TYPE = 'FUNCTION'"));
+        note(catalog,
+             tierce__mysql_ask(session, &rows,
+                               "SELECT ROUTINE_NAME FROM information_schema.ROUTINES WHERE"
+                               " ROUTINE_SCHEMA = DATABASE() AND ROUTINE_TYPE = 'FUNCTION'"));
     }
     for (MYSQL_ROW row; (row = next_row(rows));) {
         const char *name = KEEP(catalog, "%s", text_in(row, 0));

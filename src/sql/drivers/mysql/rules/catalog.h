@@ -27,7 +27,7 @@ struct relation {
     const char *schema, *bare_name, *quoted;
     struct column_facts *facts; /* for each column */
     bool is_missing;            /* or hidden from this user */
-    bool is_read; /* by some query */
+    bool is_read;               /* by some query */
     const char *definition;     /* NULL unless it is a view */
     const char *obstacle;       /* or NULL; why it cannot be followed, and the cure */
     bool has_old_times;         /* whose sizes the binlog does not give */

@@ -61,7 +61,7 @@ static void doubt_text(const struct context *context, const char *text) {
     if (!context->reading->doubt)
         context->reading->doubt =
             tierce__region_format(region_of(context), "%s is not understood at \"%.24s\"",
-                                 context->is_in_view ? "a view in it" : "it", text);
+                                  context->is_in_view ? "a view in it" : "it", text);
 }
 
 static void doubt(const struct context *context, struct span at) {
@@ -76,8 +76,12 @@ static bool take(struct span *rest, const char *words) {
 }
 
 static struct name_scope scope_from(const struct block *block, size_t first) {
-    return (struct name_scope){block->context.outer, &block->rowsets, first,
-                               ITEM_COUNT(block->rowsets, struct rowset), block->has_right_join, false};
+    return (struct name_scope){block->context.outer,
+                               &block->rowsets,
+                               first,
+                               ITEM_COUNT(block->rowsets, struct rowset),
+                               block->has_right_join,
+                               false};
 }
 
 /* ---- Expressions ---- */
@@ -98,7 +102,8 @@ static struct rowset read_subquery(struct context context, const struct name_sco
     return read_statement(context, span_inside(group));
 }
 
-static void search(const struct context *context, const struct name_scope *scope, struct span span) {
+static void search(const struct context *context, const struct name_scope *scope,
+                   struct span span) {
     for (const struct token *at = span.begin; at < span.end; at++) {
         bool is_qualified = at > span.begin && *at[-1].text == '.';
         if (tierce__sql_is_subquery(at)) {
@@ -148,7 +153,8 @@ static struct rowset read_table(const struct context *context, struct relation *
     struct output *outputs = REGION_NEW(region_of(context), struct output, table->column_count);
     for (size_t i = 0; outputs && i < table->column_count; i++) {
         const struct table_column *column = &table->columns[i];
-        outputs[i] = (struct output){column->name, {scan_count(context), column, NULL, column->kind}, true};
+        outputs[i] =
+            (struct output){column->name, {scan_count(context), column, NULL, column->kind}, true};
     }
     struct scan scan = {family_of(relation), .from = relation->quoted};
     buffer_append(&context->reading->shape.scans, &scan, sizeof scan);
@@ -181,8 +187,9 @@ static struct rowset read_named(const struct context *context, struct span *rest
     while (common && strcmp(common->name, name) != 0)
         common = common->earlier;
     struct relation *relation =
-        common ? NULL
-               : tierce__mysql_relation(catalog_of(context), schema ? schema : context->schema, name);
+        common
+            ? NULL
+            : tierce__mysql_relation(catalog_of(context), schema ? schema : context->schema, name);
     if (relation)
         rowset = relation->definition && !relation->obstacle ? read_view(*context, relation)
                                                              : read_table(context, relation);
@@ -218,7 +225,8 @@ static void read_factor(struct block *block, struct span *rest) {
         take(rest, "(");
     if (span_size(*rest) && !span_starts_with(*rest, JOIN_WORDS " , on using use force ignore")) {
         take(rest, "as");
-        rowset.alias = span_size(*rest) ? tierce__mysql_name(region_of(context), rest->begin++) : NULL;
+        rowset.alias =
+            span_size(*rest) ? tierce__mysql_name(region_of(context), rest->begin++) : NULL;
         if (take(rest, "(")) /* other names for its columns */
             rowset = (struct rowset){rowset.alias, .is_vague = true};
     }
@@ -231,8 +239,8 @@ static void read_factor(struct block *block, struct span *rest) {
 static struct span take_condition(struct span *rest) {
     struct span condition = {rest->begin, rest->begin};
     for (;; condition.end++) {
-        condition.end =
-            tierce__sql_find_word((struct span){condition.end, rest->end}, JOIN_WORDS " , on using");
+        condition.end = tierce__sql_find_word((struct span){condition.end, rest->end},
+                                              JOIN_WORDS " , on using");
         if (condition.end + 1 >= rest->end || *condition.end[1].text != '(' ||
             !tierce__sql_token_is(condition.end, "left right"))
             break;
@@ -252,7 +260,8 @@ static void read_using(struct block *block, struct name_scope left, struct span 
 }
 
 /* An outer join's condition does not filter the side whose rows are all kept. */
-static void read_join(struct block *block, struct span *rest, size_t first_rowset, size_t first_scan) {
+static void read_join(struct block *block, struct span *rest, size_t first_rowset,
+                      size_t first_scan) {
     struct span start = *rest;
     bool is_natural = take(rest, "natural"), is_left = take(rest, "left");
     bool is_right = !is_left && take(rest, "right");
@@ -281,7 +290,8 @@ static void read_from(struct block *block, struct span from) {
     if (++context->depth > DEEPEST)
         doubt(context, from);
     while (span_size(from) && !context->reading->doubt) {
-        size_t first_rowset = ITEM_COUNT(block->rowsets, struct rowset), first_scan = scan_count(context);
+        size_t first_rowset = ITEM_COUNT(block->rowsets, struct rowset),
+               first_scan = scan_count(context);
         read_factor(block, &from);
         while (span_size(from) && !context->reading->doubt && !take(&from, ","))
             read_join(block, &from, first_rowset, first_scan);
@@ -291,8 +301,8 @@ static void read_from(struct block *block, struct span from) {
 
 /* ---- What a SELECT gives ---- */
 
-static bool is_grouped_by(const struct block *block, const struct name_scope *scope, struct span group,
-                          const struct output *output, size_t position) {
+static bool is_grouped_by(const struct block *block, const struct name_scope *scope,
+                          struct span group, const struct output *output, size_t position) {
     enum kind kind = output->operand.kind;
     bool is_key = false;
     while (span_size(group) && (kind == KIND_INTEGER || kind == KIND_DATE || kind == KIND_UUID)) {
@@ -345,8 +355,9 @@ static struct rowset read_items(const struct block *block, const struct outline 
             add_star(&outputs, &result, block, item.expression);
         else
             buffer_append(&outputs, &output, sizeof output);
-        bool passes = keeps_apart &&
-                      (!merges || (shown && is_grouped_by(block, &scope, select->group, shown, first)));
+        bool passes =
+            keeps_apart &&
+            (!merges || (shown && is_grouped_by(block, &scope, select->group, shown, first)));
         for (size_t i = first; i < ITEM_COUNT(outputs, struct output); i++)
             ITEM(outputs, struct output, i).passes &= passes;
     }
@@ -380,13 +391,16 @@ static struct rowset read_select(struct context context, struct span whole) {
     }
     if (!is_true_tail(select.tail))
         doubt(&context, select.tail);
-    struct block block = {context, .weighs_all_rows = tierce__sql_contains(whole, "against rownum")};
+    struct block block = {context,
+                          .weighs_all_rows = tierce__sql_contains(whole, "against rownum")};
     size_t first_scan = scan_count(&context);
     read_from(&block, select.from);
     struct name_scope scope = scope_from(&block, 0);
-    read_condition(&block, scope, select.where, (struct filtered){first_scan, scan_count(&context)});
+    read_condition(&block, scope, select.where,
+                   (struct filtered){first_scan, scan_count(&context)});
     scope.hides_bare_names = true;
-    const struct span others[] = {select.items, select.group, select.having, select.order, select.tail};
+    const struct span others[] = {select.items, select.group, select.having, select.order,
+                                  select.tail};
     for (size_t i = 0; i < sizeof others / sizeof *others; i++)
         search(&context, &scope, others[i]);
     struct rowset result = read_items(&block, &select, whole);
@@ -428,7 +442,8 @@ static struct rowset read_statement(struct context context, struct span statemen
         const struct token *first = arm.begin;
         take(&statement, "all distinct");
         bool is_bracketed = take(&arm, "(");
-        result = is_bracketed ? read_statement(context, span_inside(first)) : read_select(context, arm);
+        result =
+            is_bracketed ? read_statement(context, span_inside(first)) : read_select(context, arm);
         if (is_bracketed)
             search(&context, NULL, arm);
         if (arms > 1 || (is_bracketed && span_size(arm)))
@@ -439,8 +454,8 @@ static struct rowset read_statement(struct context context, struct span statemen
 
 static struct rowset read_text(struct context context, const char *sql, struct names parameters) {
     bool blank;
-    for (const char *at = sql, *end; *at && (end = tierce__sql_token_end(at, DIALECT_MYSQL, &blank));
-         at = end)
+    for (const char *at = sql, *end;
+         *at && (end = tierce__sql_token_end(at, DIALECT_MYSQL, &blank)); at = end)
         if (!strncmp(at, "/*!", 3) || !strncmp(at, "/*M!", 4))
             doubt_text(&context, at);
     struct tokens tokens;
@@ -454,14 +469,16 @@ static struct rowset read_text(struct context context, const char *sql, struct n
 
 /* Loads drop each row whose id column has another spelling. That settles it, unless such a row can
  * push the right one out. */
-static void pin_owner(struct equalities *equalities, struct rowset result, const char *owner_column) {
+static void pin_owner(struct equalities *equalities, struct rowset result,
+                      const char *owner_column) {
     struct buffer rowsets = {(char *)&result, .size = sizeof result};
-    const struct output *owner =
-        tierce__mysql_find_output(&(struct name_scope){.rowsets = &rowsets, .end = 1, .has_right_join = true},
-                                  owner_column);
+    const struct output *owner = tierce__mysql_find_output(
+        &(struct name_scope){.rowsets = &rowsets, .end = 1, .has_right_join = true}, owner_column);
     for (EACH_ITEM(struct pin, pin, equalities->loose)) {
-        const struct relation *table = relation_of(scan_at(equalities->shape, pin->own.scan)->family.head);
-        if (owner && owner->operand.scan == pin->own.scan && owner->operand.column == pin->own.column &&
+        const struct relation *table =
+            relation_of(scan_at(equalities->shape, pin->own.scan)->family.head);
+        if (owner && owner->operand.scan == pin->own.scan &&
+            owner->operand.column == pin->own.column &&
             (owner->passes || table->facts[pin->own.column - table->table.columns].is_unique))
             tierce__shape_pin(equalities->shape, pin->own, pin->part);
     }
@@ -472,14 +489,14 @@ void tierce__mysql_read_query(struct query_reading *reading, struct catalog *cat
     *reading = (struct query_reading){0};
     const struct signature *signature = &space->signature;
     struct equalities equalities = {catalog, signature, .shape = &reading->shape};
-    struct rowset result = read_text((struct context){reading, &equalities, .schema = catalog->schema},
-                                     space->query,
-                                     (struct names){signature->names, parameter_count(signature)});
+    struct rowset result =
+        read_text((struct context){reading, &equalities, .schema = catalog->schema}, space->query,
+                  (struct names){signature->names, parameter_count(signature)});
     if (!reading->shape.scans.failed)
         pin_owner(&equalities, result, space->owner_column);
     reading->has_loose_text = equalities.loose.size;
     catalog->region->failed |= equalities.loose.failed || reading->views.failed ||
-                              reading->functions.failed || reading->shape.scans.failed;
+                               reading->functions.failed || reading->shape.scans.failed;
     tierce__buffer_free(&equalities.loose);
 }
 

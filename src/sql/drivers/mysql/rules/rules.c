@@ -33,12 +33,15 @@ static void add_dependence(struct layout *layout, const struct dependence *depen
 }
 
 /* False if nothing depends on the relation. */
-static bool lay_out(struct layout *layout, struct mysql_study *study, const struct relation *relation) {
+static bool lay_out(struct layout *layout, struct mysql_study *study,
+                    const struct relation *relation) {
     struct region *region = &study->draft.region;
     size_t count = relation->table.column_count, uses = 0;
     for (EACH_ITEM(struct dependence, dependence, study->dependences))
         uses += dependence->relation == relation;
-    *layout = (struct layout){relation->table.id, relation->schema, relation->bare_name,
+    *layout = (struct layout){relation->table.id,
+                              relation->schema,
+                              relation->bare_name,
                               relation->has_old_times,
                               .width = count ? relation->facts[count - 1].layout.position + 1 : 0,
                               .names = REGION_NEW(region, const char *, count),
@@ -91,7 +94,8 @@ static void take_fingerprints(const struct mysql_study *study, uint64_t *fingerp
         *own = add_to(*own, relation_of(entry->family.head)->hash);
     }
     for (EACH_ITEM(struct dependence, dependence, study->dependences))
-        fingerprints[dependence->space] = add_to(fingerprints[dependence->space], dependence->relation->hash);
+        fingerprints[dependence->space] =
+            add_to(fingerprints[dependence->space], dependence->relation->hash);
 }
 
 enum outcome tierce__mysql_derive(struct connection *loads, const struct brief *brief,
@@ -105,7 +109,8 @@ enum outcome tierce__mysql_derive(struct connection *loads, const struct brief *
     /* A view has no rows, so this rule acts only when it is altered. */
     for (EACH_ITEM(struct dependence, dependence, study.dependences))
         if (!dependence->reached)
-            tierce__draft_add_clear(&study.draft, dependence->space, family_of(dependence->relation), NULL);
+            tierce__draft_add_clear(&study.draft, dependence->space,
+                                    family_of(dependence->relation), NULL);
     struct layouts *layouts = make_layouts(&study);
     uint64_t *fingerprints = REGION_NEW(&study.draft.region, uint64_t, brief->space_count);
     if (fingerprints)

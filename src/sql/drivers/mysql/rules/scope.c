@@ -18,7 +18,8 @@ static struct search search_in(const struct name_scope *scope, const char *alias
     struct search search = {0};
     for (size_t i = scope->first; i < scope->end; i++) {
         const struct rowset *rowset = &ITEM(*scope->rowsets, struct rowset, i);
-        if (alias && (!rowset->alias || (folds_case ? strcasecmp : strcmp)(rowset->alias, alias) != 0))
+        if (alias &&
+            (!rowset->alias || (folds_case ? strcasecmp : strcmp)(rowset->alias, alias) != 0))
             continue;
         search.is_vague |= rowset->is_vague || (alias && search.has_alias);
         search.has_alias = alias;
@@ -94,13 +95,13 @@ static bool is_number(enum kind kind) {
 }
 
 /* The server compares any two types, but a look-up would not do it in the same way. */
-void tierce__mysql_tie(struct equalities *equalities, const struct output *a, const struct output *b,
-                       struct filtered filtered) {
+void tierce__mysql_tie(struct equalities *equalities, const struct output *a,
+                       const struct output *b, struct filtered filtered) {
     if (!a || !b || !a->passes || !b->passes)
         return;
     const struct table_column *first = a->operand.column, *second = b->operand.column;
-    if (first->kind == KIND_OTHER ||
-        (!(is_number(first->kind) && is_number(second->kind)) && strcmp(first->type, second->type) != 0))
+    if (first->kind == KIND_OTHER || (!(is_number(first->kind) && is_number(second->kind)) &&
+                                      strcmp(first->type, second->type) != 0))
         return;
     if (is_filtered(a, filtered))
         tierce__shape_tie(equalities->shape, a->operand, b->operand);
@@ -140,7 +141,8 @@ static struct span spelling_of(struct span side, bool is_folded) {
 
 static const tierce_sql_part *part_in(const struct equalities *equalities, struct span value) {
     value = tierce__sql_unwrap(value);
-    return span_size(value) == 1 && (size_t)value.begin->parameter < equalities->signature->part_count
+    return span_size(value) == 1 &&
+                   (size_t)value.begin->parameter < equalities->signature->part_count
                ? &equalities->signature->parts[value.begin->parameter]
                : NULL;
 }
@@ -151,8 +153,9 @@ static bool holds_text(const struct table_column *column) {
 
 /* A text would be compared with a number as a number, so that '7a' and '07' are 7. */
 static bool spells(const struct table_column *column, tierce_sql_id_type type) {
-    return holds_text(column) ? type == TIERCE_SQL_UUID || (is_text_type(type) && column->kind == KIND_TEXT)
-                              : tierce__kind_spells(column->kind, type);
+    return holds_text(column)
+               ? type == TIERCE_SQL_UUID || (is_text_type(type) && column->kind == KIND_TEXT)
+               : tierce__kind_spells(column->kind, type);
 }
 
 static void read_pin(struct equalities *equalities, const struct name_scope *scope, struct span key,

@@ -9,7 +9,7 @@
 struct output {
     const char *name;
     struct operand operand; /* without a column, unless it shows a table's as it is */
-    bool passes; /* that table's rows matter only to the rows that show their value */
+    bool passes;            /* that table's rows matter only to the rows that show their value */
 };
 
 /* Something in FROM, or a subquery's result. */
@@ -55,7 +55,7 @@ void tierce__mysql_read_term(struct equalities *equalities, const struct name_sc
                              struct span term, struct filtered filtered);
 
 /* Either may be NULL. */
-void tierce__mysql_tie(struct equalities *equalities, const struct output *a, const struct output *b,
-                       struct filtered filtered);
+void tierce__mysql_tie(struct equalities *equalities, const struct output *a,
+                       const struct output *b, struct filtered filtered);
 
 #endif

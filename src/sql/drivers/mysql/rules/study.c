@@ -76,12 +76,14 @@ static void type_parameters(struct subject *subject, struct entry *entry) {
     const char *copied = rule->lookup.sql;
     if (tierce__sql_tokenize(&tokens, copied, DIALECT_MYSQL, rule->lookup.parameters.names))
         for (const struct token *at = tokens.all.begin; at < tokens.all.end; at++) {
-            entry->hop_count += entry->hop_count < MOST_HOPS && tierce__sql_token_is(at, "from join ,");
+            entry->hop_count +=
+                entry->hop_count < MOST_HOPS && tierce__sql_token_is(at, "from join ,");
             if (at->parameter == NO_PARAMETER)
                 continue;
             const struct table_column *column = rule->types[at->parameter];
             tierce__buffer_format(&sql, "%.*s%s%.*s%s", (int)(at->text - copied), copied,
-                                  column->before_value, (int)at->size, at->text, column->after_value);
+                                  column->before_value, (int)at->size, at->text,
+                                  column->after_value);
             copied = at->text + at->size;
         }
     buffer_text(&sql, copied);
@@ -151,7 +153,8 @@ static void study_query(struct subject *subject) {
                "changes",
                query->doubt);
     if (query->doubt) {
-        *note = KEEP(subject, "changes must name each table that its query reads, since %s", query->doubt);
+        *note = KEEP(subject, "changes must name each table that its query reads, since %s",
+                     query->doubt);
         /* What has been read of it may be wrong, but its tables are among those that it reads. */
         query->shape.pins.size = query->shape.ties.size = 0;
     }
@@ -185,7 +188,8 @@ static void add_parents(struct subject *subject, const struct relation *child,
             is_known |= known->space == subject->index && known->reached == reached &&
                         known->cascade == cascade;
         struct relation *parent =
-            is_known ? NULL : tierce__mysql_relation(subject->catalog, cascade->schema, cascade->parent);
+            is_known ? NULL
+                     : tierce__mysql_relation(subject->catalog, cascade->schema, cascade->parent);
         if (!parent || subject->study->dependences.failed)
             continue;
         if (parent->obstacle)
@@ -223,8 +227,14 @@ enum outcome tierce__mysql_study(struct mysql_study *study, struct connection *l
     tierce__mysql_catalog_open(&study->catalog, &loads->session, &draft->region);
     for (size_t i = 0; i < brief->space_count && study->catalog.outcome == SQL_DONE; i++) {
         const struct followed_space *space = &brief->spaces[i];
-        struct subject subject = {study, loads, draft, &study->catalog, i, space,
-                                  .written = REGION_NEW(&draft->region, struct relation *, space->change_count)};
+        struct subject subject = {
+            study,
+            loads,
+            draft,
+            &study->catalog,
+            i,
+            space,
+            .written = REGION_NEW(&draft->region, struct relation *, space->change_count)};
         if (subject.written)
             study_space(&subject);
         tierce__mysql_reading_free(&subject.query);

@@ -19,7 +19,8 @@ static void read_labels(struct region *region, const char *whole, struct layout_
     layout->labels = REGION_NEW(region, const char *, strlen(whole) / 3);
     bool blank;
     for (const char *at = whole, *end;
-         layout->labels && *at && (end = tierce__sql_token_end(at, DIALECT_MYSQL, &blank)); at = end) {
+         layout->labels && *at && (end = tierce__sql_token_end(at, DIALECT_MYSQL, &blank));
+         at = end) {
         if (*at != '\'')
             continue;
         struct buffer label = {0};
@@ -32,16 +33,17 @@ static void read_labels(struct region *region, const char *whole, struct layout_
 
 static void read_text(struct region *region, const struct declared_type *declared,
                       struct table_column *column, struct layout_column *layout) {
-    bool is_exact = strstr(declared->collation, "_0900_bin") || strstr(declared->collation, "nopad_bin");
+    bool is_exact =
+        strstr(declared->collation, "_0900_bin") || strstr(declared->collation, "nopad_bin");
     bool is_label = strcmp(declared->name, "enum") == 0;
     column->is_padded = strcmp(declared->name, "char") == 0;
     set_type(column, is_exact && !is_label ? KIND_TEXT : KIND_CASELESS,
              tierce__region_format(region, "%s", declared->collation), "", "");
     layout->charset = tierce__region_format(region, "%s", declared->charset);
-    layout->coding = is_label                                               ? CODING_LABEL
-                     : strncmp(declared->charset, "utf8", 4) == 0           ? CODING_UTF8
+    layout->coding = is_label                                              ? CODING_LABEL
+                     : strncmp(declared->charset, "utf8", 4) == 0          ? CODING_UTF8
                      : is_one_of(declared->charset, "latin1 latin2 ascii") ? CODING_OVER_ASCII
-                                                                            : CODING_FOREIGN;
+                                                                           : CODING_FOREIGN;
     if (is_label)
         read_labels(region, declared->whole, layout);
 }
@@ -67,11 +69,13 @@ void tierce__mysql_read_type(struct region *region, const struct declared_type *
     if (strstr(declared->whole, " COMPRESSED*/")) {
         layout->coding = CODING_NONE;
     } else if (is_one_of(name, "tinyint smallint mediumint int bigint")) {
-        set_type(column, KIND_INTEGER, "integer", "CAST(", is_unsigned ? " AS UNSIGNED)" : " AS SIGNED)");
+        set_type(column, KIND_INTEGER, "integer", "CAST(",
+                 is_unsigned ? " AS UNSIGNED)" : " AS SIGNED)");
         layout->coding = is_unsigned ? CODING_UNSIGNED : CODING_SIGNED;
     } else if (is_one_of(name, "decimal")) {
-        set_type(column, KIND_DECIMAL, "decimal", "CAST(",
-                 tierce__region_format(region, " AS DECIMAL%.*s)", (int)strcspn(sizes, " "), sizes));
+        set_type(
+            column, KIND_DECIMAL, "decimal", "CAST(",
+            tierce__region_format(region, " AS DECIMAL%.*s)", (int)strcspn(sizes, " "), sizes));
         layout->coding = CODING_DECIMAL;
     } else if (is_one_of(name, "date")) {
         set_type(column, KIND_DATE, "date", "CAST(", " AS DATE)");

@@ -111,10 +111,10 @@ static enum outcome log_in(struct replication *replication) {
     struct session *session = &replication->session;
     *session = (struct session){.address = ordinary->address, .limit_ms = ordinary->limit_ms};
     enum outcome outcome = tierce__postgres_connect_directly(session, &options);
-    return outcome == SQL_DONE
-               ? command(session, SERVER_SIDE_LIMITS "; SET statement_timeout = 0; "
-                                                     "SET application_name = " FEED_APPLICATION_NAME)
-               : outcome;
+    return outcome == SQL_DONE ? command(session, SERVER_SIDE_LIMITS
+                                         "; SET statement_timeout = 0; "
+                                         "SET application_name = " FEED_APPLICATION_NAME)
+                               : outcome;
 }
 
 /* ---- Its slot ---- */
@@ -173,7 +173,8 @@ static enum outcome await_slot(struct replication *replication, const struct str
             return SQL_DONE;
         if (!tierce__postgres_wait(connection, POLLIN, clock_now() + LOOK_FOR_BLOCKER))
             continue;
-        if (clock_now() >= began_at + SECOND && spoils_connection(name_blocker(replication, blocker)))
+        if (clock_now() >= began_at + SECOND &&
+            spoils_connection(name_blocker(replication, blocker)))
             return SQL_LOST;
         if (clock_now() >= began_at + LONGEST_CREATION ||
             !order->keeps_waiting(blocker->texts[0], order->user)) {
@@ -235,9 +236,10 @@ static enum outcome explain_end(struct replication *replication, PGresult *resul
 /* The publication's name is an identifier, inside a string. */
 static void write_start(struct buffer *sql, const struct replication *replication,
                         const char *publication) {
-    tierce__buffer_format(
-        sql, "START_REPLICATION SLOT %s LOGICAL " LSN_FORMAT " (proto_version '1', publication_names '\"",
-        replication->stream.slot, LSN_HALVES(replication->acknowledged));
+    tierce__buffer_format(sql,
+                          "START_REPLICATION SLOT %s LOGICAL " LSN_FORMAT
+                          " (proto_version '1', publication_names '\"",
+                          replication->stream.slot, LSN_HALVES(replication->acknowledged));
     for (const char *at = publication; *at; at++)
         buffer_append(sql, (char[]){*at, *at}, *at == '"' || *at == '\'' ? 2 : 1);
     tierce__buffer_format(sql, "\"')");
@@ -326,7 +328,8 @@ static enum outcome read_stream(struct stream *stream, struct message *message) 
     message->kind = MESSAGE_NONE;
     if (size) {
         replication->asked_at = 0;
-        return decode(replication, (struct wire){{replication->message, (size_t)size}, false}, message);
+        return decode(replication, (struct wire){{replication->message, (size_t)size}, false},
+                      message);
     }
     if (!replication->asked_at || clock_now() < replication->asked_at + LONGEST_SILENCE)
         return SQL_DONE;

@@ -6,6 +6,7 @@
 #include "sql/drivers/postgres/rules/explain.h"
 #include "sql/drivers/postgres/rules/mentions.h"
 #include "sql/fail.h"
+#include "sql/follow/calls.h"
 #include "sql/follow/derive.h"
 
 /* The work on one space. */
@@ -205,33 +206,10 @@ static enum outcome study_query(struct subject *subject) {
 
 /* ---- Written rules ---- */
 
-/* "f", "f()" and "billing.f()" all name the function f. */
-static bool names_function(const struct written_rule *change, const char *function) {
-    const char *dot = strrchr(change->table, '.'), *name = dot ? dot + 1 : change->table;
-    name += *name == '"';
-    size_t size = strcspn(name, "\"(");
-    return change->action == TIERCE_SQL_IGNORE && size == strlen(function) &&
-           strncasecmp(name, function, size) == 0;
-}
-
 static void judge_functions(struct subject *subject) {
-    const struct followed_space *space = subject->space;
-    for (EACH_NAME(function, subject->mentions.suspects)) {
-        bool is_ignored = false, has_rules = false;
-        for (size_t i = 0; i < space->change_count; i++) {
-            is_ignored |= names_function(&space->changes[i], function);
-            has_rules |= space->changes[i].action != TIERCE_SQL_IGNORE;
-        }
-        if (!is_ignored && !has_rules)
-            REFUSE(subject,
-                   "its query calls %s(), which may read tables out of sight; give those tables' "
-                   "rules under changes, or write \"%s(): ignore\" there if it reads none",
-                   function, function);
-        else if (!is_ignored)
-            subject->study->notes[subject->index] = tierce__region_format(
-                &subject->draft->region,
-                "its query calls %s(), so changes must name each table which that reads", function);
-    }
+    for (EACH_NAME(function, subject->mentions.suspects))
+        tierce__judge_call(subject->draft, subject->index, function,
+                           &subject->study->notes[subject->index]);
 }
 
 static enum outcome resolve_written(struct subject *subject) {
@@ -255,7 +233,7 @@ static enum outcome add_written(struct subject *subject, const struct written_ru
                                 const struct relation *relation) {
     if (!relation) {
         for (EACH_NAME(function, subject->mentions.sets[MENTION_CALLS]))
-            if (names_function(change, function))
+            if (tierce__ignores_call(change, function))
                 return SQL_DONE;
         REFUSE(subject, "changes: there is no table %s; create it, or name it as a query would",
                change->table);
