@@ -67,6 +67,7 @@ KEYS = [
         for size, bits in (("tiny", 8), ("small", 16), ("medium", 24), ("", 32), ("big", 64))
         for sign, number in (("", -(2 ** (bits - 1))), (" unsigned", 2**bits - 1))
     ),
+    ("bigint", "int", 2**53 + 1, 2**53 + 1),
     ("int(5) unsigned zerofill", "int", 42, 42),
     ("decimal(30,0)", "int", -(10**18) - 7, -(10**18) - 7),
     ("decimal(21,11)", "int", 1234567890, 1234567890),

@@ -52,7 +52,7 @@ struct leader {
     bool *left_out; /* for each space */
     struct batch batch;
     uint64_t read_to;
-    bool doubts_catalog; /* the feed has told of a change to it */
+    bool doubts_catalog; /* it may have changed since the rules were derived */
     struct round round;
     uint64_t lookups_passed; /* the count of look-ups when the last target was passed */
     int64_t lookup_time;     /* spent on them in this round */
@@ -197,7 +197,8 @@ static enum outcome run_errand(struct connection *loads, void *user) {
     const struct horizon *horizon = &errand->horizon;
     enum outcome outcome = SQL_DONE;
     errand->sees = true;
-    if (horizon->count || horizon->up_to || leader->node->loads.is_replica)
+    if (horizon->count || horizon->up_to || leader->node->loads.is_replica ||
+        leader->doubts_catalog)
         outcome = leader->driver->sees(loads, horizon, &errand->sees);
     if (outcome != SQL_DONE || !errand->sees)
         return outcome;
@@ -408,6 +409,8 @@ static bool start(struct leader *leader) {
                           stream->has_resumed ? "which resumes from" : "with",
                           stream->is_temporary ? "temporary" : "persistent", stream->slot);
     leader->lookups_passed = info->lookups;
+    /* The rules may be older than the place where the stream begins. */
+    leader->doubts_catalog = !leader->driver->fingerprint;
     if (!stream->has_resumed) {
         if (!await_loads(leader, &(struct errand){leader, .horizon = stream->skipped}))
             return false;

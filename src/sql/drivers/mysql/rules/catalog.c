@@ -130,8 +130,10 @@ static void read_index(struct catalog *catalog, struct relation *relation, struc
     if (first == SIZE_MAX)
         return;
     relation->facts[first].leads_index = true;
-    relation->facts[first].is_unique |=
-        span_size(columns) == 1 && span_starts_with(entry, "primary unique");
+    if (span_size(columns) == 1 && span_starts_with(entry, "primary unique")) {
+        relation->facts[first].is_unique = true;
+        add_to_hash(relation, relation->table.columns[first].name);
+    }
 }
 
 /* `rest` follows REFERENCES. */
@@ -154,6 +156,9 @@ static void read_reference(struct catalog *catalog, struct relation *relation, s
     for (const struct token *at = columns.begin; at < columns.end; at += 2)
         cascade.columns[cascade.column_count++] = tierce__mysql_name(catalog->region, at);
     relation->cascades[relation->cascade_count++] = cascade;
+    relation->hash = hash_bytes(rest.begin->text, (size_t)(span_text_end(rest) - rest.begin->text),
+                                relation->hash);
+    add_to_hash(relation, cascade.schema);
     add_to_hash(relation, cascade.parent);
 }
 

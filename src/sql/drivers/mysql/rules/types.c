@@ -69,8 +69,10 @@ void tierce__mysql_read_type(struct region *region, const struct declared_type *
     if (strstr(declared->whole, " COMPRESSED*/")) {
         layout->coding = CODING_NONE;
     } else if (is_one_of(name, "tinyint smallint mediumint int bigint")) {
+        /* MySQL cuts a parameter that is cast to UNSIGNED down to the largest signed number. */
+        bool is_wide = is_unsigned && is_one_of(name, "bigint");
         set_type(column, KIND_INTEGER, "integer", "CAST(",
-                 is_unsigned ? " AS UNSIGNED)" : " AS SIGNED)");
+                 is_wide ? " AS DECIMAL(20,0))" : " AS SIGNED)");
         layout->coding = is_unsigned ? CODING_UNSIGNED : CODING_SIGNED;
     } else if (is_one_of(name, "decimal")) {
         set_type(
