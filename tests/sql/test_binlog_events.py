@@ -94,6 +94,7 @@ def test_a_compressed_transaction_clears(logging, fleet):
     assert causes(fleet) == {"unknown"}
 
 
+@pytest.mark.extended
 def test_an_event_of_several_packets_clears_only_if_it_matters(logging, fleet):
     begin(fleet, logging, schema="ALTER TABLE other MODIFY text longtext, ADD more longtext")
     application, long = fleet.session(logging), "repeat('x', 9000000)"
@@ -311,6 +312,7 @@ def test_a_failover_clears_nothing_unless_it_loses_a_commit(is_lossy, family, st
     assert (fleet.clears() != {"start": 1}) == is_lossy
 
 
+@pytest.mark.extended
 def test_a_replica_is_waited_for_and_its_own_writes_clear(family, start_server, fleet):
     primary = start_server(family, *BINLOG).emptied()
     replica = start_server(family, *BINLOG, "log-slave-updates=0").replicate(primary)
