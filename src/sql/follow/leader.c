@@ -32,12 +32,13 @@ enum {
 struct round {
     bool is_open;
     int64_t as_of;
-    uint64_t position; /* at that time */
+    char place[PLACE_SIZE]; /* of the position at that time */
     /* A look-up also sees later commits, and misses a row that one of them has moved. That commit
      * reaches the row's key, perhaps by a shorter look-up. So after look-ups the feed must also
      * pass a later position, once for each table that a look-up joins. */
     uint64_t target;
     size_t extensions;
+    bool has_new_rules;
     int64_t sampled_at, prods_at, pause;
     bool needs_flush;
 };
@@ -51,11 +52,12 @@ struct leader {
     bool *left_out; /* for each space */
     struct batch batch;
     uint64_t read_to;
+    bool doubts_catalog; /* it may have changed since the rules were derived */
     struct round round;
     uint64_t lookups_passed; /* the count of look-ups when the last target was passed */
     int64_t lookup_time;     /* spent on them in this round */
     int64_t sampled_at, looked_at, vouched_for;
-    char acknowledged[TIERCE_MAX_POSITION];
+    char vouched[TIERCE_MAX_POSITION], acknowledged[TIERCE_MAX_POSITION];
     bool has_failed;
     struct cause failure;
 };
@@ -88,6 +90,9 @@ static enum outcome derive(struct connection *loads, void *user) {
         return outcome;
     struct rulebook *old = leader->book;
     leader->batch.book = leader->book = book;
+    leader->doubts_catalog = false;
+    if (leader->driver->adopt)
+        leader->driver->adopt(leader->stream, book);
     if (old) {
         tierce__batch_clear_altered(&leader->batch, old);
         tierce__rulebook_free(old);
@@ -122,7 +127,7 @@ static void show_refusals(const struct leader *leader) {
 /* It fails if no space can be followed. */
 static bool renew_rules(struct leader *leader) {
     char problem[PROBLEM_SIZE];
-    if (!check(leader, tierce__node_ask_loads(leader->node, derive, leader)))
+    if (!check(leader, tierce__follow_ask_loads(leader->node->brief, derive, leader)))
         return false;
     if (describe_refusals(leader, problem) < leader->node->brief->space_count)
         return true;
@@ -139,7 +144,8 @@ static const char *place_in(const char *position) {
 static bool acknowledge(struct leader *leader, bool wants_progress) {
     const char *position = leader->node->state.position;
     memcpy(leader->acknowledged, position, sizeof leader->acknowledged);
-    return check(leader,
+    return !leader->driver->acknowledge ||
+           check(leader,
                  leader->driver->acknowledge(leader->stream, place_in(position), wants_progress));
 }
 
@@ -149,6 +155,8 @@ static bool sample_primary(struct leader *leader, struct sample *sample) {
     leader->sampled_at = clock_now();
     if (!check(leader, leader->driver->sample(leader->stream, sample)))
         return false;
+    if (sample->has_gap)
+        tierce__batch_clear_all(&leader->batch, TIERCE_SQL_CAUSE_UNKNOWN);
     node->watch.draft.wal_held_bytes = sample->held_bytes;
     if (!leader->stream->is_temporary ||
         sample->unacknowledged_bytes < (uint64_t)node->brief->max_wal_bytes)
@@ -189,7 +197,8 @@ static enum outcome run_errand(struct connection *loads, void *user) {
     const struct horizon *horizon = &errand->horizon;
     enum outcome outcome = SQL_DONE;
     errand->sees = true;
-    if (horizon->count || horizon->up_to || leader->node->loads.is_replica)
+    if (horizon->count || horizon->up_to || leader->node->loads.is_replica ||
+        leader->doubts_catalog)
         outcome = leader->driver->sees(loads, horizon, &errand->sees);
     if (outcome != SQL_DONE || !errand->sees)
         return outcome;
@@ -209,8 +218,9 @@ static bool await_loads(struct leader *leader, struct errand *errand) {
     struct feed_node *node = leader->node;
     int64_t began_at = clock_now();
     bool was_long = false;
+    errand->horizon.stream = leader->stream;
     for (int64_t pause = longer(0);; pause = longer(pause)) {
-        enum outcome outcome = tierce__node_ask_loads(node, run_errand, errand);
+        enum outcome outcome = tierce__follow_ask_loads(node->brief, run_errand, errand);
         if (outcome == SQL_DONE && errand->sees)
             break;
         if (clock_now() >= began_at + LONG_WAIT) {
@@ -254,6 +264,7 @@ static bool fill_batch(struct leader *leader) {
             return false;
         if (message.kind == MESSAGE_PROGRESS && message.position > leader->read_to)
             leader->read_to = message.position;
+        leader->doubts_catalog |= message.kind == MESSAGE_ALTERED;
         tierce__batch_take(&leader->batch, &message);
     }
     return true;
@@ -279,15 +290,16 @@ static void open_round(struct leader *leader) {
     leader->lookup_time = 0;
     leader->batch.avoids_lookups = false;
     if (aim_round(leader))
-        round->position = round->target;
+        leader->driver->name_place(leader->stream, round->target, round->place);
 }
 
 static void vouch(struct leader *leader) {
     struct round *round = &leader->round;
-    char place[PLACE_SIZE], position[TIERCE_MAX_POSITION];
-    leader->driver->name_place(leader->stream, round->position, place);
-    snprintf(position, sizeof position, "%016" PRIx64 " %s", leader->book->fingerprint, place);
-    tierce_feed_vouch(leader->node->feed, round->as_of, position, leader->left_out);
+    snprintf(leader->vouched, sizeof leader->vouched, "%016" PRIx64 " %s",
+             leader->book->fingerprint, round->place);
+    tierce__watch_show(&leader->node->watch, false); /* a sync's reply must find the counts new */
+    tierce_feed_vouch(leader->node->feed, round->as_of, leader->vouched, leader->left_out);
+    leader->node->read[0] = '\0';
     leader->vouched_for = round->as_of;
     round->is_open = false;
 }
@@ -295,12 +307,18 @@ static void vouch(struct leader *leader) {
 /* Once the feed has passed the target. */
 static void close_round(struct leader *leader) {
     struct round *round = &leader->round;
-    struct errand errand = {leader, tierce__batch_horizon(&leader->batch), .checks_catalog = true};
+    struct errand errand = {leader, tierce__batch_horizon(&leader->batch),
+                            .checks_catalog = leader->driver->fingerprint};
     if (errand.horizon.position < round->target)
         errand.horizon.position = round->target;
     if (!await_loads(leader, &errand) || !send_batch(leader, true))
         return;
-    if (errand.fingerprint != leader->book->fingerprint) {
+    /* Rows may have been read by a catalog that was since altered back. The feed then tells of that
+     * before a later position. */
+    bool extends = leader->doubts_catalog && !round->has_new_rules;
+    round->has_new_rules |= extends;
+    if (errand.checks_catalog ? errand.fingerprint != leader->book->fingerprint
+                              : leader->doubts_catalog) {
         if (!renew_rules(leader))
             return;
         show_refusals(leader);
@@ -308,7 +326,7 @@ static void close_round(struct leader *leader) {
             return;
     }
     uint64_t lookups = leader->node->watch.draft.lookups;
-    bool extends =
+    extends |=
         lookups != leader->lookups_passed && round->extensions++ < leader->book->lookup_depth;
     if (extends) {
         leader->lookups_passed = lookups;
@@ -371,9 +389,11 @@ static bool start(struct leader *leader) {
     struct feed_node *node = leader->node;
     tierce_sql_feed_info *info = &node->watch.draft;
     char position[TIERCE_MAX_POSITION];
-    memcpy(position, node->state.position, sizeof position);
-    struct stream_order order = {node->brief,        leader->source, &node->loads,
-                                 place_in(position), keeps_waiting,  leader};
+    memcpy(position, *node->state.position ? node->state.position : node->latest, sizeof position);
+    if (!strcmp(position, node->spoiled))
+        *position = '\0';
+    struct stream_order order = {node->brief, leader->source, &node->loads, place_in(position),
+                                 node->read,  keeps_waiting,  leader};
     if (!check(leader, leader->driver->connect(&leader->stream, &order)) || !renew_rules(leader) ||
         !check(leader, leader->driver->start(leader->stream, &order)))
         return false;
@@ -381,10 +401,16 @@ static bool start(struct leader *leader) {
     const struct stream *stream = leader->stream;
     memcpy(info->slot, stream->slot, sizeof info->slot);
     info->slot_is_temporary = stream->is_temporary;
-    tierce__watch_log(&node->watch, TIERCE_LOG_INFO, "is led by this node, %s the %s slot %s",
-                      stream->has_resumed ? "which resumes from" : "with",
-                      stream->is_temporary ? "temporary" : "persistent", stream->slot);
+    if (!*stream->slot)
+        tierce__watch_log(&node->watch, TIERCE_LOG_INFO, "is led by this node%s",
+                          stream->has_resumed ? ", which resumes" : "");
+    else
+        tierce__watch_log(&node->watch, TIERCE_LOG_INFO, "is led by this node, %s the %s slot %s",
+                          stream->has_resumed ? "which resumes from" : "with",
+                          stream->is_temporary ? "temporary" : "persistent", stream->slot);
     leader->lookups_passed = info->lookups;
+    /* The rules may be older than the place where the stream begins. */
+    leader->doubts_catalog = !leader->driver->fingerprint;
     if (!stream->has_resumed) {
         if (!await_loads(leader, &(struct errand){leader, .horizon = stream->skipped}))
             return false;
@@ -418,10 +444,31 @@ static void take_turn(struct leader *leader) {
     bool gathers = info->rows >= rows_before + BUSY_FROM_ROWS;
     if (gathers)
         next_at = min_i64(next_at, began_at + GATHERING);
-    if (goes_on(leader) && tierce__watch_sleep(&node->watch, tierce_feed_fd(node->feed),
-                                               gathers ? -1 : leader->stream->fd,
-                                               has_more ? 0 : next_at - clock_now()))
+    if (goes_on(leader) &&
+        tierce__watch_sleep(&node->watch, tierce_feed_fd(node->feed),
+                            gathers ? -1 : leader->stream->fd,
+                            has_more || leader->stream->has_unread ? 0 : next_at - clock_now()))
         tierce__node_look(node);
+}
+
+/* Leaves word for the next leader, which may be this node. */
+static void hand_over(struct leader *leader) {
+    struct feed_node *node = leader->node;
+    size_t size = strlen(leader->vouched);
+    if (leader->stream->is_spoiled)
+        memcpy(node->spoiled, node->latest, sizeof node->spoiled);
+    if (leader->stream->is_spoiled || !leader->driver->name_read || !size ||
+        node->watch.is_stopping)
+        return;
+    leader->driver->name_read(leader->stream, node->read);
+    bool fits = size + 1 + strlen(node->read) < PLACE_SIZE;
+    snprintf(leader->vouched + size, sizeof leader->vouched - size, " %s", fits ? node->read : "?");
+    tierce_feed_vouch(node->feed, leader->vouched_for, leader->vouched, leader->left_out);
+    for (int64_t until = clock_now() + node->state.interval;
+         node->state.leads && strcmp(node->state.position, leader->vouched) != 0 &&
+         clock_now() < until;
+         tierce__node_look(node))
+        tierce__watch_sleep(&node->watch, tierce_feed_fd(node->feed), -1, until - clock_now());
 }
 
 bool tierce__lead(struct feed_node *node) {
@@ -433,8 +480,10 @@ bool tierce__lead(struct feed_node *node) {
     if (check(&leader, has_memory ? SQL_DONE : tierce__sql_no_memory()) && start(&leader))
         while (goes_on(&leader))
             take_turn(&leader);
-    if (leader.stream)
+    if (leader.stream) {
+        hand_over(&leader);
         leader.driver->close(leader.stream);
+    }
     if (leader.book)
         tierce__rulebook_free(leader.book);
     tierce__batch_free(&leader.batch);
