@@ -27,7 +27,7 @@ static const struct command {
     struct flag flags[MAX_FLAGS];
 } commands[] = {
     {"serve", "", "Run the sidecar", .run = cli_serve},
-    {"check", "", "Check the config, its queries, and Redis's rights and eviction policy",
+    {"check", "", "Check the config, its queries and feeds, and Redis's rights and eviction policy",
      .run = cli_check, .needs_config = true},
     {"get", "KEY...", "Read keys through the sidecar", .run = cli_get, .least = 1, .most = SIZE_MAX,
      .needs_config = true},
@@ -42,8 +42,9 @@ static const struct command {
                {"module", "MODULE", "Every key of the spaces under this name"}}},
     {"warm", "SPACE [FILE | -]", "Load a space's ids, one a line, behind real traffic",
      .run = cli_warm, .least = 1, .most = 2, .needs_config = true},
-    {"status", "", "Say what is wrong, and show the spaces, shards and origins", .run = cli_status,
-     .needs_config = true, .flags = {{"all", NULL, "One line for each of admin.peers"}}},
+    {"status", "", "Say what is wrong, and show the spaces, shards, origins and feeds",
+     .run = cli_status, .needs_config = true,
+     .flags = {{"all", NULL, "One line for each of admin.peers"}}},
     {"hot", "", "List the most read keys of each space", .run = cli_hot, .needs_config = true,
      .flags = {{"all", NULL, "Add up the reads of admin.peers"},
                {"space", "SPACE", "Only this space"},
@@ -54,6 +55,8 @@ static const struct command {
                {"for", "DURATION", "Return to normal after this (15m)"}}},
     {"ring", "show | add URL | remove MEMBER", "Show or change the Redis shards of a live fleet",
      .run = cli_ring, .least = 1, .most = 2, .needs_config = true},
+    {"follow", "drop", "Drop the replication slots that Tierce made and no node uses",
+     .run = cli_follow, .least = 1, .most = 1, .needs_config = true},
     {"drill", "[NAME]", "Rehearse a cache failure on servers of its own", .run_alone = drill_main},
 };
 

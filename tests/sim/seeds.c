@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/hash.h"
+#include "contests.h"
 #include "world.h"
 
 /* Hot rows see all the traffic. Quiet ones are written only under a fault, so that no later
@@ -144,6 +145,8 @@ static void write_row(struct node *node, struct row *row) {
     bool absent = kind >= 5 && chance(world, 15);
     unsigned tags = chance(world, 70) ? old_tags : (unsigned)draw(world, 1 << TAGS);
     int64_t version = row_commit(world, row, absent, tags);
+    if (world->plan.follows)
+        return;
 
     struct errand *errand = world_alloc(world, sizeof *errand);
     errand->node = node;
@@ -248,8 +251,17 @@ void read_all_later(struct node *node, int64_t delay) {
     later(node->world, node, delay, go_on_sweeping, node);
 }
 
-static void strike(void *world) {
-    fault_at_random(world);
+static void strike(void *subject) {
+    struct world *world = subject;
+    int64_t max_lag = from_ms(world->plan.options.max_lag_ms);
+    struct node *node = world->plan.follows && chance(world, 35) ? any_node(world) : NULL;
+    if (!node) {
+        fault_at_random(world);
+        return;
+    }
+    fault_feed(world, draw(world, 3 * max_lag), chance(world, 30));
+    for (int i = 0; i < 3; i++)
+        write_under_fault(node, row_for_fault(world), max_lag);
 }
 
 static void run_traffic(struct world *world) {
@@ -262,7 +274,10 @@ static void run_traffic(struct world *world) {
         later(world, NULL, at, strike, world);
         plan_burst(world, at - draw_time(world, MILLISECOND, 100 * MILLISECOND));
         plan_burst(world, at + draw_time(world, MILLISECOND, 200 * MILLISECOND));
+        contest_later(world, at - 10 * MILLISECOND, now(world) + BUSY_TIME);
     }
+    for (int i = 0; world->contests && i < 10; i++)
+        contest_later(world, draw(world, BUSY_TIME * 3 / 4), now(world) + BUSY_TIME);
     for (int i = 0; i < 16; i++)
         plan_burst(world, draw(world, BUSY_TIME));
     world_run(world, BUSY_TIME + SECOND / 2);
@@ -282,6 +297,10 @@ static const char *why_off_l2(struct node *node) {
     for (int id = 0; up && stats.shards && id < USED_ROWS; id++)
         up = node_route(node, row_at(node->world, 0, id)).reach == REACH_UP;
     return up ? NULL : "is not back on L2";
+}
+
+static const char *why_unconfirmed(struct node *node) {
+    return node_stats(node).feed_lapsed ? "has a space that no feed vouches for" : NULL;
 }
 
 static const char *why_not_at_rest(struct node *node) {
@@ -322,6 +341,10 @@ static void read_everything(struct world *world) {
 static void run_calm_traffic(struct world *world) {
     for (int i = 0; i < 4; i++)
         plan_burst(world, draw(world, CALM_TIME / 2))->pace = CALM_TIME / 12;
+    for (int i = 0; world->contests && i < 3; i++) {
+        world->contests->calm_at = now(world);
+        contest_later(world, draw(world, CALM_TIME / 4), 0);
+    }
     world_run(world, CALM_TIME * 3 / 2);
 }
 
@@ -365,6 +388,7 @@ static void recover(struct world *world) {
     if (world->plan.shards)
         node_start(world);
     read_everything(world);
+    await(world, why_unconfirmed, now(world) + AT_REST);
     await(world, why_not_at_rest, now(world) + AT_REST);
     run_calm_traffic(world);
     if (chance(world, 30)) {
@@ -395,7 +419,11 @@ static uint64_t digest_of(const struct history *history) {
 struct outcome_of_seed run_seed(uint64_t seed, const struct seed_options *options) {
     struct plan plan = plan_of(seed);
     plan.shards *= !options->alone;
+    plan.follows = options->follows;
     struct world *world = world_new(&plan, options->interpreter, options->trace);
+    struct contests *contests = world->contests = options->changes ? contests_new(&plan) : NULL;
+    /* The history does not show the contests, whose writes may push a node off a short log. */
+    world->history->limits.l1_holds_all &= !contests || !plan.log_length;
     world->tap = options->tap;
     world->tap_user = options->tap_user;
     TRACE(world, "seed %" PRIu64 ": %d of %s%s", seed, plan.shards, shard_url(world, 0),
@@ -412,6 +440,10 @@ struct outcome_of_seed run_seed(uint64_t seed, const struct seed_options *option
 
     struct history *history = world_end(world);
     outcome.judgement = oracle_judge(history, options->report);
+    if (contests) {
+        contests_judge(contests, history, &outcome.judgement, options->report);
+        contests_free(contests);
+    }
     outcome.events = history->events.count;
     outcome.digest = digest_of(history);
     if (complaint[0] && !outcome.judgement.violations++)

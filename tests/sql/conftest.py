@@ -3,6 +3,7 @@
 # ruff: noqa: F401
 from databases import (
     database,
+    each_postgres,
     mariadb,
     mysql,
     mysql_family,
@@ -12,5 +13,7 @@ from databases import (
     sqlite,
     start_server,
 )
+from fleet import fleet, limited
 from relay import silent_port, start_relay
+from rules_probe import rules
 from sql_probe import space

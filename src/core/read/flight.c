@@ -20,7 +20,6 @@ enum { MOST_POLLS_BLOCKED = 3 };
 /* Of one key on one node. With a second, a read need not wait for a load that is too old for it. */
 enum { MOST_LOADS_OF_A_KEY = 2 };
 
-#define REPORT_INTERVAL (10 * SECOND)
 #define LONGEST_QUEUEING_FOR_REFRESH (5 * MILLISECOND)
 
 /* A space is cold while more than a fifth of its reads find nothing in L2. */
@@ -193,8 +192,8 @@ static void on_claim(struct request *request, const redisReply *reply) {
 /* In a cold space the lease goes with the GET, which saves a round trip and a script. */
 static bool prepare_claim(struct flight *flight) {
     return flight->space->coldness >= COLD_FROM && !flight->lost_token && has_loader(flight) &&
-           !flight->awaited_token && !flight->space->has_refusals && !tierce__other_loads(flight) &&
-           tierce__origin_would_admit(&flight->applicant) &&
+           !flight->awaited_token && !flight->space->has_refusals && !flight->space->has_lapsed &&
+           !tierce__other_loads(flight) && tierce__origin_would_admit(&flight->applicant) &&
            tierce__lease_prepare_claim(flight, on_claim);
 }
 
@@ -250,10 +249,11 @@ FLATTEN NOINLINE void tierce__flight_look(struct flight *flight, struct read *re
     if (core->has_redis)
         flight->route = tierce__route(core, flight->redis_key);
     if (!core->has_redis || core->mode == TIERCE_MODE_BYPASS)
-        load_without_redis(flight, false);
+        load_without_redis(flight, !core->has_redis && is_uncovered(flight->space, 0));
     else if (flight->route.reach == REACH_DOWN)
         load_without_redis(flight, true);
-    else if (flight->route.reach == REACH_SOON)
+    else if (flight->route.reach == REACH_SOON ||
+             tierce__coverage_is_unknown(flight->space, flight->route.index))
         park(flight);
     else if ((unsent = tierce__unsent(&flight->route, flight->space, flight->redis_key)).oldest)
         read_despite_writes(flight, unsent);
@@ -415,6 +415,18 @@ static void ask_for_lease(struct flight *flight, struct bytes seen, bool keeps_v
         take_turn_or_queue(flight);
 }
 
+/* Nobody vouches for Redis's records. But a stale one is a help when the database is down too. */
+NOINLINE static void load_uncovered(struct flight *flight, const struct record *record) {
+    struct verdict held = tierce__judge(flight->space, &flight->key);
+    if (record && held.standing != COPY_FRESH && !held.if_error &&
+        !tierce__has_unsent_tag(&flight->route, flight->space, record)) {
+        struct tag_ref refs[MOST_TAG_MARKS];
+        struct copy copy = tierce__record_copy(&flight->route, flight->space, record, refs);
+        tierce__keep_from_l2(flight, &copy);
+    }
+    load_without_redis(flight, true);
+}
+
 /* `seen` is what Redis holds under the key. */
 static void examine(struct flight *flight, struct bytes seen) {
     const struct route *route = &flight->route;
@@ -426,6 +438,10 @@ static void examine(struct flight *flight, struct bytes seen) {
                      record.value.size <= (size_t)flight->core->options.max_value_bytes &&
                      !tierce__record_is_void(route, space, &record);
     note_coldness(space, seen.size);
+    if (is_uncovered(space, route->index)) {
+        load_uncovered(flight, has_value ? &record : NULL);
+        return;
+    }
     if (has_value) {
         struct tag_ref refs[MOST_TAG_MARKS];
         struct copy copy = tierce__record_copy(route, space, &record, refs);
@@ -454,6 +470,12 @@ static void examine(struct flight *flight, struct bytes seen) {
 
 /* Deals with every reason not to load. False if it has found one. */
 NOINLINE static bool may_load(struct flight *flight) {
+    struct verdict verdict = tierce__judge(flight->space, &flight->key);
+    /* A copy that was only to be compared with Redis is fresh while Redis is away. */
+    bool is_fresh = flight->outage && verdict.standing == COPY_FRESH;
+    LIST_EACH (struct read, read, &flight->waiters, call.node)
+        if (is_fresh && !read->has_copy)
+            tierce__answer_from_l1(read);
     tierce__dismiss(flight, LOADER_NOT_YET);
     if (!has_loader(flight)) {
         while (!list_empty(&flight->waiters))
@@ -471,9 +493,7 @@ NOINLINE static bool may_load(struct flight *flight) {
         fall_behind(flight);
         return false;
     }
-    struct verdict verdict = tierce__judge(flight->space, &flight->key);
-    bool has_copy = verdict.if_error || (flight->outage && verdict.standing == COPY_FRESH &&
-                                         !verdict.copy.terms.absent);
+    bool has_copy = verdict.if_error || (is_fresh && !verdict.copy.terms.absent);
     if (has_copy && flight->core->mode != TIERCE_MODE_BYPASS) {
         bool limited = !flight->budgeted && (flight->outage || verdict.before_era);
         flight->budgeted |= limited;
@@ -493,11 +513,6 @@ NOINLINE static bool may_load(struct flight *flight) {
 
 NOINLINE static void load_without_redis(struct flight *flight, bool outage) {
     flight->outage = outage;
-    /* A copy that was only to be compared with Redis is fresh while Redis is away. */
-    if (outage && tierce__judge(flight->space, &flight->key).standing == COPY_FRESH)
-        LIST_EACH (struct read, read, &flight->waiters, call.node)
-            if (!read->has_copy)
-                tierce__answer_from_l1(read);
     if (may_load(flight))
         take_turn_or_queue(flight);
 }
@@ -583,16 +598,6 @@ void tierce__flight_join(struct flight *flight, struct read *read) {
 
 /* ---- LOADING: on a worker, or on the thread of a waiter ---- */
 
-/* A load that always fails may never open a breaker, since one key does not. */
-COLD static void report(struct flight *flight, const char *why) {
-    tierce_space *space = flight->space;
-    if (space->reported_at && core_now(flight->core) < space->reported_at + REPORT_INTERVAL)
-        return;
-    space->reported_at = core_now(flight->core);
-    tierce__notice(&flight->core->notices, TIERCE_LOG_WARNING, "a load of %s %s failed: %s",
-                   space->name, tierce__quote(flight->key.id, flight->key.id_len).text, why);
-}
-
 static void on_fetch_abandoned(struct timer *timer) {
     struct flight *flight = flight_of_timer(timer);
     tierce__origin_count(flight->applicant.origin, LOAD_TIMED_OUT);
@@ -608,7 +613,7 @@ static void on_overdue(struct timer *timer) {
     flight->overdue = true;
     tierce__origin_count(job->origin, LOAD_TIMED_OUT);
     tierce__origin_note_overdue(job);
-    report(flight, why);
+    tierce__report_failure(flight, why);
     /* One that spent its time in the queue says nothing of the origin. */
     if (core_now(flight->core) - job->started_at >= job->space->timeout / 2)
         tierce__origin_note_failure(job->account, false, flight->key.hash, why);
@@ -728,7 +733,7 @@ static void retry_or_fail(struct flight *flight, struct job *job, int result, co
         tierce__origin_note_failure(job->account, outcome == OUTCOME_UNREACHABLE, flight->key.hash,
                                     why);
     if (outcome != OUTCOME_REJECTED)
-        report(flight, why);
+        tierce__report_failure(flight, why);
     fail(flight, result, why);
 }
 

@@ -314,6 +314,10 @@ static bool swap_ready(struct contest *contest, const struct route *route) {
     char number[LONGEST_FLOAT];
     struct draft draft = draft_of(contest, route, &seen, true);
     draft.number = number;
+    if (seen.kind && tierce__has_unsent_tag(route, contest->space, &seen)) {
+        ask(contest, route, READ, 0); /* other nodes still count it as a value */
+        return true;
+    }
     LIST_EACH (struct change, change, &contest->ready, call.node)
         tierce__draft_change(&draft, change);
     if (!draft.changed) {
@@ -384,8 +388,12 @@ static void advance(struct contest *contest) {
     struct route route = tierce__route(space->core, contest->key);
     if (route.reach == REACH_DOWN)
         give_up(contest, TIERCE_EREDIS, "Redis is away");
-    if (route.reach != REACH_UP)
+    if (route.reach != REACH_UP || tierce__coverage_is_unknown(space, route.index))
         return;
+    if (is_uncovered(space, route.index)) {
+        give_up(contest, TIERCE_EREDIS, "no feed vouches for what Redis holds");
+        return;
+    }
     uint64_t unsent = tierce__unsent(&route, space, contest->key).oldest;
     if (contest->has_answer && !use_answer(contest, &route, unsent))
         return;

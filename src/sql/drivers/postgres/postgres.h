@@ -20,6 +20,8 @@ struct postgres {
 
 int tierce__postgres_locate(struct address *address, const char *folder);
 enum outcome tierce__postgres_connect(struct session *session, const struct endpoint *endpoint);
+/* With these options of libpq, to a server that is known. It learns nothing of it. */
+enum outcome tierce__postgres_connect_directly(struct session *session, const struct pairs *options);
 void tierce__postgres_disconnect(struct session *session);
 enum outcome tierce__postgres_apply_limit(struct session *session);
 
@@ -36,7 +38,13 @@ struct result_reader {
 bool tierce__postgres_begin(const struct session *session);
 enum outcome tierce__postgres_finish(const struct session *session, bool sent,
                                      const struct result_reader *reader);
+/* The same for SQL that may well be wrong. SQL_BAD_DATA: it is, and will fail again unless the
+ * catalog changes. SQL_FAILED: the cause may pass, as a timeout does. */
+enum outcome tierce__postgres_finish_trial(const struct session *session, bool sent,
+                                           const struct result_reader *reader);
 
+/* Sends what is queued, and waits until PQgetResult would not block. */
+enum outcome tierce__postgres_await_result(PGconn *connection, int64_t deadline);
 enum outcome tierce__postgres_wait(PGconn *connection, short events, int64_t deadline);
 enum outcome tierce__postgres_broken(PGconn *connection);
 
