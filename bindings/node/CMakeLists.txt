@@ -35,3 +35,5 @@ file(GLOB files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} lib/*)
 foreach(file IN LISTS files ITEMS package.json LICENSE)
   configure_file(${PROJECT_SOURCE_DIR}/${file} ${package}/${file} COPYONLY)
 endforeach()
+# Or, in a build folder inside the clone, `import 'tierce'` would give the sources.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/node/package.json CONTENT "{}\n")

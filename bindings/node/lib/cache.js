@@ -25,7 +25,7 @@ class Cache {
   }
 
   /**
-   * @param {string | typeof WITHOUT_REDIS} redis
+   * @param {string | symbol} redis
    * @param {unknown} [options]
    */
   constructor(redis, options) {
@@ -149,15 +149,15 @@ class Cache {
    */
   setMode(mode, duration) {
     const name = idOfText(checkText('the mode', mode))
-    this.#link.native.setMode(name, durationOf('duration', duration))
+    this.#link.checkOpen().setMode(name, durationOf('duration', duration))
   }
 
   stats() {
-    return statsOf(this.#link.native.stats())
+    return statsOf(this.#link.checkOpen().stats())
   }
 
   prometheus() {
-    return this.#link.native.prometheus()
+    return this.#link.checkOpen().prometheus()
   }
 }
 

@@ -4,7 +4,7 @@
 const { isDeepStrictEqual, types } = require('node:util')
 const v8 = require('node:v8')
 const { EncodeError, show } = require('./errors')
-const { FOREIGN, JSON_DATA, PLAIN, Survey, freeze } = require('./objects')
+const { FOREIGN, JSON_DATA, Survey, freeze } = require('./objects')
 const { checkText } = require('./options')
 
 /** @import { Data } from './native' */
@@ -54,8 +54,11 @@ class Coder {
    */
   decode(data) {
     if (typeof data === 'string') return this.shares ? JSON.parse(data) : freeze(JSON.parse(data))
-    const value = this.codec ? this.codec.decode(/** @type {Buffer} */ (data)) : v8.deserialize(data)
-    return this.shares || new Survey(value).kind > PLAIN ? value : freeze(value)
+    const value = this.codec
+      ? this.codec.decode(/** @type {Buffer} */ (data))
+      : v8.deserialize(data)
+    if (!this.shares) new Survey(value).freezeIfPlain()
+    return value
   }
 
   /**

@@ -34,8 +34,8 @@ class Load {
 class Frame {
   isOpen = true
   outer = storage.getStore()
-  /** @type {Frame | undefined} */
-  bypass = this.outer?.bypass
+  /** @type {readonly Frame[]} */
+  bypasses = this.outer?.bypasses ?? []
 
   /**
    * @param {Load | undefined} load
@@ -50,6 +50,9 @@ class Frame {
     this.origin = origin
   }
 }
+
+/** @param {Frame} frame */
+const isOpen = (frame) => frame.isOpen
 
 function disableIfIdle() {
   isIdleCheckDue = false
@@ -88,7 +91,7 @@ function loading() {
 async function bypass(work) {
   checkFunction('the work of bypass', work)
   const frame = new Frame(storage.getStore()?.load)
-  frame.bypass = frame.bypass?.isOpen ? frame.bypass : frame
+  frame.bypasses = [...frame.bypasses.filter(isOpen), frame]
   open.bypasses++
   try {
     return await within(frame, work)
@@ -97,7 +100,7 @@ async function bypass(work) {
   }
 }
 
-const isBypassed = () => open.bypasses > 0 && storage.getStore()?.bypass?.isOpen === true
+const isBypassed = () => open.bypasses > 0 && storage.getStore()?.bypasses.some(isOpen) === true
 
 /** @param {object} origin */
 function holdsPermit(origin) {

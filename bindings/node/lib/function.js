@@ -7,7 +7,7 @@ const { checkFunction, checkOptions, checkTags } = require('./options')
 const { abortable, checkSignal } = require('./signals')
 const { Space } = require('./space')
 
-/** @import { Id } from './native' */
+/** @import { Hit, Id } from './native' */
 /** @import { Reader, Terms } from './reading' */
 /** @typedef {(...args: any[]) => unknown} Loader */
 
@@ -18,7 +18,9 @@ const { Space } = require('./space')
  */
 function cachedFunction(reader, load, { key, tags, isTyped }) {
   const space = new Space(reader)
-  const { hit } = reader.space
+  const { hit, hitByNumbers } = reader.space
+  const numbers = new Int32Array(reader.space.numbers)
+  const { kept } = reader.link
   const { partCount } = reader
   /** @type {Terms} */
   const fixedTerms = { ttl: 0, tags: checkTags(typeof tags === 'function' ? undefined : tags) }
@@ -61,18 +63,34 @@ function cachedFunction(reader, load, { key, tags, isTyped }) {
     return value !== undefined ? value : (await read(args, parts, signal)).value
   }
 
-  /** @param {unknown[]} args */
-  const finish = async (args) => (await read(args, args)).value
+  /**
+   * @param {Hit} found
+   * @param {unknown[]} args
+   */
+  async function finish(found, args) {
+    const value = reader.valueOf(found, args)
+    return value !== undefined ? value : (await read(args, args)).value
+  }
 
   /**
-   * The usual hit, which makes nothing but its promise.
-   * @param {unknown[]} args
+   * For a function whose arguments are its key. The usual hit makes no object.
+   * @param {any[]} args
    */
   function callDirectly(...args) {
     if (args.length !== partCount || reader.isOff()) return call(args)
+    let count = 0
+    for (; count < partCount; count++) {
+      const arg = args[count]
+      if (typeof arg !== 'number' || (arg | 0) !== arg) break
+      numbers[1 + count] = arg
+    }
     try {
-      const value = reader.valueOf(hit(...args), args)
-      return value !== undefined ? Promise.resolve(value) : finish(args)
+      if (count === partCount) {
+        const found = hitByNumbers()
+        return numbers[0] ? kept.promise(numbers[0]) : finish(found, args)
+      }
+      const found = hit(...args)
+      return typeof found === 'number' ? kept.promise(found) : finish(found, args)
     } catch (error) {
       return Promise.reject(error)
     }

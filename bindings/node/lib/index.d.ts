@@ -91,6 +91,8 @@ export interface SpaceOptions<T = unknown> extends OriginOptions {
   softTimeout?: Duration | false
   secondDelete?: Duration | false
   schema?: string | number
+  /** The origin of a sidecar whose feed invalidates the space. */
+  followed?: string
   optional?: boolean
   fallback?: T
   maxBatch?: number
@@ -145,7 +147,9 @@ export interface WaitOptions extends Abortable {
 export type Stats = Record<string, number>
 
 /** Gives the rows of these keys. A key that it leaves out has none. */
-export type BatchLoader<K, T> = (keys: K[]) => ReadonlyMap<any, T> | PromiseLike<ReadonlyMap<any, T>>
+export type BatchLoader<K, T> = (
+  keys: K[],
+) => ReadonlyMap<any, T> | PromiseLike<ReadonlyMap<any, T>>
 
 /** One argument, or an array of them. */
 export type BatchKey<A extends unknown[]> = A extends [infer Only] ? Only : A

@@ -3,7 +3,7 @@
 
 const { setInterval, clearInterval } = require('node:timers')
 const addon = require('./addon')
-const { RedisError, errorFor, show } = require('./errors')
+const { ClosedError, RedisError, errorFor, show } = require('./errors')
 const { Kept } = require('./kept')
 const { partOf } = require('./keys')
 
@@ -92,6 +92,7 @@ class Link {
   /** @type {number[]} */
   #freeNumbers = []
   #hasRun = false
+  #isClosed = false
   #logger
   #chores
   /** @type {Promise<boolean> | undefined} */
@@ -160,6 +161,7 @@ class Link {
    * @param {number | bigint} [amount] a version or a cursor
    */
   start(target, operation, name, watch, ms = 0, data, tags, amount = 0) {
+    this.checkOpen()
     if (watch?.signal.aborted) throw watch.signal.reason
     const request = new Request(this, this.#freeNumbers.pop() ?? this.#requests.length)
     this.#requests[request.number] = request
@@ -203,7 +205,14 @@ class Link {
     request.check()
   }
 
+  /** Gives the native cache, which calls no hook once it has closed. */
+  checkOpen() {
+    if (this.#isClosed) throw new ClosedError('the cache is closed')
+    return this.native
+  }
+
   #endWaits() {
+    this.#isClosed = true
     clearInterval(this.#chores)
     openLinks.delete(this)
     if (!openLinks.size) process.off('exit', closeAtExit)

@@ -43,6 +43,10 @@ export type Hit = number | Data | null | undefined
 export interface NativeSpace extends Starter {
   maxBatch: number
   hit(...parts: unknown[]): Hit
+  /** An Int32Array's: the number of a kept value or 0, and then the parts of a key. */
+  numbers: ArrayBuffer
+  /** As hit, with the parts in `numbers`, where it also puts the number of a kept value. */
+  hitByNumbers(): Exclude<Hit, number>
   /** As hit, for a caller that would not load. */
   look(...parts: unknown[]): Hit
   keep(id: Id, data: Data, kept: number, weight: number): boolean

@@ -50,6 +50,10 @@ class Survey {
     if (this.#repeats) this.#raise(this.kind < COPIED ? PLAIN : DECODED)
   }
 
+  freezeIfPlain() {
+    if (this.kind <= PLAIN) this.#seen?.forEach((object) => Object.freeze(object))
+  }
+
   /** @param {number} kind */
   #raise(kind) {
     if (kind > this.kind) this.kind = kind
@@ -145,7 +149,7 @@ class Survey {
         (ArrayBuffer.isView(value) || types.isArrayBuffer(value)))
     ) {
       this.#raise(DECODED)
-      this.weight += value.byteLength ?? 0
+      this.weight += 'byteLength' in value ? value.byteLength : 0
     } else {
       this.#refuse(`${/^[aeio]/i.test(name) ? 'an' : 'a'} ${name}`)
     }
@@ -153,15 +157,16 @@ class Survey {
 }
 
 /**
- * For a value that is at most PLAIN, and that nobody else holds.
+ * For what JSON.parse gave, which needs no survey.
  * @template T
  * @param {T} value
  */
 function freeze(value) {
-  if (typeof value !== 'object' || value === null || Object.isFrozen(value)) return value
-  Object.freeze(value)
-  for (const member of Array.isArray(value) ? value : Object.values(value)) freeze(member)
-  return value
+  if (typeof value !== 'object' || value === null) return value
+  for (const member of Array.isArray(value) ? value : Object.values(value)) {
+    if (typeof member === 'object') freeze(member)
+  }
+  return Object.freeze(value)
 }
 
 /**

@@ -19,7 +19,7 @@ const origins = new WeakMap()
  * @param {unknown} options
  */
 function openOrigin(link, name, options) {
-  link.native.origin([checkText('the name', name)], settingsOf(checkOptions(options), 'space'))
+  link.checkOpen().origin([checkText('the name', name)], settingsOf(checkOptions(options), 'space'))
   const origin = Object.freeze({ name })
   origins.set(origin, link)
   return origin
@@ -73,14 +73,16 @@ function openSpace(link, name, usualCount, options) {
   const coder = new Coder(checkText('the name', name), codec, checkSwitch('share', share))
   const types = typesOf(id, parts, usualCount)
   const version = typeof schema === 'number' ? schema : checkText('schema', schema)
-  const space = link.native.space(
-    origin ? [name, origin.name] : [name],
-    settingsOf({ ...settings, schema: `node:${coder.name}:${version}` }, 'space'),
-    types,
-    fallback === undefined ? undefined : coder.carry(fallback, false).data,
-    codec !== undefined,
-    allKeys && link.scanners.length,
-  )
+  const space = link
+    .checkOpen()
+    .space(
+      origin ? [name, origin.name] : [name],
+      settingsOf({ ...settings, schema: `node:${coder.name}:${version}` }, 'space'),
+      types,
+      fallback === undefined ? undefined : coder.carry(fallback, false).data,
+      codec !== undefined,
+      allKeys && link.scanners.length,
+    )
   const reader = new Reader(link, name, space, types.length, coder, policy)
   if (allKeys) link.scanners.push(() => scan(reader, allKeys))
   return reader

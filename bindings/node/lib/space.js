@@ -105,6 +105,7 @@ class Space {
   }
 
   stats() {
+    this.#reader.link.checkOpen()
     return options.statsOf(this.#reader.space.stats())
   }
 }

@@ -10,8 +10,8 @@ static napi_value cache_origin(napi_env env, napi_callback_info info) {
     int result;
     if ((result = read_texts(env, arguments[0], &name)) < 0 ||
         (result = read_texts(env, arguments[1], &settings)) < 0 ||
-        (result =
-             tierce__binding_origin(cache->binding, name.each[0], settings_in(&settings, room))) < 0)
+        (result = tierce__binding_origin(cache->binding, name.each[0],
+                                         settings_in(&settings, room))) < 0)
         return fail(cache, result);
     return NULL;
 }
@@ -114,7 +114,8 @@ NAPI_MODULE_INIT() {
         int64_t number;
     } constants[] = {TIERCE_RESULTS(RESULT) OPERATIONS(OPERATION){"MAX_ID", TIERCE_MAX_ID},
                      {"MAX_NAME", TIERCE_MAX_NAME},
-                     {"MAX_PARTS", TIERCE_MAX_PARTS}, {"MAX_TTL_MS", TIERCE_MAX_TTL_MS}};
+                     {"MAX_PARTS", TIERCE_MAX_PARTS},
+                     {"MAX_TTL_MS", TIERCE_MAX_TTL_MS}};
     napi_value addon = object_with(env, methods, NULL), numbers = NULL, number = NULL;
     napi_create_object(env, &numbers);
     for (size_t i = 0; i < sizeof constants / sizeof *constants; i++) {

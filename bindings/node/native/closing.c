@@ -49,8 +49,10 @@ static bool begin_closing(struct cache *cache) {
         return false;
     end_scans(cache);
     close_handle(cache, &cache->scan_signal);
-    if (cache->queue)
+    if (cache->queue) {
         close_handle(cache, &cache->watcher);
+        close_handle(cache, &cache->lingerer);
+    }
     end_requests(cache);
     return true;
 }

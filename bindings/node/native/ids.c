@@ -4,10 +4,14 @@
 /* What Node writes in place of a lone surrogate, so two strings may look alike. */
 #define REPLACEMENT "\xef\xbf\xbd"
 
-#define LARGEST_WHOLE 0x1p62
-
 /* What is cut to fit is still too long for an id. */
 enum { PART_SIZE = TIERCE_MAX_ID + 8 };
+
+#define LARGEST_WHOLE 0x1p62
+
+static bool is_whole(double number) {
+    return number > -LARGEST_WHOLE && number < LARGEST_WHOLE && (double)(int64_t)number == number;
+}
 
 static int add_form(const struct space *space, struct id_writer *id, napi_value form) {
     napi_env env = space->cache->env;
@@ -37,8 +41,7 @@ static int add_part(const struct space *space, struct id_writer *id, napi_value 
     napi_env env = space->cache->env;
     double number = 0;
     if (napi_get_value_double(env, part, &number) == napi_ok) {
-        if (LIKELY(number > -LARGEST_WHOLE && number < LARGEST_WHOLE &&
-                   (double)(int64_t)number == number))
+        if (LIKELY(is_whole(number)))
             return tierce__id_add_integer(id, space->binding, (int64_t)number);
         return add_unusual(space, id, part);
     }

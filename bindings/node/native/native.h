@@ -9,6 +9,7 @@
 #include <uv.h>
 
 #include "binding/binding.h"
+#include "binding/lingering.h"
 
 /* The functions of lib/ that the addon calls; lib/addon.d.ts describes them. */
 #define HOOKS(X) X(reply) X(release) X(log) X(scan) X(partOf) X(errorFor)
@@ -28,6 +29,8 @@ struct cache {
     uv_poll_t watcher;
     struct buffer requests; /* a pointer to each, by the number that lib/ gave it */
     size_t pending_count;
+    uv_idle_t lingerer; /* while it is active, the event loop does not sleep */
+    struct lingering lingering;
 
     /* scans.c */
     uv_async_t scan_signal;
@@ -49,6 +52,8 @@ struct space {
     struct cache *cache;
     struct binding_space *binding;
     uint32_t scanner; /* what lib/ calls its allKeys */
+    /* For hitByNumbers: what an entry keeps, and then the parts of its key. JavaScript owns it. */
+    int32_t *numbers;
     bool is_binary; /* its values reach JavaScript as buffers, even if they are text */
 
     /* Under the cache's scan_lock. */

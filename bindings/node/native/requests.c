@@ -2,6 +2,8 @@
  * is kept alive only while a call waits. */
 #include "native.h"
 
+#include <sched.h>
+
 struct request {
     struct cache *cache;
     const struct space *space;
@@ -17,6 +19,31 @@ static struct request **all_requests(const struct cache *cache) {
 
 static size_t request_count(const struct cache *cache) {
     return cache->requests.size / sizeof(struct request *);
+}
+
+/* ---- Waiting ---- */
+
+/* The loop goes round and serves all its other work meanwhile. */
+static void on_idle(uv_idle_t *lingerer) {
+    struct cache *cache = lingerer->data;
+    if (cache->pending_count && lingering_goes_on(&cache->lingering)) {
+        sched_yield();
+        return;
+    }
+    uv_idle_stop(lingerer);
+    lingering_end(&cache->lingering, !cache->pending_count);
+}
+
+static void begin_waiting(struct cache *cache) {
+    uv_ref((uv_handle_t *)&cache->watcher);
+    if (lingering_begin(&cache->lingering))
+        uv_idle_start(&cache->lingerer, on_idle);
+}
+
+static void end_waiting(struct cache *cache) {
+    uv_unref((uv_handle_t *)&cache->watcher);
+    if (uv_is_active((uv_handle_t *)&cache->lingerer))
+        on_idle(&cache->lingerer);
 }
 
 /* ---- Replies ---- */
@@ -75,7 +102,7 @@ static void on_reply(const tierce_reply *reply, void *user) {
     if (!cache->queue)
         return;
     if (!--cache->pending_count)
-        uv_unref((uv_handle_t *)&cache->watcher);
+        end_waiting(cache);
     napi_handle_scope scope = NULL;
     napi_open_handle_scope(cache->env, &scope);
     tell(request, reply, true);
@@ -100,7 +127,8 @@ int run_cache(struct cache *cache) {
         return tierce__fail(TIERCE_ESYSTEM, "cannot watch the queue: %s", uv_strerror(result));
     }
     cache->queue = queue;
-    cache->watcher.data = cache;
+    uv_idle_init(cache->watcher.loop, &cache->lingerer);
+    cache->watcher.data = cache->lingerer.data = cache;
     uv_poll_start(&cache->watcher, UV_READABLE, on_readable);
     uv_unref((uv_handle_t *)&cache->watcher);
     return TIERCE_OK;
@@ -173,14 +201,15 @@ static napi_value start(struct cache *cache, const struct space *space,
     tierce_async async = {.queue = cache->queue, .callback = on_reply, .user = request};
     result = tierce__binding_start(cache->binding, &call, &async);
     if (result != TIERCE_PENDING) {
-        tell(request,
-             &(tierce_reply){.result = result, .value = room.value, .cursor = (uint64_t)room.amount},
-             false);
+        tell(
+            request,
+            &(tierce_reply){.result = result, .value = room.value, .cursor = (uint64_t)room.amount},
+            false);
         return NULL;
     }
     request->pending = async.request;
     if (!cache->pending_count++)
-        uv_ref((uv_handle_t *)&cache->watcher);
+        begin_waiting(cache);
     return NULL;
 }
 

@@ -7,6 +7,21 @@ NOINLINE static napi_value undecoded(const struct space *space, tierce_value *va
     return data;
 }
 
+/* NULL for a miss, and for a kept value, whose number goes into `*kept`. */
+INLINE napi_value find(const struct space *space, const struct id_writer *id, bool would_fetch,
+                       uintptr_t *kept) {
+    if (UNLIKELY(binding_has_chores(space->binding->binding)))
+        do_chores(space->cache);
+    tierce_value value = {0};
+    int result = binding_hit(space->binding, id_bytes(id), would_fetch, &value, kept);
+    if (LIKELY(result == TIERCE_OK))
+        return LIKELY(*kept) ? NULL : undecoded(space, &value);
+    napi_value absent = NULL;
+    if (result == TIERCE_ABSENT)
+        napi_get_null(space->cache->env, &absent);
+    return absent;
+}
+
 INLINE napi_value look_up(napi_env env, napi_callback_info info, size_t most_parts,
                           bool would_fetch) {
     napi_value parts[TIERCE_MAX_PARTS];
@@ -14,17 +29,9 @@ INLINE napi_value look_up(napi_env env, napi_callback_info info, size_t most_par
     struct id_writer id;
     if (UNLIKELY(!write_id(space, parts, most_parts, &id)))
         return NULL;
-    if (UNLIKELY(binding_has_chores(space->binding->binding)))
-        do_chores(space->cache);
-    tierce_value value = {0};
     uintptr_t kept = 0;
-    int result = binding_hit(space->binding, id_bytes(&id), would_fetch, &value, &kept);
-    if (LIKELY(result == TIERCE_OK))
-        return LIKELY(kept) ? number_of(env, (int32_t)kept) : undecoded(space, &value);
-    napi_value absent = NULL;
-    if (result == TIERCE_ABSENT)
-        napi_get_null(env, &absent);
-    return absent;
+    napi_value other = find(space, &id, would_fetch, &kept);
+    return LIKELY(kept) ? number_of(env, (int32_t)kept) : other;
 }
 
 /* Node fills in each argument that is asked for, so a key of one part asks for one. */
@@ -34,6 +41,23 @@ static napi_value hit_by_one(napi_env env, napi_callback_info info) {
 
 static napi_value hit(napi_env env, napi_callback_info info) {
     return look_up(env, info, TIERCE_MAX_PARTS, true);
+}
+
+/* Each value that passes through Node-API costs a tenth of a hit, so these pass through memory. */
+static napi_value hit_by_numbers(napi_env env, napi_callback_info info) {
+    void *data = NULL;
+    napi_get_cb_info(env, info, NULL, NULL, NULL, &data);
+    const struct space *space = data;
+    int32_t *numbers = space->numbers;
+    struct id_writer id;
+    id_start(&id);
+    int result = TIERCE_OK;
+    for (size_t i = 0; result == TIERCE_OK && i < space->binding->part_count; i++)
+        result = tierce__id_add_integer(&id, space->binding, numbers[1 + i]);
+    uintptr_t kept = 0;
+    napi_value other = LIKELY(result == TIERCE_OK) ? find(space, &id, true, &kept) : NULL;
+    numbers[0] = (int32_t)kept;
+    return other;
 }
 
 static napi_value look(napi_env env, napi_callback_info info) {
@@ -58,6 +82,7 @@ static napi_value keep(napi_env env, napi_callback_info info) {
 static napi_value object_of(struct space *space) {
     napi_env env = space->cache->env;
     const struct method methods[] = {{"hit", space->binding->part_count == 1 ? hit_by_one : hit},
+                                     {"hitByNumbers", hit_by_numbers},
                                      {"look", look},
                                      {"keep", keep},
                                      {"id", space_id},
@@ -69,7 +94,10 @@ static napi_value object_of(struct space *space) {
                                      {"endScan", space_end_scan},
                                      {"stats", space_stats},
                                      {0}};
-    napi_value object = object_with(env, methods, space);
+    napi_value object = object_with(env, methods, space), memory = NULL;
+    napi_create_arraybuffer(env, (1 + TIERCE_MAX_PARTS) * sizeof *space->numbers,
+                            (void **)&space->numbers, &memory);
+    napi_set_named_property(env, object, "numbers", memory);
     napi_set_named_property(env, object, "maxBatch",
                             number_of(env, (int32_t)space->binding->max_batch));
     return object;
