@@ -63,21 +63,25 @@ function cachedFunction(reader, load, { key, tags, isTyped }) {
     return value !== undefined ? value : (await read(args, parts, signal)).value
   }
 
+  /** @param {unknown[]} args */
+  const callWith = (...args) => call(args)
+
   /**
    * @param {Hit} found
    * @param {unknown[]} args
    */
-  async function finish(found, args) {
+  async function finish(found, ...args) {
     const value = reader.valueOf(found, args)
     return value !== undefined ? value : (await read(args, args)).value
   }
 
   /**
-   * For a function whose arguments are its key. The usual hit makes no object.
+   * For a function whose arguments are its key. The usual hit makes no object, not even `args`,
+   * as long as that is only indexed and spread.
    * @param {any[]} args
    */
   function callDirectly(...args) {
-    if (args.length !== partCount || reader.isOff()) return call(args)
+    if (args.length !== partCount || reader.isOff()) return callWith(...args)
     let count = 0
     for (; count < partCount; count++) {
       const arg = args[count]
@@ -87,10 +91,10 @@ function cachedFunction(reader, load, { key, tags, isTyped }) {
     try {
       if (count === partCount) {
         const found = hitByNumbers()
-        return numbers[0] ? kept.promise(numbers[0]) : finish(found, args)
+        return numbers[0] ? kept.promise(numbers[0]) : finish(found, ...args)
       }
       const found = hit(...args)
-      return typeof found === 'number' ? kept.promise(found) : finish(found, args)
+      return typeof found === 'number' ? kept.promise(found) : finish(found, ...args)
     } catch (error) {
       return Promise.reject(error)
     }
@@ -108,7 +112,7 @@ function cachedFunction(reader, load, { key, tags, isTyped }) {
   }
 
   /** @type {Loader} */
-  const cached = key ? (...args) => call(args) : callDirectly
+  const cached = key ? callWith : callDirectly
   /** @type {Record<string, Loader>} */
   const methods = {
     withSignal:
