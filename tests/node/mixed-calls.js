@@ -57,7 +57,7 @@ async function work(count) {
 async function main() {
   for (let tenth = 0; tenth <= 10; tenth++) {
     if (tenth) await Promise.all(Array.from({ length: 20 }, () => work(calls / 200)))
-    await cache.flush()
+    await (tenth < 10 ? cache.sync({ timeout: '30s' }) : cache.flush())
     globalThis.gc()
     const { rss, heapUsed } = process.memoryUsage()
     console.log(JSON.stringify({ rss, heapUsed, ...cache.stats() }))

@@ -57,7 +57,7 @@ def test_the_addon_takes_no_part_of_nodes_openssl():
     assert not re.search(r"SSL_|CRYPTO_|BIO_|X509| T tierce", run("nm", "-D", addon).stdout)
 
 
-@pytest.mark.parametrize("ending", ["", "process.exit()"])
+@pytest.mark.parametrize("ending", ["", "process.exit()", "cache.close(); process.exit()"])
 def test_an_idle_cache_lets_the_process_end_and_its_invalidations_are_sent(redis_server, ending):
     read = OPEN + "console.log(await order(1), await order(999))"
     assert run_module(read, redis_server, ROW="old").stdout == "old 1 old 999\n"

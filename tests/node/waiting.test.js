@@ -149,7 +149,7 @@ test('a reply may close its cache while others are due', async (t) => {
 
 const WORKER = `
   const { parentPort, workerData } = require('node:worker_threads')
-  const { Cache } = require('tierce')
+  const { Cache } = require(${JSON.stringify(require.resolve('tierce'))})
   const { url, key, pose } = workerData
   const cache = new Cache(url, { namespace: 'threads', redisTimeout: '5s' })
   const busy = cache.cached('busy', (id) => ({ id }))

@@ -139,16 +139,17 @@ int run_cache(struct cache *cache) {
 /* lib/ uses the lowest numbers, and each again once its reply and its load have ended. */
 static struct request *request_at(struct cache *cache, napi_value given) {
     uint32_t number = (uint32_t)integer_in(cache->env, given);
-    while (number >= request_count(cache) && !cache->requests.failed) {
-        struct request *request = calloc(1, sizeof *request);
+    for (size_t count; (count = request_count(cache)) <= number;) {
+        struct request *request =
+            buffer_reserve(&cache->requests, sizeof request) ? malloc(sizeof *request) : NULL;
+        cache->requests.failed = false; /* a later call may try again */
         if (!request)
             return NULL;
-        *request = (struct request){.cache = cache, .number = (uint32_t)request_count(cache)};
-        buffer_append(&cache->requests, &request, sizeof request);
-        if (cache->requests.failed)
-            free(request);
+        *request = (struct request){.cache = cache, .number = (uint32_t)count};
+        all_requests(cache)[count] = request;
+        cache->requests.size += sizeof request;
     }
-    return number < request_count(cache) ? all_requests(cache)[number] : NULL;
+    return all_requests(cache)[number];
 }
 
 enum { NUMBER, DURATION, DATA, TAGS, AMOUNT, OPERATION, NAME, ARGUMENTS };
