@@ -60,21 +60,36 @@ function disableIfIdle() {
 }
 
 /**
+ * Once the work has ended, in any way, the frame must be left.
+ * @template T
+ * @param {Frame} frame
+ * @param {() => T} work
+ */
+function enter(frame, work) {
+  open.frames++
+  return storage.run(frame, work)
+}
+
+/** @param {Frame} frame */
+function leave(frame) {
+  frame.isOpen = false
+  frame.outer = frame.space = frame.origin = undefined
+  if (!--open.frames && !isIdleCheckDue) {
+    isIdleCheckDue = true
+    setTimeout(disableIfIdle, IDLE_MS).unref()
+  }
+}
+
+/**
  * @template T
  * @param {Frame} frame
  * @param {() => T} work
  */
 async function within(frame, work) {
-  open.frames++
   try {
-    return await storage.run(frame, work)
+    return await enter(frame, work)
   } finally {
-    frame.isOpen = false
-    frame.outer = frame.space = frame.origin = undefined
-    if (!--open.frames && !isIdleCheckDue) {
-      isIdleCheckDue = true
-      setTimeout(disableIfIdle, IDLE_MS).unref()
-    }
+    leave(frame)
   }
 }
 
@@ -119,4 +134,15 @@ function isLoading(space, id) {
   return frame !== undefined
 }
 
-module.exports = { Frame, Load, bypass, holdsPermit, isBypassed, isLoading, loading, within }
+module.exports = {
+  Frame,
+  Load,
+  bypass,
+  enter,
+  holdsPermit,
+  isBypassed,
+  isLoading,
+  leave,
+  loading,
+  within,
+}

@@ -46,7 +46,7 @@ class Kept {
    * @param {boolean} shares
    */
   offer(space, id, data, value, shares) {
-    const { kind, weight } = new Survey(value)
+    const { kind, weight } = new Survey(value, true)
     if (kind > COPIED && !shares) return value
     const index = this.#free.pop() ?? this.#values.length
     const number = (index << 1) | (kind > PLAIN && !shares ? IS_COPIED : 0)

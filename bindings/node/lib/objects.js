@@ -43,8 +43,14 @@ class Survey {
   #seen
   #repeats = false
 
-  /** @param {unknown} value */
-  constructor(value) {
+  #weighs
+
+  /**
+   * @param {unknown} value
+   * @param {boolean} [weighs] whether `weight` is wanted, for which each string must be read
+   */
+  constructor(value, weighs = false) {
+    this.#weighs = weighs
     this.#visit(value)
     // A copy would not keep two references to one object the same.
     if (this.#repeats) this.#raise(this.kind < COPIED ? PLAIN : DECODED)
@@ -69,7 +75,7 @@ class Survey {
   #visit(value) {
     this.weight += WORD
     if (typeof value === 'string') {
-      this.weight += STRING + value.length * (WIDE_CHARACTER.test(value) ? 2 : 1)
+      if (this.#weighs) this.weight += STRING + value.length * (WIDE_CHARACTER.test(value) ? 2 : 1)
     } else if (typeof value === 'number') {
       if ((value | 0) !== value) this.weight += NUMBER
       if (!Number.isFinite(value) || Object.is(value, -0)) this.#raise(PLAIN)

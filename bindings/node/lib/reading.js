@@ -2,7 +2,16 @@
 // Hits, and the reads that L1 cannot answer. The library decides who loads, and this runs the loader.
 
 const { constants } = require('./addon')
-const { Frame, Load, holdsPermit, isBypassed, isLoading, within } = require('./context')
+const {
+  Frame,
+  Load,
+  enter,
+  holdsPermit,
+  isBypassed,
+  isLoading,
+  leave,
+  within,
+} = require('./context')
 const { LoadTimeoutError, show } = require('./errors')
 const { textOfId } = require('./keys')
 const { checkTags, checkVersion, durationOf } = require('./options')
@@ -173,10 +182,11 @@ class Reader {
    */
   async load(fetch, id, loader, terms, watch) {
     const load = new Load()
+    const frame = new Frame(load, this, [id], this.origin)
     try {
       let loaded
       try {
-        loaded = await within(new Frame(load, this, [id], this.origin), loader)
+        loaded = await enter(frame, loader)
       } catch (error) {
         const value = this.isOutage(error, watch) ? this.fallBack(fetch, error) : undefined
         if (value === undefined) throw error
@@ -184,6 +194,7 @@ class Reader {
       }
       return answerOf(this.complete(fetch, loaded, load, terms))
     } finally {
+      leave(frame)
       fetch.giveUp()
     }
   }
