@@ -86,10 +86,10 @@ test('only an outage brings a stale copy back, or opens the breaker', async (t) 
   const load = async (id) => (failure ? Promise.reject(failure) : id)
   const order = local(t, { logger: { info() {}, warn() {}, error() {} } }).cached('order', load, {
     ttl: 20,
+    refreshAhead: false,
     breakerPause: '1m',
   })
   await order(1)
-  await until(async () => (await order.peek(1)) === undefined || (await order.answer(1)).stale)
   failure = new Error('forbidden')
   await until(() => order(1).then(() => false, Boolean))
   for (let id = 1; id < 30; id++) await assert.rejects(order(id), (error) => error === failure)

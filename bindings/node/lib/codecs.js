@@ -4,7 +4,7 @@
 const { isDeepStrictEqual, types } = require('node:util')
 const v8 = require('node:v8')
 const { EncodeError, show } = require('./errors')
-const { FOREIGN, JSON_DATA, Survey, freeze } = require('./objects')
+const { FOREIGN, JSON_DATA, Survey, freeze, frozenJson } = require('./objects')
 const { checkText } = require('./options')
 
 /** @import { Data } from './native' */
@@ -69,6 +69,8 @@ class Coder {
    */
   carry(value, decodes) {
     try {
+      const frozen = this.codec || this.shares ? undefined : frozenJson(value)
+      if (frozen !== undefined) return { data: JSON.stringify(frozen), value: frozen }
       const data = this.#encode(value)
       if (!this.codec) return { data, value: decodes ? this.decode(data) : value }
       const decoded = this.decode(Buffer.from(data))

@@ -10,6 +10,9 @@ const COPIED = 2 // copied for each caller
 const DECODED = 3 // decoded for each caller
 const FOREIGN = 4 // the same, and the default codec cannot carry it
 
+const MOST_UNSURVEYED_DEPTH = 32
+const MOST_UNSURVEYED_OBJECTS = 20_000
+
 // Roughly what V8 takes, in bytes.
 const WORD = 8
 const NUMBER = 16
@@ -176,6 +179,37 @@ function freeze(value) {
 }
 
 /**
+ * What JSON would give back, frozen, in one pass. It is undefined for a value that needs a survey:
+ * one that is not JSON data, or so deep or large that it may hold a cycle.
+ * @param {any} value
+ * @returns {unknown}
+ */
+function frozenJson(value, depth = 0, budget = { objects: MOST_UNSURVEYED_OBJECTS }) {
+  if (typeof value === 'string' || typeof value === 'boolean' || value === null) return value
+  if (typeof value !== 'object') {
+    return Number.isFinite(value) && !Object.is(value, -0) ? value : undefined
+  }
+  if (depth > MOST_UNSURVEYED_DEPTH || !budget.objects--) return undefined
+  const prototype = Object.getPrototypeOf(value)
+  if (prototype === Array.prototype && Array.isArray(value)) {
+    const items = Object.values(value)
+    if (items.length !== value.length) return undefined
+    for (let i = 0; i < items.length; i++) {
+      if ((items[i] = frozenJson(value[i], depth + 1, budget)) === undefined) return undefined
+    }
+    return Object.freeze(items)
+  }
+  if (prototype !== Object.prototype || Object.getOwnPropertySymbols(value).length) return undefined
+  const made = { ...value }
+  for (const key in made) {
+    const member = frozenJson(made[key], depth + 1, budget)
+    if (member === undefined) return undefined
+    if (typeof member === 'object') made[key] = member
+  }
+  return Object.freeze(made)
+}
+
+/**
  * For a value that is at most COPIED.
  * @param {any} value
  * @returns {any}
@@ -197,4 +231,4 @@ function copy(value) {
   return made
 }
 
-module.exports = { JSON_DATA, PLAIN, COPIED, FOREIGN, Survey, copy, freeze }
+module.exports = { JSON_DATA, PLAIN, COPIED, FOREIGN, Survey, copy, freeze, frozenJson }
