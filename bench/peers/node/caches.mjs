@@ -36,8 +36,11 @@ async function bentocache({ url, name, size, load }, { call, enableAutoPipelinin
     .useL1Layer(memoryDriver({ maxItems: 2 * size, serialize: false }))
     .useL2Layer(redisDriver({ connection: new Redis(url, { enableAutoPipelining }) }))
   const cache = new BentoCache({ default: 'one', ttl: TTL, stores: { one: store } }).use('one')
-  const fill = (/** @type {string} */ key) => cache.getOrSet({ key, factory: () => load(key) })
-  return { read: call === 'get' ? (key) => cache.get({ key }) : fill, fill }
+  const getOrSet = (/** @type {string} */ key) => cache.getOrSet({ key, factory: () => load(key) })
+  return {
+    read: call === 'get' ? (key) => cache.get({ key }) : getOrSet,
+    fill: async (key) => cache.set({ key, value: await load(key), skipL2Write: true }),
+  }
 }
 
 /**
@@ -62,7 +65,7 @@ async function cacheable({ url, name, load }) {
 async function lruCache({ size, load }) {
   const { LRUCache } = await import('lru-cache')
   const cache = new LRUCache({ max: 2 * size, ttl: TTL, ttlResolution: 1000, fetchMethod: load })
-  return { read: (key) => cache.fetch(key) }
+  return { read: (key) => cache.fetch(key), fill: async (key) => cache.set(key, await load(key)) }
 }
 
 /**

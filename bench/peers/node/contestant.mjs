@@ -70,7 +70,7 @@ async function time(call, keys, inFlight) {
 
 async function hits() {
   const all = keysFrom(0, job.size)
-  await time(fill, all, 16)
+  await time(fill, all, 64)
   await time(read, all, 1)
   await setTimeout(100)
   const keys = job.size > 250_000 ? all.filter((_, i) => (i * i) % 7 === 1).reverse() : all
