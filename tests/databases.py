@@ -19,7 +19,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
-from servers import conda_program, free_port, wait_until
+from servers import conda_install, conda_program, free_port, wait_until
 
 PASSWORD = "s3cret:p@ss/word"
 
@@ -127,11 +127,7 @@ def postgres_programs(version):
         return max(servers, key=lambda path: int(path.parts[-3])).parent
     # Outside the home folder, which the server's user may not enter.
     prefix = Path(tempfile.gettempdir()) / f"tierce-{os.geteuid()}-postgresql-{version}"
-    if not (prefix / "bin/postgres").exists():
-        package = f"postgresql={version}"
-        command = ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", package]
-        subprocess.run(command, check=True)
-    return prefix / "bin"
+    return conda_install(f"postgresql={version}", prefix, "postgres").parent
 
 
 class Postgres(Server):
