@@ -1,6 +1,6 @@
 /* The messages of PostgreSQL's feed, each behind a byte of length. A row has a value or none for
- * each column of a table that was described, and those lie inside the message. No change is skipped:
- * inside a transaction it is read, or said to be obscure. */
+ * each column of a table that was described, and those lie inside the message. No change is
+ * skipped: inside a transaction it is read, or said to be obscure. */
 #include "fuzz.h"
 #include "sql/drivers/postgres/feed/pgoutput.h"
 
@@ -8,7 +8,8 @@ static void check_fields(const struct field *fields, size_t count, struct bytes 
     for (size_t i = 0; fields && i < count; i++) {
         struct bytes text = fields[i].text;
         if (fields[i].state == FIELD_TEXT)
-            REQUIRE(text.data > message.data && text.data + text.size <= message.data + message.size);
+            REQUIRE(text.data > message.data &&
+                    text.data + text.size <= message.data + message.size);
         else
             REQUIRE(!text.size && fields[i].state <= FIELD_NULL);
     }

@@ -572,7 +572,8 @@ def test_a_persistent_slot_goes_when_the_server_s_limit_does(start_server, fleet
 
 def test_idle_slots_of_old_feeds_make_room_and_others_stay(limited, fleet):
     limited.execute("""
-        SELECT pg_create_logical_replication_slot('tierce_0000000000000000_0000000' || n, 'pgoutput')
+        SELECT pg_create_logical_replication_slot('tierce_' || repeat('0', 16) || '_0000000' || n,
+            'pgoutput')
         FROM generate_series(1, 9) n;
         SELECT pg_create_logical_replication_slot('tierce_of_someone_else', 'pgoutput')""")
     application = begin(fleet, limited, count=1)

@@ -21,7 +21,8 @@ struct postgres {
 int tierce__postgres_locate(struct address *address, const char *folder);
 enum outcome tierce__postgres_connect(struct session *session, const struct endpoint *endpoint);
 /* With these options of libpq, to a server that is known. It learns nothing of it. */
-enum outcome tierce__postgres_connect_directly(struct session *session, const struct pairs *options);
+enum outcome tierce__postgres_connect_directly(struct session *session,
+                                               const struct pairs *options);
 void tierce__postgres_disconnect(struct session *session);
 enum outcome tierce__postgres_apply_limit(struct session *session);
 

@@ -261,7 +261,8 @@ enum outcome tierce__postgres_connect(struct session *session, const struct endp
     struct pairs options = options_for(session->address, endpoint);
     struct facts facts;
     enum outcome outcome;
-    if ((outcome = log_in(session, &options, endpoint->deadline)) || (outcome = write_settings(session, false)) ||
+    if ((outcome = log_in(session, &options, endpoint->deadline)) ||
+        (outcome = write_settings(session, false)) ||
         (outcome = ask(session, session_facts, &facts)) ||
         (outcome = identify(session, endpoint, &facts)))
         return outcome;
@@ -274,7 +275,8 @@ enum outcome tierce__postgres_connect(struct session *session, const struct endp
     return outcome;
 }
 
-enum outcome tierce__postgres_connect_directly(struct session *session, const struct pairs *options) {
+enum outcome tierce__postgres_connect_directly(struct session *session,
+                                               const struct pairs *options) {
     enum outcome outcome = log_in(session, options, clock_now() + from_ms(session->limit_ms));
     if (outcome != SQL_DONE)
         return outcome;

@@ -53,7 +53,8 @@ enum outcome tierce__postgres_drop_idle(struct connection *primary, const char *
 enum outcome tierce__postgres_make_room(struct connection *primary, const char *slot);
 
 /* Drops those that are as idle as at the last call, which `seen` remembers. */
-enum outcome tierce__postgres_drop_forgotten(struct connection *primary, char seen[REPLY_TEXT_SIZE]);
+enum outcome tierce__postgres_drop_forgotten(struct connection *primary,
+                                             char seen[REPLY_TEXT_SIZE]);
 
 enum outcome tierce__postgres_drop_slots(const tierce_sql *primary, size_t *count);
 

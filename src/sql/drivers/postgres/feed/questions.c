@@ -49,12 +49,14 @@ uint64_t tierce__postgres_lsn(const char *text) {
 static const char role_sql[] =
     "SELECT pg_is_in_recovery(), current_database(),"
     " CASE WHEN NOT pg_is_in_recovery() THEN left(pg_walfile_name(pg_current_wal_lsn()), 8) END,"
-    " (SELECT bool_and(has_function_privilege(oid, 'execute')) FROM pg_catalog.pg_proc WHERE proname"
+    " (SELECT bool_and(has_function_privilege(oid, 'execute')) FROM pg_catalog.pg_proc WHERE "
+    "proname"
     "  IN ('pg_control_system', 'pg_control_checkpoint', 'pg_control_recovery'))";
 
 /* A standby's files learn of a new timeline late. Its receiver tells only some roles. */
 static const char control_sql[] =
-    "SELECT (pg_control_system()).system_identifier, greatest((pg_control_checkpoint()).timeline_id,"
+    "SELECT (pg_control_system()).system_identifier, "
+    "greatest((pg_control_checkpoint()).timeline_id,"
     " (pg_control_recovery()).min_recovery_end_timeline),"
     " (SELECT received_tli FROM pg_catalog.pg_stat_wal_receiver WHERE status = 'streaming')";
 

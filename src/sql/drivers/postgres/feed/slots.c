@@ -51,11 +51,10 @@ void tierce__postgres_name_slot(char name[SLOT_NAME_SIZE], uint64_t source) {
 /* Starting before what a slot has confirmed would skip changes without an error. */
 enum outcome tierce__postgres_claim_slot(struct connection *primary, const char *slot,
                                          uint64_t position, bool *is_claimed) {
-    static const char sql[] =
-        "SELECT confirmed_flush_lsn, wal_status <> 'lost' AND NOT temporary,"
-        " active_pid IS NULL OR pg_terminate_backend(active_pid, 2000)"
-        " FROM pg_catalog.pg_replication_slots WHERE slot_name = :value"
-        " AND database = current_database()";
+    static const char sql[] = "SELECT confirmed_flush_lsn, wal_status <> 'lost' AND NOT temporary,"
+                              " active_pid IS NULL OR pg_terminate_backend(active_pid, 2000)"
+                              " FROM pg_catalog.pg_replication_slots WHERE slot_name = :value"
+                              " AND database = current_database()";
     struct reply reply;
     enum outcome outcome = tierce__postgres_question(primary, ONE_OFF, sql, slot, &reply);
     /* The former leader may have confirmed more before it was ended. */
@@ -69,11 +68,11 @@ enum outcome tierce__postgres_claim_slot(struct connection *primary, const char 
 enum outcome tierce__postgres_drop_idle(struct connection *primary, const char *start,
                                         size_t *count) {
     struct reply reply;
-    enum outcome outcome = tierce__postgres_question(
-        primary, ONE_OFF,
-        "SELECT pg_drop_replication_slot(slot_name)::text" IDLE_SLOTS
-        " AND starts_with(slot_name, :value)",
-        start, &reply);
+    enum outcome outcome =
+        tierce__postgres_question(primary, ONE_OFF,
+                                  "SELECT pg_drop_replication_slot(slot_name)::text" IDLE_SLOTS
+                                  " AND starts_with(slot_name, :value)",
+                                  start, &reply);
     *count = reply.rows;
     return outcome;
 }
@@ -95,11 +94,11 @@ enum outcome tierce__postgres_make_room(struct connection *primary, const char *
 enum outcome tierce__postgres_drop_forgotten(struct connection *primary,
                                              char seen[REPLY_TEXT_SIZE]) {
     struct reply reply;
-    enum outcome outcome = tierce__postgres_question(
-        primary, ONE_OFF,
-        "SELECT pg_drop_replication_slot(slot_name)::text" IDLE_SLOTS
-        " AND strpos(:value, " SLOT_STATE ") > 0",
-        seen, &reply);
+    enum outcome outcome =
+        tierce__postgres_question(primary, ONE_OFF,
+                                  "SELECT pg_drop_replication_slot(slot_name)::text" IDLE_SLOTS
+                                  " AND strpos(:value, " SLOT_STATE ") > 0",
+                                  seen, &reply);
     if (!spoils_connection(outcome))
         outcome = tierce__postgres_question(
             primary, ONE_OFF, "SELECT string_agg(" SLOT_STATE ", ' ')" IDLE_SLOTS, NULL, &reply);
