@@ -200,7 +200,7 @@ def test_settings(redis_server, backend):
 )
 def test_djangos_own_tests(redis_server, labels, least, skipped):
     folder = clients.with_test_suites(HERE.parent / "clients/django", "django", "cachelib")
-    command = [folder / "venv/bin/python", "django/tests/runtests.py", "--parallel=1", "-v2"]
+    command = [folder / "venv/bin/python", "sdist-django/tests/runtests.py", "--parallel=1", "-v2"]
     command += ["--settings=django_suite", *labels]
     options = {"cwd": folder, "env": environment(REDIS_URL=redis_server.url), "timeout": 600}
     done = subprocess.run(command, capture_output=True, text=True, check=False, **options)

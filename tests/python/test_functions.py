@@ -452,11 +452,18 @@ def test_modes(local):
 
 
 def test_the_key_filter_spares_the_loader(cache):
-    order, loads = counting(cache, key="{shop}", all_keys=lambda: range(100))
+    rows, loads = set(range(100)), []
+
+    @cache.cached("order", all_keys=lambda: rows)
+    def order(id):
+        loads.append(id)
+        return "row" if id in rows else None
+
     wait_until(lambda: order.stats()["filter_ready"])
     answers = [order(shop) for shop in range(1100)]
     assert None not in answers[:100]
     assert len(loads) < 200
+    rows.add(5000)
     order.invalidate(5000)
     assert order(5000) is not None
 
