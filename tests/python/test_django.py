@@ -190,11 +190,11 @@ def test_settings(redis_server, backend):
     "labels, least, skipped",
     [
         (
-            ["django_suite"],
-            54,
+            ["django_suite", "cache.tests.CacheUtils"],  # the second installs their models
+            63,
             ["test_cull", "test_cull_delete_when_store_empty", "test_zero_cull"],
         ),
-        ([f"sessions_tests.tests.Cache{kind}SessionTests" for kind in ("", "DB")], 100, []),
+        ([f"sessions_tests.tests.Cache{kind}SessionTests" for kind in ("", "DB")], 140, []),
     ],
     ids=["cache", "sessions"],
 )
