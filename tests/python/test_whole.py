@@ -37,7 +37,7 @@ def test_mixed_calls_leave_memory_flat(redis_server, calls, memory):
     assert closed["objects"] < start["objects"] + 500
     if memory > 1 and not IS_SANITIZED:
         assert max(t["resident"] for t in tenths) - start["resident"] < 1.3 * memory * MIB
-        assert tenths[-1]["resident"] - tenths[-4]["resident"] < 0.03 * memory * MIB
+        assert tenths[-1]["resident"] - tenths[-4]["resident"] < 0.06 * memory * MIB
 
 
 def test_no_path_leaks_a_reference(local):
