@@ -190,17 +190,17 @@ def test_settings(redis_server, backend):
     "labels, least, skipped",
     [
         (
-            ["django_suite"],
-            54,
+            ["django_suite", "cache.tests.CacheUtils"],  # the second installs their models
+            63,
             ["test_cull", "test_cull_delete_when_store_empty", "test_zero_cull"],
         ),
-        ([f"sessions_tests.tests.Cache{kind}SessionTests" for kind in ("", "DB")], 100, []),
+        ([f"sessions_tests.tests.Cache{kind}SessionTests" for kind in ("", "DB")], 140, []),
     ],
     ids=["cache", "sessions"],
 )
 def test_djangos_own_tests(redis_server, labels, least, skipped):
     folder = clients.with_test_suites(HERE.parent / "clients/django", "django", "cachelib")
-    command = [folder / "venv/bin/python", "django/tests/runtests.py", "--parallel=1", "-v2"]
+    command = [folder / "venv/bin/python", "sdist-django/tests/runtests.py", "--parallel=1", "-v2"]
     command += ["--settings=django_suite", *labels]
     options = {"cwd": folder, "env": environment(REDIS_URL=redis_server.url), "timeout": 600}
     done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
