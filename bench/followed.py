@@ -39,7 +39,6 @@ MYSQL_SETTINGS = [
     "innodb-buffer-pool-size=512M",
     "innodb-redo-log-capacity=512M",
     "net-write-timeout=600",
-    "tls-version=",
 ]
 MYSQL_SCHEMA = f"""
 CREATE TABLE items (id integer PRIMARY KEY, version bigint, body text);
@@ -125,6 +124,10 @@ class Mysql(Followed):
     def __init__(self) -> None:
         self.server = databases.Mysql(*MYSQL_SETTINGS)
         self.server.emptied().execute(MYSQL_SCHEMA)
+        # After one login over TLS, the server takes the password without it.
+        login = ["-h127.0.0.1", f"-P{self.server.port}", "-ushop", f"-p{databases.PASSWORD}"]
+        databases.run(["mariadb", "--no-defaults", "--ssl", *login, "-e", "DO 1"])
+        self.server.url += "?tls=false"
         self.name = f"MySQL {version(self.server.program, '-V')}"
         self.address = f"{self.server.port}:{databases.PASSWORD}"
         self.debezium = {
