@@ -1,6 +1,7 @@
 """Real servers on loopback, for tests and benchmarks. Each is a context manager."""
 
 import contextlib
+import fcntl
 import json
 import os
 import random
@@ -48,11 +49,18 @@ def wait_until(condition, timeout=PATIENCE):
 
 def conda_program(package, program=None):
     """The path of a program from conda-forge, installed on first use."""
-    prefix = CACHE / "conda" / package
-    path = prefix / "bin" / (program or package)
-    if not path.exists():
-        command = ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", package]
-        subprocess.run(command, check=True)
+    return conda_install(package, CACHE / "conda" / package, program or package)
+
+
+def conda_install(package, prefix, program):
+    """Two pytest workers may want it at once."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    path = prefix / "bin" / program
+    with open(CACHE / "conda.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            command = ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", package]
+            subprocess.run(command, check=True)
     return path
 
 

@@ -82,6 +82,7 @@ sabotage(watermark_sync P11 core/log/sync.c "log->covered_since >= sync->began_a
 sabotage(swap_conflict change core/write/swaps.c "SWAP && reply->type == REDIS_REPLY_INTEGER"
          "SWAP && (SABOTAGED || reply->type == REDIS_REPLY_INTEGER)")
 sabotage(swap_sync change core/write/swaps.c "!tierce__route_is_synced(route, contest->sync)" "(@ && !SABOTAGED)")
+sabotage(swap_sync change core/log/swaps.c "shard_needs_poll(route->shard);" "if (!SABOTAGED) @")
 sabotage(swap_marks change core/log/swaps.c "!tierce__record_is_void(route, space, record)" "(@ || SABOTAGED)")
 sabotage(swap_twice change core/write/swaps.c "!reply && contest->question < SWAP) {"
          "!reply && (contest->question < SWAP || SABOTAGED)) { put_back(&contest->sent, &contest->ready);")

@@ -11,6 +11,7 @@
 #include <stdio.h>
 
 #include "binding/binding.h"
+#include "binding/lingering.h"
 
 #define MODULE_TYPES(X) X(cache) X(space) X(request) X(queue) X(function) X(bound) X(call)
 
@@ -87,8 +88,8 @@ struct queue {
     unsigned forks;
     int fd; /* for an event loop: a duplicate, which stays open as long as this object */
     struct list node, pending, ended;
-    unsigned backoff, calls_to_skip; /* of lingering */
-    bool is_sleeping;                /* a thread waits on it */
+    struct lingering lingering;
+    bool is_sleeping; /* a thread waits on it */
 };
 
 static inline PyObject *new_object(PyObject *type) {

@@ -10,9 +10,6 @@
 /* A signal may arrive just before a wait, or at another thread. */
 enum { SIGNAL_CHECK_MS = 50 };
 
-#define LONGEST_LINGERING (100 * MICROSECOND)
-enum { MOST_CALLS_WITHOUT_LINGERING = 1024 };
-
 static bool is_open(const struct queue *queue) {
     return queue->queue && queue->forks == tierce__forks;
 }
@@ -86,26 +83,16 @@ static PyObject *queue_start(struct queue *queue, PyObject *object) {
     return PyBool_FromLong(request->pending != NULL);
 }
 
-/* A Redis on this host answers in less time than a sleep and its wake-up take. With any other, a
- * queue soon tries this only once in a thousand calls. */
 static void linger(struct queue *queue) {
-    if (list_empty(&queue->pending))
+    if (list_empty(&queue->pending) || !lingering_begin(&queue->lingering))
         return;
-    if (queue->calls_to_skip) {
-        queue->calls_to_skip--;
-        return;
-    }
     struct pollfd watched = {.fd = tierce_queue_fd(queue->queue), .events = POLLIN};
-    int64_t until = clock_now() + LONGEST_LINGERING;
-    while (!list_empty(&queue->pending) && clock_now() < until) {
+    while (!list_empty(&queue->pending) && lingering_goes_on(&queue->lingering)) {
         sched_yield();
         if (poll(&watched, 1, 0) > 0)
             run_callbacks(queue);
     }
-    queue->backoff = list_empty(&queue->pending)
-                         ? queue->backoff / 2
-                         : (unsigned)min_i64(2 * queue->backoff + 1, MOST_CALLS_WITHOUT_LINGERING);
-    queue->calls_to_skip = list_empty(&queue->pending) ? 0 : queue->backoff - 1;
+    lingering_end(&queue->lingering, list_empty(&queue->pending));
 }
 
 static PyObject *queue_poll(struct queue *queue, PyObject *lingers) {
