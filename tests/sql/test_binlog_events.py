@@ -275,6 +275,7 @@ def test_a_new_leader_resumes_across_files_and_clears_once_they_are_purged(loggi
     assert fleet.clears() == {"start": 1}
 
 
+@pytest.mark.extended
 def test_a_restart_of_the_server_clears_since_it_may_have_lost_commits(family, start_server, fleet):
     server = start_server(family, *BINLOG).emptied()
     begin(fleet, server)
@@ -333,6 +334,7 @@ def test_a_replica_is_waited_for_and_its_own_writes_clear(family, start_server, 
     await_problem(fleet.add(replica.url, PRICE), "turn log_slave_updates on")
 
 
+@pytest.mark.extended
 def test_a_setting_that_is_changed_stops_the_feed_until_it_is_cured(logging, fleet):
     application = begin(fleet, logging)
     application("SET GLOBAL binlog_format = MIXED")
