@@ -1,7 +1,7 @@
 # The sidecar. docs/install.md shows how to run it.
 FROM debian:12-slim AS build
 COPY . /tierce
-RUN /tierce/dev package
+RUN /tierce/dev package deb
 
 FROM debian:12-slim
 COPY --from=build /tierce/build-package/tierce_*.deb /tmp/

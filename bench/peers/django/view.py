@@ -9,12 +9,12 @@ import sys
 import time
 from typing import Any
 
-import django  # type: ignore[import]
-from django.conf import settings  # type: ignore[import]
-from django.core.cache import caches  # type: ignore[import]
-from django.core.handlers.wsgi import WSGIHandler  # type: ignore[import]
-from django.http import JsonResponse  # type: ignore[import]
-from django.urls import path  # type: ignore[import]
+import django
+from django.conf import settings
+from django.core.cache import caches
+from django.core.handlers.wsgi import WSGIHandler
+from django.http import JsonResponse
+from django.urls import path
 
 PRODUCTS, READS, SECONDS = 1000, 10, 0.4
 
