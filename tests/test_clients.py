@@ -137,7 +137,7 @@ def test_stackexchange_redis_replayed(shop, redis_server):
         ("CLIENT SETINFO lib-ver 3.1.0.0", "OK"),
         ("CLIENT ID", lambda reply: reply > 0),
         ("CONFIG GET replica-read-only", {b"replica-read-only": b"yes"}),
-        ("CONFIG GET databases", {b"databases": b"1"}),
+        ("CONFIG GET databases", {b"databases": b"16"}),
         ("SENTINEL MASTERS", "ERR"),
         ("INFO replication", lambda reply: b"role:master" in reply.split()),
         ("INFO server", lambda reply: b"redis_mode:standalone" in reply.split()),

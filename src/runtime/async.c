@@ -208,7 +208,9 @@ static void call_back(tierce_request *ended) {
     tierce_reply reply = {
         .result = call->result,
         .error = call->result < 0 ? call->error : NULL,
-        .value = request->value,
+        .value = !request->is_write || request->is_change || request->is_listing
+                     ? request->value
+                     : (tierce_value){0},
         .cursor = request->is_listing ? request->write.listing.cursor : 0,
         .sum = request->is_change ? request->write.change.sum : 0,
         .load = !request->is_write && request->read.job ? request->read.job->loads[0] : NULL};
