@@ -122,8 +122,11 @@ def defined_names(*arguments):
     return {line.split()[0] for line in lines if " " in line and not line.startswith("__")}
 
 
-def test_exactly_the_functions_of_the_header_are_exported(prefix, libraries):
-    header = re.sub(r"/\*.*?\*/", "", (prefix / "include/tierce.h").read_text(), flags=re.S)
+def test_exactly_the_functions_of_the_headers_are_exported(prefix, libraries):
+    text = "".join(
+        (prefix / "include" / name).read_text() for name in ("tierce.h", "tierce-feed.h")
+    )
+    header = re.sub(r"/\*.*?\*/", "", text, flags=re.S)
     declared = set(re.findall(r"\b(tierce_\w+)\(", header))
     assert defined_names("--dynamic", libraries / "libtierce.so") == declared
 

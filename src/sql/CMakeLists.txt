@@ -31,8 +31,7 @@ list(REMOVE_DUPLICATES packages)
 
 # The shared libtierce hides its helpers, so the shared libtierce-sql has its own.
 add_library(tierce-sql SHARED $<TARGET_OBJECTS:tierce-sql-objects>
-            ../base/buffer.c ../base/quote.c ../base/thread.c ../base/value.c
-            shared/explain.c)
+            ../base/buffer.c ../base/quote.c ../base/thread.c shared/explain.c)
 target_link_libraries(tierce-sql PUBLIC tierce)
 target_include_directories(tierce-sql PRIVATE ..)
 target_link_options(tierce-sql PRIVATE LINKER:--as-needed)

@@ -1,5 +1,4 @@
 /* tierce_sql_follow_check: the driver writes the report. */
-#include "base/value.h"
 #include "sql/drivers/mysql/feed/report.h"
 #include "sql/drivers/postgres/rules/rules.h"
 #include "sql/fail.h"
@@ -20,10 +19,14 @@ int tierce_sql_follow_check(tierce_sql *db, const tierce_sql_follow_options *opt
     if (result == TIERCE_OK && db->pool->driver->dialect == DIALECT_MYSQL)
         result = tierce__mysql_report(brief, &text);
 #endif
-    value_empty(report);
-    if (text.failed || !tierce__value_assign(report, (struct bytes){text.data, text.size}))
+    buffer_byte(&text, '\0');
+    tierce_value_free(report);
+    if (text.failed) {
+        tierce__buffer_free(&text);
         result = sql_out_of_memory();
-    tierce__buffer_free(&text);
+    } else {
+        *report = (tierce_value){text.data, text.size - 1, .capacity = text.capacity};
+    }
     tierce__follow_brief_close(brief);
     return result;
 }
