@@ -471,6 +471,7 @@ def test_a_url_of_several_hosts_finds_the_new_primary(start_server, fleet):
     primary.execute(SCHEMA)
     standby = start_server(Standby, primary)
     fleet.start(2, primary.url_at(standby.port, primary.port), PRICE).expect("price:1", 10)
+    assert fleet.nodes[0].cli("check").returncode == 0
     primary.stop()
     standby.promote()
     set_price(fleet.session(standby), 11)

@@ -16,6 +16,10 @@ struct postgres {
     int64_t ready_by;       /* the deadline while it connects, and then 0 */
 };
 
+static inline PGconn *connection_of(const struct session *session) {
+    return ((const struct postgres *)session->handle)->connection;
+}
+
 /* ---- url.c and session.c ---- */
 
 int tierce__postgres_locate(struct address *address, const char *folder);

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "sql/drivers/postgres/postgres.h"
+#include "sql/drivers/postgres/primary.h"
 #include "sql/follow/feed_driver.h"
 
 #define LSN_FORMAT "%" PRIX32 "/%" PRIX32
@@ -35,9 +36,6 @@ enum outcome tierce__postgres_sees(struct connection *loads, const struct horizo
                                    bool *sees);
 
 /* ---- slots.c ---- */
-
-/* An ordinary connection to the primary. NULL with an error. */
-struct connection *tierce__postgres_reach_primary(const tierce_sql *primary);
 
 void tierce__postgres_name_slot(char name[SLOT_NAME_SIZE], uint64_t source);
 

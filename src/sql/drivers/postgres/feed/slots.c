@@ -1,12 +1,9 @@
 /* Tierce's replication slots. Each is named for its feed, and then by chance, since two fleets with
  * a Redis each may follow one database by the same rules. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/random.h>
 
-#include "sql/connect/dial.h"
 #include "sql/drivers/postgres/feed/feed.h"
-#include "sql/fail.h"
 
 #define SLOT_START "tierce_"
 #define IDLE_SLOTS                                                                                 \
@@ -14,32 +11,7 @@
     " AND slot_name ~ '^" SLOT_START "[0-9a-f]{16}_[0-9a-f]{8}$'"
 #define SLOT_STATE "left(md5(slot_name || coalesce(confirmed_flush_lsn::text, '')), 8)"
 
-enum { LIMIT_MS = 5000, FEED_PART_SIZE = sizeof SLOT_START - 1 + 16 };
-
-struct primary {
-    struct connection connection;
-    struct address address;
-};
-
-struct connection *tierce__postgres_reach_primary(const tierce_sql *db) {
-    struct primary *primary = calloc(1, sizeof *primary);
-    if (!primary) {
-        sql_out_of_memory();
-        return NULL;
-    }
-    primary->address = db->pool->address;
-    primary->address.has_second_choice = false;
-    if (primary->address.host_count > 1)
-        tierce__sql_pairs_set(&primary->address.options, "target_session_attrs", "primary");
-    struct connection *connection = &primary->connection;
-    *connection = (struct connection){
-        db->pool->driver, .session = {.address = &primary->address, .limit_ms = LIMIT_MS}};
-    list_init(&connection->statements);
-    if (tierce__sql_dial(connection->driver, &connection->session, &(struct target){0}))
-        return connection;
-    free(primary);
-    return NULL;
-}
+enum { FEED_PART_SIZE = sizeof SLOT_START - 1 + 16 };
 
 void tierce__postgres_name_slot(char name[SLOT_NAME_SIZE], uint64_t source) {
     uint32_t chance = (uint32_t)clock_now();

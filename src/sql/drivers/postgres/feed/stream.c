@@ -40,10 +40,6 @@ static struct replication *replication_of(const struct stream *stream) {
     return CONTAINER_OF(stream, struct replication, stream);
 }
 
-static PGconn *connection_of(const struct session *session) {
-    return ((const struct postgres *)session->handle)->connection;
-}
-
 static enum outcome command(const struct session *session, const char *sql) {
     return tierce__postgres_finish(session, PQsendQuery(connection_of(session), sql), NULL);
 }

@@ -20,10 +20,6 @@ enum outcome tierce__postgres_ask_all(const struct session *session, const char 
 enum outcome tierce__postgres_ask(const struct session *session, struct buffer *sql,
                                   json_t **answer);
 
-static inline PGconn *connection_of(const struct session *session) {
-    return ((const struct postgres *)session->handle)->connection;
-}
-
 static inline int major_version(const struct session *session) {
     return PQserverVersion(connection_of(session)) / 10000;
 }

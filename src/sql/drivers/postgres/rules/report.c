@@ -1,4 +1,5 @@
 /* The report of tierce_sql_follow_check. */
+#include "sql/drivers/postgres/primary.h"
 #include "sql/drivers/postgres/rules/rules.h"
 #include "sql/drivers/postgres/rules/server.h"
 #include "sql/drivers/postgres/rules/setup.h"
@@ -68,8 +69,13 @@ static enum outcome write_spaces(struct connection *loads, void *user) {
     return outcome;
 }
 
-static enum outcome read_server(struct connection *primary, void *state) {
-    return tierce__postgres_server(&primary->session, state);
+static bool read_server(const tierce_sql *db, struct server_state *state) {
+    struct connection *primary = tierce__postgres_reach_primary(db);
+    if (!primary)
+        return false;
+    enum outcome outcome = tierce__postgres_server(&primary->session, state);
+    tierce__sql_connection_close(primary);
+    return outcome == SQL_DONE;
 }
 
 /* ALTER TABLE waits for a lock, and each write would wait behind it. */
@@ -108,7 +114,7 @@ static bool run(tierce_sql *db, enum outcome (*work)(struct connection *, void *
 int tierce__postgres_report(const struct brief *brief, struct buffer *report) {
     struct reporting reporting = {brief, report, .server.limits_wal = true};
     const struct server_state *server = &reporting.server;
-    bool has_server = run(brief->primary, read_server, &reporting.server);
+    bool has_server = read_server(brief->primary, &reporting.server);
     if (!has_server)
         write_error(&reporting, tierce__sql_cause().text);
     for (size_t i = 0; i < server->fault_count; i++)
