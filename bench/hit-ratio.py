@@ -1,4 +1,4 @@
-"""Hit ratios of the real store on recorded traces, beside LRU."""
+"""Hit ratios of the real store on recorded traces, beside LRU and, if asked, Caffeine."""
 
 import argparse
 import codecs
@@ -9,6 +9,8 @@ import subprocess
 import sys
 from collections import OrderedDict
 from pathlib import Path
+
+import peers
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("TIERCE_BUILD", ROOT / "build"))
@@ -58,8 +60,9 @@ def lru_ratio(keys: list[bytes], capacity: int) -> float:
     return 100 * hits / len(keys)
 
 
-def tierce_ratios(keys: list[bytes], capacities: list[int]) -> list[float]:
-    command = [str(BUILD / "bench-replay"), *map(str, capacities)]
+def replay_ratios(keys: list[bytes], capacities: list[int], caffeine: bool = False) -> list[float]:
+    program = peers.caffeine("Replay") if caffeine else [str(BUILD / "bench-replay")]
+    command = [*program, *map(str, capacities)]
     replay = subprocess.run(command, input=b"\n".join(keys), stdout=subprocess.PIPE, check=False)
     if replay.returncode:
         sys.exit(replay.returncode)
@@ -81,6 +84,7 @@ def main() -> None:
         nargs="+",
         help="capacities; for a new trace, 2, 10 and 30%% of its distinct keys",
     )
+    parser.add_argument("--caffeine", action="store_true", help="needs a JDK and Maven")
     options = parser.parse_args()
     paths = [options.traces]
     if not options.traces.is_file():
@@ -88,20 +92,25 @@ def main() -> None:
     if not paths:
         parser.error(f"no *.txt or *.txt.xz traces in {options.traces}")
 
-    print(f"{'hits, %':12}{'entries':>9}{'LRU':>8}{'Tierce':>8}")
+    columns = ["LRU", *["Caffeine"] * options.caffeine, "Tierce"]
+    print(f"{'hits, %':12}{'entries':>9}" + "".join(f"{column:>10}" for column in columns))
     rows = []
     for path in paths:
         keys = read_keys(path)
         capacities = options.entries or PUBLIC_TRACES.get(name_of(path)) or usual_capacities(keys)
-        for capacity, ratio in zip(capacities, tierce_ratios(keys, capacities), strict=True):
-            rows.append((lru_ratio(keys, capacity), ratio))
-            print(f"{name_of(path):12}{capacity:9,}{rows[-1][0]:8.1f}{ratio:8.1f}", flush=True)
-    lru_mean, mean = (statistics.mean(column) for column in zip(*rows, strict=True))
-    print(f"{'mean':21}{lru_mean:8.2f}{mean:8.2f}")
+        ratios = [[lru_ratio(keys, capacity) for capacity in capacities]]
+        ratios += [replay_ratios(keys, capacities, name == "Caffeine") for name in columns[1:]]
+        for capacity, *row in zip(capacities, *ratios, strict=True):
+            rows.append(row)
+            cells = "".join(f"{ratio:10.1f}" for ratio in row)
+            print(f"{name_of(path):12}{capacity:9,}{cells}", flush=True)
+    means = [statistics.mean(column) for column in zip(*rows, strict=True)]
+    print(f"{'mean':21}" + "".join(f"{mean:10.2f}" for mean in means))
 
     names = {name_of(path) for path in paths}
     if names == set(PUBLIC_TRACES) and not options.entries:
-        print(f"\nTarget: a mean of at least {TARGET}: {'met' if mean >= TARGET else 'MISSED'}")
+        verdict = "met" if means[-1] >= TARGET else "MISSED"
+        print(f"\nTarget: a mean of at least {TARGET}: {verdict}")
     if names & set(PUBLIC_TRACES):
         print(f"\n{CREDIT}")
 

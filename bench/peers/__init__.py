@@ -20,8 +20,10 @@ NAMES = {
     "quick_plain": "quick_cache, untuned",
     "quick_fixed": "quick_cache, fixed-size values",
     "caffeine": f"Caffeine {CAFFEINE_VERSION}",
-    "caffeine_ttl": "Caffeine, with expiry",
     "otter": "otter 2.4",
+    "moka_ttl": "moka 0.12, with expiry",
+    "caffeine_ttl": "Caffeine, with expiry",
+    "otter_ttl": "otter, with expiry",
 }
 
 
@@ -37,22 +39,22 @@ def run(folder: Path, *command: str) -> None:
 
 
 @cache
-def quick_cache(variant: str) -> list[str]:
-    folder = copy_sources("quick_cache")
+def rust(variant: str) -> list[str]:
+    folder = copy_sources("rust")
     run(folder, "cargo", "build", "--quiet", "--release", "--target-dir", "target")
     huge_pages = f"GLIBC_TUNABLES=glibc.malloc.hugetlb={int(variant != 'untuned')}"
     return ["env", huge_pages, str(folder / "target/release/hits"), variant]
 
 
 @cache
-def caffeine(expiry: bool) -> list[str]:
+def caffeine(program: str) -> list[str]:
     folder = copy_sources("caffeine")
     jar = folder / f"caffeine-{CAFFEINE_VERSION}.jar"
     if not jar.exists():
         artifact = f"-Dartifact=com.github.ben-manes.caffeine:caffeine:{CAFFEINE_VERSION}"
         run(folder, "mvn", "-q", "-B", "dependency:copy", artifact, "-DoutputDirectory=.")
-    run(folder, "javac", "-cp", str(jar), "Hits.java")
-    return ["java", *JAVA_SETTINGS, "-cp", f"{jar}:{folder}", "Hits", str(expiry)]
+    run(folder, "javac", "-cp", str(jar), f"{program}.java")
+    return ["java", *JAVA_SETTINGS, "-cp", f"{jar}:{folder}", program]
 
 
 @cache

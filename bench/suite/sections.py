@@ -1,69 +1,17 @@
 """What all.py runs, in the order of the page."""
 
-import statistics
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import l1
-import peers
-
-from suite import layers, served, stack
+from suite import layers, local, served, stack
 from suite.rows import BENCH, BUILD, Result, Row, Section, rows_of
 
 Measure = Callable[[Path], Iterator[Result]]
 
 WITHIN = 1 / 1.5
 MOST_PAUSE_NS = 100_000
-
-
-def mean_by_round(figures: l1.Figures, name: str) -> list[float]:
-    rounds = zip(*(case[name] for case in figures.values()), strict=True)
-    return [statistics.geometric_mean(cases) for cases in rounds]
-
-
-def describe(keys: int, threads: int) -> str:
-    return f"{keys:,} keys, {threads} thread{'s' * (threads > 1)}"
-
-
-def hits_beside_peers(_: Path) -> Iterator[Row]:
-    figures: l1.Figures = {}
-    for keys in l1.KEYS:
-        figures |= l1.measure(l1.CONTENDERS, keys, [1, 2], rounds=5)
-    ours = mean_by_round(figures, "tierce")
-    for name, peer in peers.NAMES.items():
-        theirs = mean_by_round(figures, name)
-        yield Row("L1 hit, mean of six cases", "ns", ours, peer, theirs, l1.TARGETS.get(name))
-    quick, theirs = peers.NAMES["quick_cache"], mean_by_round(figures, "quick_cache")
-    yield Row("L1 view, mean of six cases", "ns", mean_by_round(figures, "view"), quick, theirs)
-    for (keys, threads), case in figures.items():
-        for name in l1.TARGETS:
-            work = f"L1 hit, {describe(keys, threads)}"
-            yield Row(work, "ns", case["tierce"], peers.NAMES[name], case[name])
-        if keys == l1.KEYS[-1]:
-            work = f"L1 hit, 16 a call, {describe(keys, threads)}"
-            yield Row(work, "ns", case["batch"], quick, case["quick_cache"], 5)
-
-
-def bookkeeping(_: Path) -> Iterator[Row]:
-    counted, resident = l1.weigh(l1.KEYS[-1])
-    work = "Bookkeeping for an entry, as counted"
-    yield Row(work, "bytes", [counted], "as resident", [resident], at_most=l1.MOST_BOOKKEEPING)
-
-
-def read_through(_: Path) -> Iterator[Row]:
-    targets = {"quick_cache": 1.2, "caffeine": 2}
-    figures: l1.Figures = {}
-    for keys in (4000, 200_000):
-        figures |= l1.measure(["tierce", *targets], keys, [1, 2], rounds=5, half_missing=True)
-    for name, target in targets.items():
-        ours, theirs = mean_by_round(figures, "tierce"), mean_by_round(figures, name)
-        yield Row("Half missing, mean of four cases", "ns", ours, peers.NAMES[name], theirs, target)
-    for (keys, threads), case in figures.items():
-        for name in targets:
-            work = f"Half missing, {describe(keys, threads)}"
-            yield Row(work, "ns", case["tierce"], peers.NAMES[name], case[name])
 
 
 def scale(_: Path) -> Iterator[Row]:
@@ -108,31 +56,7 @@ STACK = (
 )
 
 SECTIONS = {
-    "l1": Section(
-        "L1 hits beside other caches",
-        "Zipf 0.99, string keys, 100-byte values; time for each hit on each thread. Tierce has a "
-        "Redis, checks expiry and freshness, counts the hit, samples hot keys and copies the value "
-        "out. The peers check no expiry unless that is said, and hand over a reference. They get "
-        "huge pages, quick_cache gets 64 shards, and Java's strings keep their hashes.",
-        hits_beside_peers,
-    ),
-    "bookkeeping": Section(
-        "Bookkeeping",
-        "Bytes beside the id and the value, in a full cache of 2,000,000.",
-        bookkeeping,
-    ),
-    "through": Section(
-        "Read-through",
-        "Keys are equally popular, and the cache holds half of them. There is no Redis, and the "
-        "loader runs on the caller's thread. Time for each read on each thread.",
-        read_through,
-    ),
-    "hit-ratio": Section(
-        "Hit ratio",
-        "The real store, as the mean of three hash seeds.",
-        lambda traces: output_of(sys.executable, BENCH / "hit-ratio.py", traces),
-        needs_traces=True,
-    ),
+    **local.SECTIONS,
     "web12": Section("The whole stack on web12", f"{STACK} L1 has 1 MiB.", stack.web12, True),
     "orm-busy": Section(
         "The whole stack on orm-busy", f"{STACK} L1 has 4 MiB.", stack.orm_busy, True

@@ -6,20 +6,21 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Scanner;
 import java.util.concurrent.atomic.LongAdder;
 import java.util.function.Function;
 
 /** Caffeine as a contender in bench/l1.py, which describes the protocol. */
 final class Hits {
-    static final int VALUE_SIZE = 100;
+    static int valueSize;
 
     static byte fromEnd(String key, int places) {
         return (byte) key.charAt(key.length() - places);
     }
 
     static byte[] valueOf(String key) {
-        byte[] value = new byte[VALUE_SIZE];
+        byte[] value = new byte[valueSize];
         Arrays.fill(value, fromEnd(key, 1));
         value[0] = fromEnd(key, 2);
         return value;
@@ -34,7 +35,7 @@ final class Hits {
         for (int at = first; at < first + reads; at++) {
             String key = requests[at & (requests.length - 1)];
             byte[] value = loads == null ? cache.getIfPresent(key) : cache.get(key, load);
-            if (value == null || value[0] != fromEnd(key, 2) || value[VALUE_SIZE - 1] != fromEnd(key, 1)) {
+            if (value == null || value[0] != fromEnd(key, 2) || value[valueSize - 1] != fromEnd(key, 1)) {
                 System.err.println("Caffeine has no value, or a wrong one, for " + key);
                 System.exit(1);
             }
@@ -42,23 +43,24 @@ final class Hits {
     }
 
     public static void main(String[] arguments) throws Exception {
-        int keys = Integer.parseInt(arguments[1]);
-        int capacity = Integer.parseInt(arguments[2]);
-        LongAdder loads = capacity < keys ? new LongAdder() : null;
-        var draws = ByteBuffer.wrap(Files.readAllBytes(Path.of(arguments[3])))
+        List<String> keys = Files.readAllLines(Path.of(arguments[1]));
+        var draws = ByteBuffer.wrap(Files.readAllBytes(Path.of(arguments[2])))
                 .order(ByteOrder.nativeOrder())
                 .asIntBuffer();
+        int capacity = Integer.parseInt(arguments[3]);
+        valueSize = Integer.parseInt(arguments[4]);
+        LongAdder loads = capacity < keys.size() ? new LongAdder() : null;
         // Each request has its own String, which keeps its hash after the first lap.
         String[] requests = new String[draws.remaining()];
-        Arrays.setAll(requests, at -> "order:" + draws.get(at));
+        Arrays.setAll(requests, at -> new String(keys.get(draws.get(at)).toCharArray()));
 
-        var settings = Caffeine.newBuilder().initialCapacity(capacity).maximumSize(loads == null ? 2L * keys : capacity);
+        var settings = Caffeine.newBuilder().initialCapacity(capacity).maximumSize(loads == null ? 2L * capacity : capacity);
         if (Boolean.parseBoolean(arguments[0])) {
             settings.expireAfterWrite(Duration.ofHours(1));
         }
         Cache<String, byte[]> cache = settings.build();
-        for (int number = 0; number < keys; number++) {
-            cache.put("order:" + number, valueOf("order:" + number));
+        for (String key : keys) {
+            cache.put(new String(key.toCharArray()), valueOf(key));
         }
         cache.cleanUp();
         System.out.println("ready");

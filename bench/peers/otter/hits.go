@@ -9,23 +9,18 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/maypok86/otter/v2"
 )
 
-const valueSize = 100
-
-func keyOf(number uint32) string {
-	return "order:" + strconv.Itoa(int(number))
-}
-
 func read(cache *otter.Cache[string, []byte], requests []string, first, reads int) {
 	for at := first; at < first+reads; at++ {
 		key := requests[at&(len(requests)-1)]
 		value, found := cache.GetIfPresent(key)
-		if !found || value[0] != key[len(key)-2] || value[valueSize-1] != key[len(key)-1] {
+		if !found || value[0] != key[len(key)-2] || value[len(value)-1] != key[len(key)-1] {
 			log.Fatalf("otter has no value, or a wrong one, for %s", key)
 		}
 	}
@@ -39,16 +34,20 @@ func must[T any](result T, err error) T {
 }
 
 func main() {
-	keys := must(strconv.Atoi(os.Args[1]))
+	keys := strings.Fields(string(must(os.ReadFile(os.Args[2]))))
 	draws := must(os.ReadFile(os.Args[3]))
+	valueSize := must(strconv.Atoi(os.Args[5]))
 	requests := make([]string, len(draws)/4)
 	for at := range requests {
-		requests[at] = keyOf(binary.NativeEndian.Uint32(draws[at*4:]))
+		requests[at] = strings.Clone(keys[binary.NativeEndian.Uint32(draws[at*4:])])
 	}
 
-	cache := otter.Must(&otter.Options[string, []byte]{MaximumSize: 2 * keys, InitialCapacity: keys})
-	for number := range uint32(keys) {
-		key := keyOf(number)
+	options := otter.Options[string, []byte]{MaximumSize: 2 * len(keys), InitialCapacity: len(keys)}
+	if must(strconv.ParseBool(os.Args[1])) {
+		options.ExpiryCalculator = otter.ExpiryWriting[string, []byte](time.Hour)
+	}
+	cache := otter.Must(&options)
+	for _, key := range keys {
 		value := bytes.Repeat([]byte{key[len(key)-1]}, valueSize)
 		value[0] = key[len(key)-2]
 		cache.Set(key, value)
