@@ -634,7 +634,32 @@ typedef struct tierce_snapshot {
     uint64_t breaker_open;
     uint64_t followed, feed_lag_ms;
     uint64_t feed_lapsed; /* followed spaces that no feed has vouched for within max_lag */
+    uint64_t loads, load_failures, load_timeouts;
+    uint64_t loads_failing, loads_slow; /* spaces whose loads are so now */
+    uint64_t reloads; /* loads that were compared with an earlier value, which nobody invalidated */
+    uint64_t unannounced_changes; /* those that found another value */
+    tierce_histogram load_latency;
 } tierce_snapshot;
+
+/* What a space's loads have shown lately. */
+typedef struct tierce_space_info {
+    size_t size;
+    char origin[TIERCE_MAX_NAME + 1]; /* its name */
+    bool has_loader;
+    bool at_limit; /* just now, loads were shed or late for want of a permit */
+
+    char error[320]; /* of the last load that failed, or "" */
+    char cause[320]; /* the same without the id, numbers and quoted text, which may be private */
+    int64_t error_age_ms;
+    bool unreachable; /* that load could not reach the origin */
+
+    int64_t load_us;        /* how long a load takes now; 0 before the first */
+    int64_t former_load_us; /* how long it took before it became much slower, or 0 */
+
+    uint64_t reloads, unannounced_changes; /* as in a snapshot, but of the last 5 to 10 minutes */
+    char changed_id[TIERCE_MAX_ID];        /* of the last such change */
+    size_t changed_id_size;
+} tierce_space_info;
 
 typedef struct tierce_shard_info {
     size_t size;
@@ -648,6 +673,7 @@ typedef struct tierce_shard_info {
 
 int tierce_stats(tierce *cache, tierce_snapshot *snapshot);
 int tierce_space_stats(tierce_space *space, tierce_snapshot *snapshot);
+int tierce_space_describe(tierce_space *space, tierce_space_info *info);
 int tierce_origin_stats(tierce_origin *origin, tierce_snapshot *snapshot);
 /* Either result may be NULL. */
 int tierce_shard_stats(tierce *cache, size_t index, tierce_snapshot *snapshot,

@@ -26,13 +26,28 @@ static void print_options(void) {
 
 static void print_metrics(void) {
     static const char *const types[] = {"counter", "gauge", "histogram"};
+    static const char *const meanings[] = {
+        [TIERCE_SCOPE_CACHE] =
+            "These describe the whole node: one sidecar, or one process that uses the library.",
+        [TIERCE_SCOPE_ORIGIN] = "An origin is a database, or whatever else values are loaded from.",
+        [TIERCE_SCOPE_SPACE] = "A space is a family of keys with one query or loader. A load "
+                               "fetches one key from the database.\n"
+                               "Each read counts in exactly one of the first seven rows.",
+        [TIERCE_SCOPE_SHARD] =
+            "A shard is one Redis deployment: a server, a Sentinel group or a Cluster."};
     puts("# Metrics\n\n"
-         "These are the fields of `tierce_snapshot` and the lines of the sidecar's `INFO`.\n"
-         "[Monitoring](monitoring.md) says how they appear in Prometheus.");
+         "What does each figure mean? The names are the same in the sidecar's `INFO`, in C's "
+         "`tierce_snapshot` and in Python's\n"
+         "`stats()`. Node writes them like `l1Hits`, and [Prometheus](monitoring.md) like "
+         "`tierce_l1_hits_total`.\n\n"
+         "A counter rises from the start of the process, and a gauge says how things are now. "
+         "A histogram counts durations by\n"
+         "their length. Python and Node give histograms only in their Prometheus text.");
     const tierce_metric_info *metric;
     for (size_t i = 0; (metric = tierce_metric_at(i)); i++) {
         if (!i || tierce_metric_at(i - 1)->scope != metric->scope)
-            printf("\n## %s\n\n| Name | Type | Meaning |\n|---|---|---|\n", scopes[metric->scope]);
+            printf("\n## %s\n\n%s\n\n| Name | Type | Meaning |\n|---|---|---|\n",
+                   scopes[metric->scope], meanings[metric->scope]);
         printf("| `%s` | %s | %s |\n", metric->name, types[metric->type], metric->help);
     }
 }

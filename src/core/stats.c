@@ -5,8 +5,11 @@
 
 void tierce__stats_of_space(const tierce_space *space, tierce_snapshot *snapshot) {
     tierce__metrics_add(snapshot, &space->stats, TIERCE_SCOPE_SPACE);
-    snapshot->breaker_open +=
-        space->account && !space->closed && tierce__breaker_is_open(space->account);
+    if (space->account && !space->closed) {
+        snapshot->breaker_open += tierce__breaker_is_open(space->account);
+        snapshot->loads_failing += tierce__loads_are_failing(space->account);
+        snapshot->loads_slow += tierce__loads_are_slow(space->account);
+    }
     snapshot->filter_ready += space->filter && tierce__filter_is_ready(space->filter);
     tierce__coverage_stats(space, snapshot);
 }

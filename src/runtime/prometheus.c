@@ -12,6 +12,7 @@ struct member {
     tierce_scope scope;
     char name[sizeof((tierce_shard_info){0}.name)];
     tierce_snapshot stats;
+    char origin[NAME_SIZE], cause[ERROR_SIZE]; /* of a space */
 };
 
 struct census {
@@ -19,11 +20,22 @@ struct census {
     size_t count;
 };
 
-static tierce_snapshot *enrol(struct census *census, tierce_scope scope, const char *name) {
+static struct member *enrol(struct census *census, tierce_scope scope, const char *name) {
     struct member *member = &census->members[census->count++];
     member->scope = scope;
     snprintf(member->name, sizeof member->name, "%s", name);
-    return &member->stats;
+    return member;
+}
+
+static void enrol_space(struct census *census, const tierce_space *space) {
+    struct member *member = enrol(census, TIERCE_SCOPE_SPACE, space->name);
+    tierce_space_info info = {0};
+    tierce__stats_of_space(space, &member->stats);
+    tierce__count_hits(space, &member->stats);
+    tierce__describe_symptoms(space->account, &info);
+    snprintf(member->origin, sizeof member->origin, "%s", info.origin);
+    if (member->stats.loads_failing)
+        snprintf(member->cause, sizeof member->cause, "%s", info.cause);
 }
 
 /* Inside one step, so that a reload can neither drop a series nor repeat one. */
@@ -34,22 +46,17 @@ static bool take_census(struct census *census, const struct core *core) {
         most++;
     if (!(census->members = calloc(most, sizeof *census->members)))
         return false;
-    tierce__stats_of_cache(core, enrol(census, TIERCE_SCOPE_CACHE, ""));
-    for (size_t i = 0; i < core->space_count; i++) {
-        tierce_space *space = core->spaces[i];
-        if (space->closed)
-            continue;
-        tierce_snapshot *stats = enrol(census, TIERCE_SCOPE_SPACE, space->name);
-        tierce__stats_of_space(space, stats);
-        tierce__count_hits(space, stats);
-    }
+    tierce__stats_of_cache(core, &enrol(census, TIERCE_SCOPE_CACHE, "")->stats);
+    for (size_t i = 0; i < core->space_count; i++)
+        if (!core->spaces[i]->closed)
+            enrol_space(census, core->spaces[i]);
     LIST_EACH (tierce_origin, origin, &core->origins, node)
-        tierce__origin_stats(origin, enrol(census, TIERCE_SCOPE_ORIGIN, origin->name));
+        tierce__origin_stats(origin, &enrol(census, TIERCE_SCOPE_ORIGIN, origin->name)->stats);
     for (size_t i = 0; i < shards; i++) {
         tierce_shard_info info = {0};
         tierce_snapshot stats = {0};
         tierce__describe_shard(core, i, &stats, &info);
-        *enrol(census, TIERCE_SCOPE_SHARD, info.name) = stats;
+        enrol(census, TIERCE_SCOPE_SHARD, info.name)->stats = stats;
     }
     return true;
 }
@@ -164,6 +171,25 @@ static void write_family(struct buffer *out, const tierce_metric_info *metric,
     }
 }
 
+/* Alerts take their words from these labels. */
+static void write_space_info(struct buffer *out, const struct census *census) {
+    buffer_text(out,
+                "# HELP tierce_space_info A space's origin, and the cause while its loads fail.\n"
+                "# TYPE tierce_space_info gauge\n");
+    for (size_t i = 0; i < census->count; i++) {
+        const struct member *member = &census->members[i];
+        if (member->scope != TIERCE_SCOPE_SPACE)
+            continue;
+        buffer_text(out, "tierce_space_info{space=\"");
+        write_label_value(out, member->name);
+        buffer_text(out, "\",origin=\"");
+        write_label_value(out, member->origin);
+        buffer_text(out, "\",cause=\"");
+        write_label_value(out, member->cause);
+        buffer_text(out, "\"} 1\n");
+    }
+}
+
 int tierce_prometheus(tierce *cache, tierce_value *text) {
     int result = tierce__check_cache(cache);
     if (result < 0)
@@ -182,6 +208,7 @@ int tierce_prometheus(tierce *cache, tierce_value *text) {
     const tierce_metric_info *metric;
     for (size_t i = 0; (metric = tierce_metric_at(i)); i++)
         write_family(&out, metric, &census);
+    write_space_info(&out, &census);
     if (out.failed || !tierce__value_assign(text, (struct bytes){out.data, out.size}))
         result = tierce__out_of_memory();
     tierce__buffer_free(&out);

@@ -49,6 +49,18 @@ int tierce_space_stats(tierce_space *space, tierce_snapshot *snapshot) {
     return end(cache_of(space), snapshot, &whole);
 }
 
+int tierce_space_describe(tierce_space *space, tierce_space_info *info) {
+    tierce_space_info whole = {0};
+    int result = tierce__check_space(space);
+    if (result < 0 || (result = check_sized(info, "tierce_space_info")) < 0 ||
+        (result = begin(cache_of(space), NULL)) < 0)
+        return result;
+    tierce__describe_symptoms(space->account, &whole);
+    tierce__leave(cache_of(space), IO_THREAD_WRITES);
+    give(info, &whole, sizeof whole);
+    return TIERCE_OK;
+}
+
 int tierce_origin_stats(tierce_origin *origin, tierce_snapshot *snapshot) {
     if (!origin)
         return tierce__fail(TIERCE_EINVAL, "the origin is NULL");

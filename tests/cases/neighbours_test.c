@@ -170,7 +170,8 @@ static void a_value_that_is_too_large_is_not_loaded_again_until_it_is_invalidate
         assert_ok(void_value(a, id.text, (enum voiding)how));
         assert_fresh(get(a, id.text), 1);
     }
-    EVENTUALLY(node_logged(a, "a load of order \"0\" failed: the value has 101 bytes"));
+    EVENTUALLY(
+        node_logged(a, "a load of order \"0\" from database failed: the value has 101 bytes"));
 }
 
 static void count_answer(const tierce_reply *reply, void *answers) {

@@ -78,6 +78,8 @@ void tierce__origin_note_overload(struct account *account) {
         (account->health.failures || account->space->max_loads ||
          account->usual_duration > account->space->timeout / 4 ||
          core_now(guard->origin.core) - account->finished_at > account->space->timeout / 4);
+    if (!breaker_is_open(&guard->health) && !breaker_is_open(&account->health))
+        account->symptoms.limited_at = core_now(guard->origin.core);
     note_overload(is_own ? &account->health : &guard->health);
 }
 

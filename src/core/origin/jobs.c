@@ -1,5 +1,4 @@
 /* Jobs, and the permits that they hold. */
-#include "base/histogram.h"
 #include "core/origin/private.h"
 
 static size_t size_of(size_t capacity) {
@@ -59,7 +58,7 @@ void tierce__job_return_permit(struct job *job) {
     job->account->health.overdue -= job->overdue;
     int64_t duration = core_now(job->origin->core) - job->started_at;
     if (job->count)
-        histogram_add(&guard->stats.origin_latency, duration);
+        tierce__count_duration(job, duration);
     if (job->count && !job->overdue) {
         note_duration(job->account, duration);
         job->account->finished_at = core_now(job->origin->core);

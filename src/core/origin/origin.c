@@ -42,15 +42,12 @@ void tierce__origin_configure(tierce_origin *origin, const tierce_origin_options
 
 void tierce__origin_free(tierce_origin *origin) {
     assert(!guard_of(origin)->health.running && !queued_in_all(guard_of(origin)));
-    LIST_EACH (struct account, account, &guard_of(origin)->accounts, node)
+    LIST_EACH (struct account, account, &guard_of(origin)->accounts, node) {
+        tierce__symptoms_free(&account->symptoms);
         free(account);
+    }
     pool_free(&guard_of(origin)->job_pool);
     free(guard_of(origin));
-}
-
-void tierce__origin_count(tierce_origin *origin, enum load_news news) {
-    tierce_snapshot *stats = &guard_of(origin)->stats;
-    ++*(uint64_t *[]){&stats->origin_loads, &stats->origin_failures, &stats->origin_timeouts}[news];
 }
 
 void tierce__origin_stats(const tierce_origin *origin, tierce_snapshot *snapshot) {

@@ -84,7 +84,7 @@ struct job {
     int64_t started_at;
     uint32_t revision; /* of the space's options */
     size_t open;       /* loads not completed, plus one until the loader returns */
-    bool on_worker, fetched, overdue, has_permit, uses_callbacks;
+    bool on_worker, fetched, overdue, has_permit, uses_callbacks, has_failed;
     size_t retried; /* its own loads that are back in the queue */
     size_t capacity, count;
     tierce_load *loads[];
@@ -113,13 +113,25 @@ size_t tierce__origin_running(const tierce_origin *origin);
 /* True if a failed load of this job may be tried again. */
 bool tierce__origin_may_retry(const struct job *job, unsigned tries);
 
-enum load_news { LOAD_BEGAN, LOAD_FAILED, LOAD_TIMED_OUT };
-void tierce__origin_count(tierce_origin *origin, enum load_news news);
 void tierce__origin_note_success(struct account *account);
 /* A failure counts against the space, unless the origin could not be reached at all. */
 void tierce__origin_note_failure(struct account *account, bool unreachable, uint64_t key_hash,
                                  const char *why);
 void tierce__origin_note_overdue(struct job *job);
 void tierce__origin_note_overload(struct account *account);
+
+/* ---- Symptoms: what operators are told of a space's loads. They steer nothing. ---- */
+
+enum load_failure { LOAD_FAILED, LOAD_UNREACHABLE, LOAD_TIMED_OUT };
+void tierce__count_load(struct job *job);
+COLD void tierce__count_failure(struct job *job, enum load_failure failure, struct bytes id,
+                                const char *why);
+/* For a load that found the value that was cached, and for one that found another. */
+void tierce__count_reload(struct account *account);
+void tierce__count_unannounced(struct account *account, struct bytes id);
+
+bool tierce__loads_are_failing(const struct account *account);
+bool tierce__loads_are_slow(const struct account *account);
+void tierce__describe_symptoms(const struct account *account, tierce_space_info *info);
 
 #endif

@@ -1,6 +1,7 @@
 #ifndef TIERCE_ORIGIN_PRIVATE_H
 #define TIERCE_ORIGIN_PRIVATE_H
 
+#include "base/buffer.h"
 #include "base/pool.h"
 #include "base/rate.h"
 #include "core/origin/origin.h"
@@ -42,6 +43,36 @@ struct account_queue {
     double calls;
 };
 
+struct last_failure {
+    int64_t at;
+    bool is_unreachable;
+    bool is_latest; /* no load has gone well since */
+    struct buffer why, id;
+};
+
+struct pace {
+    int64_t recent; /* the mean duration of the last loads */
+    int64_t normal; /* the same over a longer time, without those that were much slower */
+    int64_t slow;   /* of the slow ones */
+    int64_t first_slow_at, last_slow_at;
+    int slowness; /* rises with each slow load, and falls with each other */
+    bool is_slow;
+};
+
+struct reload_tally {
+    int64_t period;                  /* the number of the current one */
+    uint64_t reloads[2], changes[2]; /* in that, and in the one before */
+    int64_t logged_at;
+    struct buffer changed_id;
+};
+
+struct symptoms {
+    struct pace pace;
+    struct last_failure failure;
+    int64_t limited_at; /* when a load last lacked a permit */
+    struct reload_tally tally;
+};
+
 struct account {
     struct list node;
     struct guard *guard;
@@ -50,6 +81,7 @@ struct account {
     struct health health;
     int64_t usual_duration, finished_at; /* of its loads */
     struct account_queue queues[PRIORITIES];
+    struct symptoms symptoms;
 };
 
 static inline struct guard *guard_of(const tierce_origin *origin) {
@@ -75,6 +107,17 @@ static inline void note_duration(struct account *account, int64_t duration) {
     account->usual_duration +=
         (min_i64(duration, account->space->timeout) - account->usual_duration) / 8;
 }
+
+/* ---- symptoms.c ---- */
+
+void tierce__count_duration(const struct job *job, int64_t duration);
+void tierce__symptoms_free(struct symptoms *symptoms);
+
+/* ---- cause.c ---- */
+
+/* Writes an error without what may be private or differ from key to key: the id, quoted text and
+ * words with a digit. */
+void tierce__cause_of(char *cause, size_t capacity, struct bytes error, struct bytes id);
 
 /* ---- shares.c: how spaces share the permits ---- */
 

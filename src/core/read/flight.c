@@ -471,6 +471,7 @@ static void examine(struct flight *flight, struct bytes seen) {
 /* Deals with every reason not to load. False if it has found one. */
 NOINLINE static bool may_load(struct flight *flight) {
     struct verdict verdict = tierce__judge(flight->space, &flight->key);
+    flight->has_earlier = verdict.entry;
     /* A copy that was only to be compared with Redis is fresh while Redis is away. */
     bool is_fresh = flight->outage && verdict.standing == COPY_FRESH;
     LIST_EACH (struct read, read, &flight->waiters, call.node)
@@ -600,7 +601,8 @@ void tierce__flight_join(struct flight *flight, struct read *read) {
 
 static void on_fetch_abandoned(struct timer *timer) {
     struct flight *flight = flight_of_timer(timer);
-    tierce__origin_count(flight->applicant.origin, LOAD_TIMED_OUT);
+    tierce__count_failure(flight->load.job, LOAD_TIMED_OUT, key_id(&flight->key),
+                          "the caller did not complete its load within load_timeout");
     tierce__job_return_permit(flight->load.job);
     tierce__flight_end(flight);
 }
@@ -611,7 +613,7 @@ static void on_overdue(struct timer *timer) {
     struct job *job = flight->load.job;
     const char *why = "the load took longer than load_timeout";
     flight->overdue = true;
-    tierce__origin_count(job->origin, LOAD_TIMED_OUT);
+    tierce__count_failure(job, LOAD_TIMED_OUT, key_id(&flight->key), why);
     tierce__origin_note_overdue(job);
     tierce__report_failure(flight, why);
     /* One that spent its time in the queue says nothing of the origin. */
@@ -648,7 +650,7 @@ static void start_loading(struct flight *flight, struct job *job) {
     assert(job->count < job->capacity);
     job->loads[job->count++] = load;
     job->open++;
-    tierce__origin_count(job->origin, LOAD_BEGAN);
+    tierce__count_load(job);
 }
 
 /* With that flight as its first load. NULL if the flight has failed for lack of memory. */
@@ -721,7 +723,8 @@ static void start_job(struct flight *first) {
 static void retry_or_fail(struct flight *flight, struct job *job, int result, const char *why,
                           enum outcome outcome) {
     bool blames_origin = outcome == OUTCOME_FAILED || outcome == OUTCOME_UNREACHABLE;
-    tierce__origin_count(job->origin, LOAD_FAILED);
+    tierce__count_failure(job, outcome == OUTCOME_UNREACHABLE ? LOAD_UNREACHABLE : LOAD_FAILED,
+                          key_id(&flight->key), why);
     if (blames_origin && !flight->overdue && !flight->detached && !flight->core->closing &&
         !flight->space->closed && tierce__origin_may_retry(job, flight->tries)) {
         flight->tries++;

@@ -44,6 +44,7 @@ struct flight {
     bool outage;        /* Redis was away */
     bool budgeted;      /* it has its share of outage_reloads */
     bool checks_filter; /* the key filter had refused this id */
+    bool has_earlier;   /* L1 had a copy as it set out to load */
     uint8_t tries;
 
     struct route route;
@@ -65,6 +66,14 @@ struct flight {
     char text[];
 };
 
+/* unannounced.c: changes that reloads have found, and whose invalidation may yet come. */
+struct suspects {
+    struct map by_key;
+    struct list all;
+    size_t bytes;
+    struct timer timer;
+};
+
 struct flights {
     struct map open;
     struct list live, parked;
@@ -77,6 +86,7 @@ struct flights {
     size_t behind;               /* flights in that state */
     size_t warming;              /* flights */
     struct timer warm_timer;
+    struct suspects suspects;
 };
 
 static inline struct flight *flight_of_load(tierce_load *load) {
@@ -251,6 +261,14 @@ const char *tierce__recall_refusal(const struct flight *flight); /* why, or NULL
 /* Fills both levels and answers the waiters. False if a write has overtaken the load. */
 bool tierce__keep_loaded(struct flight *flight, bool absent, struct bytes value);
 COLD void tierce__report_failure(const struct flight *flight, const char *why);
+
+/* ---- unannounced.c: finding the invalidations that an application forgets ---- */
+
+/* Compares a loaded value with the copy that it is about to replace. */
+void tierce__compare_reload(const struct flight *flight, const struct copy *loaded);
+void tierce__acquit_key(struct core *core, const struct key *key); /* as it is invalidated */
+void tierce__suspects_start(struct core *core);
+void tierce__suspects_free(struct core *core);
 
 /* ---- flight.c: a flight's life ---- */
 

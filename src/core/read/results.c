@@ -117,6 +117,8 @@ bool tierce__keep_loaded(struct flight *flight, bool absent, struct bytes value)
     tierce__set_checks(space, &copy.terms);
     bool overtaken = flight->overtaken || tierce__copy_is_void(space, &copy);
     if (!overtaken && !flight->detached) {
+        if (flight->has_earlier)
+            tierce__compare_reload(flight, &copy);
         if (life_ms)
             tierce__store_put(core->store, &flight->key, &copy);
         else
@@ -136,6 +138,7 @@ void tierce__report_failure(const struct flight *flight, const char *why) {
     if (space->reported_at && core_now(flight->core) < space->reported_at + REPORT_INTERVAL)
         return;
     space->reported_at = core_now(flight->core);
-    tierce__notice(&flight->core->notices, TIERCE_LOG_WARNING, "a load of %s %s failed: %s",
-                   space->name, tierce__quote(flight->key.id, flight->key.id_len).text, why);
+    tierce__notice(&flight->core->notices, TIERCE_LOG_WARNING, "a load of %s %s from %s failed: %s",
+                   space->name, tierce__quote(flight->key.id, flight->key.id_len).text,
+                   flight->applicant.origin->name, why);
 }

@@ -14,6 +14,7 @@ bool tierce__flights_start(struct core *core) {
     rate_set(&flights->absent_fills, ABSENT_FILLS_PER_SECOND);
     list_init(&flights->live);
     list_init(&flights->parked);
+    tierce__suspects_start(core);
     return true;
 }
 
@@ -25,6 +26,7 @@ void tierce__flights_free(struct core *core) {
         flight->references = 1; /* no request is left to give its own back */
         tierce__flight_release(flight);
     }
+    tierce__suspects_free(core);
     pool_free(&flights->pool);
     tierce__map_free(&flights->open, NULL);
     free(flights);
@@ -101,6 +103,8 @@ void tierce__forget_key(tierce_space *space, struct bytes id, bool again) {
         tierce__store_remove(core->store, &key);
     for (struct flight *flight = NULL; (flight = next_flight(core, &key, flight));)
         detach(flight);
+    if (core->flights->suspects.bytes)
+        tierce__acquit_key(core, &key);
     if (space->has_refusals) {
         struct key refusal = refusal_key(space, &key);
         tierce__store_remove(core->store, &refusal);
