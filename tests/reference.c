@@ -8,10 +8,14 @@ static const char *const scopes[] = {"Cache", "Origin", "Space", "Shard"};
 
 static void print_options(void) {
     puts("# Options\n\n"
-         "The sidecar's file uses the names, and C the fields of `tierce_options`, "
-         "`tierce_origin_options` and\n"
-         "`tierce_space_options`. A space without a shared origin also takes `max_loads` and "
-         "`load_timeout`.\n"
+         "Options belong to the whole *cache*, to an *origin* (a database), or to a *space* (a "
+         "family of keys). L1 is a\n"
+         "node's own memory, L2 is Redis, and a *load* fetches a value from the origin. "
+         "[How Tierce works](concepts.md) has the other words.\n\n"
+         "The sidecar and Python use the names, and Node the same in camel case. C uses the fields "
+         "of `tierce_options`,\n"
+         "`tierce_origin_options` and `tierce_space_options`. A space without a shared origin also "
+         "takes `max_loads` and `load_timeout`.\n"
          "Durations are written with `ms`, `s`, `m`, `h` or `d`, and sizes with `B`, `KiB`, `MiB` "
          "or `GiB`.");
     const tierce_option_info *option;

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from servers import BUILD, ROOT, Server, free_port, tierce
 
-EXAMPLE = re.search(r"```c\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+EXAMPLE = re.search(r"```c\n(.*?)```", (ROOT / "docs/c-api.md").read_text(), re.S)[1]
 INSTALL_PAGE = (ROOT / "docs/install.md").read_text()
 LIBRARY_NEEDS = ["libevent_core", "hiredis", "libssl", "libcrypto", "libxxhash"]
 

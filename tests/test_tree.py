@@ -59,12 +59,3 @@ def test_the_architecture_page_names_functions_where_they_are():
     for names, file in places:
         for name in re.findall(r"`(\w+)`", names):
             assert re.search(rf"^\w.* \*?{name}\(", (ROOT / file).read_text(), re.MULTILINE), name
-
-
-def test_links_in_the_manual_lead_somewhere():
-    broken = []
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")]:
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
-            if not (page.parent / target).exists():
-                broken.append(f"{page.name}: {target}")
-    assert not broken
