@@ -51,6 +51,7 @@ static void inside_stale_while_refresh_the_stale_value_comes_with_the_load(void 
                   TIERCE_PENDING);
     assert_stale(finish(call), 1);
     assert_stale(get(a, "1"), 1);
+    assert_true(tierce_load_time_left_ms(call->load) > 0); /* that read did not wait for it */
     assert_ok(tierce_load_value(call->load, BYTES("1=v2")));
     assert_int_equal(get(a, "1").version, 2);
 }

@@ -69,7 +69,8 @@ NOINLINE static bool answer_without_waiting(struct read *read, const struct verd
         return true;
     bool reloads_behind = (flight && flight->wants_load) || space_has_loader(space);
     bool sparing = verdict->standing == COPY_EXPIRED && tierce__origin_is_sparing(space->account);
-    if (can_load(read) && reloads_behind && (verdict->while_refresh || sparing)) {
+    if (read->role != ROLE_PEEK && reloads_behind &&
+        (verdict->while_refresh || (sparing && can_load(read)))) {
         tierce__answer_stale(read, verdict);
         refresh(space, &verdict->key, verdict->outage);
         return true;
