@@ -102,5 +102,10 @@ NOINLINE void tierce__compact_for(struct store *store, uint32_t size, uint32_t l
 }
 
 NOINLINE void tierce__compact_below(struct store *store, uint32_t limit) {
-    vacate(store, block_around(&store->arena, limit), UINT32_MAX, 0);
+    const struct arena *arena = &store->arena;
+    /* A hole that lies across the limit has room below it, which is filled first. */
+    struct block across = block_at(arena, block_around(arena, limit));
+    if (!across.entry && across.ref < limit)
+        vacate(store, across.ref + across.size, UINT32_MAX, 0);
+    vacate(store, block_around(arena, limit), UINT32_MAX, 0);
 }

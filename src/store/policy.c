@@ -4,7 +4,7 @@
 
 #define LEAST_WINDOW 0.01
 #define MOST_WINDOW 0.90
-#define WINDOW_STEP 4 /* entries by which the window grows or shrinks at a time */
+#define WINDOW_STEP 3 /* entries by which the window grows or shrinks at a time */
 #define ABSENT_DIVISOR 10
 
 /* Without this limit, one put would visit the whole cache when every entry has hits. */
@@ -208,6 +208,9 @@ struct victim tierce__policy_victim(struct policy *policy, struct demand *demand
                 return first;
             head = first.entry;
         }
+        /* There was no history to count its miss. Without this, any newcomer would outrank it. */
+        if (!policy->history.entries && !entry_hits(head))
+            entry_set_hits(head, 1);
         tierce__policy_remove(policy, head);
         tierce__policy_add(policy, head, PLACE_MAIN);
     }

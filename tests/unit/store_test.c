@@ -49,6 +49,20 @@ static void a_charge_evicts_and_its_return_makes_room(void **state) {
     tierce__store_free(store);
 }
 
+static void a_charge_evicts_nothing_that_still_fits_wherever_the_gap_is(void **state) {
+    (void)state;
+    for (unsigned gap = 0; gap <= 1200; gap += 100) {
+        struct store *store = new_store(4 * MIB, 0);
+        for (unsigned n = 0; n < 3000; n++)
+            put(store, n, 1000);
+        for (unsigned n = gap; n < gap + 1800; n++)
+            tierce__store_remove(store, KEY(store, n));
+        tierce__store_charge(store, 2 * MIB);
+        assert_int_equal(count_held(store, 0, 3000), 1200);
+        tierce__store_free(store);
+    }
+}
+
 static void a_refused_value_takes_only_its_own_key(void **state) {
     (void)state;
     struct store *store = new_store(MIB, 0);
@@ -94,6 +108,22 @@ static void a_loop_larger_than_the_cache_still_hits(void **state) {
         hits += read_through(store, i % 2000, 10);
     assert_in_range(hits, 40000 * 35 / 100, 40000 / 2); /* LRU has none */
     tierce__store_free(store);
+}
+
+/* The best that any policy can do is to keep one cache's worth of the loop from its first lap. */
+static void a_loop_hits_from_its_second_lap(void **state) {
+    (void)state;
+    uint64_t random = 0;
+    for (int round = 0; round < 20; round++) {
+        unsigned capacity = 200 + (unsigned)(random_next(&random) % 3000);
+        unsigned length = capacity + capacity * (unsigned)(10 + random_next(&random) % 200) / 100;
+        unsigned first = (unsigned)(random_next(&random) % 1000000), hits = 0;
+        struct store *store = new_store(64 * MIB, capacity);
+        for (unsigned i = 0; i < 2 * length; i++)
+            hits += read_through(store, first + i % length, 10);
+        assert_in_range(hits, capacity * 3 / 4, capacity);
+        tierce__store_free(store);
+    }
 }
 
 static void the_window_grows_when_only_recent_keys_return(void **state) {
@@ -198,10 +228,12 @@ int main(void) {
         cmocka_unit_test(fills_most_of_its_budget_and_no_more),
         cmocka_unit_test(holds_exactly_max_entries),
         cmocka_unit_test(a_charge_evicts_and_its_return_makes_room),
+        cmocka_unit_test(a_charge_evicts_nothing_that_still_fits_wherever_the_gap_is),
         cmocka_unit_test(a_refused_value_takes_only_its_own_key),
         cmocka_unit_test(a_large_value_displaces_only_its_weight_of_unpopular_ones),
         cmocka_unit_test(a_scan_leaves_the_popular_keys),
         cmocka_unit_test(a_loop_larger_than_the_cache_still_hits),
+        cmocka_unit_test(a_loop_hits_from_its_second_lap),
         cmocka_unit_test(the_window_grows_when_only_recent_keys_return),
         cmocka_unit_test(a_replaced_entry_keeps_its_standing),
         cmocka_unit_test(the_hand_drops_dead_entries_however_popular),
