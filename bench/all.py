@@ -2,6 +2,7 @@
 sections can be run one at a time, and --write puts the latest into docs/performance.md."""
 
 import argparse
+import os
 import pickle
 import sys
 import time
@@ -14,7 +15,7 @@ from suite.sections import SECTIONS
 RESULTS = BUILD / "bench-results"
 
 
-def run(name: str, traces: Path) -> None:
+def run(name: str, traces: Path, whole: bool) -> None:
     section = SECTIONS[name]
     began = time.monotonic()
     print(f"\n{section.title} [{name}]", flush=True)
@@ -22,7 +23,8 @@ def run(name: str, traces: Path) -> None:
     for result in section.measure(traces):
         results.append(result)
         print(result.line() if isinstance(result, Row) else result, flush=True)
-    (RESULTS / name).write_bytes(pickle.dumps(results))
+    if whole:
+        (RESULTS / name).write_bytes(pickle.dumps(results))
     print(f"({time.monotonic() - began:.0f} s)")
 
 
@@ -37,6 +39,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"{', '.join(SECTIONS)}, or none; default all")
     parser.add_argument("--write", action="store_true", help="rewrite the tables and the charts")
+    parser.add_argument("--rows", help="a regular expression: skip other rows, and keep nothing")
     parser.add_argument(
         "--traces",
         type=Path,
@@ -51,12 +54,12 @@ def main() -> None:
         if SECTIONS[name].needs_traces and not options.traces.is_dir():
             parser.error(f"{name} needs --traces: {options.traces} is not a folder")
 
+    os.environ["TIERCE_BENCH_ROWS"] = options.rows or ""
     RESULTS.mkdir(exist_ok=True)
     failed = []
     for name in names:
-        (RESULTS / name).unlink(missing_ok=True)
         try:
-            run(name, options.traces)
+            run(name, options.traces, not options.rows)
         except (Exception, SystemExit) as error:  # the other sections are still worth having
             print(f"{name} failed: {error!r}", file=sys.stderr)
             failed.append(name)

@@ -149,6 +149,8 @@ static struct bench_side open_library(struct side *side, const struct lab_redis 
 /* ---- The rows ---- */
 
 static void run_row(struct row row, const struct lab_redis *redis, int sidecar_port) {
+    if (!bench_wanted(row.work))
+        return;
     row.width = row.width ? row.width : 1;
     row.threads = row.threads ? row.threads : 1;
     struct side ours = {.row = &row}, theirs = ours;

@@ -301,6 +301,8 @@ static void open_library(struct rig *rig, const struct lab_redis *redis, bool fi
 }
 
 static void run_row(struct row row, const struct servers *servers) {
+    if (!bench_wanted(row.work))
+        return;
     row.threads = row.threads ? row.threads : 1;
     row.size = row.size ? row.size : 100;
     row.width = row.width ? row.width : row.async || row.step ? WIDE : 1;

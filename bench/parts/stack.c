@@ -11,7 +11,7 @@
 struct replay {
     tierce_space *space;
     const char *ids;
-    size_t reads;
+    size_t requests, write_every;
     _Alignas(64) _Atomic size_t next;
     _Atomic size_t loads;
 };
@@ -26,8 +26,12 @@ static void read_trace(size_t thread, void *user) {
     (void)thread;
     struct replay *replay = user;
     tierce_value value = {0};
-    for (size_t at; (at = replay->next++) < replay->reads;) {
+    for (size_t at; (at = replay->next++) < replay->requests;) {
         const char *id = replay->ids + at * BENCH_ID_SIZE;
+        if (replay->write_every && (at + 1) % replay->write_every == 0) {
+            bench_check(tierce_invalidate(replay->space, id, BENCH_ID_SIZE));
+            continue;
+        }
         bench_check(tierce_get_with(replay->space, id, BENCH_ID_SIZE, load, replay, &value));
         bench_check_value(value.data, value.size, id, VALUE_SIZE);
     }
@@ -51,8 +55,11 @@ int main(int argc, char **argv) {
             (tierce_options){.redis = url, .memory_bytes = strtol(argv[2], NULL, 10)});
         /* The peers do not bound their loads. */
         bench_check(tierce_space_update(node.space, TIERCE_SPACE_OPTIONS(.max_loads = THREADS)));
-        struct replay replay = {node.space, ids.data, strtoul(line, NULL, 10), 0, 0};
+        char *rest;
+        struct replay replay = {node.space, ids.data, .requests = strtoul(line, &rest, 10)};
+        replay.write_every = strtoul(rest, NULL, 10);
         bench_threads(THREADS, read_trace, &replay);
+        bench_check(tierce_flush(node.cache, 5000)); /* so that all second deletes count */
         bench_node_close(&node);
         printf("%zu\n", (size_t)replay.loads);
         fflush(stdout);

@@ -1,6 +1,7 @@
 """A measurement of Tierce beside another. Every figure is a cost: less is better."""
 
 import os
+import re
 import statistics
 import subprocess
 from collections.abc import Callable, Iterator
@@ -75,6 +76,11 @@ class Section:
     method: str
     measure: Callable[[Path], Iterator[Result]]  # given the folder of traces
     needs_traces: bool = False
+
+
+def wanted(work: str) -> bool:
+    """False for a row that --rows leaves out."""
+    return bool(re.search(os.environ.get("TIERCE_BENCH_ROWS", ""), work))
 
 
 def rows_of(program: str, *arguments: object) -> Iterator[Row]:

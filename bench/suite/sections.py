@@ -36,6 +36,19 @@ def part(*command: str) -> Measure:
     return lambda _: rows_of(*command)
 
 
+def aiming(measure: Measure, targets: dict[float, list[str]]) -> Measure:
+    """Gives each row that is named the lead that it is listed under."""
+    leads = {work: lead for lead, works in targets.items() for work in works}
+
+    def measure_with_targets(traces: Path) -> Iterator[Result]:
+        for result in measure(traces):
+            if isinstance(result, Row):
+                result.least_lead = leads.get(result.work)
+            yield result
+
+    return measure_with_targets
+
+
 def output_of(*command: object) -> Iterator[str]:
     yield subprocess.check_output([*map(str, command)], text=True).strip("\n")
 
@@ -51,8 +64,9 @@ def program(name: str) -> Measure:
 SWEEP = "The time is for each operation, of all threads together."
 STACK = (
     "64 threads replay the trace from cold, with 256-byte values and an origin that sleeps for "
-    "1 ms. The figure is CPU time for each read. JetCache bounds L1 by count, so it gets as many "
-    "entries as fit if each takes 200 bytes beside its value."
+    "1 ms. The figure is CPU time for each request. With writes, every twentieth request "
+    "invalidates its key, which Tierce does again a second later. JetCache bounds L1 by count, so "
+    "it gets as many entries as fit at the size that they are measured to take on its heap."
 )
 
 SECTIONS = {
@@ -83,17 +97,41 @@ SECTIONS = {
         "Blocking calls that reach Redis",
         f"{SWEEP} The baseline is hiredis with a connection for each thread, and has no leases, "
         "log or second deletes. Batches stand beside a pipeline. Second deletes are timed too.",
-        part("remote", "blocking"),
+        aiming(
+            part("remote", "blocking"),
+            {
+                1: ["Cold miss, on a worker"],
+                0.7: [
+                    *("Set", "Invalidate", "Cold miss, 64 keys a call", "Warming"),
+                    *("Cold miss, 64 KB", "Cold miss, 1 MB", "Set, 64 KB", "Set, 1 MB"),
+                ],
+            },
+        ),
     ),
     "async": Section(
         "Async calls that reach Redis",
         "One thread sends 64 at a time, and so does hiredis. Time for each operation.",
-        part("remote", "async"),
+        aiming(part("remote", "async"), {1: ["Set", "Invalidate"], 0.7: ["Cold miss"]}),
     ),
     "commands": Section(
         "Sidecar commands",
         "hiredis talks to the sidecar, and for the baseline to Redis. Time for each command.",
-        served.commands,
+        aiming(
+            served.commands, {0.4: ["SET", "DEL"], 1: ["SET, 64 pipelined", "DEL, 64 pipelined"]}
+        ),
+    ),
+    "fleet": Section(
+        "Redis's CPU for a write",
+        "One of 50 nodes invalidates keys at a steady rate, and the figure is all of Redis's CPU "
+        "time over the writes. So it has the second deletes and the nodes' regular polls in it. "
+        "The baseline has 50 subscribers.",
+        aiming(
+            part("fleet"),
+            {
+                0.45: ["A write with 50 nodes, 200 a second"],
+                1.5: ["A write with 50 nodes, 5,000 a second"],
+            },
+        ),
     ),
     "changes": Section(
         "Changes that depend on what is cached",

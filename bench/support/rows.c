@@ -1,6 +1,7 @@
 #include "support/rows.h"
 
 #include <pthread.h>
+#include <regex.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,16 @@
 #define TURN (15 * MILLISECOND)
 #define CROWD_TURN (60 * MILLISECOND) /* for more threads than get a core at once */
 #define MOST_VALUE ((size_t)1 << 20)
+
+bool bench_wanted(const char *work) {
+    const char *pattern = getenv("TIERCE_BENCH_ROWS");
+    regex_t wanted;
+    if (regcomp(&wanted, pattern ? pattern : "", REG_EXTENDED | REG_NOSUB) != 0)
+        bench_fail("%s is not a regular expression", pattern);
+    bool found = regexec(&wanted, work, 0, NULL, 0) == 0;
+    regfree(&wanted);
+    return found;
+}
 
 static void print_figures(const struct bench_figures *figures) {
     for (size_t i = 0; i < figures->count; i++)
@@ -47,6 +58,8 @@ static void take_turn(size_t thread, void *user) {
 
 void bench_compare(const char *work, size_t threads, struct bench_side ours,
                    struct bench_side theirs) {
+    if (!bench_wanted(work))
+        return;
     struct bench_side sides[] = {ours, theirs};
     struct bench_figures figures[2] = {0};
     struct bench_hand *hands = bench_alloc(2 * threads, sizeof *hands);

@@ -12,6 +12,9 @@ struct bench_figures {
     size_t count;
 };
 
+/* False for a row that `./dev bench all --rows` leaves out. */
+bool bench_wanted(const char *work);
+
 void bench_print_row(const char *work, const char *unit, const struct bench_figures *ours,
                      const char *baseline, const struct bench_figures *theirs);
 

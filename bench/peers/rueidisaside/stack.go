@@ -25,7 +25,7 @@ func must[T any](result T, err error) T {
 	return result
 }
 
-func replay(keys []string) int64 {
+func replay(keys []string, writeEvery int64) int64 {
 	// One connection, so that there is one L1, and so that reads share their writes.
 	cache := must(rueidisaside.NewClient(rueidisaside.ClientOption{ClientOption: rueidis.ClientOption{
 		InitAddress:       []string{"127.0.0.1:" + os.Args[1]},
@@ -44,6 +44,10 @@ func replay(keys []string) int64 {
 	for range 64 {
 		group.Go(func() {
 			for at := next.Add(1); at <= int64(len(keys)); at = next.Add(1) {
+				if writeEvery > 0 && at%writeEvery == 0 {
+					must(0, cache.Del(context.Background(), keys[at-1]))
+					continue
+				}
 				value := must(cache.Get(context.Background(), 10*time.Minute, keys[at-1], load))
 				if len(value) != valueSize || !strings.HasPrefix(value, keys[at-1]) {
 					log.Fatalf("rueidisaside gave a wrong value for %s", keys[at-1])
@@ -61,10 +65,10 @@ func main() {
 		keys[at] = strings.Repeat("0", 8-len(number)) + number
 	}
 	for {
-		var reads int
-		if _, err := fmt.Scan(&reads); err != nil {
+		var requests, writeEvery int64
+		if _, err := fmt.Scan(&requests, &writeEvery); err != nil {
 			return
 		}
-		fmt.Println(replay(keys[:reads]))
+		fmt.Println(replay(keys[:requests], writeEvery))
 	}
 }
