@@ -90,6 +90,7 @@ stop_everything() {
     stop_sidecars
     kill "$redis" && wait "$redis"
     postgres_tool pg_ctl stop -D "$folder/data" -m immediate
+    unset PGHOST PGPORT PGUSER PGDATABASE
     cd "$first_folder" && rm -rf "$folder"
 }
 
