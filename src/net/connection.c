@@ -112,13 +112,28 @@ void tierce__connection_flush(struct connection *connection) {
     pthread_mutex_unlock(&connection->lock);
 }
 
-static void become_open(struct connection *connection) {
-    struct net *net = connection->net;
-    connection->phase = PHASE_OPEN;
-    net->enter(net);
-    if (is_current(connection))
+/* Unless that fails, it ends inside a step. The lock is held until the bytes are delivered, so that
+ * no other reader can overtake them. */
+static int read_into_link(struct connection *connection, char *room, size_t *size) {
+    struct bytes bytes = {NULL, *size};
+    int result = receive(connection, room, &bytes);
+    if (result < 0) {
+        report_failure(connection);
+        return result;
+    }
+    *size = bytes.size;
+    connection->net->enter(connection->net);
+    if (!is_current(connection))
+        return result;
+    if (connection->tls && connection->wire.size) /* it may have something to answer */
+        tierce__link_wants_write(connection->link);
+    if (result == TIERCE_OK && connection->phase == PHASE_HANDSHAKE) {
+        connection->phase = PHASE_OPEN;
         tierce__link_connected(connection->link);
-    net->leave(net);
+    }
+    if (bytes.size && is_current(connection))
+        tierce__link_received(connection->link, bytes.data, bytes.size);
+    return result;
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *argument) {
@@ -126,33 +141,29 @@ static void on_readable(evutil_socket_t fd, short what, void *argument) {
     struct connection *connection = argument;
     struct net *net = connection->net;
     char room[LOOP_READ_SIZE];
-    struct bytes bytes = {NULL, sizeof room};
+    size_t size = sizeof room;
     pthread_mutex_lock(&connection->lock);
-    int result = receive(connection, room, &bytes);
-    if (result >= 0 && connection->tls && connection->wire.size)
-        push(connection);
-    if (result == TIERCE_OK && connection->phase == PHASE_HANDSHAKE)
-        become_open(connection);
+    int result = connection->has_stand_in ? TIERCE_BUSY : read_into_link(connection, room, &size);
     pthread_mutex_unlock(&connection->lock);
-    if (result < 0) {
+    if (result < 0)
         event_del(connection->readable);
-        report_failure(connection);
-    } else if (bytes.size) {
-        net->enter(net);
-        net->awake = true;
-        if (is_current(connection))
-            tierce__link_received(connection->link, bytes.data, bytes.size);
-        if (is_current(connection))
-            tierce__poller_offer(connection);
-        net->leave(net);
-    }
+    if (result < 0 || result == TIERCE_BUSY)
+        return;
+    net->awake = true;
+    if (size && is_current(connection))
+        tierce__poller_offer(connection);
+    net->leave(net);
 }
 
 static int begin_talking(struct connection *connection) {
     if (event_add(connection->readable, NULL) < 0)
         return tierce__out_of_memory();
     if (!connection->url->tls) {
-        become_open(connection);
+        connection->phase = PHASE_OPEN;
+        connection->net->enter(connection->net);
+        if (is_current(connection))
+            tierce__link_connected(connection->link);
+        connection->net->leave(connection->net);
         return TIERCE_OK;
     }
     connection->phase = PHASE_HANDSHAKE;
@@ -175,9 +186,12 @@ static void close_socket(struct connection *connection) {
         event_free(connection->writable);
     if (connection->fd >= 0)
         close(connection->fd);
+    if (connection->gate >= 0)
+        close(connection->gate);
     SSL_free(connection->tls);
     connection->readable = connection->writable = NULL;
-    connection->fd = -1;
+    connection->fd = connection->gate = -1;
+    connection->has_stand_in = false;
     connection->tls = NULL;
     connection->phase = PHASE_CLOSED;
     connection->sent = 0;
@@ -187,6 +201,11 @@ static void close_socket(struct connection *connection) {
 }
 
 static void on_writable(evutil_socket_t fd, short what, void *argument);
+
+static int set_gate(const struct connection *connection, int operation, uint32_t events) {
+    return epoll_ctl(connection->gate, operation, connection->fd,
+                     &(struct epoll_event){.events = events});
+}
 
 static int connect_socket(struct connection *connection) {
     struct event_base *base = connection->net->base;
@@ -201,8 +220,13 @@ static int connect_socket(struct connection *connection) {
     if (connect(fd, (const struct sockaddr *)&address->storage, address->size) < 0 &&
         errno != EINPROGRESS)
         return system_error();
+    bool has_gate = link_merges_requests(connection->link);
+    if (has_gate && ((connection->gate = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+                     set_gate(connection, EPOLL_CTL_ADD, EPOLLIN) < 0))
+        return system_error();
     connection->phase = PHASE_CONNECTING;
-    connection->readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, connection);
+    connection->readable = event_new(base, has_gate ? connection->gate : fd, EV_READ | EV_PERSIST,
+                                     on_readable, connection);
     connection->writable = event_new(base, fd, EV_WRITE, on_writable, connection);
     return connection->readable && connection->writable &&
                    event_add(connection->writable, NULL) == 0
@@ -336,7 +360,7 @@ size_t tierce__net_take_writable(struct net *net, struct connection **writable, 
     return count;
 }
 
-void tierce__connection_send(struct connection *connection) {
+bool tierce__connection_send(struct connection *connection) {
     struct net *net = connection->net;
     int result = send_taken(connection);
     if (result < 0)
@@ -348,31 +372,19 @@ void tierce__connection_send(struct connection *connection) {
         net->leave(net);
     }
     pthread_mutex_unlock(&connection->lock);
-}
-
-static bool deliver_to_poller(struct borrowed_poller *poller, struct connection *connection) {
-    struct net *net = connection->net;
-    struct bytes bytes = {NULL, POLLER_ROOM_SIZE};
-    if (receive(connection, poller->room, &bytes) < 0) {
-        report_failure(connection);
-        return false;
-    }
-    net->enter(net);
-    if (is_current(connection) && connection->wire.size) /* TLS may have something to answer */
-        tierce__link_wants_write(connection->link);
-    if (is_current(connection))
-        tierce__link_received(connection->link, bytes.data, bytes.size);
-    net->leave(net);
-    return bytes.size;
+    return result == TIERCE_OK;
 }
 
 /* False if the socket has nothing, or is no longer this poller's. */
 static bool read_socket(struct borrowed_poller *poller, struct connection *connection) {
-    /* Held until the bytes are delivered, so that the loop cannot overtake them. */
+    size_t size = POLLER_ROOM_SIZE;
     pthread_mutex_lock(&connection->lock);
-    bool had_bytes = connection->poller == poller && deliver_to_poller(poller, connection);
+    bool was_read =
+        connection->poller == poller && read_into_link(connection, poller->room, &size) >= 0;
     pthread_mutex_unlock(&connection->lock);
-    return had_bytes;
+    if (was_read)
+        connection->net->leave(connection->net);
+    return was_read && size;
 }
 
 void tierce__poller_read(struct borrowed_poller *poller) {
@@ -389,13 +401,9 @@ void tierce__poller_read(struct borrowed_poller *poller) {
     }
 }
 
-static int await_bytes(struct connection *connection, int64_t deadline, char *room,
-                       struct bytes *bytes) {
-    struct pollfd wanted = {.fd = connection->fd, .events = POLLIN};
+static bool await_bytes(int fd, int64_t deadline) {
     struct timespec left = clock_timespec(max_i64(deadline - clock_now(), 0));
-    if (ppoll(&wanted, 1, &left, NULL) == 0)
-        return TIERCE_ETIMEDOUT;
-    return receive(connection, room, bytes);
+    return ppoll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, &left, NULL) != 0;
 }
 
 void tierce__net_carry(struct net *net, struct link *link, int64_t deadline) {
@@ -410,7 +418,8 @@ void tierce__net_carry(struct net *net, struct link *link, int64_t deadline) {
         net->leave(net);
         result = send_taken(connection);
         if (result == TIERCE_OK)
-            result = await_bytes(connection, deadline, room, &bytes);
+            result = await_bytes(connection->fd, deadline) ? receive(connection, room, &bytes)
+                                                           : TIERCE_ETIMEDOUT;
         net->enter(net);
         if (result == TIERCE_OK && is_current(connection))
             tierce__link_received(link, bytes.data, bytes.size);
@@ -418,12 +427,46 @@ void tierce__net_carry(struct net *net, struct link *link, int64_t deadline) {
     pthread_mutex_unlock(&connection->lock);
 }
 
+bool tierce__net_stand_in(struct net *net, int64_t deadline) {
+    struct list *writable = &net->hub->writable;
+    if (list_empty(writable) || writable->next != writable->prev)
+        return false;
+    const struct link *link = CONTAINER_OF(writable->next, struct link, writable);
+    struct connection *connection = link->transport;
+    if (!link_merges_requests(link) || !link_is_near(link) || !connection || connection->poller ||
+        !tierce__net_take_writable(net, &connection, 1))
+        return false;
+    bool stands_in = !connection->has_stand_in && !list_empty(&link->expected);
+    net->leave(net);
+    uint32_t session = connection->session;
+    int fd = connection->fd;
+    if (stands_in)
+        stands_in = connection->has_stand_in = set_gate(connection, EPOLL_CTL_MOD, 0) == 0;
+    if (!tierce__connection_send(connection))
+        deadline = 0; /* the loop has the rest to send, which may take long */
+    bool has_bytes = stands_in && await_bytes(fd, deadline);
+
+    char room[CALLER_READ_SIZE];
+    pthread_mutex_lock(&connection->lock);
+    stands_in &= connection->session == session;
+    bool is_in_step =
+        stands_in && has_bytes && read_into_link(connection, room, &(size_t){sizeof room}) >= 0;
+    if (stands_in) {
+        set_gate(connection, EPOLL_CTL_MOD, EPOLLIN); /* if this fails, the watchdog closes it */
+        connection->has_stand_in = false;
+    }
+    pthread_mutex_unlock(&connection->lock);
+    if (!is_in_step)
+        net->enter(net);
+    return true;
+}
+
 struct connection *tierce__connection_new(struct net *net, struct link *link) {
     struct connection *connection = malloc(sizeof *connection);
     if (!connection)
         return NULL;
-    *connection =
-        (struct connection){.net = net, .link = link, .fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *connection = (struct connection){
+        .net = net, .link = link, .fd = -1, .gate = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
     list_append(&net->connections, &connection->node);
     return connection;
 }

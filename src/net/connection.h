@@ -28,6 +28,10 @@ struct connection {
     pthread_mutex_t lock;
     uint32_t session;
     int fd;
+    /* The loop watches a main link's socket through this epoll descriptor. Any thread can shut it,
+     * and then stands in for the loop as the socket's reader. */
+    int gate;
+    bool has_stand_in;
     SSL *tls;
     enum { PHASE_CLOSED, PHASE_RESOLVING, PHASE_CONNECTING, PHASE_HANDSHAKE, PHASE_OPEN } phase;
     struct buffer taken; /* taken from the link, and not yet encrypted */

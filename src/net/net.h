@@ -56,7 +56,12 @@ void tierce__net_look_by(struct net *net, int64_t time);
 /* Inside a step: takes the output of up to `most` links that nobody else is
  * writing. Pass each to tierce__connection_send after the step. */
 size_t tierce__net_take_writable(struct net *net, struct connection **writable, size_t most);
-void tierce__connection_send(struct connection *connection);
+bool tierce__connection_send(struct connection *connection); /* true if it has sent all */
+
+/* Inside a step, which it leaves while it waits. If only the main link to a near server has output,
+ * sends that and reads the first replies in the loop's place, which saves waking two threads.
+ * False if it has done nothing. */
+bool tierce__net_stand_in(struct net *net, int64_t deadline);
 
 /* Inside a step, which it leaves while it waits: sends a spare link's request
  * and reads the reply, until the deadline. */

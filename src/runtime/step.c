@@ -194,6 +194,13 @@ NOINLINE static void carry(tierce *cache, struct mailbox *mailbox) {
     tierce__server_give_back(spare);
 }
 
+/* Only the I/O thread can end a call at its deadline, so a caller stands in for it just briefly. */
+NOINLINE static bool stand_in(tierce *cache) {
+    size_t ended = atomic_load_explicit(&cache->calls_ended, memory_order_relaxed);
+    return cache->calls_begun == ended + 1 &&
+           tierce__net_stand_in(&cache->net, core_now(&cache->core) + MILLISECOND);
+}
+
 NOINLINE static void leave_and_sleep(tierce *cache, struct sleeper *sleeper, enum writer writer) {
     sem_init(&sleeper->semaphore, 0, 0);
     sleeper->mailbox.asleep = true;
@@ -218,6 +225,8 @@ FLATTEN NOINLINE void tierce__await(tierce *cache, struct sleeper *sleeper, enum
             tierce__leave(cache, writer);
             if (!lender)
                 break;
+        } else if (writer == THIS_THREAD_WRITES && stand_in(cache)) {
+            continue;
         } else {
             leave_and_sleep(cache, sleeper, writer);
             if (sleeper->all_ended)
