@@ -6,6 +6,8 @@
 
 enum { LOG_FORMAT = 1, LOG_LENGTH = 100000, CAPITAL = 'a' - 'A', FIXED_ARGUMENTS = 21 };
 
+enum { NONCE_LINK = 15 }; /* an entry's nonce begins with so much of the end of the one before */
+
 void tierce__log_keys_init(struct log_keys *keys, const char *key_namespace) {
     snprintf(keys->entries, sizeof keys->entries, "%s:{log}:entries", key_namespace);
     snprintf(keys->state, sizeof keys->state, "%s:{log}:state", key_namespace);
@@ -98,7 +100,8 @@ static void write_mark_fields(struct buffer *out, const struct invalidation *mar
 
 static void write_flags(struct buffer *out, const struct poll_request *request) {
     char flags[] = {request->ring_complete ? 'c' : '-', request->trusted_here ? 't' : '-',
-                    request->records_outlive ? 'o' : '-', request->is_first ? 'f' : '-'};
+                    request->records_outlive ? 'o' : '-', request->is_first ? 'f' : '-',
+                    request->counts_as_reader ? 'r' : '-'};
     resp_bytes(out, (struct bytes){flags, sizeof flags});
 }
 
@@ -197,7 +200,7 @@ static struct arrears read_arrears(redisReply *const *fields) {
 }
 
 bool tierce__poll_read(struct poll_reply *polled, const redisReply *reply) {
-    if (reply_count(reply) != 14)
+    if (reply_count(reply) != 15)
         return false;
     redisReply **field = reply->element;
     *polled = (struct poll_reply){
@@ -213,10 +216,62 @@ bool tierce__poll_read(struct poll_reply *polled, const redisReply *reply) {
         .doubted = reply_number(field[10]) != 0,
         .arrears = read_arrears(field + 11),
         .exact_marks = field[13],
+        .readers = (uint32_t)min_i64(max_i64(reply_number(field[14]), 0), UINT16_MAX),
     };
     return polled->server_time > 0 && polled->server_time < NEVER / MICROSECOND * 3 &&
            read_nonce(polled->place.era, field[1]) &&
            read_nonce(polled->place.last_seen_nonce, field[4]);
+}
+
+bool tierce__poll_entry(struct log_entry *entry, const struct poll_reply *polled, size_t index) {
+    if (3 * index + 2 >= reply_count(polled->news))
+        return false;
+    redisReply *const *fields = polled->news->element + 3 * index;
+    *entry = (struct log_entry){.position = (uint64_t)reply_number(fields[0]),
+                                .time = reply_number(fields[1]),
+                                .batch = reply_bytes(fields[2])};
+    return true;
+}
+
+void tierce__tail_write(struct link *link, const struct log_keys *keys, uint64_t cursor,
+                        int64_t blocks_for) {
+    struct buffer *out = &link->out;
+    resp_array(out, 8);
+    resp_text(out, "XREAD");
+    resp_text(out, "COUNT");
+    resp_number(out, LOG_PAGE);
+    resp_text(out, "BLOCK");
+    resp_number(out, (uint64_t)(blocks_for / MILLISECOND));
+    resp_text(out, "STREAMS");
+    resp_text(out, keys->entries);
+    resp_number(out, cursor);
+}
+
+static const redisReply *element(const redisReply *reply, size_t index) {
+    return index < reply_count(reply) ? reply->element[index] : NULL;
+}
+
+/* The reply is [[log, [[id, [n, nonce, p, before, t, time, d, batch]]]]]. */
+bool tierce__tail_entry(struct log_entry *entry, const redisReply *reply, size_t index) {
+    const redisReply *pair = element(element(element(reply, 0), 1), index);
+    const redisReply *fields = element(pair, 1);
+    struct bytes id = reply_bytes(element(pair, 0));
+    *entry = (struct log_entry){.nonce = reply_bytes(element(fields, 1)),
+                                .position_before = (uint64_t)reply_number(element(fields, 3)),
+                                .time = reply_number(element(fields, 5)),
+                                .batch = reply_bytes(element(fields, 7))};
+    return bytes_to_number(bytes_split(&id, '-'), &entry->position);
+}
+
+bool tierce__place_advance(struct log_place *place, const struct log_entry *entry) {
+    struct bytes last = bytes_of(place->last_seen_nonce);
+    if (!entry->batch.size || entry->position_before != place->cursor ||
+        entry->nonce.size != NONCE_SIZE - 1 || last.size < NONCE_LINK ||
+        !bytes_start_with(entry->nonce, bytes_after(last, last.size - NONCE_LINK)))
+        return false;
+    place->cursor = place->last_seen_entry = entry->position;
+    *(char *)mempcpy(place->last_seen_nonce, entry->nonce.data, entry->nonce.size) = '\0';
+    return true;
 }
 
 void tierce__takeover_write(struct link *link, const struct takeover_request *request) {

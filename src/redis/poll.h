@@ -8,7 +8,7 @@
 #include "redis/server.h"
 #include "redis/tags.h"
 
-enum { NONCE_SIZE = 32, MOST_SLOTS_READ = 1024 };
+enum { NONCE_SIZE = 32, LOG_PAGE = 128, MOST_SLOTS_READ = 1024 };
 
 enum target {
     TARGET_KEY = 'k',    /* named space:id */
@@ -36,6 +36,15 @@ struct log_place {
     uint64_t cursor;          /* everything up to here is applied */
     uint64_t last_seen_entry; /* the newest entry known to exist, and its nonce */
     char last_seen_nonce[NONCE_SIZE];
+};
+
+struct log_entry {
+    uint64_t position; /* after it */
+    int64_t time;      /* of the server, in microseconds */
+    struct bytes batch;
+    /* A poll checks these itself, and leaves them out. */
+    uint64_t position_before;
+    struct bytes nonce;
 };
 
 /* What a node can say of the server that it last followed. See lua/poll.lua. */
@@ -71,7 +80,8 @@ struct poll_request {
     int64_t patience_us; /* how long a doubt may last */
     /* They are on other servers too, so a lost position is never used again. */
     bool records_outlive;
-    bool is_first; /* on this connection */
+    bool is_first;         /* on this connection */
+    bool counts_as_reader; /* at most once a second */
 
     struct bytes ring;    /* the text of the ring that the node uses */
     bool ring_complete;   /* all its members are known to have it */
@@ -101,6 +111,7 @@ struct poll_reply {
     const redisReply *news;
     const redisReply *exact_marks; /* a list for each slot that was asked for */
     struct arrears arrears;
+    uint32_t readers; /* those that have counted themselves in a second, if this one did; else 0 */
 };
 
 /* Asks for a page of the oldest overdue debt, which becomes a debt of this node. */
@@ -121,6 +132,15 @@ struct takeover_reply {
 void tierce__log_keys_init(struct log_keys *keys, const char *key_namespace);
 void tierce__poll_write(struct link *link, const struct poll_request *request);
 bool tierce__poll_read(struct poll_reply *polled, const redisReply *reply);
+bool tierce__poll_entry(struct log_entry *entry, const struct poll_reply *polled, size_t index);
+
+/* An XREAD of up to a page of entries, and those of its reply. */
+void tierce__tail_write(struct link *link, const struct log_keys *keys, uint64_t cursor,
+                        int64_t blocks_for);
+bool tierce__tail_entry(struct log_entry *entry, const redisReply *reply, size_t index);
+/* Moves past the entry, if that is a batch and says that it follows the last one seen. */
+bool tierce__place_advance(struct log_place *place, const struct log_entry *entry);
+
 void tierce__takeover_write(struct link *link, const struct takeover_request *request);
 bool tierce__takeover_read(struct takeover_reply *takeover, const redisReply *reply);
 

@@ -23,7 +23,7 @@ static void reply_to_poll(struct node *node, const redisReply *command, struct b
     bool has_news = same_era && cursor + 1 == node->head && node->last_batch.data;
     bool gap = !same_era || (cursor != node->head && !has_news);
     node->head += count;
-    resp_array(reply, 14);
+    resp_array(reply, 15);
     integer(reply, now_us);
     resp_text(reply, node->era);
     integer(reply, node->head);
@@ -42,6 +42,7 @@ static void reply_to_poll(struct node *node, const redisReply *command, struct b
     for (int flags = 0; flags < 3; flags++) /* no doubt, and no debts */
         integer(reply, 0);
     repeat(reply, (size_t)reply_number(command->element[SLOT_COUNT]), "$5\r\n* 1 1\r\n");
+    integer(reply, 0); /* readers */
 }
 
 void healthy_reply(struct node *node, const redisReply *command, struct buffer *reply) {

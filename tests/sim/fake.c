@@ -317,7 +317,7 @@ static void run_range(struct turn *turn) {
         write_entry(turn->out, &turn->object->parts.at[reversed ? to - 1 - i : from + i]);
 }
 
-/* XREAD COUNT 1 BLOCK ms STREAMS key id */
+/* XREAD COUNT n BLOCK ms STREAMS key id */
 static void run_xread(struct turn *turn) {
     const struct object *stream = find(turn->fake, turn->words[6]);
     size_t next = entry_from(stream, number_in(turn->words[7]) + 1);
@@ -327,8 +327,11 @@ static void run_xread(struct turn *turn) {
     }
     buffer_text(turn->out, "*1\r\n*2\r\n");
     resp_bytes(turn->out, turn->words[6]);
-    resp_array(turn->out, 1);
-    write_entry(turn->out, &stream->parts.at[next]);
+    size_t count =
+        (size_t)min_i64((int64_t)(part_count(stream) - next), (int64_t)number_in(turn->words[2]));
+    resp_array(turn->out, count);
+    for (size_t i = 0; i < count; i++)
+        write_entry(turn->out, &stream->parts.at[next + i]);
 }
 
 /* ---- Commands ---- */

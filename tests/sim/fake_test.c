@@ -110,7 +110,7 @@ static void replay(const struct machine *machine, struct command command, void *
     set_state(pair, machine->fake.full, machine->fake.read_only);
     if (word_is(words[0], "XREAD")) {
         words[3] = bytes_of("COUNT");
-        words[4] = bytes_of("1");
+        words[4] = words[2];
     } else if (word_is(words[0], "SET")) {
         words[4] = bytes_of("3600000");
     } else if (bytes_start_with(words[0], bytes_of("EVAL"))) {

@@ -1,6 +1,5 @@
-/* Following a shard's log. A blocking XREAD only wakes the node. What counts is the poll, a script
- * that returns the new entries and also appends those of the outbox. */
-#include "base/histogram.h"
+/* Following a shard's log with polls. A poll is a script that appends the outbox's entries, returns
+ * those that this node has not seen, and checks that the server has lost none. */
 #include "core/log/private.h"
 
 #define HURRIED_POLL (20 * MILLISECOND) /* while the breaker is open */
@@ -37,34 +36,12 @@ void tierce__shard_lose_track(struct shard *shard, bool new_era) {
 
 /* ---- What a poll brings ---- */
 
-static void apply_entry(struct shard *shard, struct bytes batch, uint64_t position) {
-    for (struct invalidation each; tierce__batch_next(&batch, &each);) {
-        shard->stats.log_applied++;
-        shard->log->events->invalidated(shard->core, &each);
-        if (each.target != TARGET_KEY) {
-            tierce__mark_shard(shard, &each, position);
-        } else if (UNLIKELY(each.name.size && *each.name.data == '{')) {
-            tierce__feeds_hear_bell(shard->log, each.name);
-        } else if (shard->outbox.sets_sent) {
-            const struct item *item = tierce__outbox_find(shard, TARGET_KEY, each.name);
-            if (item && item->dispatch)
-                item->dispatch->overtaken = true;
-        }
-    }
-}
-
 /* False if an entry cannot be read. */
 static bool apply_entries(struct shard *shard, const struct poll_reply *polled) {
-    for (size_t i = 0; i + 2 < reply_count(polled->news); i += 3) {
-        redisReply *const *entry = polled->news->element + i;
-        struct bytes batch = reply_bytes(entry[2]);
-        if (!tierce__batch_open(&batch))
+    struct log_entry entry;
+    for (size_t i = 0; tierce__poll_entry(&entry, polled, i); i++)
+        if (!tierce__apply_entry(shard, &entry, polled->server_time))
             return false;
-        apply_entry(shard, batch, (uint64_t)reply_number(entry[0]));
-        int64_t lag_us = polled->server_time - reply_number(entry[1]);
-        histogram_add(&shard->stats.invalidation_lag,
-                      min_i64(max_i64(lag_us, 0), NEVER / SECOND) * MICROSECOND);
-    }
     return true;
 }
 
@@ -141,6 +118,8 @@ static void take_reply(struct shard *shard, struct server *server,
     shard->place = polled->place;
     if (!readable)
         shard->place.era[0] = '\0'; /* which makes the next poll a gap */
+    if (polled->readers)
+        shard->log->fleet_size = polled->readers;
     shard->server = server;
     shard->session = server->link.session;
     shard->history = server->history;
@@ -200,6 +179,16 @@ static void on_poll(struct expectation *expectation, const redisReply *reply) {
 
 /* ---- Polling ---- */
 
+/* Only while the log moves, so that an idle fleet writes nothing. */
+static bool counts_as_reader(struct shard *shard) {
+    if (core_now(shard->core) < shard->counted_at + SECOND ||
+        shard->place.cursor == shard->counted_cursor)
+        return false;
+    shard->counted_at = core_now(shard->core);
+    shard->counted_cursor = shard->place.cursor;
+    return true;
+}
+
 static void send_poll(struct shard *shard, struct server *server) {
     struct core *core = shard->core;
     struct log *log = shard->log;
@@ -232,6 +221,7 @@ static void send_poll(struct shard *shard, struct server *server) {
         .patience_us = core->max_lag / MICROSECOND,
         .records_outlive = shard->deployment.slots,
         .is_first = !connected,
+        .counts_as_reader = counts_as_reader(shard),
         .ring = ring,
         .ring_complete = log->ring_complete,
         .offered = !shard->has_ring && !shard->on_trial ? ring : bytes_of(""),

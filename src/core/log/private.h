@@ -57,6 +57,15 @@ struct hearing {
     struct buffer watermarks; /* an int64_t for each followed space */
 };
 
+struct tail {
+    struct link link;
+    struct expectation entries;
+    struct timer rest;
+    /* What the last reply showed. */
+    uint64_t newest; /* a position that this node had not reached, or 0 */
+    bool had_news, has_more;
+};
+
 struct shard {
     struct list node;
     struct core *core;
@@ -102,9 +111,13 @@ struct shard {
     struct map module_marks;
     uint64_t void_before; /* stands in for marks that there was no memory for */
 
-    struct link waker, subscriber;
-    struct expectation wake, subscription;
-    uint64_t woken_for; /* a position */
+    /* When this node last counted itself among the log's readers, and its cursor then. */
+    int64_t counted_at;
+    uint64_t counted_cursor;
+
+    struct tail tail;
+    struct link subscriber;
+    struct expectation subscription;
     int64_t listen_again_at;
     bool subscriber_failing;
 
@@ -133,6 +146,7 @@ struct log {
     /* Given to the follower: what a poll has shown of the ring. */
     void (*ring_seen)(struct shard *shard, const struct poll_reply *reply, bool had_ring);
 
+    uint32_t fleet_size; /* about how many nodes read the logs; 0 until this one has read some */
     uint64_t write_count, writer_name;
     size_t item_bytes, backlog_bytes;
     struct list space_writes;
@@ -397,6 +411,17 @@ void tierce__dispatch_all(struct shard *shard, struct buffer *batch);
 void tierce__dispatches_appended(struct shard *shard, uint64_t position); /* 0: it failed */
 void tierce__dispatches_append_again(struct shard *shard); /* it is known not to have run */
 void tierce__dispatches_restart(struct shard *shard);
+
+/* ---- entries.c ---- */
+
+/* False if it cannot be read. The time is in microseconds. */
+bool tierce__apply_entry(struct shard *shard, const struct log_entry *entry, int64_t server_time);
+
+/* ---- tail.c ---- */
+
+void tierce__tail_init(struct shard *shard);
+/* Asks for the next entries, now or after a rest. Call it after each poll. */
+void tierce__tail_go_on(struct shard *shard);
 
 /* ---- listeners.c ---- */
 

@@ -2,6 +2,7 @@
 #include "core/log/private.h"
 
 enum { DEFAULT_SECOND_DELETE_MS = 1000 };
+#define LEAST_LATENESS (2 * MILLISECOND)
 
 static int64_t first_due_at(const struct space_writes *writes) {
     struct invalidation first;
@@ -9,18 +10,30 @@ static int64_t first_due_at(const struct space_writes *writes) {
     return writes->first_unlisted ? min_i64(at, writes->first_unlisted) : at;
 }
 
-void tierce__await_second_delete(struct space_writes *writes) {
-    struct core *core = writes->log->core;
-    int64_t at = max_i64(first_due_at(writes), core_now(core));
-    if (at < NEVER) /* a little late, so that many go in one batch */
-        timer_set_by(&core->timers, &writes->timer, at + 2 * MILLISECOND);
-}
-
 /* Tags and modules span spaces, and wait as long as the slowest. */
 static int64_t delay_ms(const struct core *core, const tierce_space *space) {
     if (space)
         return space->options.second_delete_ms;
     return core->space_count ? core->longest_second_delete_ms : DEFAULT_SECOND_DELETE_MS;
+}
+
+/* They go a little late, so that many share an entry. Redis sends each entry to every node, so in a
+ * large fleet they wait for longer. */
+static int64_t lateness_of(const struct space_writes *writes) {
+    const struct core *core = writes->log->core;
+    int64_t most =
+        min_i64(from_ms(delay_ms(core, writes->space)) / 16, core->hub.poll_interval / 4);
+    return max_i64(min_i64(writes->log->fleet_size * MILLISECOND, most), LEAST_LATENESS);
+}
+
+void tierce__await_second_delete(struct space_writes *writes) {
+    struct core *core = writes->log->core;
+    int64_t at = first_due_at(writes);
+    if (at == NEVER)
+        return;
+    at += lateness_of(writes);
+    timer_set_by(&core->timers, &writes->timer,
+                 at > core_now(core) ? at : core_now(core) + LEAST_LATENESS);
 }
 
 int64_t tierce__plan_second_delete(struct log *log, tierce_space *space,

@@ -245,7 +245,8 @@ end
 local appended = 0
 if count > 0 and same_ring then
   if cursor == head then cursor = head + count end
-  append(count, nonce, data)
+  -- By the end of the last nonce, a node that takes entries from XREAD knows that it missed none.
+  append(count, (head_nonce or ''):sub(-15) .. nonce, data)
   appended = head
   if first_mark <= #ARGV then note_marks(digits(head)) end
 end
@@ -257,6 +258,15 @@ for i = FIRST_DEBT, first_slot - 1, 3 do
   end
 end
 
+-- The readers of this second so far, and of the last one that had any.
+local readers = 0
+if flags:find('r') then
+  local second, so_far, before = (redis.call('HMGET', state, '.readers')[1] or '0 0 0'):match('^(%d+) (%d+) (%d+)$')
+  if second ~= time[1] then so_far, before = 0, so_far or 0 end
+  redis.call('HSET', state, '.readers', time[1] .. ' ' .. so_far + 1 .. ' ' .. before)
+  readers = math.max(so_far + 1, before)
+end
+
 return { now, era, cursor, head, head_nonce, appended, same_ring and 1 or ring, gap and 1 or 0, news,
   ring_is_pending and 0 or 1, doubt == '' and 0 or 1, math.max(now - first_due, 0), first_late_at <= now and 1 or 0,
-  first_mark > first_slot and exact_marks({ unpack(ARGV, first_slot, first_mark - 1) }) or {} }
+  first_mark > first_slot and exact_marks({ unpack(ARGV, first_slot, first_mark - 1) }) or {}, readers }
