@@ -87,6 +87,7 @@ static int take_options(struct core *core, const tierce_options *given) {
         return tierce__out_of_memory();
     core->namespace_size = 1 + (size_t)snprintf(core->key_namespace, sizeof core->key_namespace,
                                                 "%s", options->key_namespace);
+    core->hub.key_namespace = core->key_namespace;
     core->has_redis = options->redis;
     core->max_lag = from_ms(options->max_lag_ms);
     core->share = (size_t)max_i64(options->memory_bytes / 10, LEAST_SHARE);

@@ -196,8 +196,8 @@ static void deliver(struct link *link, const redisReply *reply) {
         tierce__link_close(link, reply_failed(reply) ? reply->str : "a reply to no request");
         return;
     }
-    if (first->after_asking) {
-        first->after_asking = false;
+    if (first->skips_reply) {
+        first->skips_reply = false;
         return;
     }
     uint32_t session = link->session;
@@ -244,7 +244,7 @@ FLATTEN static bool deliver_in_place(struct link *link, struct bytes *input) {
     struct bytes rest = *input;
     struct bytes strings[MOST_MERGED];
     size_t count = 1;
-    if (link->reader_busy || !first || !first->merged || first->after_asking ||
+    if (link->reader_busy || !first || !first->merged || first->skips_reply ||
         (*rest.data != '$' && !take_header(&rest, '*', &count)) || count != first->merged)
         return false;
     for (size_t i = 0; i < count; i++)

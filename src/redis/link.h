@@ -17,6 +17,7 @@ struct hub {
     struct list writable; /* links to call tierce__link_take on */
     int64_t timeout;      /* redis_timeout */
     int64_t poll_interval;
+    const char *key_namespace;
 };
 
 enum { MOST_MERGED = 256 };
@@ -27,8 +28,8 @@ struct expectation {
     /* The reply is NULL if the connection was lost. With merged requests, strings end in no NUL. */
     void (*done)(struct expectation *expectation, const redisReply *reply);
     int64_t sent_at;
-    uint16_t merged;   /* set on the first request of a command: how many share its reply */
-    bool after_asking; /* ASKING's own reply comes first */
+    uint16_t merged;  /* set on the first request of a command: how many share its reply */
+    bool skips_reply; /* that of a command which went ahead of it, such as ASKING */
 };
 
 struct link;

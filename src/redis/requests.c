@@ -1,12 +1,19 @@
 /* Requests on records: merging them into commands, and handing out the replies. */
 #include <assert.h>
+#include <inttypes.h>
 
 #include "base/compiler.h"
+#include "base/hash.h"
 #include "base/histogram.h"
+#include "redis/record.h"
 #include "redis/script.h"
 #include "redis/server.h"
 
 enum { MOST_RESENDS = 5, MOST_PATIENT = 64 };
+
+/* A side key is renamed or deleted at once. Its lifetime is for a connection that is lost between.
+ */
+enum { LEAST_STAGED_BYTES = 8192, SIDE_KEY_MS = 10000 };
 
 static struct request *request_at(struct list *node) {
     return CONTAINER_OF(node, struct request, expectation.node);
@@ -22,6 +29,10 @@ COLD static bool resend(struct request *request, const redisReply *error) {
         return false;
     if (reply_is_error(error, "NOSCRIPT")) {
         server->link.scripts_sent = 0;
+        return tierce__server_submit(server, request);
+    }
+    if (request->staged && reply_is_error(error, "UNSTAGED")) {
+        server->refuses_rename |= reply_is_error(error, "UNSTAGED RENAME");
         return tierce__server_submit(server, request);
     }
     if (reply_is_error(error, "CROSSSLOT")) {
@@ -110,64 +121,110 @@ static uint16_t slot_of(const struct request *request) {
                                                                 : request->slot;
 }
 
+/* Only at the first try, so that whatever refused it need not be understood. */
+static bool should_stage(const struct request *request) {
+    return request->record.size >= LEAST_STAGED_BYTES && !request->resends &&
+           (request->class == REQUEST_SPEND || request->class == REQUEST_CHANGE) &&
+           !request->server->refuses_rename;
+}
+
+static bool goes_alone(const struct request *request) {
+    return request->alone || request->class == REQUEST_CLAIM || should_stage(request);
+}
+
 static size_t count_mergeable(struct list *queue) {
     const struct request *first = request_at(queue->next);
     size_t count = 1;
+    if (goes_alone(first))
+        return count;
     for (struct list *node = queue->next->next; node != queue && count < MOST_MERGED;
          node = node->next, count++)
-        if (first->alone || request_at(node)->alone || slot_of(request_at(node)) != slot_of(first))
+        if (goes_alone(request_at(node)) || slot_of(request_at(node)) != slot_of(first))
             break;
     return count;
 }
 
-static void write_name(struct link *link, enum request_class class, size_t count) {
+static void write_name(struct link *link, enum request_class class, size_t keys, size_t count) {
     if (class == REQUEST_SPEND) {
-        tierce__script_call(link, SCRIPT_SPEND, count, 3 * count);
+        tierce__script_call(link, SCRIPT_SPEND, keys, 3 * count);
     } else if (class == REQUEST_CHANGE || class == REQUEST_SWAP) {
-        tierce__script_call(link, class == REQUEST_SWAP ? SCRIPT_SWAP : SCRIPT_RECORD, count,
+        tierce__script_call(link, class == REQUEST_SWAP ? SCRIPT_SWAP : SCRIPT_RECORD, keys,
                             4 * count);
+    } else if (class == REQUEST_AGAIN) {
+        tierce__script_call(link, SCRIPT_AGAIN, keys, 0);
     } else if (class == REQUEST_CLAIM) {
         buffer_text(&link->out, "*7\r\n$3\r\nSET\r\n");
     } else {
-        resp_array(&link->out, 1 + count);
+        resp_array(&link->out, 1 + keys);
         /* Even one key is read with MGET, since GET fails on a key of another type. */
         resp_text(&link->out, class == REQUEST_GET ? "MGET" : "DEL");
     }
 }
 
+static void write_value(struct buffer *out, struct bytes record, int64_t lifetime_ms) {
+    resp_bytes(out, record);
+    resp_text(out, "PX");
+    resp_number(out, (uint64_t)lifetime_ms);
+}
+
 static void write_arguments(struct buffer *out, const struct request *request) {
     if (request->class == REQUEST_CLAIM) {
-        resp_bytes(out, request->record);
-        resp_text(out, "PX");
-        resp_number(out, (uint64_t)request->lifetime_ms);
+        write_value(out, request->record, request->lifetime_ms);
         buffer_text(out, "$2\r\nNX\r\n$3\r\nGET\r\n");
         return;
     }
     if (request->class != REQUEST_SPEND)
         resp_text(out, request->operation);
     resp_bytes(out, request->check);
-    resp_bytes(out, request->record);
+    resp_bytes(out, request->staged ? (struct bytes){request->record.data, RECORD_HEADER_SIZE}
+                                    : request->record);
     if (request->class == REQUEST_SPEND && !request->lifetime_ms)
         resp_text(out, request->operation);
     else
         resp_number(out, (uint64_t)request->lifetime_ms);
 }
 
+/* The side key is named after the record's head, which has its checksum and its time. False if the
+ * key has braces that keep any other out of its slot. */
+NOINLINE static bool stage(struct link *link, const struct request *request, struct buffer *name) {
+    struct bytes tag = tierce__cluster_tag(request->key);
+    tierce__buffer_format(name, "%s:{", link->hub->key_namespace);
+    buffer_append(name, tag.data, tag.size);
+    tierce__buffer_format(name, "}:%016" PRIx64,
+                          hash_bytes(request->record.data, RECORD_HEADER_SIZE, 0));
+    struct bytes side_key = {name->data, name->size};
+    if (name->failed || tierce__cluster_slot(side_key) != tierce__cluster_slot(request->key))
+        return false;
+    buffer_reserve(&link->out,
+                   request->record.size + LEAST_STAGED_BYTES); /* to copy it just once */
+    resp_array(&link->out, 5);
+    resp_text(&link->out, "SET");
+    resp_bytes(&link->out, side_key);
+    write_value(&link->out, request->record, SIDE_KEY_MS);
+    return true;
+}
+
 static void write_command(struct link *link, struct list *queue) {
     struct request *first = request_at(queue->next);
     enum request_class class = first->class;
-    size_t count = class == REQUEST_CLAIM ? 1 : count_mergeable(queue);
+    size_t count = count_mergeable(queue);
+    struct buffer side_key = {0};
+    bool staged = should_stage(first) && stage(link, first, &side_key);
     first->expectation.merged = (uint16_t)count;
-    first->expectation.after_asking = first->asking;
+    first->expectation.skips_reply = first->asking || staged;
     if (first->asking)
         buffer_text(&link->out, "*1\r\n$6\r\nASKING\r\n");
-    write_name(link, class, count);
+    write_name(link, class, count + staged, count);
     struct list *node = queue->next;
     for (size_t i = 0; i < count; i++, node = node->next)
         resp_bytes(&link->out, request_at(node)->key);
+    if (staged)
+        resp_bytes(&link->out, (struct bytes){side_key.data, side_key.size});
+    free(side_key.data);
     for (size_t i = 0; i < count; i++) {
         struct request *request = request_at(list_pop(queue));
-        if (class != REQUEST_GET && class != REQUEST_DELETE)
+        request->staged = staged;
+        if (class != REQUEST_GET && class != REQUEST_DELETE && class != REQUEST_AGAIN)
             write_arguments(&link->out, request);
         tierce__link_expect(link, &request->expectation);
     }

@@ -6,12 +6,21 @@
 #include <pthread.h>
 #include <stdio.h>
 
-extern const char tierce__lua_record[], tierce__lua_spend[], tierce__lua_poll[],
-    tierce__lua_debts[], tierce__lua_feeds[], tierce__lua_swap[];
+extern const char tierce__lua_storing[], tierce__lua_record[], tierce__lua_spend[],
+    tierce__lua_again[], tierce__lua_poll[], tierce__lua_debts[], tierce__lua_feeds[],
+    tierce__lua_swap[];
 
-static const char *const texts[SCRIPT_COUNT] = {tierce__lua_record, tierce__lua_spend,
-                                                tierce__lua_poll,   tierce__lua_debts,
-                                                tierce__lua_feeds,  tierce__lua_swap};
+static const struct {
+    const char *prelude, *body;
+} texts[SCRIPT_COUNT] = {
+    [SCRIPT_RECORD] = {tierce__lua_storing, tierce__lua_record},
+    [SCRIPT_SPEND] = {tierce__lua_storing, tierce__lua_spend},
+    [SCRIPT_AGAIN] = {"", tierce__lua_again},
+    [SCRIPT_POLL] = {"", tierce__lua_poll},
+    [SCRIPT_DEBTS] = {"", tierce__lua_debts},
+    [SCRIPT_FEEDS] = {"", tierce__lua_feeds},
+    [SCRIPT_SWAP] = {"", tierce__lua_swap},
+};
 static char digests[SCRIPT_COUNT][2 * SHA_DIGEST_LENGTH + 1];
 
 static void compute_digests(void) {
@@ -19,7 +28,8 @@ static void compute_digests(void) {
         unsigned char digest[SHA_DIGEST_LENGTH];
         SHA_CTX context;
         SHA1_Init(&context);
-        SHA1_Update(&context, texts[script], strlen(texts[script]));
+        SHA1_Update(&context, texts[script].prelude, strlen(texts[script].prelude));
+        SHA1_Update(&context, texts[script].body, strlen(texts[script].body));
         SHA1_Final(digest, &context);
         for (size_t i = 0; i < sizeof digest; i++)
             snprintf(digests[script] + 2 * i, 3, "%02x", digest[i]);
@@ -33,6 +43,11 @@ void tierce__script_call(struct link *link, enum script script, size_t keys, siz
     link->scripts_sent |= 1U << script;
     resp_array(&link->out, 3 + keys + arguments);
     resp_text(&link->out, loaded ? "EVALSHA" : "EVAL");
-    resp_text(&link->out, loaded ? digests[script] : texts[script]);
+    if (loaded) {
+        resp_text(&link->out, digests[script]);
+    } else {
+        resp_header(&link->out, '$', strlen(texts[script].prelude) + strlen(texts[script].body));
+        tierce__buffer_format(&link->out, "%s%s\r\n", texts[script].prelude, texts[script].body);
+    }
     resp_number(&link->out, keys);
 }

@@ -7,6 +7,7 @@
 enum script {
     SCRIPT_RECORD,
     SCRIPT_SPEND,
+    SCRIPT_AGAIN,
     SCRIPT_POLL,
     SCRIPT_DEBTS,
     SCRIPT_FEEDS,

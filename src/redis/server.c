@@ -101,7 +101,7 @@ static void on_ready(struct link *link) {
 
 static void on_closed(struct link *link, const char *why) {
     struct server *server = CONTAINER_OF(link, struct server, link);
-    server->greeted = false;
+    server->greeted = server->refuses_rename = false;
     server->verified_at = 0;
     if (server->wanted) {
         tierce__server_report(server, why);

@@ -9,11 +9,13 @@
 enum { SPARE_LINKS = 2 };
 
 enum { CLUSTER_SLOTS = 16384 };
+struct bytes tierce__cluster_tag(struct bytes key); /* the part that decides its slot */
 uint16_t tierce__cluster_slot(struct bytes key);
 
 /* Queued requests are written in this order of their classes. */
 enum request_class {
     REQUEST_DELETE,
+    REQUEST_AGAIN,  /* a second delete, with lua/again.lua */
     REQUEST_SPEND,  /* ends a lease, with lua/spend.lua */
     REQUEST_CHANGE, /* any other change to a record, with lua/record.lua */
     REQUEST_SWAP,   /* a change that depends on the record, with lua/swap.lua */
@@ -38,6 +40,7 @@ struct request {
     uint8_t resends;
     bool alone;  /* it must not be merged with others */
     bool asking; /* it follows an ASK redirect, so ASKING goes before it */
+    bool staged; /* its record went ahead under a side key; see lua/storing.lua */
 };
 
 /* Whether a server can be used. REACH_SOON: it is connecting, and worth a short wait. */
@@ -90,6 +93,7 @@ struct server {
     int64_t backoff;
 
     bool greeted, wants_poll;
+    bool refuses_rename; /* on this connection */
     int64_t verified_at; /* when the last good poll on this connection was sent; 0 before it */
     unsigned failures;   /* in a row */
     struct identity identity;

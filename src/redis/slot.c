@@ -12,10 +12,14 @@ static uint16_t crc16(struct bytes bytes) {
     return (uint16_t)crc;
 }
 
-uint16_t tierce__cluster_slot(struct bytes key) {
+struct bytes tierce__cluster_tag(struct bytes key) {
     struct bytes after_brace = key;
     bytes_split(&after_brace, '{');
     size_t size = after_brace.size;
     struct bytes tag = bytes_split(&after_brace, '}');
-    return crc16(tag.size && tag.size < size ? tag : key) % CLUSTER_SLOTS;
+    return tag.size && tag.size < size ? tag : key;
+}
+
+uint16_t tierce__cluster_slot(struct bytes key) {
+    return crc16(tierce__cluster_tag(key)) % CLUSTER_SLOTS;
 }

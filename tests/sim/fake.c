@@ -162,7 +162,27 @@ static void run_del(struct turn *turn) {
 }
 
 static void run_exists(struct turn *turn) {
-    resp_header(turn->out, ':', turn->object != NULL);
+    size_t count = 0;
+    for (size_t i = 1; i < turn->count; i++)
+        count += find(turn->fake, turn->words[i]) != NULL;
+    resp_header(turn->out, ':', count);
+}
+
+static void run_rename(struct turn *turn) {
+    struct fake *fake = turn->fake;
+    struct object *object = turn->object, *replaced = find(fake, turn->words[2]);
+    if (!object) {
+        buffer_text(turn->out, "-ERR no such key\r\n");
+        return;
+    }
+    if (replaced && replaced != object)
+        drop(fake, replaced);
+    tierce__map_remove(&fake->keys, &object->node);
+    assign(&object->key, turn->words[2]);
+    tierce__map_add(&fake->keys, &object->node, hash_bytes(object->key.data, object->key.size, 0));
+    buffer_text(turn->out, "+OK\r\n");
+    if (fake->on_set)
+        fake->on_set(fake, turn->words[2], bytes_in(&object->string));
 }
 
 static bool is_lifetime(const struct turn *turn, struct bytes word, uint64_t *ms) {
@@ -198,12 +218,13 @@ static void run_set(struct turn *turn) {
         fake->on_set(fake, turn->words[1], turn->words[2]);
 }
 
-/* PEXPIRE key ms GT|XX */
+/* PEXPIRE key ms [GT|XX] */
 static void run_pexpire(struct turn *turn) {
     int64_t at = turn->fake->now_us / 1000 + (int64_t)number_in(turn->words[2]);
     bool later =
-        turn->object && (word_is(turn->words[3], "XX") ? turn->object->expires_at_ms != NEVER
-                                                       : at > turn->object->expires_at_ms);
+        turn->object && (turn->count == 3                ? true
+                         : word_is(turn->words[3], "XX") ? turn->object->expires_at_ms != NEVER
+                                                         : at > turn->object->expires_at_ms);
     if (later)
         turn->object->expires_at_ms = at;
     resp_header(turn->out, ':', later);
@@ -352,7 +373,8 @@ static const struct form {
     {"DEL", run_del, 2, WRITES, STRING},
     {"TIME", run_time, 1, 0, STRING},
     {"HMGET", run_hmget, 3, TYPED, HASH},
-    {"EXISTS", run_exists, 2, KEYED, STRING},
+    {"EXISTS", run_exists, 2, 0, STRING},
+    {"RENAME", run_rename, 3, KEYED | WRITES, STRING},
     {"XRANGE", run_range, 4, TYPED, STREAM},
     {"XREAD", run_xread, 8, 0, STREAM},
     {"MGET", run_mget, 2, 0, STRING},
@@ -361,7 +383,7 @@ static const struct form {
     {"HSET", run_hset, 4, CREATES, HASH},
     {"XADD", run_xadd, 8, CREATES, STREAM},
     {"SETRANGE", run_setrange, 4, CREATES, STRING},
-    {"PEXPIRE", run_pexpire, 4, KEYED | WRITES, STRING},
+    {"PEXPIRE", run_pexpire, 3, KEYED | WRITES, STRING},
     {"HGETALL", run_hgetall, 2, TYPED, HASH},
     {"XREVRANGE", run_range, 4, TYPED, STREAM},
 };

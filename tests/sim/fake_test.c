@@ -118,10 +118,13 @@ static void replay(const struct machine *machine, struct command command, void *
         uint64_t keys;
         bytes_to_number(words[2], &keys);
         /* In the scripts on records, each key's last argument may be a lifetime. */
-        size_t each = (command.count - 3) / keys - 1;
-        for (size_t i = 1; !memmem(words[3].data, words[3].size, "{log}", 5) && i <= keys; i++)
-            if (words[2 + keys + each * i].data[0] <= '9')
-                words[2 + keys + each * i] = bytes_of("3600000");
+        size_t arguments = command.count - 3 - keys;
+        size_t each =
+            arguments / (keys - (arguments && arguments < 3 * keys)); /* one may be a side key */
+        bool is_on_log = memmem(words[3].data, words[3].size, "{log}", 5);
+        for (size_t i = 2 + keys + each; each && !is_on_log && i < command.count; i += each)
+            if (words[i].data[0] <= '9')
+                words[i] = bytes_of("3600000");
         buffer_text(&script, CLOCK_SHIM);
         buffer_append(&script, text.data, text.size);
         buffer_decimal(&time, (uint64_t)machine->fake.now_us);

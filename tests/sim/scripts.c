@@ -101,6 +101,13 @@ static void write_value(lua_State *lua, struct buffer *out) {
         buffer_decimal(out, (uint64_t)llabs(number));
         buffer_text(out, "\r\n");
     } else if (type == LUA_TTABLE) {
+        lua_getfield(lua, -1, "err");
+        if (lua_isstring(lua, -1)) {
+            tierce__buffer_format(out, "-%s\r\n", lua_tostring(lua, -1));
+            lua_pop(lua, 2);
+            return;
+        }
+        lua_pop(lua, 1);
         int count = 0; /* up to the first nil */
         for (; lua_rawgeti(lua, -1, count + 1), !lua_isnil(lua, -1); count++)
             lua_pop(lua, 1);

@@ -86,7 +86,9 @@ static bool prepare_set(struct dispatch *dispatch, const struct route *route) {
     char *end = dispatch->deadline + sizeof dispatch->deadline;
     const char *deadline = decimal_before(
         end, (uint64_t)((set->deadline + route->server->least_offset) / MILLISECOND));
-    dispatch->request.operation = "set";
+    /* One step, so that no reader finds the key empty between an invalidation and its `set`. */
+    bool replaces = !set->version || dispatch->intent.first || dispatch->intent.again;
+    dispatch->request.operation = replaces ? "replace" : "set";
     dispatch->request.check = (struct bytes){deadline, (size_t)(end - deadline)};
     dispatch->request.record = (struct bytes){dispatch->record.data, dispatch->record.size};
     dispatch->request.lifetime_ms = tierce__keep_ms(space, &record);
@@ -100,15 +102,11 @@ static void change_record(struct dispatch *dispatch, const struct route *route) 
     intent->first |= intent->swapped_on && intent->swapped_on != server_lineage(route->server);
     if (!intent->first && !intent->again && !intent->set)
         return;
-    *request = (struct request){
-        .done = on_change, .key = dispatch->key, .slot = route->slot, .operation = "again"};
+    *request = (struct request){.done = on_change, .key = dispatch->key, .slot = route->slot};
     if (intent->set && !prepare_set(dispatch, route))
         tierce__intent_unset(dispatch->item, intent);
     route->shard->outbox.sets_sent += intent->set != NULL;
-    /* One step, so that no reader finds the key empty between an invalidation and its `set`. */
-    if (intent->set && (intent->first || intent->again))
-        request->operation = "replace";
-    request->class = intent->first && !intent->set ? REQUEST_DELETE : REQUEST_CHANGE;
+    request->class = intent->set ? REQUEST_CHANGE : intent->first ? REQUEST_DELETE : REQUEST_AGAIN;
     dispatch->changing = tierce__server_submit(route->server, request);
     dispatch->failed = !dispatch->changing;
 }

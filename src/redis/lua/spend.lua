@@ -5,16 +5,17 @@
 --   await           another node waits for it, which the lowest bit of its length says
 -- The result is 0 if the lease is gone, or if it ends here and is awaited. Otherwise it is 1.
 -- Offsets are strings, since Redis formats a number as a float.
-local call, results = redis.pcall, {}
-for i = 1, #KEYS do
+local count, sub, byte = #ARGV / 3, string.sub, string.byte
+local side_key = KEYS[count + 1]
+for i = 1, count do
   local key, bytes, lifetime = KEYS[i], ARGV[3 * i - 1], ARGV[3 * i]
   local lease = call('GETRANGE', key, '4', '15')
-  local holds = not lease.err and #lease == 12 and (lease:sub(5) == ARGV[3 * i - 2])
-  local awaited = holds and lease:byte(1) % 2 == 1
+  local holds = #lease == 12 and (sub(lease, 5) == ARGV[3 * i - 2])
+  local awaited = holds and byte(lease) % 2 == 1
   results[i] = holds and not awaited and 1 or 0
   if not holds then -- revoked, or run out
   elseif lifetime == 'await' then
-    results[i] = (awaited or type(call('SETRANGE', key, '4', string.char(lease:byte(1) + 1))) == 'number') and 1 or 0
+    results[i] = (awaited or type(call('SETRANGE', key, '4', string.char(byte(lease) + 1))) == 'number') and 1 or 0
   elseif lifetime == 'renew' then
     call('SETRANGE', key, '16', bytes:sub(1, 8))
     call('PEXPIRE', key, bytes:sub(9), 'GT')
@@ -23,8 +24,8 @@ for i = 1, #KEYS do
     call('SETRANGE', key, '4', string.rep('\0', 20))
   elseif lifetime == 'release' or lifetime == 'drop'
     -- A full Redis must not be left with a lease that nobody will fill.
-    or call('SET', key, bytes, 'PX', lifetime).err then
+    or store(key, bytes, lifetime, side_key) then
     call('DEL', key)
   end
 end
-return results
+return reply(side_key)
