@@ -186,41 +186,60 @@ void tierce__poll_write(struct link *link, const struct poll_request *request) {
             write_mark_fields(out, &each);
 }
 
-static bool read_nonce(char *to, const redisReply *reply) {
-    struct bytes text = reply_bytes(reply);
+static const redisReply *element(const redisReply *reply, size_t index) {
+    return index < reply_count(reply) ? reply->element[index] : NULL;
+}
+
+static bool take_nonce(struct bytes *summary, char to[NONCE_SIZE]) {
+    struct bytes text = bytes_split(summary, ',');
     if (!text.size || text.size >= NONCE_SIZE)
         return false;
     memcpy(to, text.data, text.size);
     return true;
 }
 
-static struct arrears read_arrears(redisReply *const *fields) {
-    int64_t age_us = min_i64(max_i64(reply_number(fields[0]), 0), NEVER / SECOND);
-    return (struct arrears){age_us * MICROSECOND, reply_number(fields[1]) == 1};
+static bool take_number(struct bytes *summary, uint64_t *number) {
+    return bytes_to_number(bytes_split(summary, ','), number);
 }
 
+static struct arrears arrears_of(int64_t age_us, bool overdue) {
+    return (struct arrears){min_i64(max_i64(age_us, 0), NEVER / SECOND) * MICROSECOND, overdue};
+}
+
+/* From the state's `.debts`. */
+static struct arrears arrears_at(uint64_t now, struct bytes debts) {
+    uint64_t due, late_at;
+    bool has_any = bytes_to_number(bytes_split(&debts, ' '), &due) &&
+                   bytes_to_number(bytes_split(&debts, ' '), &late_at);
+    return arrears_of(has_any && due < now ? (int64_t)(now - due) : 0, has_any && late_at <= now);
+}
+
+static bool has_flag(struct bytes flags, char flag) {
+    return memchr(flags.data, flag, flags.size);
+}
+
+/* The usual reply is one string, the summary, since an array costs Redis several times as much. */
 bool tierce__poll_read(struct poll_reply *polled, const redisReply *reply) {
-    if (reply_count(reply) != 15)
+    struct bytes rest = reply_bytes(reply_count(reply) ? reply->element[0] : reply);
+    *polled = (struct poll_reply){.news = element(reply, 1),
+                                  .exact_marks = element(reply, 2),
+                                  .ring = reply_bytes(element(reply, 3))};
+    struct log_place *place = &polled->place;
+    uint64_t now, readers;
+    if (!take_number(&rest, &now) || !now || now >= NEVER / MICROSECOND * 3 ||
+        !take_nonce(&rest, place->era) || !take_number(&rest, &place->cursor) ||
+        !take_number(&rest, &place->last_seen_entry) ||
+        !take_nonce(&rest, place->last_seen_nonce) || !take_number(&rest, &readers))
         return false;
-    redisReply **field = reply->element;
-    *polled = (struct poll_reply){
-        .server_time = reply_number(field[0]),
-        .place.cursor = (uint64_t)reply_number(field[2]),
-        .place.last_seen_entry = (uint64_t)reply_number(field[3]),
-        .appended = (uint64_t)reply_number(field[5]),
-        .same_ring = field[6]->type == REDIS_REPLY_INTEGER,
-        .ring = reply_bytes(field[6]),
-        .gap = reply_number(field[7]) != 0,
-        .news = field[8],
-        .ring_complete = reply_number(field[9]) == 1,
-        .doubted = reply_number(field[10]) != 0,
-        .arrears = read_arrears(field + 11),
-        .exact_marks = field[13],
-        .readers = (uint32_t)min_i64(max_i64(reply_number(field[14]), 0), UINT16_MAX),
-    };
-    return polled->server_time > 0 && polled->server_time < NEVER / MICROSECOND * 3 &&
-           read_nonce(polled->place.era, field[1]) &&
-           read_nonce(polled->place.last_seen_nonce, field[4]);
+    polled->server_time = (int64_t)now;
+    polled->readers = readers < UINT16_MAX ? (uint32_t)readers : UINT16_MAX;
+    polled->arrears = arrears_at(now, bytes_split(&rest, ','));
+    polled->appended = has_flag(rest, 'a') ? place->last_seen_entry : 0;
+    polled->same_ring = !has_flag(rest, 'r');
+    polled->ring_complete = !has_flag(rest, 'p');
+    polled->gap = has_flag(rest, 'g');
+    polled->doubted = has_flag(rest, 'd');
+    return true;
 }
 
 bool tierce__poll_entry(struct log_entry *entry, const struct poll_reply *polled, size_t index) {
@@ -245,10 +264,6 @@ void tierce__tail_write(struct link *link, const struct log_keys *keys, uint64_t
     resp_text(out, "STREAMS");
     resp_text(out, keys->entries);
     resp_number(out, cursor);
-}
-
-static const redisReply *element(const redisReply *reply, size_t index) {
-    return index < reply_count(reply) ? reply->element[index] : NULL;
 }
 
 /* The reply is [[log, [[id, [n, nonce, p, before, t, time, d, batch]]]]]. */
@@ -285,8 +300,9 @@ bool tierce__takeover_read(struct takeover_reply *takeover, const redisReply *re
     if (reply_count(reply) != 3)
         return false;
     const redisReply *page = reply->element[2];
-    *takeover =
-        (struct takeover_reply){read_arrears(reply->element), .has_page = reply_count(page) == 2};
+    *takeover = (struct takeover_reply){
+        arrears_of(reply_number(reply->element[0]), reply_number(reply->element[1]) == 1),
+        .has_page = reply_count(page) == 2};
     if (takeover->has_page) {
         takeover->scope = reply_bytes(page->element[0]);
         takeover->batches = page->element[1]->type == REDIS_REPLY_ARRAY ? page->element[1] : NULL;

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "node.h"
 
@@ -23,26 +24,18 @@ static void reply_to_poll(struct node *node, const redisReply *command, struct b
     bool has_news = same_era && cursor + 1 == node->head && node->last_batch.data;
     bool gap = !same_era || (cursor != node->head && !has_news);
     node->head += count;
-    resp_array(reply, 15);
-    integer(reply, now_us);
-    resp_text(reply, node->era);
-    integer(reply, node->head);
-    integer(reply, node->head);
-    resp_text(reply, "nonce");
-    integer(reply, count ? node->head : 0);
-    integer(reply, 1);
-    integer(reply, gap);
+    char summary[160];
+    snprintf(summary, sizeof summary, "%" PRIu64 ",%s,%" PRIu64 ",%" PRIu64 ",nonce,0,,%s%s",
+             now_us, node->era, node->head, node->head, count ? "a" : "", gap ? "g" : "");
+    resp_array(reply, 3);
+    resp_text(reply, summary);
     resp_array(reply, has_news ? 3 : 0);
     if (has_news) {
         integer(reply, cursor + 1);
         integer(reply, now_us);
         resp_bytes(reply, node->last_batch);
     }
-    integer(reply, 1);
-    for (int flags = 0; flags < 3; flags++) /* no doubt, and no debts */
-        integer(reply, 0);
     repeat(reply, (size_t)reply_number(command->element[SLOT_COUNT]), "$5\r\n* 1 1\r\n");
-    integer(reply, 0); /* readers */
 }
 
 void healthy_reply(struct node *node, const redisReply *command, struct buffer *reply) {

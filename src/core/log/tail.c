@@ -10,7 +10,7 @@
 /* Redis spends some 15 microseconds on a read, so all nodes together leave it most of its time. */
 #define REST_FOR_EACH_NODE (60 * MICROSECOND)
 /* A node that keeps writing hears of other nodes' entries from its own polls. */
-#define REST_AFTER_NO_NEWS MILLISECOND
+#define REST_AFTER_NO_NEWS (2 * MILLISECOND)
 
 static bool may_take_entries(const struct shard *shard) {
     const struct log_place *place = &shard->place;
