@@ -1,10 +1,6 @@
 # libtierce, static and shared, and what is installed with it.
 include(${CMAKE_CURRENT_LIST_DIR}/embed.cmake)
 
-set(TIERCE_REQUIRES libevent_core hiredis libssl libcrypto)
-pkg_check_modules(TIERCE_DEPS REQUIRED IMPORTED_TARGET ${TIERCE_REQUIRES})
-pkg_check_modules(XXHASH REQUIRED libxxhash>=0.8) # compiled in from its header
-
 # What the simulation shares with the library, and what it replaces.
 file(GLOB_RECURSE TIERCE_PURE_SOURCES CONFIGURE_DEPENDS
      src/base/*.c src/options/*.c src/store/*.c src/redis/*.c src/core/*.c)
@@ -75,4 +71,4 @@ function(tierce_pkg_config name description)
   configure_file(${PROJECT_SOURCE_DIR}/cmake/library.pc.in ${PROJECT_BINARY_DIR}/${name}.pc @ONLY)
   install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()
-tierce_pkg_config(tierce "${PROJECT_DESCRIPTION}" PRIVATE ${TIERCE_REQUIRES})
+tierce_pkg_config(tierce "${PROJECT_DESCRIPTION}" PRIVATE ${TIERCE_DEPS_MODULES})

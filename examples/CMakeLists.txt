@@ -1,5 +1,4 @@
 # Each C file here becomes the program example-<name>.
-pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET libuv)
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)

@@ -1,28 +1,13 @@
 # The package `tierce`. npm builds it through prepare.sh. It is also put together in
 # node/node_modules of the build folder, for NODE_PATH.
-find_program(NODE_PROGRAM node REQUIRED)
-file(REAL_PATH ${NODE_PROGRAM} program)
-cmake_path(GET program PARENT_PATH programs)
-find_path(NODE_HEADERS node_api.h HINTS ${programs}/../include PATH_SUFFIXES node)
-if(NOT NODE_HEADERS)
-  message(FATAL_ERROR " Building Tierce needs the headers of Node: on Debian, libnode-dev.")
-endif()
-
-# Node exports an OpenSSL of its own, which would take the place of parts of a shared one. So the
-# addon carries a static one, and hides its names.
-foreach(name IN ITEMS ssl crypto)
-  find_library(STATIC_${name} lib${name}.a HINTS ${TIERCE_DEPS_LIBRARY_DIRS})
-  if(NOT STATIC_${name})
-    message(FATAL_ERROR " Building Tierce for Node needs the static library lib${name}.a.")
-  endif()
-  list(APPEND carried ${STATIC_${name}})
-endforeach()
-
 file(GLOB sources CONFIGURE_DEPENDS native/*.c)
 add_library(tierce-node MODULE ${sources})
 target_include_directories(tierce-node SYSTEM PRIVATE ${NODE_HEADERS})
 target_compile_options(tierce-node PRIVATE -fno-plt)
-target_link_libraries(tierce-node PRIVATE tierce-binding $<TARGET_FILE:tierce-static> ${carried})
+# Node exports an OpenSSL of its own, which would take the place of parts of a shared one. So the
+# addon carries a static one, and hides its names.
+target_link_libraries(tierce-node PRIVATE tierce-binding $<TARGET_FILE:tierce-static>
+                      ${STATIC_ssl} ${STATIC_crypto})
 target_link_options(tierce-node PRIVATE LINKER:--as-needed)
 set(package ${PROJECT_BINARY_DIR}/node/node_modules/tierce)
 set_target_properties(tierce-node PROPERTIES

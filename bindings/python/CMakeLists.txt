@@ -1,10 +1,5 @@
 # The package `tierce`. pip builds it through pyproject.toml. Otherwise it is put together in
 # python/ of the build folder, for PYTHONPATH.
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-if(NOT Python_INTERPRETER_ID STREQUAL "Python" OR Python_SOABI MATCHES "^cpython-[0-9]+t")
-  message(FATAL_ERROR " Tierce needs CPython with its GIL: not PyPy or a free-threaded build.")
-endif()
-
 file(GLOB sources CONFIGURE_DEPENDS native/*.c)
 add_library(tierce-python MODULE ${sources})
 target_compile_definitions(tierce-python PRIVATE Py_LIMITED_API=0x030B0000)

@@ -1,5 +1,3 @@
-pkg_check_modules(SERVER_DEPS REQUIRED IMPORTED_TARGET yaml-0.1 jansson libevent_extra)
-
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 file(GLOB dashboard CONFIGURE_DEPENDS admin/dashboard/*)
 tierce_embed(${PROJECT_BINARY_DIR}/generated/dashboard.c dashboard_ ${dashboard})

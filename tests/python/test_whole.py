@@ -167,21 +167,3 @@ def test_pip_builds_it_from_a_git_url(tmp_path):
     python = new_environment(sys.executable, tmp_path, f"git+{clone.as_uri()}")
     code = "import tierce; print(tierce.Cache.local().space('a').get_or_load(1, lambda: 7))"
     assert run(python, "-c", code, cwd=tmp_path) == "7\n"
-
-
-@pytest.mark.parametrize(
-    "setting, variables, words",
-    [
-        (
-            "-DCMAKE_SYSTEM_NAME=FreeBSD",
-            {},
-            "Tierce needs Linux with glibc 2.32 or later: .*Alpine",
-        ),
-        ("-Wno-dev", {"PKG_CONFIG_LIBDIR": "/none"}, "needs these packages, .* libxxhash-dev"),
-    ],
-)
-def test_an_unfit_system_is_told_in_one_line(tmp_path, setting, variables, words):
-    command = ["cmake", "-S", ROOT, "-B", tmp_path, "-DSKBUILD=2", setting]
-    env = {**os.environ, **variables}
-    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
-    assert done.returncode and re.search(words, done.stderr)

@@ -23,7 +23,6 @@ set_source_files_properties(${shipped} PROPERTIES COMPILE_OPTIONS -Dfree=counted
 set_source_files_properties(${counted} PROPERTIES
                             COMPILE_DEFINITIONS "malloc=counted_malloc;calloc=counted_calloc")
 
-pkg_check_modules(LUA REQUIRED IMPORTED_TARGET lua5.1)
 add_library(tierce-world OBJECT ${shipped} allocator.c calls.c fake.c faults.c feed.c hits.c machines.c
             network.c node.c origin.c patches.c scripts.c seeds.c world.c)
 target_sources(tierce-world PRIVATE contests.c)
