@@ -6,7 +6,7 @@
 #include "base/sized.h"
 #include "base/thread.h"
 #include "sql/fail.h"
-#include "sql/follow/leader.h"
+#include "sql/follow/takeover.h"
 
 #define LONGEST_START (2 * SECOND)
 #define LONGEST_REST (2 * SECOND)

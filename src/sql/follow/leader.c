@@ -11,10 +11,8 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "sql/fail.h"
-#include "sql/follow/batch.h"
 
 #define FIRST_PAUSE (50 * MICROSECOND)
 #define LAST_PAUSE (10 * MILLISECOND)
@@ -23,147 +21,10 @@
 
 #define GATHERING (2 * MILLISECOND)
 
-enum {
-    BUSY_FROM_ROWS = 16,
-    FINGERPRINT_DIGITS = 16,
-    PROBLEM_SIZE = sizeof((tierce_sql_feed_info){0}.problem)
-};
-
-struct round {
-    bool is_open;
-    int64_t as_of;
-    char place[PLACE_SIZE]; /* of the position at that time */
-    /* A look-up also sees later commits, and misses a row that one of them has moved. That commit
-     * reaches the row's key, perhaps by a shorter look-up. So after look-ups the feed must also
-     * pass a later position, once for each table that a look-up joins. */
-    uint64_t target;
-    size_t extensions;
-    bool has_new_rules;
-    int64_t sampled_at, prods_at, pause;
-    bool needs_flush;
-};
-
-struct leader {
-    struct feed_node *node;
-    const struct feed_driver *driver;
-    uint64_t source;
-    struct stream *stream;
-    struct rulebook *book;
-    bool *left_out; /* for each space */
-    struct batch batch;
-    uint64_t read_to;
-    bool doubts_catalog; /* it may have changed since the rules were derived */
-    struct round round;
-    uint64_t lookups_passed; /* the count of look-ups when the last target was passed */
-    int64_t lookup_time;     /* spent on them in this round */
-    int64_t sampled_at, looked_at, vouched_for;
-    char vouched[TIERCE_MAX_POSITION], acknowledged[TIERCE_MAX_POSITION];
-    bool has_failed;
-    struct cause failure;
-};
-
-/* False if it has failed. */
-static bool check(struct leader *leader, enum outcome outcome) {
-    if (outcome != SQL_DONE && !leader->has_failed)
-        leader->failure = tierce__sql_cause();
-    leader->has_failed |= outcome != SQL_DONE;
-    return outcome == SQL_DONE;
-}
-
-static bool goes_on(const struct leader *leader) {
-    const struct feed_node *node = leader->node;
-    return !leader->has_failed && node->state.leads && node->source == leader->source &&
-           !node->watch.is_stopping;
-}
+enum { BUSY_FROM_ROWS = 16 };
 
 static int64_t longer(int64_t pause) {
     return min_i64(max_i64(pause * 3 / 2, FIRST_PAUSE), LAST_PAUSE);
-}
-
-/* ---- The rules ---- */
-
-static enum outcome derive(struct connection *loads, void *user) {
-    struct leader *leader = user;
-    struct rulebook *book;
-    enum outcome outcome = leader->driver->derive(loads, leader->node->brief, &book);
-    if (outcome != SQL_DONE)
-        return outcome;
-    struct rulebook *old = leader->book;
-    leader->batch.book = leader->book = book;
-    leader->doubts_catalog = false;
-    if (leader->driver->adopt)
-        leader->driver->adopt(leader->stream, book);
-    if (old) {
-        tierce__batch_clear_altered(&leader->batch, old);
-        tierce__rulebook_free(old);
-    }
-    return SQL_DONE;
-}
-
-/* Says in words which spaces cannot be followed, and returns how many. */
-static size_t describe_refusals(const struct leader *leader, char problem[PROBLEM_SIZE]) {
-    const struct brief *brief = leader->node->brief;
-    size_t count = 0, first = 0;
-    for (size_t i = brief->space_count; i--;)
-        if ((leader->left_out[i] = leader->book->refusals[i])) {
-            first = i;
-            count++;
-        }
-    *problem = '\0';
-    if (count)
-        snprintf(problem, PROBLEM_SIZE, "it cannot follow the space %s%s: %s",
-                 brief->spaces[first].name, count > 1 ? " and others (run tierce check)" : "",
-                 leader->book->refusals[first]);
-    return count;
-}
-
-/* Once the feed runs, those are its only problem. */
-static void show_refusals(const struct leader *leader) {
-    char problem[PROBLEM_SIZE];
-    describe_refusals(leader, problem);
-    tierce__watch_problem(&leader->node->watch, problem);
-}
-
-/* It fails if no space can be followed. */
-static bool renew_rules(struct leader *leader) {
-    char problem[PROBLEM_SIZE];
-    if (!check(leader, tierce__follow_ask_loads(leader->node->brief, derive, leader)))
-        return false;
-    if (describe_refusals(leader, problem) < leader->node->brief->space_count)
-        return true;
-    tierce_error_set(TIERCE_ELOAD, problem);
-    return check(leader, SQL_FAILED);
-}
-
-/* ---- The primary ---- */
-
-static const char *place_in(const char *position) {
-    return strlen(position) > FINGERPRINT_DIGITS ? position + FINGERPRINT_DIGITS + 1 : "";
-}
-
-static bool acknowledge(struct leader *leader, bool wants_progress) {
-    const char *position = leader->node->state.position;
-    memcpy(leader->acknowledged, position, sizeof leader->acknowledged);
-    return !leader->driver->acknowledge ||
-           check(leader,
-                 leader->driver->acknowledge(leader->stream, place_in(position), wants_progress));
-}
-
-/* A forgotten slot would fill the primary's disk, and a clear costs only reloads. */
-static bool sample_primary(struct leader *leader, struct sample *sample) {
-    struct feed_node *node = leader->node;
-    leader->sampled_at = clock_now();
-    if (!check(leader, leader->driver->sample(leader->stream, sample)))
-        return false;
-    if (sample->has_gap)
-        tierce__batch_clear_all(&leader->batch, TIERCE_SQL_CAUSE_UNKNOWN);
-    node->watch.draft.wal_held_bytes = sample->held_bytes;
-    if (!leader->stream->is_temporary ||
-        sample->unacknowledged_bytes < (uint64_t)node->brief->max_wal_bytes)
-        return true;
-    tierce__sql_fail(TIERCE_ELOAD, "it dropped its slot, since more than max_wal was "
-                                   "unacknowledged: Redis is away, or the feed is behind");
-    return check(leader, SQL_FAILED);
 }
 
 /* ---- A batch ---- */
@@ -175,7 +36,7 @@ static bool bide(struct leader *leader, int64_t pause) {
     if (tierce__watch_sleep(&node->watch, tierce_feed_fd(node->feed), -1, pause))
         tierce__node_look(node);
     if (clock_now() >= leader->sampled_at + node->state.interval &&
-        sample_primary(leader, &sample) && acknowledge(leader, false)) {
+        tierce__term_sample_primary(leader, &sample) && tierce__term_acknowledge(leader, false)) {
         tierce__node_look(node);
         tierce__node_trace(node);
     }
@@ -236,7 +97,7 @@ static bool await_loads(struct leader *leader, struct errand *errand) {
             return false;
     }
     if (was_long)
-        show_refusals(leader);
+        tierce__term_show_refusals(leader);
     return true;
 }
 
@@ -275,7 +136,7 @@ static bool fill_batch(struct leader *leader) {
 static bool aim_round(struct leader *leader) {
     struct round *round = &leader->round;
     struct sample sample;
-    if (!sample_primary(leader, &sample))
+    if (!tierce__term_sample_primary(leader, &sample))
         return false;
     round->target = sample.position;
     round->needs_flush = !sample.is_flushed;
@@ -319,9 +180,9 @@ static void close_round(struct leader *leader) {
     round->has_new_rules |= extends;
     if (errand.checks_catalog ? errand.fingerprint != leader->book->fingerprint
                               : leader->doubts_catalog) {
-        if (!renew_rules(leader))
+        if (!tierce__term_renew_rules(leader))
             return;
-        show_refusals(leader);
+        tierce__term_show_refusals(leader);
         if (!send_batch(leader, true))
             return;
     }
@@ -348,9 +209,10 @@ static void prod(struct leader *leader, int64_t now) {
             return;
     }
     struct sample sample;
-    if (now >= leader->sampled_at + state->interval && !sample_primary(leader, &sample))
+    if (now >= leader->sampled_at + state->interval &&
+        !tierce__term_sample_primary(leader, &sample))
         return;
-    acknowledge(leader, true);
+    tierce__term_acknowledge(leader, true);
     round->pause = longer(round->pause);
     round->prods_at = clock_now() + round->pause;
 }
@@ -375,53 +237,24 @@ static int64_t tend_round(struct leader *leader) {
     return round->prods_at;
 }
 
-/* ---- From start to end ---- */
+/* ---- The first turn, and each later one ---- */
 
-static bool keeps_waiting(const char *why, void *user) {
-    struct leader *leader = user;
-    if (*why)
-        tierce__watch_problem(&leader->node->watch, why);
-    tierce__node_look(leader->node);
-    return goes_on(leader);
-}
-
-static bool start(struct leader *leader) {
-    struct feed_node *node = leader->node;
-    tierce_sql_feed_info *info = &node->watch.draft;
-    char position[TIERCE_MAX_POSITION];
-    memcpy(position, *node->state.position ? node->state.position : node->latest, sizeof position);
-    if (!strcmp(position, node->spoiled))
-        *position = '\0';
-    struct stream_order order = {node->brief, leader->source, &node->loads, place_in(position),
-                                 node->read,  keeps_waiting,  leader};
-    if (!check(leader, leader->driver->connect(&leader->stream, &order)) || !renew_rules(leader) ||
-        !check(leader, leader->driver->start(leader->stream, &order)))
-        return false;
-    show_refusals(leader);
+bool tierce__leader_catch_up(struct leader *leader, uint64_t fingerprint) {
     const struct stream *stream = leader->stream;
-    memcpy(info->slot, stream->slot, sizeof info->slot);
-    info->slot_is_temporary = stream->is_temporary;
-    if (!*stream->slot)
-        tierce__watch_log(&node->watch, TIERCE_LOG_INFO, "is led by this node%s",
-                          stream->has_resumed ? ", which resumes" : "");
-    else
-        tierce__watch_log(&node->watch, TIERCE_LOG_INFO, "is led by this node, %s the %s slot %s",
-                          stream->has_resumed ? "which resumes from" : "with",
-                          stream->is_temporary ? "temporary" : "persistent", stream->slot);
-    leader->lookups_passed = info->lookups;
+    leader->lookups_passed = leader->node->watch.draft.lookups;
     /* The rules may be older than the place where the stream begins. */
     leader->doubts_catalog = !leader->driver->fingerprint;
     if (!stream->has_resumed) {
         if (!await_loads(leader, &(struct errand){leader, .horizon = stream->skipped}))
             return false;
         tierce__batch_clear_all(&leader->batch, TIERCE_SQL_CAUSE_START);
-    } else if (strtoull(position, NULL, 16) != leader->book->fingerprint) {
+    } else if (fingerprint != leader->book->fingerprint) {
         tierce__batch_clear_all(&leader->batch, TIERCE_SQL_CAUSE_SCHEMA);
     }
     return send_batch(leader, true);
 }
 
-static void take_turn(struct leader *leader) {
+void tierce__leader_take_turn(struct leader *leader) {
     struct feed_node *node = leader->node;
     const tierce_sql_feed_info *info = &node->watch.draft;
     int64_t began_at = clock_now();
@@ -433,10 +266,10 @@ static void take_turn(struct leader *leader) {
         return;
     int64_t next_at = min_i64(tend_round(leader), tierce__batch_due_at(&leader->batch));
     if (goes_on(leader) && strcmp(leader->acknowledged, node->state.position) != 0)
-        acknowledge(leader, false);
+        tierce__term_acknowledge(leader, false);
     if (goes_on(leader) && clock_now() >= leader->looked_at + node->state.interval) {
         leader->looked_at = clock_now();
-        acknowledge(leader, false); /* the primary ends a feed that is silent */
+        tierce__term_acknowledge(leader, false); /* the primary ends a feed that is silent */
         tierce__node_look(node);
         tierce__node_trace(node);
     }
@@ -449,47 +282,4 @@ static void take_turn(struct leader *leader) {
                             gathers ? -1 : leader->stream->fd,
                             has_more || leader->stream->has_unread ? 0 : next_at - clock_now()))
         tierce__node_look(node);
-}
-
-/* Leaves word for the next leader, which may be this node. */
-static void hand_over(struct leader *leader) {
-    struct feed_node *node = leader->node;
-    size_t size = strlen(leader->vouched);
-    if (leader->stream->is_spoiled)
-        memcpy(node->spoiled, node->latest, sizeof node->spoiled);
-    if (leader->stream->is_spoiled || !leader->driver->name_read || !size ||
-        node->watch.is_stopping)
-        return;
-    leader->driver->name_read(leader->stream, node->read);
-    bool fits = size + 1 + strlen(node->read) < PLACE_SIZE;
-    snprintf(leader->vouched + size, sizeof leader->vouched - size, " %s", fits ? node->read : "?");
-    tierce_feed_vouch(node->feed, leader->vouched_for, leader->vouched, leader->left_out);
-    for (int64_t until = clock_now() + node->state.interval;
-         node->state.leads && strcmp(node->state.position, leader->vouched) != 0 &&
-         clock_now() < until;
-         tierce__node_look(node))
-        tierce__watch_sleep(&node->watch, tierce_feed_fd(node->feed), -1, until - clock_now());
-}
-
-bool tierce__lead(struct feed_node *node) {
-    struct leader leader = {.node = node,
-                            .driver = node->driver,
-                            .source = node->source,
-                            .left_out = calloc(node->brief->space_count, sizeof(bool))};
-    bool has_memory = tierce__batch_init(&leader.batch, &node->watch) && leader.left_out;
-    if (check(&leader, has_memory ? SQL_DONE : tierce__sql_no_memory()) && start(&leader))
-        while (goes_on(&leader))
-            take_turn(&leader);
-    if (leader.stream) {
-        hand_over(&leader);
-        leader.driver->close(leader.stream);
-    }
-    if (leader.book)
-        tierce__rulebook_free(leader.book);
-    tierce__batch_free(&leader.batch);
-    free(leader.left_out);
-    node->watch.draft.slot[0] = '\0';
-    node->watch.draft.wal_held_bytes = 0;
-    tierce_error_set(TIERCE_ELOAD, leader.failure.text);
-    return !leader.has_failed || node->watch.is_stopping;
 }

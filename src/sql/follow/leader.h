@@ -1,10 +1,12 @@
 #ifndef TIERCE_SQL_LEADER_H
 #define TIERCE_SQL_LEADER_H
 
-#include "sql/follow/node.h"
+#include "sql/follow/term.h"
 
-/* Runs the feed until this node no longer leads it or is to stop. False after a failure, with its
- * cause in tierce_error. */
-bool tierce__lead(struct feed_node *node);
+/* Clears what the new stream will not tell of. `fingerprint` is that of the last leader's rules. */
+bool tierce__leader_catch_up(struct leader *leader, uint64_t fingerprint);
+
+/* Does what is due, and sleeps until there is more. */
+void tierce__leader_take_turn(struct leader *leader);
 
 #endif

@@ -9,12 +9,8 @@ static struct span argument_of(struct span call, const char *functions) {
     return matches ? span_inside(call.begin + 1) : (struct span){call.end, call.end};
 }
 
-struct span tierce__sql_lowered(struct span expression) {
-    return argument_of(expression, "lower");
-}
-
 struct span tierce__sql_owner(struct span key, tierce_sql_id_type type) {
-    struct span lowered = tierce__sql_lowered(key);
+    struct span lowered = argument_of(key, "lower");
     return type == TIERCE_SQL_TEXT_CI && span_size(lowered) ? lowered : key;
 }
 
@@ -53,7 +49,7 @@ bool tierce__sql_comparison(struct comparison *comparison, struct span term) {
                                       .collated = collated,
                                       .parameter = first_parameter(collated),
                                       .is_plain = is_the_id(value),
-                                      .is_folded = is_the_id(tierce__sql_lowered(value)),
+                                      .is_folded = is_the_id(argument_of(value, "lower")),
                                       .is_list = tierce__sql_find_word(inner, ",") != inner.end};
     return true;
 }

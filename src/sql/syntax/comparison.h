@@ -17,9 +17,6 @@ struct comparison {
 /* Recognises "key = value" in either order, and "key IN (value)", if the value has a parameter. */
 bool tierce__sql_comparison(struct comparison *comparison, struct span term);
 
-/* What `expression` gives to lower(), or an empty span. */
-struct span tierce__sql_lowered(struct span expression);
-
 /* What says whose row it is: the key, or for a text_ci id what the key gives to lower(). */
 struct span tierce__sql_owner(struct span key, tierce_sql_id_type type);
 

@@ -7,7 +7,7 @@
 #include "base/hash.h"
 #include "base/list.h"
 #include "sql/connect/place.h"
-#include "sql/drivers/postgres/postgres.h"
+#include "sql/drivers/postgres/question.h"
 #include "sql/fail.h"
 
 static void ignore_notice(void *user, const char *message) {
@@ -138,29 +138,6 @@ enum outcome tierce__postgres_apply_limit(struct session *session) {
 
 /* ---- Asking the server ---- */
 
-enum { MOST_FACTS = 11, FACT_SIZE = 512 };
-
-/* One row. NULL is "". */
-struct facts {
-    char texts[MOST_FACTS][FACT_SIZE];
-};
-
-static enum outcome read_facts(const PGresult *result, void *user) {
-    struct facts *facts = user;
-    for (int i = 0; PQntuples(result) && i < PQnfields(result) && i < MOST_FACTS; i++)
-        snprintf(facts->texts[i], FACT_SIZE, "%s", PQgetvalue(result, 0, i));
-    return SQL_DONE;
-}
-
-static enum outcome ask(const struct session *session, const char *sql, struct facts *facts) {
-    const struct postgres *postgres = session->handle;
-    *facts = (struct facts){0};
-    bool sent = tierce__postgres_begin(session) &&
-                PQsendQueryParams(postgres->connection, sql, 0, NULL, NULL, NULL, NULL, 0);
-    return tierce__postgres_finish(session, sent,
-                                   &(struct result_reader){read_facts, facts, false});
-}
-
 enum {
     BACKEND,
     CLIENT_PORT,
@@ -186,7 +163,7 @@ static const char session_facts[] =
 
 /* A pooler makes up the process id that it announces. One that passes a real id on still shows in
  * the port, since the server's client is then not this socket. */
-static bool is_direct(PGconn *connection, const struct facts *facts) {
+static bool is_direct(PGconn *connection, const struct reply *facts) {
     struct sockaddr_storage own = {0};
     socklen_t size = sizeof own;
     char port[NI_MAXSERV] = "";
@@ -202,9 +179,10 @@ static bool is_direct(PGconn *connection, const struct facts *facts) {
  * question, and only roles with pg_read_all_stats get an answer. */
 static enum outcome describe_upstream(struct session *session, const struct host *reached,
                                       bool *described) {
-    struct facts sender;
-    enum outcome outcome = ask(
-        session, "SELECT sender_host, sender_port FROM pg_catalog.pg_stat_wal_receiver", &sender);
+    struct reply sender;
+    enum outcome outcome = tierce__postgres_question(
+        session, "SELECT sender_host, sender_port FROM pg_catalog.pg_stat_wal_receiver", NULL,
+        &sender);
     struct host upstream = {sender.texts[0], sender.texts[1], NULL};
     *described = outcome == SQL_DONE && *upstream.name &&
                  (!tierce__sql_is_local(&upstream) || tierce__sql_is_local(reached)) &&
@@ -214,7 +192,7 @@ static enum outcome describe_upstream(struct session *session, const struct host
 }
 
 static enum outcome describe_server(struct session *session, const struct endpoint *endpoint,
-                                    const struct facts *facts) {
+                                    const struct reply *facts) {
     const struct postgres *postgres = session->handle;
     /* The environment may have supplied what the URL lacks. */
     struct host reached = {PQhost(postgres->connection), PQport(postgres->connection),
@@ -233,7 +211,7 @@ static enum outcome describe_server(struct session *session, const struct endpoi
 }
 
 static enum outcome identify(struct session *session, const struct endpoint *endpoint,
-                             const struct facts *facts) {
+                             const struct reply *facts) {
     struct buffer *identity = &session->identity;
     tierce__buffer_format(identity, "database %s (%s), role %s, schemas %s", facts->texts[DATABASE],
                           facts->texts[DATABASE_OID], facts->texts[ROLE], facts->texts[SCHEMAS]);
@@ -245,8 +223,9 @@ static enum outcome identify(struct session *session, const struct endpoint *end
                 identity, ", %s %08" PRIx32, settings->names[i],
                 (uint32_t)hash_bytes(settings->values[i], strlen(settings->values[i]), 0));
     if (*facts->texts[MAY_READ_SYSTEM] == 't') {
-        struct facts system;
-        if (ask(session, "SELECT system_identifier FROM pg_control_system()", &system) == SQL_LOST)
+        struct reply system;
+        if (tierce__postgres_question(session, "SELECT system_identifier FROM pg_control_system()",
+                                      NULL, &system) == SQL_LOST)
             return SQL_LOST;
         tierce__buffer_format(identity, ", system %s", system.texts[0]);
     }
@@ -259,11 +238,11 @@ static enum outcome identify(struct session *session, const struct endpoint *end
 
 enum outcome tierce__postgres_connect(struct session *session, const struct endpoint *endpoint) {
     struct pairs options = options_for(session->address, endpoint);
-    struct facts facts;
+    struct reply facts;
     enum outcome outcome;
     if ((outcome = log_in(session, &options, endpoint->deadline)) ||
         (outcome = write_settings(session, false)) ||
-        (outcome = ask(session, session_facts, &facts)) ||
+        (outcome = tierce__postgres_question(session, session_facts, NULL, &facts)) ||
         (outcome = identify(session, endpoint, &facts)))
         return outcome;
     struct postgres *postgres = session->handle;

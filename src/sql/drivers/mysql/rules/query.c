@@ -2,17 +2,12 @@
  * raises a doubt, and a condition that is not understood is left out. */
 #include "sql/drivers/mysql/rules/query.h"
 
-#include <stdlib.h>
-
-#include "sql/syntax/outline.h"
+#include "sql/drivers/mysql/rules/items.h"
 
 enum { DEEPEST = 48, MOST_SCANS = 256 };
 
 #define SET_OPERATORS "union intersect except"
 #define JOIN_WORDS "natural inner cross left right outer join straight_join"
-#define AGGREGATES                                                                                 \
-    "avg bit_and bit_or bit_xor count group_concat json_arrayagg json_objectagg max min "          \
-    "st_collect std stddev stddev_pop stddev_samp sum var_pop var_samp variance"
 
 /* A name that WITH has given. */
 struct common_table {
@@ -299,78 +294,6 @@ static void read_from(struct block *block, struct span from) {
     context->depth--;
 }
 
-/* ---- What a SELECT gives ---- */
-
-static bool is_grouped_by(const struct block *block, const struct name_scope *scope,
-                          struct span group, const struct output *output, size_t position) {
-    enum kind kind = output->operand.kind;
-    bool is_key = false;
-    while (span_size(group) && (kind == KIND_INTEGER || kind == KIND_DATE || kind == KIND_UUID)) {
-        struct span key = tierce__sql_split(&group, ",");
-        is_key |= tierce__mysql_resolve(catalog_of(&block->context), scope, key) == output ||
-                  (span_size(key) == 1 && strtoul(key.begin->text, NULL, 10) == position + 1);
-    }
-    return is_key;
-}
-
-static void add_star(struct buffer *outputs, struct rowset *result, const struct block *block,
-                     struct span star) {
-    const char *alias =
-        span_size(star) > 2 ? tierce__mysql_name(region_of(&block->context), star.end - 3) : NULL;
-    bool is_found = false;
-    for (EACH_ITEM(struct rowset, rowset, block->rowsets)) {
-        if (alias && (!rowset->alias || strcmp(rowset->alias, alias) != 0))
-            continue;
-        is_found = true;
-        result->is_vague |= rowset->is_vague;
-        buffer_append(outputs, rowset->outputs, rowset->count * sizeof *rowset->outputs);
-    }
-    result->is_vague |= !is_found || block->has_right_join;
-}
-
-/* Where rows are counted, merged or cut off, one matters to others than those that show it. */
-static struct rowset read_items(const struct block *block, const struct outline *select,
-                                struct span whole) {
-    struct region *region = region_of(&block->context);
-    struct name_scope scope = scope_from(block, 0);
-    scope.outer = NULL;
-    bool keeps_apart = !span_size(select->tail) && !block->weighs_all_rows &&
-                       !tierce__sql_contains(whole, "over rollup distinctrow rownum") &&
-                       !tierce__sql_contains(select->modifiers, "distinct");
-    bool merges = span_size(select->group);
-    for (const struct token *at = whole.begin; at + 1 < whole.end; at++)
-        merges |= *at[1].text == '(' && tierce__sql_token_is(at, AGGREGATES);
-    struct rowset result = {0};
-    struct buffer outputs = {0};
-    for (struct span items = select->items; span_size(items);) {
-        struct item item = tierce__sql_item(tierce__sql_split(&items, ","));
-        size_t first = ITEM_COUNT(outputs, struct output);
-        const struct output *shown =
-            tierce__mysql_resolve(catalog_of(&block->context), &scope, item.expression);
-        struct output output = shown ? *shown : (struct output){0};
-        output.name = item.name ? tierce__mysql_name(region, item.name) : NULL;
-        result.is_vague |= !output.name && !item.is_star;
-        output.name = output.name ? output.name : "";
-        if (item.is_star)
-            add_star(&outputs, &result, block, item.expression);
-        else
-            buffer_append(&outputs, &output, sizeof output);
-        bool passes =
-            keeps_apart &&
-            (!merges || (shown && is_grouped_by(block, &scope, select->group, shown, first)));
-        for (size_t i = first; i < ITEM_COUNT(outputs, struct output); i++)
-            ITEM(outputs, struct output, i).passes &= passes;
-    }
-    result.outputs = REGION_NEW(region, struct output, ITEM_COUNT(outputs, struct output));
-    if (result.outputs && outputs.size) {
-        memcpy(result.outputs, outputs.data, outputs.size);
-        result.count = ITEM_COUNT(outputs, struct output);
-    }
-    region->failed |= outputs.failed;
-    tierce__buffer_free(&outputs);
-    return result;
-}
-
 /* ---- Statements ---- */
 
 /* Some of the words that begin it can also stand in an earlier clause, or be names. */
@@ -403,7 +326,8 @@ static struct rowset read_select(struct context context, struct span whole) {
                                   select.tail};
     for (size_t i = 0; i < sizeof others / sizeof *others; i++)
         search(&context, &scope, others[i]);
-    struct rowset result = read_items(&block, &select, whole);
+    struct rowset result = tierce__mysql_read_items(catalog_of(&context), scope_from(&block, 0),
+                                                    &select, whole, block.weighs_all_rows);
     region_of(&context)->failed |= block.rowsets.failed;
     tierce__buffer_free(&block.rowsets);
     return result;

@@ -6,28 +6,17 @@
 
 #include "sql/drivers/postgres/postgres.h"
 #include "sql/drivers/postgres/primary.h"
+#include "sql/drivers/postgres/question.h"
 #include "sql/follow/feed_driver.h"
 
 #define LSN_FORMAT "%" PRIX32 "/%" PRIX32
 #define LSN_HALVES(lsn) (uint32_t)((lsn) >> 32), (uint32_t)(lsn)
 
-/* ---- questions.c ---- */
+/* ---- loads.c ---- */
 
 /* Keys of the statements that stay prepared. Those of queries count up from 1. */
 #define KEPT(number) (UINT64_MAX - (number))
 enum { KEPT_ROLE, KEPT_CONTROL, KEPT_SNAPSHOT, KEPT_SAMPLE, KEPT_FLUSH };
-
-enum { MOST_REPLY_COLUMNS = 6, REPLY_TEXT_SIZE = 512 };
-
-/* The last row, and how many there were. NULL is "". */
-struct reply {
-    size_t rows;
-    char texts[MOST_REPLY_COLUMNS][REPLY_TEXT_SIZE];
-};
-
-/* The statement takes `value` as :value, unless that is NULL. */
-enum outcome tierce__postgres_question(struct connection *connection, uint64_t key, const char *sql,
-                                       const char *value, struct reply *reply);
 
 uint64_t tierce__postgres_lsn(const char *text); /* 0 for "" */
 

@@ -25,13 +25,13 @@ enum outcome tierce__postgres_claim_slot(struct connection *primary, const char 
                                          uint64_t position, bool *is_claimed) {
     static const char sql[] = "SELECT confirmed_flush_lsn, wal_status <> 'lost' AND NOT temporary,"
                               " active_pid IS NULL OR pg_terminate_backend(active_pid, 2000)"
-                              " FROM pg_catalog.pg_replication_slots WHERE slot_name = :value"
+                              " FROM pg_catalog.pg_replication_slots WHERE slot_name = $1"
                               " AND database = current_database()";
     struct reply reply;
-    enum outcome outcome = tierce__postgres_question(primary, ONE_OFF, sql, slot, &reply);
+    enum outcome outcome = tierce__postgres_question(&primary->session, sql, slot, &reply);
     /* The former leader may have confirmed more before it was ended. */
     if (outcome == SQL_DONE && reply.rows)
-        outcome = tierce__postgres_question(primary, ONE_OFF, sql, slot, &reply);
+        outcome = tierce__postgres_question(&primary->session, sql, slot, &reply);
     *is_claimed = outcome == SQL_DONE && *reply.texts[1] == 't' && *reply.texts[2] == 't' &&
                   tierce__postgres_lsn(reply.texts[0]) <= position;
     return outcome == SQL_FAILED ? SQL_DONE : outcome; /* another role's cannot be ended */
@@ -41,9 +41,9 @@ enum outcome tierce__postgres_drop_idle(struct connection *primary, const char *
                                         size_t *count) {
     struct reply reply;
     enum outcome outcome =
-        tierce__postgres_question(primary, ONE_OFF,
+        tierce__postgres_question(&primary->session,
                                   "SELECT pg_drop_replication_slot(slot_name)::text" IDLE_SLOTS
-                                  " AND starts_with(slot_name, :value)",
+                                  " AND starts_with(slot_name, $1)",
                                   start, &reply);
     *count = reply.rows;
     return outcome;
@@ -53,7 +53,7 @@ enum outcome tierce__postgres_make_room(struct connection *primary, const char *
     static const char sql[] = "SELECT count(*) >= current_setting('max_replication_slots')::int"
                               " FROM pg_catalog.pg_replication_slots";
     struct reply is_full;
-    enum outcome outcome = tierce__postgres_question(primary, ONE_OFF, sql, NULL, &is_full);
+    enum outcome outcome = tierce__postgres_question(&primary->session, sql, NULL, &is_full);
     if (outcome != SQL_DONE)
         return outcome;
     char start[SLOT_NAME_SIZE];
@@ -67,13 +67,13 @@ enum outcome tierce__postgres_drop_forgotten(struct connection *primary,
                                              char seen[REPLY_TEXT_SIZE]) {
     struct reply reply;
     enum outcome outcome =
-        tierce__postgres_question(primary, ONE_OFF,
+        tierce__postgres_question(&primary->session,
                                   "SELECT pg_drop_replication_slot(slot_name)::text" IDLE_SLOTS
-                                  " AND strpos(:value, " SLOT_STATE ") > 0",
+                                  " AND strpos($1, " SLOT_STATE ") > 0",
                                   seen, &reply);
     if (!spoils_connection(outcome))
         outcome = tierce__postgres_question(
-            primary, ONE_OFF, "SELECT string_agg(" SLOT_STATE ", ' ')" IDLE_SLOTS, NULL, &reply);
+            &primary->session, "SELECT string_agg(" SLOT_STATE ", ' ')" IDLE_SLOTS, NULL, &reply);
     memcpy(seen, reply.texts[0], REPLY_TEXT_SIZE);
     return outcome;
 }

@@ -6,7 +6,6 @@
 
 #include <jansson.h>
 
-#include "base/bytes.h"
 #include "sql/drivers/postgres/postgres.h"
 
 /* Objects below this id come with the server. */
@@ -43,30 +42,5 @@ static inline uint64_t number_at(const json_t *object, const char *key) {
     size_t value##_index = 0;                                                                      \
     ((value) = json_array_get(array, value##_index));                                              \
     value##_index++
-
-/* ---- Sets of names or ids, to ask about. Start from {0}. ---- */
-
-struct set {
-    struct buffer texts; /* each with its NUL, in the order of their coming */
-    size_t count;
-};
-
-/* A name is cut as the server would cut it. One that is not UTF-8 is left out. */
-void tierce__set_add(struct set *set, struct bytes name);
-void tierce__set_add_id(struct set *set, uint64_t id);
-void tierce__set_merge(struct set *set, const struct set *more);
-bool tierce__set_has(const struct set *set, const char *name);
-
-/* For the brackets of a `for`. */
-#define EACH_NAME(name, set)                                                                       \
-    const char *name = (set).texts.data;                                                           \
-    (set).count && (name) < (set).texts.data + (set).texts.size;                                   \
-    (name) += strlen(name) + 1
-
-void tierce__postgres_write_literal(struct buffer *sql, const char *text);
-
-/* Appends `text`, with an array literal of `sets[0]` for each "$a", of `sets[1]` for "$b", and so
- * on. */
-void tierce__postgres_write_sets(struct buffer *sql, const char *text, const struct set *sets);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "base/list.h"
 #include "sql/drivers/postgres/rules/ask.h"
+#include "sql/drivers/postgres/rules/sets.h"
 #include "sql/follow/region.h"
 #include "sql/follow/table.h"
 

@@ -3,6 +3,7 @@
 #define TIERCE_SQL_POSTGRES_EXPLAIN_H
 
 #include "sql/drivers/postgres/rules/ask.h"
+#include "sql/drivers/postgres/rules/sets.h"
 #include "sql/syntax/tokens.h"
 
 /* In the plan, a parameter is current_setting() of this name and its index, cast to its type. */

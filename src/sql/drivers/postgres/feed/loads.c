@@ -4,40 +4,6 @@
 
 #include "sql/drivers/postgres/feed/feed.h"
 
-struct asking {
-    const struct statement *statement;
-    struct reply *reply;
-};
-
-static bool take_row(const struct cell *cells, void *user) {
-    struct asking *asking = user;
-    asking->reply->rows++;
-    for (size_t i = 0; i < asking->statement->column_count && i < MOST_REPLY_COLUMNS; i++)
-        snprintf(asking->reply->texts[i], REPLY_TEXT_SIZE, "%.*s", (int)cells[i].size,
-                 cells[i].data);
-    return true;
-}
-
-static enum outcome prepare(struct connection *connection, uint64_t key, const char *sql,
-                            bool has_value, struct statement **statement) {
-    static const char *const names[] = {"value"};
-    struct source source = source_of(key, sql, (struct names){names, has_value});
-    sql_renew_deadline(connection);
-    return tierce__sql_prepare(connection, &source, statement);
-}
-
-enum outcome tierce__postgres_question(struct connection *connection, uint64_t key, const char *sql,
-                                       const char *value, struct reply *reply) {
-    struct statement *statement;
-    *reply = (struct reply){0};
-    enum outcome outcome = prepare(connection, key, sql, value, &statement);
-    if (outcome != SQL_DONE)
-        return outcome;
-    tierce_id values[] = {{value, value ? strlen(value) : 0}};
-    return sql_execute(connection, statement,
-                       &(struct execution){values, take_row, &(struct asking){statement, reply}});
-}
-
 uint64_t tierce__postgres_lsn(const char *text) {
     char *end;
     uint64_t high = strtoull(text, &end, 16);
@@ -63,10 +29,10 @@ static const char control_sql[] =
 enum outcome tierce__postgres_trace(struct connection *connection, struct lineage *lineage) {
     struct reply role, control = {0};
     enum outcome outcome =
-        tierce__postgres_question(connection, KEPT(KEPT_ROLE), role_sql, NULL, &role);
+        tierce__postgres_kept_question(connection, KEPT(KEPT_ROLE), role_sql, NULL, &role);
     if (outcome == SQL_DONE && *role.texts[3] == 't' &&
-        tierce__postgres_question(connection, KEPT(KEPT_CONTROL), control_sql, NULL, &control) >=
-            SQL_STALE) /* some hosted services refuse it */
+        tierce__postgres_kept_question(connection, KEPT(KEPT_CONTROL), control_sql, NULL,
+                                       &control) >= SQL_STALE) /* some hosted services refuse it */
         return SQL_LOST;
     *lineage = (struct lineage){.is_replica = *role.texts[0] == 't'};
     snprintf(lineage->system, sizeof lineage->system, "%.31s", control.texts[0]);
@@ -130,7 +96,8 @@ enum outcome tierce__postgres_sees(struct connection *loads, const struct horizo
                               "END, pg_current_snapshot()";
     struct statement *statement;
     *sees = false;
-    enum outcome outcome = prepare(loads, KEPT(KEPT_SNAPSHOT), sql, false, &statement);
+    enum outcome outcome =
+        tierce__postgres_prepare_question(loads, KEPT(KEPT_SNAPSHOT), sql, false, &statement);
     if (outcome != SQL_DONE)
         return outcome;
     return sql_execute(loads, statement,
