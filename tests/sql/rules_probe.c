@@ -4,12 +4,14 @@
  *   ["derive"]                    the book
  *   ["fingerprint", times]        it, and the microseconds that one took
  *   ["change", table, row]        each space and what to invalidate there
+ *   ["tidy"]                      drops the slots that have been idle since the last one
  *   ["vet"], ["check"] */
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "sql/drivers/postgres/feed/feed.h"
 #include "sql/drivers/postgres/rules/ask.h"
 #include "sql/drivers/postgres/rules/rules.h"
 
@@ -29,6 +31,7 @@ struct probe {
     struct rulebook *book;
     const json_t *command;
     json_t *reply;
+    char idle_slots[REPLY_TEXT_SIZE];
 };
 
 static const char *text_or_null(const json_t *object, const char *key) {
@@ -214,6 +217,13 @@ static enum outcome vet(struct connection *connection, void *user) {
     return outcome;
 }
 
+static enum outcome tidy(struct connection *connection, void *user) {
+    struct probe *probe = user;
+    enum outcome outcome = tierce__postgres_drop_forgotten(connection, probe->idle_slots);
+    probe->reply = outcome == SQL_DONE ? json_true() : NULL;
+    return outcome;
+}
+
 static void check(struct probe *probe) {
     tierce_value report = {0};
     int result = tierce_sql_follow_check(probe->db, &probe->options, &report);
@@ -236,6 +246,8 @@ static void obey(struct probe *probe, const char *name) {
         check(probe);
     else if (strcmp(name, "vet") == 0)
         run(probe, probe->brief->primary, vet);
+    else if (strcmp(name, "tidy") == 0)
+        run(probe, probe->brief->primary, tidy);
     else
         run(probe, probe->db,
             strcmp(name, "derive") == 0   ? derive

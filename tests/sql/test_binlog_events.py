@@ -3,35 +3,18 @@
 import signal
 import threading
 
+import prices
 import pytest
 from databases import BINLOG, Mariadb, Mysql
 from fleet import await_problem, feed_of
+from prices import MYSQL_SCHEMA, PRICE, set_price, value_of
 from servers import wait_until
 
-SCHEMA = """
-CREATE TABLE product (id int PRIMARY KEY, price int, shelf int, note longtext);
-INSERT INTO product (id, price, shelf) VALUES (1, 10, 1), (2, 10, 1);
-CREATE TABLE other (text text);
-"""
-
-
-def value_of(query, **settings):
-    return {"id": "int", "query": query, "result": "value", **settings}
-
-
-PRICE = {"price": value_of("SELECT price FROM product WHERE id = :id")}
 SHELF = {"shelf": value_of("SELECT count(*) FROM product WHERE shelf = :id")}
 
 
-def begin(fleet, server, count=1, schema="", spaces=PRICE, **settings):
-    """Gives the application's session. Every node holds price:1."""
-    server.execute(SCHEMA + schema)
-    fleet.start(count, server.url, spaces, **settings).expect("price:1", 10)
-    return fleet.session(server)
-
-
-def set_price(application, price):
-    application(f"UPDATE product SET price = {price} WHERE id = 1")
+def begin(fleet, server, count=1, **settings):
+    return prices.begin(fleet, server, count, **settings)
 
 
 def causes(fleet):
@@ -109,7 +92,7 @@ def test_an_event_of_several_packets_clears_only_if_it_matters(logging, fleet):
 
 
 def test_an_xa_transaction_counts_at_its_commit(logging, fleet):
-    logging.execute(SCHEMA)
+    logging.execute(MYSQL_SCHEMA)
     early, late = fleet.session(logging), fleet.session(logging)
     prepare = (
         "XA START {0}; UPDATE product SET price = {1} WHERE id = {2}; XA END {0}; XA PREPARE {0}"
@@ -295,7 +278,7 @@ def test_a_failover_clears_nothing_unless_it_loses_a_commit(is_lossy, family, st
     new = start_server(family, *BINLOG, "log-slave-updates")
     new.administer("FLUSH BINARY LOGS")  # so that its positions are not the old one's
     new.replicate(old)
-    old.execute(SCHEMA)
+    old.execute(MYSQL_SCHEMA)
     fleet.dataset = "shop"
     fleet.start(2, old.url_at(old.port, new.port), PRICE).expect("price:1", 10)
     wait_until(lambda: new.administer("SHOW DATABASES LIKE 'shop'"))
@@ -317,7 +300,7 @@ def test_a_failover_clears_nothing_unless_it_loses_a_commit(is_lossy, family, st
 def test_a_replica_is_waited_for_and_its_own_writes_clear(family, start_server, fleet):
     primary = start_server(family, *BINLOG).emptied()
     replica = start_server(family, *BINLOG, "log-slave-updates=0").replicate(primary)
-    primary.execute(SCHEMA)
+    primary.execute(MYSQL_SCHEMA)
     wait_until(lambda: replica.administer("SHOW DATABASES LIKE 'shop'"))
     fleet.start(1, replica.url, PRICE, follow={"url": primary.url}).expect("price:1", 10)
     replica.execute("STOP REPLICA")

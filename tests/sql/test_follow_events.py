@@ -1,4 +1,4 @@
-"""P11 through all that can happen to a feed, and what the feed may cost the primary."""
+"""P11 through all that can happen to a feed from PostgreSQL."""
 
 import signal
 import threading
@@ -7,45 +7,14 @@ from pathlib import Path
 import pytest
 from databases import Pooler, Postgres, Standby
 from fleet import LIMITED, await_problem, feed_of
+from prices import PRICE, SCHEMA, SLOTS, begin, set_price, value_of
 from servers import wait_until
-
-SCHEMA = """
-CREATE TABLE product (id int PRIMARY KEY, price int, note text);
-INSERT INTO product SELECT n, 10 FROM generate_series(1, 9) n;
-CREATE TABLE other (text text);
-CREATE PUBLICATION tierce FOR TABLE product;
-"""
-
-
-def value_of(query, **settings):
-    return {"id": "int", "query": query, "result": "value", **settings}
-
-
-PRICE = {"price": value_of("SELECT price FROM product WHERE id = :id")}
-SLOTS = "SELECT slot_name FROM pg_replication_slots"
-
-
-def begin(fleet, server, count=2, schema="", spaces=PRICE, **settings):
-    """Gives the application's session. Every node holds price:1."""
-    server.execute(SCHEMA + schema)
-    fleet.start(count, server.url, spaces, **settings).expect("price:1", 10)
-    return fleet.session(server)
-
-
-def set_price(application, price):
-    application(f"UPDATE product SET price = {price} WHERE id = 1")
 
 
 def remove_leader(fleet):
     leader = fleet.leader()
     fleet.nodes.remove(leader)
     return leader
-
-
-def write_wal(application, segments):
-    """16 MiB of positions each, and far less of the disk."""
-    for _ in range(segments):
-        application("INSERT INTO other VALUES (''); SELECT pg_switch_wal()")
 
 
 # ---- Changes ----
@@ -502,83 +471,3 @@ def test_the_feed_leaves_a_commit_quorum_that_would_include_it(start_server, fle
     application("SELECT pg_reload_conf()")
     await_problem(fleet.nodes[0], "synchronous_standby_names")
     wait_until(lambda: not application("SELECT 1 FROM pg_stat_replication"))
-
-
-# ---- The primary's disk ----
-
-
-def test_writes_to_other_tables_are_acknowledged(start_server, fleet):
-    primary = start_server(Postgres, None, LIMITED).emptied()
-    application = begin(fleet, primary, count=1)
-    write_wal(application, 8)
-    held = "SELECT pg_current_wal_lsn() - restart_lsn FROM pg_replication_slots"
-    wait_until(lambda: application("CHECKPOINT") or application.one(held) < 16 << 20)
-    assert fleet.clears() == {"start": 1}
-
-
-@pytest.mark.extended
-def test_gigabytes_in_other_tables_leave_little_wal_held(start_server, fleet):
-    primary = start_server(Postgres).emptied()
-    application = begin(
-        fleet, primary, count=1, schema="ALTER TABLE other ALTER text SET STORAGE EXTERNAL"
-    )
-    for _ in range(32):
-        application("INSERT INTO other SELECT repeat('x', 1 << 20) FROM generate_series(1, 64)")
-        application("TRUNCATE other")
-    held = "SELECT pg_current_wal_lsn() - restart_lsn FROM pg_replication_slots"
-    wait_until(lambda: application.one(held) < 64 << 20, timeout=60)
-    assert application.one("SELECT pg_current_wal_lsn() - '0/0'") > 2 << 30
-    assert fleet.clears() == {"start": 1}
-
-
-@pytest.mark.parametrize("ending", ["kill", pytest.param("pause", marks=pytest.mark.extended)])
-def test_a_temporary_slot_ends_with_the_fleet(postgres, fleet, ending):
-    application = begin(fleet, postgres)
-    for node in fleet.nodes:
-        getattr(node, ending)()
-    wait_until(lambda: not application(SLOTS), timeout=30)
-
-
-@pytest.mark.parametrize(
-    ("follow", "segments"),
-    [({"max_wal": "64MiB"}, 4), pytest.param(True, 64, marks=pytest.mark.extended)],
-)
-def test_a_temporary_slot_is_dropped_in_an_outage_of_redis(postgres, fleet, follow, segments):
-    fleet.max_lag = 1
-    application = begin(fleet, postgres, follow=follow)
-    leader = fleet.leader()
-    fleet.redis.kill()
-    write_wal(application, segments - 2)
-    wait_until(lambda: feed_of(leader)["wal_held_bytes"] > (segments - 3) << 24)
-    set_price(application, 11)
-    write_wal(application, 3)
-    wait_until(lambda: not application(SLOTS))
-    await_problem(leader, "Redis is away")
-    fleet.expect_no_longer("price:1", 10)
-    assert not application(SLOTS)
-    fleet.redis.start()
-    fleet.expect("price:1", 11)
-
-
-def test_a_persistent_slot_goes_when_the_server_s_limit_does(start_server, fleet):
-    primary = start_server(Postgres).emptied()
-    primary.execute("ALTER SYSTEM SET max_slot_wal_keep_size = '1GB'; SELECT pg_reload_conf()")
-    wait_until(lambda: primary.execute("SHOW max_slot_wal_keep_size") == "1GB\n")
-    application = begin(fleet, primary, count=1)
-    kinds = "SELECT temporary FROM pg_replication_slots"
-    assert application(kinds) == [(False,)]
-    primary.execute("ALTER SYSTEM RESET max_slot_wal_keep_size; SELECT pg_reload_conf()")
-    wait_until(lambda: application(kinds) == [(True,)])
-
-
-def test_idle_slots_of_old_feeds_make_room_and_others_stay(limited, fleet):
-    limited.execute("""
-        SELECT pg_create_logical_replication_slot('tierce_' || repeat('0', 16) || '_0000000' || n,
-            'pgoutput')
-        FROM generate_series(1, 9) n;
-        SELECT pg_create_logical_replication_slot('tierce_of_someone_else', 'pgoutput')""")
-    application = begin(fleet, limited, count=1)
-    assert sorted(application(SLOTS)) == [
-        (feed_of(fleet.leader())["slot"],),
-        ("tierce_of_someone_else",),
-    ]
