@@ -12,7 +12,7 @@ module.exports = [
   { ignores: [IN_BROWSER], languageOptions: { globals: globals.node } },
   { files: [IN_BROWSER], languageOptions: { globals: globals.browser } },
   {
-    files: ['bindings/node/**/*.js', 'tests/node/**/*.js'],
+    files: ['bindings/node/**/*.js', 'tests/{node,soak}/**/*.js'],
     languageOptions: { sourceType: 'commonjs' },
   },
 ]

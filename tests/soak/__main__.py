@@ -1,4 +1,4 @@
-"""Two sidecars and two library nodes, Sentinel and PostgreSQL, under load and random faults."""
+"""Sidecars and services in C, Python and Node, on Sentinel and PostgreSQL, under random faults."""
 
 import argparse
 import collections
@@ -20,12 +20,19 @@ from servers import BUILD, wait_until
 from soak.faults import Faults
 from soak.feed_faults import FeedFaults
 from soak.group import Group
-from soak.nodes import MEMORY, RULES, LibraryNode, SidecarNode
+from soak.nodes import MEMORY, RULES, JavaScriptNode, LibraryNode, PythonNode, SidecarNode
 from soak.origin import Origin
 from soak.parts import History
 
 # The first two are never killed, so that a leak has time to show.
-FLEET = {"node1": SidecarNode, "node2": LibraryNode, "node3": SidecarNode, "node4": LibraryNode}
+FLEET = {
+    "node1": SidecarNode,
+    "node2": LibraryNode,
+    "node3": SidecarNode,
+    "node4": LibraryNode,
+    "node5": PythonNode,
+    "node6": JavaScriptNode,
+}
 CALM = 5  # seconds between faults: past max_lag and the oracle's recovery_ms
 REPLICATION_LAG = 10**9
 # From the second quarter of the run to the last. Workers and connections start on demand.
@@ -95,22 +102,28 @@ def growth(node):
             yield f"{node.user} grew from {early} to {late} {what}"
 
 
-def count_reads(histories):
+def count_reads(path):
     counts = collections.Counter()
-    for path in histories:
-        with path.open() as lines:
-            for line in lines:
-                if line.startswith("read "):
-                    source = re.search(r"source=(\w+)", line)
-                    counts["error" if "result=error" in line else source[1]] += 1
-                    counts["stale"] += "stale=1" in line
+    with path.open() as lines:
+        for line in lines:
+            if line.startswith("read "):
+                source = re.search(r"source=(\w+)", line)
+                level = source[1] if source else "unsaid"  # by a package's plain call
+                counts["error" if "result=error" in line else level] += 1
+                counts["stale"] += "stale=1" in line
     return counts
 
 
 def judge(folder):
     histories = sorted(folder.rglob("history"))
-    counts = count_reads(histories)
-    print("reads:", ", ".join(f"{count} {what}" for what, count in sorted(counts.items())))
+    counts = collections.Counter()
+    for path in histories:
+        own = count_reads(path)
+        who = "the sidecars" if path.parent == folder else path.parent.name
+        print(f"reads of {who}:", ", ".join(f"{own[what]} {what}" for what in sorted(own)))
+        if own["l1"] + own["l2"] <= 100:
+            yield f"{who} gave too few cached answers to judge"
+        counts += own
     if not all(counts[level] > 100 for level in ("l1", "l2", "origin")):
         yield "some level gave too few answers to judge it"
     sys.stdout.flush()
@@ -128,7 +141,7 @@ def main():
         "--follow",
         action="store_const",
         const="persistent",
-        help="send no invalidation: the sidecars follow the database, for the library nodes too",
+        help="send no invalidation: the sidecars follow the database, for the services too",
     )
     parser.add_argument(
         "--follow-temporary",

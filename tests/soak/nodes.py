@@ -3,19 +3,24 @@
 import contextlib
 import itertools
 import json
+import os
 import random
 import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from time import monotonic_ns as now
 
+import clients
 from admin import Admin
-from servers import BUILD, PATIENCE, Client, ReplyError, Sidecar
+from python.interpreters import SANITIZER
+from servers import BUILD, PATIENCE, ROOT, Client, ReplyError, Sidecar
 
 from soak.origin import ALL_KEYS, BATCH_QUERY, BINS, DELETED_KEYS, QUERY, WRITTEN_KEYS
 from soak.parts import Dialogue
 
+SERVICES = Path(__file__).with_name("services")
 # Small, so that L1 is full within a minute and evicts from then on.
 MEMORY = 1 << 20
 CACHE = {"memory": f"{MEMORY}B", "max_lag": "2s"}
@@ -144,15 +149,23 @@ class Node:
 
 
 class LibraryNode(Node):
+    """One of the programs in services/."""
+
+    def program(self):
+        """Its command and its variables."""
+        return [BUILD / "soak-service"], {}
+
     def launch(self):
         self.queued.clear()  # they died with the last process
         options = {"redis": self.redis_url, "redis_timeout": REDIS_TIMEOUT} | CACHE | GUARD | SPACE
         if self.origin.is_followed:  # by the sidecars
             options["followed"] = "main"
-        command = [BUILD / "soak-node", self.number, self.folder / "history", self.origin.url]
+        program, variables = self.program()
+        command = [*program, self.number, self.folder / "history", self.origin.url]
         command += [QUERY, BATCH_QUERY, *map("=".join, options.items())]
         with (self.folder / "log").open("a") as log:
-            self.dialogue = Dialogue(*command, stderr=log)
+            self.dialogue = Dialogue(*command, stderr=log, env=os.environ | variables)
+        assert self.dialogue.read() == "ready"
         return self.dialogue.process, []
 
     def invalidate(self, word, name):
@@ -166,6 +179,19 @@ class LibraryNode(Node):
 
     def hang_up(self):
         self.dialogue.__exit__()
+
+
+class PythonNode(LibraryNode):
+    def program(self):
+        path = f"{BUILD / 'python'}:{ROOT / 'tests'}"
+        return [sys.executable, SERVICES / "service.py"], {"PYTHONPATH": path, **SANITIZER}
+
+
+class JavaScriptNode(LibraryNode):
+    def program(self):
+        folder = clients.built(SERVICES, ["npm", "install", "--silent", "--ignore-scripts"])
+        path = str(BUILD / "node/node_modules")
+        return ["node", folder / "service.js"], {"NODE_PATH": path, **SANITIZER}
 
 
 class SidecarNode(Node):

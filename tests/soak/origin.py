@@ -7,7 +7,7 @@ from databases import Postgres
 
 from soak.parts import Dialogue, Relay
 
-# node.c has the first two. The first keys are also deleted, and the last ones have no row.
+# The services repeat some of these. The first keys are also deleted, and the last have no row.
 WRITTEN_KEYS, ALL_KEYS, DELETED_KEYS, ROWS, BINS = 256, 22000, 32, 20000, 16
 # The row is read first and arrives late, so that loads race with writes.
 SELECT = (

@@ -1,7 +1,8 @@
-/* soak-node NUMBER HISTORY DATABASE_URL QUERY BATCH_QUERY [OPTION=VALUE...]
+/* soak-service NUMBER HISTORY DATABASE_URL QUERY BATCH_QUERY [OPTION=VALUE...]
  *
  * A service on the library. Its threads read steadily and append what they got to HISTORY. It
- * answers each line of standard input: KEY id, TAG tag or SPACE with a result, and STATS. */
+ * says "ready", and answers each line of standard input: KEY id, TAG tag or SPACE with a result,
+ * and STATS. */
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -119,7 +120,7 @@ static bool open_service(struct service *service, char **arguments) {
 int main(int argc, char **argv) {
     struct service service = {0};
     if (argc < 6 || !(service.history = fopen(argv[2], "a")) || !open_service(&service, argv + 3)) {
-        fprintf(stderr, "soak-node cannot start: %s\n", tierce_error());
+        fprintf(stderr, "soak-service cannot start: %s\n", tierce_error());
         return 2;
     }
     service.number = atoi(argv[1]);
@@ -129,6 +130,7 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < READERS; i++)
         if (pthread_create(&readers[i], NULL, read_steadily, &service))
             abort();
+    puts("ready");
     for (char line[64]; fgets(line, sizeof line, stdin);)
         answer(&service, line);
     service.ending = true;
