@@ -1,5 +1,3 @@
-pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
-
 # Makes a cmocka test `<folder>-<name>` of each *_test.c in the current folder.
 function(tierce_add_tests)
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
@@ -10,6 +8,7 @@ function(tierce_add_tests)
     add_executable(${name} ${source})
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
     target_link_libraries(${name} PRIVATE ${ARGN} tierce-static tierce-internal PkgConfig::CMOCKA)
+    target_compile_definitions(${name} PRIVATE EMULATED=$<BOOL:${CMAKE_CROSSCOMPILING}>)
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES TIMEOUT 600 LABELS ${folder})
   endforeach()

@@ -116,6 +116,8 @@ static bool use_inherited_cache_then_own(struct fixture *f, struct node *node) {
 }
 
 static void a_forked_child_is_refused_and_leaves_its_parent_unharmed(void **state) {
+    if (EMULATED) /* qemu 7.2 aborts when the child of a threaded process starts a thread */
+        skip();
     struct fixture *f = *state;
     struct node *a = node_open(f);
     cache_in_both_levels(a, "warm");

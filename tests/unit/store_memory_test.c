@@ -10,8 +10,8 @@
 
 #define THREADS 4
 
-/* A sanitizer's shadow memory and quarantine are resident too. */
-#define RESIDENT_IS_OURS (!SANITIZED)
+/* A sanitizer's shadow memory and quarantine are resident too, and so is an emulator. */
+#define RESIDENT_IS_OURS (!SANITIZED && !EMULATED)
 
 /* Sizes whose logarithms are spread evenly. */
 struct mix {

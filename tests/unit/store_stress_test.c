@@ -151,5 +151,7 @@ int main(void) {
         cmocka_unit_test(also_when_membarrier_is_taken_away),
         cmocka_unit_test(also_when_membarrier_is_refused_from_the_start),
     };
+    if (EMULATED) /* qemu has no seccomp */
+        cmocka_set_skip_filter("also_when_membarrier_*");
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -215,6 +215,8 @@ static void pins_nest_and_outlast_removal(void **state) {
 
 static void a_store_that_cannot_be_mapped_is_an_error(void **state) {
     (void)state;
+    if (EMULATED) /* qemu ignores this limit */
+        skip();
     struct rlimit before;
     assert_int_equal(getrlimit(RLIMIT_AS, &before), 0);
     assert_int_equal(setrlimit(RLIMIT_AS, &(struct rlimit){KIB * MIB, before.rlim_max}), 0);
