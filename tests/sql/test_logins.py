@@ -4,7 +4,7 @@ import json
 from urllib.parse import quote
 
 import pytest
-from databases import PASSWORD
+from databases import PASSWORD, Mysql
 from servers import conda_program, tierce
 from shop import make_certificate
 from sql_probe import Failure
@@ -71,9 +71,10 @@ def test_mysql_by_socket(mysql_family, log_in):
 def test_caching_sha2_password_with_the_server_s_cache_cold_and_warm(mysql, log_in):
     plugin = "SELECT plugin FROM mysql.user WHERE user = 'shop'"
     assert mysql.execute(plugin) == "caching_sha2_password\n"
-    mysql.execute("FLUSH PRIVILEGES")  # empties the cache, so the first login needs RSA
-    log_in(mysql.url)
-    log_in(mysql.url)
+    for url in (mysql.url, f"{mysql.url}?tls=false"):
+        mysql.execute("FLUSH PRIVILEGES")  # empties the cache; without TLS a login then needs RSA
+        log_in(url)
+        log_in(url)
 
 
 def test_a_server_without_tls_is_refused_when_tls_is_asked_for(mariadb, postgres, log_in):
@@ -141,6 +142,22 @@ def test_mysql_takes_the_tls_on_offer_and_verifies_when_asked(
         log_in(f"{by_name}?ssl-mode=VERIFY_CA&ssl-ca={own['cert']}", connector)
         with pytest.raises(Failure, match="certificate"):
             log_in(f"{by_ip}?ssl-mode=VERIFY_CA&ssl-ca={other['cert']}", connector)
+
+
+@pytest.mark.extended
+def test_mysql_without_tls_is_never_sent_the_password_in_clear(
+    start_server, start_relay, connector, log_in, tmp_path
+):
+    server = start_server(Mysql, "tls-version=").emptied()
+    relay, own = start_relay(server.port), make_certificate(tmp_path, "own")
+    url = server.url_at(relay.port)
+    for asking in ("tls=required", "tls=true", f"ssl_cert={own['cert']}&ssl_key={own['key']}"):
+        server.execute("FLUSH PRIVILEGES")  # so that the server asks for the password itself
+        with pytest.raises(Failure, match="server does not support"):
+            log_in(f"{url}?{asking}", connector)
+    server.execute("FLUSH PRIVILEGES")
+    log_in(url, connector)
+    assert relay.sent and PASSWORD.encode() not in b"".join(relay.sent)
 
 
 def test_mysql_shows_a_client_certificate(mariadb, log_in, tmp_path):

@@ -24,6 +24,12 @@ bool tierce__mysql_check_tls(MYSQL *mysql, const struct address *address, const 
 
 struct ssl_st *tierce__mysql_openssl(MYSQL *mysql); /* NULL if the connector has another library */
 
+/* ---- greeting.c ---- */
+
+/* On around a login over TCP with unverified TLS. If the server has no TLS, the connector is then
+ * told to do without. */
+void tierce__mysql_heed_greeting(MYSQL *mysql, bool heeds);
+
 /* ---- session.c; the session's handle is a MYSQL ---- */
 
 enum outcome tierce__mysql_connect(struct session *session, const struct endpoint *endpoint);

@@ -51,9 +51,13 @@ static enum outcome log_in(MYSQL *mysql, struct session *session, const struct e
     if (!tierce__mysql_ask_for_tls(mysql, address))
         return SQL_ABANDONED;
     const char *name = endpoint->ip ? endpoint->ip : host;
-    if (mysql_real_connect(mysql, is_path(host) ? NULL : name, address->user, address->password,
-                           address->database, (unsigned)strtoul(endpoint->host->port, NULL, 10),
-                           is_path(host) ? host : NULL, 0))
+    tierce__mysql_heed_greeting(
+        mysql, !is_path(host) && (address->tls == TLS_IF_OFFERED || address->tls == TLS_REQUIRED));
+    bool is_in = mysql_real_connect(
+        mysql, is_path(host) ? NULL : name, address->user, address->password, address->database,
+        (unsigned)strtoul(endpoint->host->port, NULL, 10), is_path(host) ? host : NULL, 0);
+    tierce__mysql_heed_greeting(mysql, false);
+    if (is_in)
         return tierce__mysql_check_tls(mysql, address, host) ? SQL_DONE : SQL_ABANDONED;
     session->crowded |= is_crowded(mysql);
     const char *hint = mysql_errno(mysql) != CR_SSL_CONNECTION_ERROR ? ""
