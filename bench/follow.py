@@ -4,7 +4,6 @@
 """
 
 import argparse
-import datetime
 import json
 import os
 import re
@@ -25,6 +24,7 @@ from typing import Any
 import followed
 import peers
 from followed import ROWS, Followed, version
+from suite import page
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
@@ -32,7 +32,6 @@ import databases  # type: ignore[import]  # noqa: E402
 import servers  # type: ignore[import]  # noqa: E402
 
 PAGE = ROOT / "docs/follow-speed.md"
-BEGIN, END = "<!-- ./dev bench follow --write: begin -->", "<!-- end -->"
 WATCHED, HUGE = 1_000, 5_000_000
 WARM_ROUNDS = 2  # after which the JVM gets no faster
 SHAPES = {1: 100_000, 3_000: ROWS}  # rows in a transaction: rows in a backlog
@@ -347,15 +346,6 @@ def table(ours: Figures, once: Figures, peer: Figures, *floor: Figures) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def machine() -> str:
-    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return (
-        f"Measured on {datetime.date.today()} with {len(os.sched_getaffinity(0))} cores of "
-        f"{models[0] if models else os.uname().machine}, "
-        f"Redis {version('redis-server', '--version')} and Java {version('java', '--version')}."
-    )
-
-
 RACES: dict[str, tuple[type[Followed], list[type[Contender]]]] = {
     "postgres": (followed.Postgres, [Tierce, TierceOnce, Debezium, Floor]),
     "mysql": (followed.Mysql, [Tierce, TierceOnce, Debezium]),
@@ -380,12 +370,11 @@ def main() -> None:
         parts += [f"## {figures[0].database}", table(*figures)]
         if database is followed.Postgres:
             parts.append(textwrap.fill(pass_a_huge_transaction(), 100))
-    report = "\n\n".join([*parts, textwrap.fill(machine(), 100)])
+    machine = page.machine(f"Java {version('java', '--version')}")
+    report = "\n\n".join([*parts, textwrap.fill(machine, 100)])
     print(f"\n{report}")
     if options.write:
-        text = PAGE.read_text()
-        start, end = text.index(BEGIN) + len(BEGIN), text.index(END)
-        PAGE.write_text("\n\n".join([text[:start], report, text[end:]]))
+        page.replace_part(PAGE, "./dev bench follow --write", [report])
 
 
 if __name__ == "__main__":

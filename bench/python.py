@@ -1,30 +1,22 @@
-"""The Python package beside cashews, cachebox, cachetools and Django's own back ends.
+"""The Python package beside cashews, cachebox, cachetools and Django's own back ends."""
 
-Results are kept in the build folder, so sections can be run one at a time, and --write puts the
-latest into docs/python-performance.md.
-"""
-
-import argparse
-import datetime
 import os
-import pickle
-import re
-import subprocess
 import sys
-import tempfile
-import textwrap
-from pathlib import Path
 
-from suite import page
-from suite.rows import BENCH, BUILD, Row
+from suite.packages import Package
+from suite.rows import BENCH, BUILD
 
 sys.path.insert(0, str(BENCH.parent / "tests"))
 import clients  # type: ignore[import]
-import servers  # type: ignore[import]
 
 PEERS = BENCH / "peers" / "python"
-PAGE = page.ROOT / "docs" / "python-performance.md"
-RESULTS = BUILD / "bench-results"
+METHOD = [
+    "`./dev bench python --write` writes this page. Each figure is the time of one call, loop "
+    "included: the median of rounds that take turns with the peer's, ± half the range between "
+    "the quartiles. Tierce and cashews have Redis attached.",
+    "Each peer has its fastest settings that keep a lifetime: no lock, no protection from "
+    "stampedes, no sweeps, room for every key, and hiredis. Tierce has its defaults.",
+]
 SECTIONS = {
     "hits": (
         "Hits",
@@ -47,6 +39,11 @@ SECTIONS = {
         "Tierce's waits awake for up to 100 µs, as long as Redis answers that fast. With a Redis "
         "that is further away, the round trip decides and the leads shrink.",
     ),
+    "writes": (
+        "Invalidating and syncing",
+        "One call at a time, with Tierce's second deletes at once so that they are timed too. The "
+        "baseline is redis-py with hiredis, which sends both its commands in one round trip.",
+    ),
     "million": (
         "A million keys",
         "As for the hits. A million keys are held, and a random quarter of them is read. "
@@ -55,54 +52,11 @@ SECTIONS = {
 }
 
 
-def run(name: str, python: Path) -> None:
-    print(f"\n{SECTIONS[name][0]} [{name}]", flush=True)
-    path = os.pathsep.join([str(BUILD / "python"), str(BENCH)])
-    with tempfile.TemporaryDirectory() as folder, servers.RedisServer(folder) as redis:
-        command = [python, PEERS / "measure.py", name, redis.url, RESULTS / f"python-{name}"]
-        subprocess.run(command, env={**os.environ, "PYTHONPATH": path}, check=True)
-
-
-def write(python: Path) -> None:
-    model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
-    redis = re.findall(r"v=(\S+)", page.first_line("redis-server", "--version"))[0]
-    peers = ", ".join((PEERS / "requirements.txt").read_text().split()).replace("==", " ")
-    blocks = [
-        "# Speed in Python",
-        "`./dev bench python --write` writes this page. Each figure is the time of one call, loop "
-        "included: the median of rounds that take turns with the peer's, ± half the range between "
-        "the quartiles. Tierce and cashews have Redis attached.",
-        "Each peer has its fastest settings that keep a lifetime: no lock, no protection from "
-        "stampedes, no sweeps, room for every key, and hiredis. Tierce has its defaults.",
-        f"Measured on {datetime.date.today()} with {len(os.sched_getaffinity(0))} cores of "
-        f"{''.join(model)}, {page.first_line(str(python), '--version')}, Redis {redis} on "
-        f"loopback, {peers}.",
-    ]
-    for name, (title, method) in SECTIONS.items():
-        if not (RESULTS / f"python-{name}").exists():
-            sys.exit(f"cannot write the page: the section {name} has not been run")
-        rows: list[Row] = pickle.loads((RESULTS / f"python-{name}").read_bytes())
-        blocks += [f"## {title}", method, page.table(rows)]
-    filled = [block if block[0] == "|" else textwrap.fill(block, 100) for block in blocks]
-    PAGE.write_text("\n\n".join(filled) + "\n")
-    print(f"\nWrote {PAGE.relative_to(page.ROOT)}")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=f"{', '.join(SECTIONS)}, or none; default all")
-    parser.add_argument("--write", action="store_true", help="rewrite the page")
-    options = parser.parse_args()
-    names = [name for name in options.sections or SECTIONS if name != "none"]
-    if unknown := set(names) - set(SECTIONS):
-        parser.error(f"no section is called {unknown.pop()}; choose from {', '.join(SECTIONS)}")
-    python = clients.python(PEERS, "measure.py")[0]
-    RESULTS.mkdir(exist_ok=True)
-    for name in names:
-        run(name, python)
-    if options.write:
-        write(python)
+def command() -> list[str]:
+    return [str(clients.python(PEERS, "measure.py")[0]), str(PEERS / "measure.py")]
 
 
 if __name__ == "__main__":
-    main()
+    path = os.pathsep.join([str(BUILD / "python"), str(BENCH)])
+    pins = ", ".join((PEERS / "requirements.txt").read_text().split()).replace("==", " ")
+    Package("Python", SECTIONS, command, {"PYTHONPATH": path}, METHOD, pins).suite().main(__doc__)

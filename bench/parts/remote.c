@@ -25,7 +25,8 @@ enum ids {
 struct script {
     const char *name;
     const char *commands[2];
-    bool waits; /* for the first reply, before it sends the second */
+    bool waits;  /* for the first reply, before it sends the second */
+    bool merges; /* the ids are the keys of one command: the first's only word is its name */
 };
 
 struct row {
@@ -37,6 +38,7 @@ struct row {
     bench_step *step;
     const char *command;
     size_t threads, size, width;
+    int64_t parts; /* of the space's ids */
 };
 
 struct rig {
@@ -87,6 +89,22 @@ static void check_reply(const struct rig *rig, redisContext *connection, const c
     freeReplyObject(reply);
 }
 
+static void send_merged(const struct client *client, redisContext *connection,
+                        char ids[][BENCH_ID_SIZE]) {
+    char keys[WIDE][sizeof "plain:" + BENCH_ID_SIZE];
+    const char *words[1 + WIDE] = {client->script.commands[0]};
+    for (size_t i = 0; i < WIDE; i++) {
+        snprintf(keys[i], sizeof keys[i], "plain:%.*s", BENCH_ID_SIZE, ids[i]);
+        words[1 + i] = keys[i];
+    }
+    const char *second = client->script.commands[1];
+    redisAppendCommandArgv(connection, 1 + WIDE, words, NULL);
+    if (second)
+        redisAppendCommand(connection, second, ids, (size_t)WIDE * BENCH_ID_SIZE);
+    for (int replies = second ? 2 : 1; replies--;)
+        check_reply(client->rig, connection, *words, *ids);
+}
+
 static size_t run_script(struct bench_hand *hand) {
     struct client *client = hand->user;
     const struct row *row = &client->rig->row;
@@ -95,6 +113,10 @@ static size_t run_script(struct bench_hand *hand) {
     char ids[WIDE][BENCH_ID_SIZE];
     for (size_t i = 0; i < row->width; i++)
         next_id(client->rig, hand, ids[i]);
+    if (client->script.merges) {
+        send_merged(client, connection, ids);
+        return WIDE;
+    }
     size_t count = commands[1] ? 2 : 1, together = client->script.waits ? 1 : count;
     for (size_t first = 0; first < count; first += together) {
         for (size_t i = 0; i < row->width * together; i++)
@@ -154,6 +176,47 @@ static void invalidate_tag(struct rig *rig, const char *id, tierce_value *value)
     check_write(rig, tierce_invalidate_tag(rig->node.cache, id, BENCH_ID_SIZE));
 }
 
+enum { PARTS = 3 };
+static const tierce_set_options TAGGED = {sizeof TAGGED, .tags = (const char *[]){"shop:1"},
+                                          .tag_count = 1};
+
+/* An id of three parts, of which `first` is the first. */
+static tierce_id join(char id[TIERCE_MAX_ID], const char *first) {
+    const tierce_id parts[PARTS] = {{first, BENCH_ID_SIZE}, {"400", 3}, {"1", 1}};
+    size_t size;
+    bench_check(tierce_id_join(id, &size, parts, PARTS, PARTS));
+    return (tierce_id){id, size};
+}
+
+static tierce_id prefix_of(char text[TIERCE_MAX_ID], const char *first) {
+    return (tierce_id){text,
+                       (size_t)snprintf(text, TIERCE_MAX_ID, "rows:%.*s", BENCH_ID_SIZE, first)};
+}
+
+static void get_by_parts(struct rig *rig, const char *id, tierce_value *value) {
+    char text[TIERCE_MAX_ID];
+    tierce_id whole = join(text, id);
+    check_read(rig, id, tierce_get(rig->space, whole.data, whole.size, value), value);
+}
+
+static void set_tagged(struct rig *rig, const char *id, tierce_value *value) {
+    (void)value;
+    check_write(rig,
+                tierce_set(rig->space, id, BENCH_ID_SIZE, bench_value(id), rig->row.size, &TAGGED));
+}
+
+static void invalidate_prefix(struct rig *rig, const char *id, tierce_value *value) {
+    (void)value;
+    char text[TIERCE_MAX_ID];
+    tierce_id prefix = prefix_of(text, id);
+    check_write(rig, tierce_invalidate_prefix(rig->node.cache, prefix.data, prefix.size));
+}
+
+static void catch_up(struct rig *rig, const char *id, tierce_value *value) {
+    (void)id, (void)value;
+    check_write(rig, tierce_sync(rig->node.cache, 0));
+}
+
 static void clear(struct rig *rig, const char *id, tierce_value *value) {
     (void)id, (void)value;
     check_write(rig, tierce_clear(rig->space));
@@ -211,6 +274,14 @@ static size_t get_many(struct bench_hand *hand) {
     return WIDE;
 }
 
+static size_t invalidate_many(struct bench_hand *hand) {
+    const struct rig *rig = hand->user;
+    struct batch batch;
+    next_batch(hand, &batch);
+    check_write(rig, tierce_invalidate_many(rig->space, batch.ids, WIDE));
+    return WIDE;
+}
+
 static size_t warm(struct bench_hand *hand) {
     enum { BATCHES = 16 };
     struct rig *rig = hand->user;
@@ -246,6 +317,32 @@ static int tag_async(struct rig *rig, const char *id, tierce_value *hit, tierce_
     return tierce_invalidate_tag_async(rig->node.cache, id, BENCH_ID_SIZE, async);
 }
 
+static int get_by_parts_async(struct rig *rig, const char *id, tierce_value *hit,
+                              tierce_async *async) {
+    char text[TIERCE_MAX_ID];
+    tierce_id whole = join(text, id);
+    return tierce_get_async(rig->space, whole.data, whole.size, hit, async);
+}
+
+static int set_tagged_async(struct rig *rig, const char *id, tierce_value *hit,
+                            tierce_async *async) {
+    (void)hit;
+    return tierce_set_async(rig->space, id, BENCH_ID_SIZE, bench_value(id), rig->row.size, &TAGGED,
+                            async);
+}
+
+static int prefix_async(struct rig *rig, const char *id, tierce_value *hit, tierce_async *async) {
+    (void)hit;
+    char text[TIERCE_MAX_ID];
+    tierce_id prefix = prefix_of(text, id);
+    return tierce_invalidate_prefix_async(rig->node.cache, prefix.data, prefix.size, async);
+}
+
+static int sync_async(struct rig *rig, const char *id, tierce_value *hit, tierce_async *async) {
+    (void)id, (void)hit;
+    return tierce_sync_async(rig->node.cache, async);
+}
+
 static int clear_async(struct rig *rig, const char *id, tierce_value *hit, tierce_async *async) {
     (void)id, (void)hit;
     return tierce_clear_async(rig->space, async);
@@ -258,7 +355,7 @@ struct request {
 
 static void on_reply(const tierce_reply *reply, void *user) {
     struct request *request = user;
-    if (request->rig->row.async == get_async)
+    if (request->rig->row.async == get_async || request->rig->row.async == get_by_parts_async)
         check_read(request->rig, request->id, reply->result, &reply->value);
     else
         check_write(request->rig, reply->result);
@@ -295,7 +392,8 @@ static void open_library(struct rig *rig, const struct lab_redis *redis, bool fi
     /* Second deletes come at once, so that a turn pays for its own. */
     bench_check(tierce_space_open(&rig->space, rig->node.cache, "rows",
                                   TIERCE_SPACE_OPTIONS(.load = bench_load, .user = &rig->row.size,
-                                                       .max_loads = WIDE, .second_delete_ms = 1)));
+                                                       .max_loads = WIDE, .parts = rig->row.parts,
+                                                       .second_delete_ms = 1)));
     if (fills)
         bench_fill(&rig->node, rig->space, rig->keys, rig->row.size);
 }
@@ -311,7 +409,8 @@ static void run_row(struct row row, const struct servers *servers) {
                               : row.threads > 2                  ? 10000
                                                                  : 1000};
     struct client baseline = {.rig = &rig, .script = *row.baseline};
-    struct client sidecar = {.rig = &rig, .script.commands = {row.command}};
+    struct client sidecar = {.rig = &rig,
+                             .script = {.commands = {row.command}, .merges = row.baseline->merges}};
     bool fills = row.ids == STORED;
     lab_redis_run(servers->redis, "FLUSHALL");
     open_client(&baseline, servers->redis->port.number, fills);
@@ -331,14 +430,19 @@ static void run_row(struct row row, const struct servers *servers) {
     close_client(&baseline);
 }
 
-static const struct script GET = {"GET", {"GET plain:%b"}, false};
+static const struct script GET = {"GET", {"GET plain:%b"}, .waits = false};
 static const struct script ASIDE = {
-    "GET, then SET", {"GET plain:%b", "SET plain:%b %b EX 600"}, true};
+    "GET, then SET", {"GET plain:%b", "SET plain:%b %b EX 600"}, .waits = true};
 static const struct script SET = {
-    "SET and PUBLISH", {"SET plain:%b %b EX 600", "PUBLISH news %b"}, false};
-static const struct script DEL = {"DEL and PUBLISH", {"DEL plain:%b", "PUBLISH news %b"}, false};
-static const struct script BUMP = {"INCR and PUBLISH", {"INCR version", "PUBLISH news %b"}, false};
-static const struct script INFO = {"INFO", {"INFO"}, false};
+    "SET and PUBLISH", {"SET plain:%b %b EX 600", "PUBLISH news %b"}, .waits = false};
+static const struct script DEL = {
+    "DEL and PUBLISH", {"DEL plain:%b", "PUBLISH news %b"}, .waits = false};
+static const struct script BUMP = {
+    "INCR and PUBLISH", {"INCR version", "PUBLISH news %b"}, .waits = false};
+static const struct script DEL_MANY = {
+    "one DEL and one PUBLISH", {"DEL", "PUBLISH news %b"}, .merges = true};
+static const struct script PING = {"PING", {"PING"}, .waits = false};
+static const struct script INFO = {"INFO", {"INFO"}, .waits = false};
 
 static void time_blocking(void *servers) {
     const struct row rows[] = {
@@ -357,17 +461,22 @@ static void time_blocking(void *servers) {
         {"Cold miss, 1 MB", &ASIDE, COLD, .call = get, .size = 1 << 20},
         {"Cold miss, 64 keys a call", &ASIDE, COLD, .step = get_many},
         {"Cold miss, no such row", &ASIDE, NO_ROW, .call = get},
+        {"Cold miss, id of three parts", &ASIDE, COLD, .call = get_by_parts, .parts = PARTS},
         {"Warming", &ASIDE, COLD, .step = warm},
         {"Set", &SET, COLD, .call = set},
         {"Set, 64 threads", &SET, COLD, .call = set, .threads = 64},
         {"Set, 1 KB", &SET, COLD, .call = set, .size = 1 << 10},
         {"Set, 64 KB", &SET, COLD, .call = set, .size = 64 << 10},
         {"Set, 1 MB", &SET, COLD, .call = set, .size = 1 << 20},
+        {"Set, with a tag", &SET, COLD, .call = set_tagged},
         {"Invalidate", &DEL, COLD, .call = invalidate},
         {"Invalidate, 64 threads", &DEL, COLD, .call = invalidate, .threads = 64},
+        {"Invalidate, 64 keys a call", &DEL_MANY, COLD, .step = invalidate_many},
+        {"Invalidate a prefix", &BUMP, COLD, .call = invalidate_prefix, .parts = PARTS},
         {"Invalidate a tag", &BUMP, COLD, .call = invalidate_tag},
         {"Clear a space", &BUMP, COLD, .call = clear},
         {"Clear a module", &BUMP, COLD, .call = clear_module},
+        {"Sync", &PING, COLD, .call = catch_up},
         {"Inspect", &GET, STORED, .call = inspect},
         {"Metrics as text", &INFO, COLD, .call = metrics},
     };
@@ -381,10 +490,14 @@ static void time_async(void *servers) {
         {"L2 hit, 1 KB", &GET, STORED, .async = get_async, .size = 1 << 10},
         {"Cold miss", &ASIDE, COLD, .async = get_async},
         {"Cold miss, no such row", &ASIDE, NO_ROW, .async = get_async},
+        {"Cold miss, id of three parts", &ASIDE, COLD, .async = get_by_parts_async, .parts = PARTS},
         {"Set", &SET, COLD, .async = set_async},
+        {"Set, with a tag", &SET, COLD, .async = set_tagged_async},
         {"Invalidate", &DEL, COLD, .async = invalidate_async},
+        {"Invalidate a prefix", &BUMP, COLD, .async = prefix_async, .parts = PARTS},
         {"Invalidate a tag", &BUMP, COLD, .async = tag_async},
         {"Clear a space", &BUMP, COLD, .async = clear_async},
+        {"Sync", &PING, COLD, .async = sync_async},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         run_row(rows[i], servers);
@@ -409,8 +522,11 @@ static void time_sidecar(const struct servers *servers) {
         {"SET, 64 KB", &SET, COLD, .command = set_held, .size = 64 << 10},
         {"DEL", &DEL, COLD, .command = "DEL plain:%b"},
         {"DEL, 64 pipelined", &DEL, COLD, .command = "DEL plain:%b", .width = WIDE},
+        {"DEL of 64 keys", &DEL_MANY, COLD, .command = "DEL", .width = WIDE},
+        {"Invalidate a prefix", &BUMP, COLD, .command = "TIERCE.INVALIDATE PREFIX paged:%b"},
         {"Invalidate a tag", &BUMP, COLD, .command = "TIERCE.INVALIDATE TAG %b"},
         {"Clear a space", &BUMP, COLD, .command = "TIERCE.INVALIDATE SPACE plain"},
+        {"Sync", &PING, COLD, .command = "TIERCE.SYNC"},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         run_row(rows[i], servers);

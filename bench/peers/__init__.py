@@ -95,3 +95,10 @@ def rueidisaside() -> list[str]:
     folder = copy_sources("rueidisaside")
     run(folder, "go", "build", "-mod=mod", "-o", "stack")
     return ["env", "GOGC=400", str(folder / "stack")]
+
+
+@cache
+def rueidis() -> str:
+    folder = copy_sources("rueidis")
+    run(folder, "go", "build", "-o", "reads")
+    return str(folder / "reads")

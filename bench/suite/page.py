@@ -1,117 +1,45 @@
-"""Writes the measured part of docs/performance.md, and draws its charts from the same rows."""
+"""What the pages of figures share."""
 
 import datetime
-import html
-import math
 import os
 import platform
 import re
-import statistics
 import subprocess
-import textwrap
 from pathlib import Path
 
-from suite.rows import BENCH, Result, Row, Section, amount
+from suite.rows import BENCH, Row
 
 ROOT = BENCH.parent
-PAGE = ROOT / "docs" / "performance.md"
-BEGIN, END = "<!-- ./dev bench all --write: begin -->", "<!-- end -->"
 HEADINGS = ["Work", "Tierce", "Beside", "Theirs", "Lead", "Target"]
-
-WIDTH, LABELS, BARS, LINE = 900, 470, 340, 20
-STYLE = """text{font:12px sans-serif;fill:#24292f}.title{font-weight:bold}.page{fill:#fff}
-.ours{fill:#1f77b4}.theirs{fill:#9aa5b1}.missed{fill:#d9822b}
-@media(prefers-color-scheme:dark){text{fill:#e6edf3}.page{fill:#0d1117}}"""
 
 
 def first_line(*command: str) -> str:
     return subprocess.check_output(command, text=True).splitlines()[0]
 
 
-def machine() -> str:
+def machine(*versions: str) -> str:
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     redis = re.findall(r"v=(\S+)", first_line("redis-server", "--version"))[0]
     return (
         f"Measured on {datetime.date.today()} with {len(os.sched_getaffinity(0))} cores of "
         f"{models[0] if models else platform.machine()}, Linux {platform.release().split('-')[0]}, "
-        f"C compiler {first_line('cc', '-dumpfullversion')}, {first_line('java', '--version')}, "
-        f"{first_line('go', 'env', 'GOVERSION')} and Redis {redis} on loopback."
+        f"Redis {redis} on loopback, {', '.join(versions)}."
     )
+
+
+def markdown(lines: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines).replace("MISSED", "**missed**")
 
 
 def table(rows: list[Row]) -> str:
     columns = len(HEADINGS) - (not any(row.target for row in rows))
     lines = [HEADINGS, ["---", "--:", "---", "--:", "--:", "---"], *(row.cells() for row in rows)]
-    text = "\n".join(f"| {' | '.join(cells[:columns])} |" for cells in lines)
-    return text.replace("MISSED", "**missed**")
+    return markdown([cells[:columns] for cells in lines])
 
 
-def bar(line: int, label: str, length: float, kind: str, note: str) -> str:
-    y = (line + 2) * LINE
-    return (
-        f'<text x="{LABELS - 8}" y="{y}" text-anchor="end">{html.escape(label)}</text>'
-        f'<rect class="{kind}" x="{LABELS}" y="{y - 11}" width="{length * BARS:.1f}" height="14"/>'
-        f'<text x="{LABELS + length * BARS + 6:.1f}" y="{y}">{html.escape(note)}</text>'
-    )
-
-
-def draw(name: str, title: str, shapes: list[str], lines: int) -> str:
-    height = (lines + 2) * LINE
-    (PAGE.parent / "images").mkdir(exist_ok=True)
-    (PAGE.parent / "images" / name).write_text(
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}">\n'
-        f'<style>{STYLE}</style>\n<rect class="page" width="100%" height="100%"/>\n'
-        f'<text x="{WIDTH / 2}" y="16" text-anchor="middle" class="title">{title}</text>\n'
-        + "\n".join(shapes)
-        + "\n</svg>\n"
-    )
-    return f"![{title}](images/{name})"
-
-
-def draw_leads(rows: list[Row]) -> str:
-    rows = [row for row in rows if (row.least_lead or 0) > 1]
-    most = math.ceil(max(row.lead for row in rows))
-    shapes = []
-    for line, row in enumerate(rows):
-        kind, note = "missed" if row.missed else "ours", f"{row.lead:.2f}× (target {row.target})"
-        shapes.append(bar(line, f"{row.work}: {row.baseline}", row.lead / most * 0.9, kind, note))
-    title = "Tierce's lead over each peer. More is better; orange is short of the target"
-    return draw("leads.svg", title, shapes, len(rows))
-
-
-def draw_hits(rows: list[Row]) -> str:
-    cases: dict[str, dict[str, float]] = {}
-    for row in rows:
-        if re.fullmatch(r"L1 hit, [\d,]+ keys, .*", row.work):
-            case = cases.setdefault(row.work, {f"{row.work}: Tierce": statistics.median(row.ours)})
-            case[row.baseline] = statistics.median(row.theirs)
-    most = max(max(case.values()) for case in cases.values())
-    shapes, line = [], 0
-    for case in cases.values():
-        for place, (label, figure) in enumerate(case.items()):
-            kind = "theirs" if place else "ours"
-            shapes.append(bar(line + place, label, figure / most, kind, amount(figure, "ns")))
-        line += len(case) + 1
-    return draw("hits.svg", "Time for an L1 hit. Less is better", shapes, line - 1)
-
-
-def write(sections: list[tuple[Section, list[Result]]]) -> None:
-    rows = [result for _, results in sections for result in results if isinstance(result, Row)]
-    blocks = [
-        "## Targets",
-        textwrap.fill(machine(), 100),
-        table([row for row in rows if row.target]),
-        draw_leads(rows),
-        draw_hits(rows),
-    ]
-    for section, results in sections:
-        blocks += [f"## {section.title}", textwrap.fill(section.method, 100)]
-        others = [result for result in results if isinstance(result, Row) and not result.target]
-        blocks += [table(others)] if others else []
-        blocks += [f"```\n{result}\n```" for result in results if isinstance(result, str)]
-        if any(isinstance(result, Row) and result.target for result in results):
-            blocks.append(f"{'More rows' if others else 'The rows'} are under [Targets](#targets).")
-    text = PAGE.read_text()
-    start, end = text.index(BEGIN) + len(BEGIN), text.index(END)
-    PAGE.write_text("\n\n".join([text[:start], *blocks, text[end:]]))
-    print(f"\nWrote {PAGE.relative_to(ROOT)}")
+def replace_part(file: Path, marker: str, blocks: list[str]) -> None:
+    """Replaces what stands between that comment and the next that says "end"."""
+    text, begin = file.read_text(), f"<!-- {marker}: begin -->"
+    start = text.index(begin) + len(begin)
+    end = text.index("<!-- end -->", start)
+    file.write_text("\n\n".join([text[:start], *blocks, text[end:]]))

@@ -1,9 +1,12 @@
 """What all.py runs, in the order of the page."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
+
+import peers
 
 from suite import layers, local, served, stack
 from suite.rows import BENCH, BUILD, Result, Row, Section, rows_of
@@ -30,6 +33,11 @@ def latency(_: Path) -> Iterator[Row]:
     mean, trips = rows_of("distant")
     mean.least_lead, trips.at_most = 4, 2
     yield from (mean, trips)
+
+
+def l2(_: Path) -> Iterator[Row]:
+    os.environ["TIERCE_RUEIDIS"] = peers.rueidis()
+    return rows_of("l2")
 
 
 def part(*command: str) -> Measure:
@@ -139,8 +147,14 @@ SECTIONS = {
         "commands that hiredis sends to Redis. Redis alone keeps no copies, so it tells no node.",
         part("changes"),
     ),
+    "listing": Section(
+        "Listing",
+        "Time for each of 20,000 keys, in pages of 1,000. SCAN gives their names alone, and Tierce "
+        "also checks that each still has a value.",
+        part("listing"),
+    ),
     "layers": Section(
-        "The same through the sidecar",
+        "Changes and listings through the sidecar",
         "hiredis talks to the sidecar, and for the baseline to Redis. Listings are read in Python.",
         layers.commands,
     ),
@@ -170,7 +184,25 @@ SECTIONS = {
         "beside the bare table. Pauses are counted in whole microseconds.",
         scale,
     ),
-    "l2": Section("L2 hits beside hiredis and rueidis", "`./dev bench l2`", script("l2.py")),
+    "l2": Section(
+        "L2 hits beside hiredis and rueidis",
+        "10,240 keys with 256-byte values, and an L1 of 128 entries whose few hits do not count. "
+        "hiredis has a connection for each caller, and rueidis the best of its settings. The bare "
+        "socket is a floor: it sends two MGETs in turn, and parses no reply. The Cluster has three "
+        "primaries. Time for each read.",
+        aiming(
+            l2,
+            {
+                0.9: ["L2 hit, 1 blocking caller"],
+                1.5: ["L2 hit, 64 blocking callers"],
+                2.2: ["L2 hit, 64 in flight"],
+                WITHIN: [
+                    f"Cluster, {way}, client's CPU"
+                    for way in ("1 blocking caller", "64 blocking callers", "64 in flight")
+                ],
+            },
+        ),
+    ),
     "invalidation": Section("Invalidations", "`./dev bench invalidation`", program("invalidation")),
     "outage": Section("While Redis is away", "`./dev bench outage`", program("outage")),
     "ids": Section("Ids of several parts", "`./dev bench ids`", script("ids.py")),

@@ -55,6 +55,7 @@ def commands(_: Path) -> Iterator[Row]:
             defaults={"second_delete": "1ms"},
             spaces={
                 "plain": {"ttl": "10m"},
+                "paged": {"id": ["customer text", "page text"]},
                 "loaded": loaded,
                 "filtered": dict(loaded, filter={"query": "SELECT id FROM ids"}),
             },

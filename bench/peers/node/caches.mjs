@@ -4,7 +4,8 @@ import { createRequire } from 'node:module'
 const TTL = 600_000
 
 /**
- * @typedef {{ url: string, name: string, size: number, load: (key: any) => Promise<unknown> }} Plan
+ * @typedef {{ url: string, name: string, size: number, load: (key: any) => Promise<unknown>,
+ *             write?: string, tagged?: boolean }} Plan
  * @typedef {{ read: (key: any) => Promise<any>, fill?: (key: any) => Promise<unknown>,
  *             settle?: () => Promise<unknown> }} Contestant
  */
@@ -13,11 +14,16 @@ const TTL = 600_000
  * @param {Plan} plan
  * @returns {Promise<Contestant>}
  */
-async function tierce({ url, name, size, load }) {
+async function tierce({ url, name, size, load, tagged }) {
   const { Cache } = createRequire(import.meta.url)('tierce')
   const isLarge = size > 100_000
   const cache = new Cache(url, isLarge ? { memory: '2GiB' } : {})
   await cache.sync({ timeout: '5s' })
+  if (tagged) {
+    const loadInShop = (/** @type {number} */ _, /** @type {unknown} */ id) => load(id)
+    const inShop = cache.cached(name, loadInShop, { tags: 'shop:1' })
+    return { read: (key) => inShop(1, key) }
+  }
   const read = cache.cached(name, load, isLarge ? { l1Ttl: TTL } : {})
   return { read, settle: () => cache.sync({ timeout: '5s' }) }
 }
@@ -68,12 +74,59 @@ async function lruCache({ size, load }) {
   return { read: (key) => cache.fetch(key), fill: async (key) => cache.set(key, await load(key)) }
 }
 
+/** @typedef {(key: any) => Promise<unknown>} Call */
+
+/**
+ * @param {Plan} plan
+ * @returns {Promise<Record<string, Call>>}
+ */
+async function tierceWrites({ url, name }) {
+  const { Cache } = createRequire(import.meta.url)('tierce')
+  const cache = new Cache(url)
+  await cache.sync({ timeout: '5s' })
+  const load = async (/** @type {number} */ shop, /** @type {number} */ id) => [shop, id]
+  const orders = cache.cached(name, load, { secondDelete: '1ms' })
+  return {
+    invalidate: (key) => orders.invalidate(1, key),
+    invalidatePrefix: (key) => orders.invalidatePrefix(key),
+    invalidateTag: (key) => cache.invalidateTag(`t:${key}`),
+    sync: () => cache.sync(),
+  }
+}
+
+/**
+ * @param {Plan} plan
+ * @returns {Promise<Record<string, Call>>}
+ */
+async function ioredisWrites({ url }) {
+  const { Redis } = await import('ioredis')
+  const redis = new Redis(url)
+  /** @type {Call} */
+  const bump = (key) => redis.pipeline().incr('version').publish('news', key).exec()
+  return {
+    invalidate: (key) => redis.pipeline().del(`plain:${key}`).publish('news', key).exec(),
+    invalidatePrefix: bump,
+    invalidateTag: bump,
+    sync: () => redis.ping(),
+  }
+}
+
+/**
+ * @param {(plan: Plan) => Promise<Record<string, Call>>} open
+ * @returns {(plan: Plan) => Promise<Contestant>}
+ */
+const writer = (open) => async (plan) => {
+  const call = (await open(plan))[plan.write ?? '']
+  return { read: async (key) => (await call(key), true) }
+}
+
 /**
  * What comes before a comma is the peer. Each row has the fastest of its ways.
  * @type {Record<string, (plan: Plan) => Promise<Contestant>>}
  */
 export const CACHES = {
-  tierce,
+  tierce: (plan) => (plan.write ? writer(tierceWrites) : tierce)(plan),
+  ioredis: writer(ioredisWrites),
   'bentocache, get': (plan) => bentocache(plan, { call: 'get' }),
   'bentocache, get, pipelined': (plan) =>
     bentocache(plan, { call: 'get', enableAutoPipelining: true }),

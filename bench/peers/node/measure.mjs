@@ -85,6 +85,10 @@ const SECTIONS = {
     const leads = { bentocache: 20, cacheable: 20, 'lru-cache': 1 }
     await compare('An object', [...PEERS, LOADING[0]], job, leads)
     await compare('An object, by UUID', PEERS, { ...job, uuids: true })
+    await compare('An object with a tag, by two arguments (peers: one)', PEERS, {
+      ...job,
+      tagged: true,
+    })
     await compare('An array of 10 KB', PEERS, { ...job, size: 200, value: 'orders' })
     await compare('An object with a `Date`, copied', PEERS, { ...job, value: 'dated' })
     await compare('An object, in an `AsyncLocalStorage`', PEERS, { ...job, inContext: true })
@@ -104,6 +108,17 @@ const SECTIONS = {
     const job = { name: 'large', inFlight: 1, size: 300, warmUps: 3, value: 'orders' }
     await compare('A cold miss', LOADING, { ...job, kind: 'misses' })
     await compare('A hit in Redis', [...LOADING, 'bentocache, get'], { ...job, kind: 'l2' })
+  },
+
+  async writes() {
+    for (const write of ['invalidate', 'invalidatePrefix', 'invalidateTag', 'sync'])
+      await compare(`\`${write}\``, ['ioredis'], {
+        kind: 'writes',
+        write,
+        size: 300,
+        inFlight: 1,
+        warmUps: 4,
+      })
   },
 
   async million() {

@@ -1,18 +1,17 @@
 """One section of bench/python.py, run in a virtual environment that has the peers."""
 
 import asyncio
+import dataclasses
 import functools
 import gc
 import itertools
 import json
-import pickle
 import random
 import statistics
 import sys
 import time
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import cachebox
@@ -25,6 +24,8 @@ from django.conf import settings
 from django.core.cache import caches
 from django.core.signals import request_started
 from suite.rows import Row
+
+import redis
 
 URL = sys.argv[2]
 ROUNDS = 7
@@ -184,9 +185,25 @@ async def hits() -> AsyncIterator[Row]:
         hit_rows("10 KB of text", lambda id: text(id) * 50, numbers, None),
         hit_rows("A list of 10 KB, shared", orders, numbers[:200], None, share=True),
         hit_rows("A list of 10 KB, copied", orders, numbers[:200], None),
+        composite_hits(),
     ]:
         async for row in rows:
             yield row
+
+
+async def composite_hits() -> AsyncIterator[Row]:
+    keys = shuffled(range(100_000, 101_000))
+    with open_tierce() as cache:
+        functions: dict[str, Callable[[int, int], object]] = {
+            "plain": cache.cached(next(NAMES))(lambda shop, id: text(id)),
+            "tagged": cache.cached(next(NAMES), tags=["shop:{shop}"])(lambda shop, id: text(id)),
+            "cachebox": cachebox.cached(cachebox.TTLCache(2000, 600), postprocess=None, lock=False)(
+                lambda shop, id: text(id)
+            ),
+        }
+        times = await race({n: calls(functools.partial(f, 1), keys) for n, f in functions.items()})
+    yield Row("Text, by two arguments", "ns", times["plain"], "cachebox", times["cachebox"])
+    yield Row("The same with a tag", "ns", times["tagged"], "cachebox", times["cachebox"])
 
 
 async def million() -> AsyncIterator[Row]:
@@ -238,9 +255,21 @@ async def django_rows() -> AsyncIterator[Row]:
     absent = [f"no-{key}" for key in keys]
     times = await race({name: calls(caches[name].get, absent) for name in pair})
     yield Row("`get` of a missing key", "ns", times["tierce"], "RedisCache", times["RedisCache"])
-    sets = {name: functools.partial(caches[name].set, value=order(1)) for name in pair}
-    times = await race({name: calls(sets[name], keys[:200]) for name in pair})
-    yield Row("`set`", "ns", times["tierce"], "RedisCache", times["RedisCache"])
+    value = order(1)
+    for name in pair:
+        caches[name].set("counter", 0)
+    changes: dict[str, Callable[[Any, str], object]] = {
+        "`set`": lambda cache, key: cache.set(key, value),
+        "`add`": lambda cache, _: cache.add(next(NAMES), value),
+        "`incr`": lambda cache, _: cache.incr("counter"),
+        "`touch`": lambda cache, key: cache.touch(key),
+        "`delete_many` of 20": lambda cache, _: cache.delete_many(absent[:20]),
+    }
+    for work, change in changes.items():
+        times = await race(
+            {n: calls(functools.partial(change, caches[n]), keys[:200]) for n in pair}
+        )
+        yield Row(work, "ns", times["tierce"], "RedisCache", times["RedisCache"])
 
 
 def on_new_keys(function: Function, in_flight: int) -> Round:
@@ -304,13 +333,43 @@ async def redis_rows() -> AsyncIterator[Row]:
             yield await redis_row(work, name, in_flight, lead)
 
 
+async def write_rows() -> AsyncIterator[Row]:
+    client, keys = redis.Redis.from_url(URL), range(200)
+
+    def announce(*command: object) -> object:
+        pipeline = client.pipeline(transaction=False)
+        return pipeline.execute_command(*command).execute_command("PUBLISH", "news", 1).execute()
+
+    baselines: dict[str, Function] = {
+        "DEL and PUBLISH": lambda key: announce("DEL", f"plain:{key}"),
+        "INCR and PUBLISH": lambda _: announce("INCR", "version"),
+        "PING": lambda _: client.ping(),
+    }
+    with open_tierce() as cache:
+        orders = cache.cached("orders", second_delete="1ms")(lambda shop, id: text(id))
+        rows: list[tuple[str, Function, str]] = [
+            ("`invalidate`", lambda key: orders.invalidate(1, key), "DEL and PUBLISH"),
+            ("`invalidate_prefix`", orders.invalidate_prefix, "INCR and PUBLISH"),
+            ("`invalidate_tag`", lambda key: cache.invalidate_tag(f"t:{key}"), "INCR and PUBLISH"),
+            ("`sync`", lambda _: cache.sync(), "PING"),
+        ]
+        for work, call, baseline in rows:
+            times = await race(
+                {"ours": calls(call, keys), "theirs": calls(baselines[baseline], keys)}
+            )
+            yield Row(work, "ns", times["ours"], baseline, times["theirs"])
+
+
 async def main() -> None:
-    section = {"hits": hits, "django": django_rows, "redis": redis_rows, "million": million}
-    rows = []
-    async for row in section[sys.argv[1]]():
-        print(row.line(), flush=True)
-        rows.append(row)
-    Path(sys.argv[3]).write_bytes(pickle.dumps(rows))
+    sections = {
+        "hits": hits,
+        "django": django_rows,
+        "redis": redis_rows,
+        "writes": write_rows,
+        "million": million,
+    }
+    async for row in sections[sys.argv[1]]():
+        print(json.dumps(dataclasses.astuple(row)), flush=True)
 
 
 if __name__ == "__main__":

@@ -7,14 +7,13 @@
 #include <sys/socket.h>
 
 #include "redis/replies.h"
-#include "support/nodes.h"
+#include "support/rows.h"
 
 #define KEYS 10240 /* few enough that the clients are measured, not Redis's cache misses */
 #define L1_ENTRIES 128
 #define VALUE_SIZE 256
 #define IN_FLIGHT 64
-#define ROUNDS 7
-#define ROUND_MS 300
+#define ROUND_MS 200
 #define PLAIN_PREFIX "plain0:bench:" /* as long as Tierce's */
 
 struct run {
@@ -27,9 +26,15 @@ struct run {
     atomic_size_t plain_reads;
 };
 
-struct pace {
-    double reads_per_second, cpu_us_per_read;
+/* Nanoseconds for each read: elapsed, and of the client's CPU. */
+struct costs {
+    struct bench_figures time, cpu;
 };
+
+static void add_round(struct costs *costs, double time, double cpu) {
+    costs->time.rounds[costs->time.count++] = time;
+    costs->cpu.rounds[costs->cpu.count++] = cpu;
+}
 
 /* Each caller walks its own share of the keys, so that no two ever share a read. */
 static void next_id(char *id, size_t caller, size_t callers, size_t *cursor) {
@@ -61,9 +66,6 @@ static void prepare(struct run *run) {
                        "'EX', 600) end",
                        PLAIN_PREFIX, KEYS, VALUE_SIZE))
         bench_fail("%s", tierce_error());
-    printf("%d keys with %d-byte values, and an L1 of %d entries whose few hits do not count.\n"
-           "Medians of %d interleaved rounds of %d ms.\n\n",
-           KEYS, VALUE_SIZE, L1_ENTRIES, ROUNDS, ROUND_MS);
 }
 
 static void read_with_hiredis(size_t caller, void *user) {
@@ -176,7 +178,8 @@ static void read_floor(size_t caller, void *user) {
 }
 
 /* Only reads that Redis answered count. */
-static struct pace measure(struct run *run, size_t callers, void (*read)(size_t, void *)) {
+static void measure(struct run *run, size_t callers, void (*read)(size_t, void *),
+                    struct costs *costs) {
     tierce_snapshot before = bench_stats(&run->node);
     int64_t cpu = clock_read(CLOCK_PROCESS_CPUTIME_ID);
     run->callers = callers;
@@ -189,71 +192,57 @@ static struct pace measure(struct run *run, size_t callers, void (*read)(size_t,
     if (l1_hits > l2_hits / 20 || after.redis_reads - before.redis_reads < l2_hits)
         bench_fail("the reads did not go to Redis");
     double reads = (double)(l2_hits + run->plain_reads);
-    return (struct pace){reads / seconds, (double)cpu / MICROSECOND / reads};
+    add_round(costs, seconds * SECOND / reads, (double)cpu / reads);
 }
 
-static struct pace report(const char *name, const struct pace *rounds) {
-    double speeds[ROUNDS], costs[ROUNDS];
-    for (size_t i = 0; i < ROUNDS; i++) {
-        speeds[i] = rounds[i].reads_per_second;
-        costs[i] = rounds[i].cpu_us_per_read;
-    }
-    struct pace median = {bench_median(speeds, ROUNDS), bench_median(costs, ROUNDS)};
-    printf("  %-28s %9.0f reads/s (%.0f to %.0f) %6.2f us of client CPU a read\n", name,
-           median.reads_per_second, speeds[0], speeds[ROUNDS - 1], median.cpu_us_per_read);
-    return median;
-}
-
-static void compare_speeds(const char *peer, const struct pace *theirs, const struct pace *ours,
-                           double target) {
-    double their_speed = report(peer, theirs).reads_per_second;
-    bench_verdict("ratio", report("Tierce", ours).reads_per_second / their_speed, target, false);
+static void report(const char *work, const struct costs *ours, const char *peer,
+                   const struct costs *theirs) {
+    char with_cpu[128];
+    snprintf(with_cpu, sizeof with_cpu, "%s, client's CPU", work);
+    bench_print_row(work, "ns", &ours->time, peer, &theirs->time);
+    bench_print_row(with_cpu, "ns", &ours->cpu, peer, &theirs->cpu);
 }
 
 static void blocking_part(void *user) {
     struct run *run = user;
     prepare(run);
     for (size_t callers = 1; callers <= IN_FLIGHT; callers *= IN_FLIGHT) {
-        printf("Blocking callers: %zu\n", callers);
-        struct pace theirs[ROUNDS], ours[ROUNDS];
-        for (size_t i = 0; i < ROUNDS; i++) {
-            theirs[i] = measure(run, callers, read_with_hiredis);
-            ours[i] = measure(run, callers, read_blocking);
+        struct costs theirs = {0}, ours = {0};
+        for (size_t i = 0; i < BENCH_ROUNDS; i++) {
+            measure(run, callers, read_with_hiredis, &theirs);
+            measure(run, callers, read_blocking, &ours);
         }
-        compare_speeds("hiredis, a connection each", theirs, ours, callers == 1 ? 0.9 : 1.5);
+        report(callers == 1 ? "L2 hit, 1 blocking caller" : "L2 hit, 64 blocking callers", &ours,
+               "hiredis", &theirs);
     }
 }
 
 /* Runs the peer at `settings`, or at all that it knows if that is "". Leaves the best there. */
-static struct pace measure_rueidis(const struct run *run, char settings[static 64]) {
+static void measure_rueidis(const struct run *run, char settings[static 64], struct costs *costs) {
     char command[256];
     snprintf(command, sizeof command, "\"$TIERCE_RUEIDIS\" %d %s %d %d %d %d %s",
              run->redis->port.number, PLAIN_PREFIX, KEYS, VALUE_SIZE, IN_FLIGHT,
              *settings ? ROUND_MS : ROUND_MS / 2, settings);
-    struct pace pace;
+    double per_second, cpu_us;
     FILE *peer = popen(command, "re");
-    if (!peer ||
-        fscanf(peer, "%lf %lf %63s", &pace.reads_per_second, &pace.cpu_us_per_read, settings) !=
-            3 ||
-        pclose(peer))
-        bench_fail("the rueidis peer failed; `./dev bench l2` builds it");
-    return pace;
+    if (!peer || fscanf(peer, "%lf %lf %63s", &per_second, &cpu_us, settings) != 3 || pclose(peer))
+        bench_fail("the rueidis peer failed; `./dev bench all l2` builds it");
+    add_round(costs, SECOND / per_second, cpu_us * MICROSECOND);
 }
 
 static void async_part(void *user) {
     struct run *run = user;
     prepare(run);
     char settings[64] = "";
-    measure_rueidis(run, settings);
-    printf("%d reads in flight; rueidis at %s\n", IN_FLIGHT, settings);
-    struct pace bare[ROUNDS], theirs[ROUNDS], ours[ROUNDS];
-    for (size_t i = 0; i < ROUNDS; i++) {
-        bare[i] = measure(run, 1, read_floor);
-        theirs[i] = measure_rueidis(run, settings);
-        ours[i] = measure(run, 1, read_async);
+    struct costs trial = {0}, bare = {0}, theirs = {0}, ours = {0};
+    measure_rueidis(run, settings, &trial);
+    for (size_t i = 0; i < BENCH_ROUNDS; i++) {
+        measure(run, 1, read_floor, &bare);
+        measure_rueidis(run, settings, &theirs);
+        measure(run, 1, read_async, &ours);
     }
-    report("a bare socket, no parsing", bare);
-    compare_speeds("rueidis", theirs, ours, 2);
+    report("L2 hit, 64 in flight", &ours, "rueidis", &theirs);
+    report("The same", &ours, "a bare socket", &bare);
 }
 
 static void close_cluster(int status, void *cluster) {
@@ -273,18 +262,16 @@ static void cluster_part(void *user) {
         const char *name;
         size_t callers;
         void (*read)(size_t, void *);
-    } ways[] = {{"one blocking caller", 1, read_blocking},
-                {"64 blocking callers", IN_FLIGHT, read_blocking},
-                {"64 reads in flight", 1, read_async}};
+    } ways[] = {{"Cluster, 1 blocking caller", 1, read_blocking},
+                {"Cluster, 64 blocking callers", IN_FLIGHT, read_blocking},
+                {"Cluster, 64 in flight", 1, read_async}};
     for (size_t way = 0; way < COUNT_OF(ways); way++) {
-        printf("A Cluster of %d, %s\n", LAB_PRIMARIES, ways[way].name);
-        struct pace one[ROUNDS], three[ROUNDS];
-        for (size_t i = 0; i < ROUNDS; i++) {
-            one[i] = measure(single, ways[way].callers, ways[way].read);
-            three[i] = measure(&spread, ways[way].callers, ways[way].read);
+        struct costs one = {0}, three = {0};
+        for (size_t i = 0; i < BENCH_ROUNDS; i++) {
+            measure(single, ways[way].callers, ways[way].read, &one);
+            measure(&spread, ways[way].callers, ways[way].read, &three);
         }
-        double cost = report("one server", one).cpu_us_per_read;
-        bench_verdict("ratio of CPU", report("Cluster", three).cpu_us_per_read / cost, 1.5, true);
+        report(ways[way].name, &three, "one server", &one);
     }
     bench_node_close(&spread.node);
 }
