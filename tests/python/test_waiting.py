@@ -263,3 +263,33 @@ def test_greenlets_wait_without_blocking_each_other(redis_server, patch):
             print("done")
     """
     assert run_script(script, redis_server.url) == "done\n"
+
+
+def test_each_awaited_form_does_what_its_name_says(open_cache):
+    here, there = open_cache(), open_cache()
+    space, other = (cache.space("page", parts=2, second_delete="off") for cache in (here, there))
+    keys = [("en", 1), ("en", 2), ("de", 1)]
+
+    async def load(keys):
+        return dict.fromkeys(keys, "loaded")
+
+    async def left_after(write):
+        await space.set_async(keys[0], "set", tags=["menu"])
+        assert await space.get_many_async(keys, load) == await load(keys) | {keys[0]: "set"}
+        assert await write is await here.flush_async() is tierce.Write.DONE
+        await there.sync_async()
+        assert other.peek(keys[0]) is None
+        return [key for key in keys if await space.peek_async(key)]
+
+    async def main():
+        assert await left_after(here.invalidate_async("page:en:1")) == keys[1:]
+        assert await left_after(here.invalidate_tag_async("menu")) == keys[1:]
+        assert await left_after(here.invalidate_prefix_async("page:en")) == keys[2:]
+        assert await left_after(space.invalidate_prefix_async("en")) == keys[2:]
+        assert await left_after(here.clear_async("page")) == []
+        assert await left_after(space.clear_async()) == []
+        answers = [await space.answer_async(keys[0], lambda: load([1])) for _ in range(2)]
+        assert [answer.source for answer in answers] == ["origin", "l1"]
+        assert await here.close_async()
+
+    asyncio.run(main())
