@@ -113,6 +113,7 @@ static int open_space(struct binding_space *space, bool again) {
                    : tierce__space_open(&cache->core, &space->space, space->name, &options, 0);
     if (result == TIERCE_OK) {
         space->max_batch = space->space->options.max_batch;
+        space->load_timeout_ms = space->space->timeout / MILLISECOND;
         space->space->has_loader = false;
         space->space->options.load = NULL;
         if (!space->shared_origin)

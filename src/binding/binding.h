@@ -50,7 +50,7 @@ struct binding {
 struct binding_space {
     struct binding *binding;
     tierce_space *space; /* valid as long as the binding's `cache` */
-    int64_t max_batch;
+    int64_t max_batch, load_timeout_ms;
     size_t part_count;
     tierce_sql_id_type types[TIERCE_MAX_PARTS]; /* 0: any */
 

@@ -2,8 +2,9 @@
 
 const assert = require('node:assert/strict')
 const { test } = require('node:test')
+const { setTimeout } = require('node:timers/promises')
 const { Cache, ClosedError, LoadError, ShedError, bypass, isOutage, loading } = require('tierce')
-const { counting, fleet, local, outage, until, url } = require('./support')
+const { counting, fleet, held, local, outage, until, url } = require('./support')
 
 test('a value comes from the loader, then Redis, then memory', async (t) => {
   const load = counting((shop, id) => ({ shop, id }))
@@ -178,6 +179,29 @@ test('batches that overlap load each key once', async (t) => {
   )
   assert.deepEqual(backward.reverse(), forward)
   assert.equal(seen.length, 50)
+})
+
+test("a batch's waits for other callers share one loadTimeout", async (t) => {
+  const load = held()
+  const order = local(t).cached('o', load, { loadTimeout: '1s' })
+  let isOver = false
+  // Each key's load is short, and begins just before that of the key before it ends.
+  async function relay() {
+    for (let id = 0; !isOver; id++) {
+      order(id).catch(() => {})
+      await load.call(id)
+      load.calls[id - 1]?.resolve('row')
+      await setTimeout(100)
+    }
+  }
+  const others = relay()
+  await load.call(0)
+  const batch = order.batch(assert.fail)(Array(50).keys())
+  await assert.rejects(
+    batch.finally(() => (isOver = true)),
+    /loadTimeout passed in the wait for another/,
+  )
+  await others
 })
 
 test('a key filter answers for keys that have no row', async (t) => {

@@ -93,3 +93,30 @@ def test_failures_leave_no_load_behind(local):
         space.get_many([1, 3], fail(ConnectionError()))
     with tierce.bypass():
         assert space.get_many([1], lambda ids: {1: "new"}) == {1: "new"}
+
+
+def test_its_waits_for_other_callers_share_one_load_timeout(local):
+    """Each key's load is short, and begins just before that of the key before it ends."""
+    space = local.space("order", load_timeout="1s")
+
+    async def relay(is_loading):
+        for id in range(100):
+            began, may_end = asyncio.Event(), asyncio.Event()
+            loading = space.get_or_load_async(id, lambda a=began, b=may_end: a.set() or b.wait())
+            loads.append((asyncio.create_task(loading), may_end))
+            await began.wait()
+            is_loading.set()
+            if id:
+                loads[id - 1][1].set()
+            await asyncio.sleep(0.1)
+
+    async def main():
+        is_loading = asyncio.Event()
+        others = asyncio.create_task(relay(is_loading))
+        await is_loading.wait()
+        with pytest.raises(tierce.LoadTimeout, match="another caller's load"):
+            await space.get_many_async(range(50), lambda ids: pytest.fail(f"it loads {ids}"))
+        others.cancel()
+
+    loads = []
+    asyncio.run(main())

@@ -37,6 +37,8 @@ class Batch {
     this.plan = plan
     this.keys = keys
     this.watch = watch
+    // Its waits for other callers share one loadTimeout.
+    this.patienceMs = reader.space.loadTimeoutMs
   }
 
   /**
@@ -84,12 +86,15 @@ class Batch {
    */
   async takeTurn(first, others) {
     const { reader, watch } = this
+    const beganAt = performance.now()
+    const waitMs = Math.max(Math.ceil(this.patienceMs), 1)
     /** @type {[Id, Request][]} */
-    const fetches = [[first, await reader.fetch(first, watch).replied]]
+    const fetches = [[first, await reader.fetch(first, watch, waitMs).replied]]
     try {
       const [[, fetch]] = fetches
       const value = reader.fetched(fetch, first, false)
       if (!fetch.hasLoad) {
+        this.patienceMs -= performance.now() - beganAt
         this.values.set(first, value)
         if (value === undefined) await reader.dropUndecodable(fetch, first)
         return

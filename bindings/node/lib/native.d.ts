@@ -42,6 +42,7 @@ export type Hit = number | Data | null | undefined
 
 export interface NativeSpace extends Starter {
   maxBatch: number
+  loadTimeoutMs: number
   hit(...parts: unknown[]): Hit
   /** An Int32Array's: the number of a kept value or 0, and then the parts of a key. */
   numbers: ArrayBuffer

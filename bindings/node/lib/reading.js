@@ -203,9 +203,9 @@ class Reader {
    * @param {Id} id
    * @param {Watch | undefined} watch
    */
-  fetch(id, watch) {
+  fetch(id, watch, waitMs = 0) {
     const operation = holdsPermit(this.origin) ? OP_FETCH_NESTED : OP_FETCH
-    return this.link.start(this.space, operation, id, watch)
+    return this.link.start(this.space, operation, id, watch, waitMs)
   }
 
   /**

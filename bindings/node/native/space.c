@@ -100,6 +100,8 @@ static napi_value object_of(struct space *space) {
     napi_set_named_property(env, object, "numbers", memory);
     napi_set_named_property(env, object, "maxBatch",
                             number_of(env, (int32_t)space->binding->max_batch));
+    napi_set_named_property(env, object, "loadTimeoutMs",
+                            number_of(env, (int32_t)space->binding->load_timeout_ms));
     return object;
 }
 

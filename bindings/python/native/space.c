@@ -262,6 +262,11 @@ static PyObject *get_max_batch(const struct space *space, void *unused) {
     return PyLong_FromLongLong(space->binding->max_batch);
 }
 
+static PyObject *get_load_timeout_ms(const struct space *space, void *unused) {
+    (void)unused;
+    return PyLong_FromLongLong(space->binding->load_timeout_ms);
+}
+
 static void space_dealloc(struct space *space) {
     Py_DECREF(space->part_names);
     Py_DECREF(space->loads);
@@ -281,7 +286,9 @@ static PyMethodDef methods[] = {{"id", METHOD(space_id), METH_O, NULL},
                                 {"look", METHOD(space_hit_to_peek), METH_O, NULL},
                                 {0}};
 
-static PyGetSetDef fields[] = {{.name = "max_batch", .get = (getter)get_max_batch}, {0}};
+static PyGetSetDef fields[] = {{.name = "max_batch", .get = (getter)get_max_batch},
+                               {.name = "load_timeout_ms", .get = (getter)get_load_timeout_ms},
+                               {0}};
 
 PyType_Spec space_spec = {
     "tierce._native.Space", sizeof(struct space), 0, SEALED,

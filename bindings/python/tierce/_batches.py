@@ -1,6 +1,8 @@
 """Reading many keys with one loader."""
 
 import functools
+import math
+import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
@@ -32,6 +34,8 @@ class Batch:
         self.tags_of = tags_of
         self.keys: dict[bytes, Any] = {}
         self.values: dict[bytes, Any] = {}
+        # Its waits for other callers share one load_timeout.
+        self.patience_ms: float = reader.space.load_timeout_ms
 
     async def call(self, ids: Collection[bytes], load: Load) -> list[Any]:
         keys = [self.keys[id] for id in ids]
@@ -62,10 +66,12 @@ class Batch:
         """Waits for one key. If that is to be loaded, so are the others that nobody is loading.
         False if the key can be had only by calling the loader without the cache."""
         reader = self.reader
-        fetches = {first: reader.new_fetch(first)}
+        began_at = time.monotonic()
+        fetches = {first: reader.new_fetch(first, max(math.ceil(self.patience_ms), 1))}
         try:
             value = await reader.fetch(self.way, fetches[first], first)
             if not fetches[first].has_load:
+                self.patience_ms -= (time.monotonic() - began_at) * 1000
                 self.values[first] = value
                 return value is not MISSING
             fetches |= {id: reader.request(OP_FETCH_NESTED, id, _NO_WAIT) for id in others}

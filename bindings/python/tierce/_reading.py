@@ -138,8 +138,8 @@ class Reader:
     def request(self, operation: int, id: bytes, wait_ms: int = 0) -> Request:
         return self.link.native.request(operation, self.space, id, wait_ms)
 
-    def new_fetch(self, id: bytes) -> Request:
-        return self.request(OP_FETCH_NESTED if holds_permit(self.origin) else OP_FETCH, id)
+    def new_fetch(self, id: bytes, wait_ms: int = 0) -> Request:
+        return self.request(OP_FETCH_NESTED if holds_permit(self.origin) else OP_FETCH, id, wait_ms)
 
     async def read(
         self, way: Way, id: bytes, loader: Loader, ttl_ms: int = 0, tags: Iterable[str] = ()
