@@ -4,8 +4,8 @@ import contextlib
 import os
 
 import pytest
-from servers import RedisServer, Sidecar
-from shop import Shop
+from servers import RedisServer, Sidecar, free_port
+from shop import Shop, make_certificate
 
 
 def pytest_configure(config):
@@ -33,6 +33,16 @@ def start_redis(tmp_path_factory):
 @pytest.fixture
 def redis_server(start_redis):
     return start_redis()
+
+
+@pytest.fixture
+def tls_redis(start_redis, tmp_path):
+    """A Redis that also has a `tls_port`, with a `certificate` of localhost."""
+    own, port = make_certificate(tmp_path, "redis"), free_port()
+    files = ["--tls-cert-file", own["cert"], "--tls-key-file", own["key"]]
+    server = start_redis("--tls-port", port, *files, "--tls-auth-clients", "no")
+    server.tls_port, server.certificate = port, own["cert"]
+    return server
 
 
 @pytest.fixture

@@ -19,16 +19,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
-from servers import conda_install, conda_program, free_port, wait_until
+from servers import conda_install, conda_program, free_port, run, wait_until
 
 PASSWORD = "s3cret:p@ss/word"
-
-
-def run(command, **options):
-    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, **options)
-    if done.returncode:
-        raise RuntimeError(f"{command[0]} failed: {done.stderr}{done.stdout}")
-    return done.stdout
 
 
 def pick(database, sqlite, postgres, mysql):

@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import random
+import re
 import signal
 import socket
 import subprocess
@@ -47,6 +48,15 @@ def wait_until(condition, timeout=PATIENCE):
     return result
 
 
+def run(command, env=None, timeout=600, **options):
+    """What a program prints. It must end well. `env` is added to this process's variables."""
+    options |= {"env": os.environ | (env or {}), "capture_output": True, "encoding": "utf-8"}
+    done = subprocess.run(command, timeout=timeout, check=False, **options)
+    if done.returncode:
+        raise RuntimeError(f"{command[0]} failed: {done.stderr}{done.stdout}")
+    return done.stdout
+
+
 def conda_program(package, program=None):
     """The path of a program from conda-forge, installed on first use."""
     return conda_install(package, CACHE / "conda" / package, program or package)
@@ -62,6 +72,12 @@ def conda_install(package, prefix, program):
             command = ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", package]
             subprocess.run(command, check=True)
     return path
+
+
+def sanitizer_flags():
+    """A program must be built with the sanitizers of the library that it links."""
+    found = re.search(r"^TIERCE_SANITIZE:\w+=(.+)", (BUILD / "CMakeCache.txt").read_text(), re.M)
+    return [f"-fsanitize={found[1]}"] if found else []
 
 
 def tierce(*arguments, **options):

@@ -1,12 +1,10 @@
 """What `cmake --install` leaves is enough to build a program, in each of the usual ways."""
 
-import os
 import re
 import shlex
-import subprocess
-from pathlib import Path
 
 import pytest
+from servers import BUILD, run, sanitizer_flags
 
 PROGRAM = r"""
 #include <stdio.h>
@@ -45,31 +43,11 @@ target_link_libraries(static tierce::tierce-static)
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 
 
-def run(*command, **environment):
-    done = subprocess.run(
-        command, env=os.environ | environment, capture_output=True, text=True, timeout=120
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
 @pytest.fixture(scope="module")
-def build():
-    return Path(os.environ.get("TIERCE_BUILD", Path(__file__).parent.parent / "build"))
-
-
-@pytest.fixture(scope="module")
-def sanitizers(build):
-    """A program must be built with the sanitizers of the library that it links."""
-    found = re.search(r"^TIERCE_SANITIZE:\w+=(.+)", (build / "CMakeCache.txt").read_text(), re.M)
-    return [f"-fsanitize={found[1]}"] if found else []
-
-
-@pytest.fixture(scope="module")
-def prefix(build, tmp_path_factory):
+def prefix(tmp_path_factory):
     """Moved after the installation, which must therefore name no absolute path of its own."""
     folder = tmp_path_factory.mktemp("install")
-    run("cmake", "--install", build, "--prefix", folder / "first")
+    run(["cmake", "--install", BUILD, "--prefix", folder / "first"])
     return (folder / "first").rename(folder / "prefix")
 
 
@@ -80,12 +58,12 @@ def libraries(prefix):
 
 def pkg_config(libraries, *arguments):
     path = str(libraries / "pkgconfig")
-    return shlex.split(run("pkg-config", *arguments, "tierce", PKG_CONFIG_PATH=path))
+    return shlex.split(run(["pkg-config", *arguments, "tierce"], env={"PKG_CONFIG_PATH": path}))
 
 
 def assert_runs(program, libraries, shared):
-    assert run(program, LD_LIBRARY_PATH=str(libraries)) == "hello from origin\n"
-    assert ("libtierce.so" in run("readelf", "--dynamic", program)) == shared
+    assert run([program], env={"LD_LIBRARY_PATH": str(libraries)}) == "hello from origin\n"
+    assert ("libtierce.so" in run(["readelf", "--dynamic", program])) == shared
 
 
 @pytest.mark.parametrize(
@@ -96,29 +74,37 @@ def assert_runs(program, libraries, shared):
         (["c++", "-std=c++11"], "main.cpp", True),
     ],
 )
-def test_a_program_builds_with_pkg_config(
-    libraries, sanitizers, tmp_path, compiler, source, shared
-):
+def test_a_program_builds_with_pkg_config(libraries, tmp_path, compiler, source, shared):
     (tmp_path / source).write_text(PROGRAM)
     flags = pkg_config(libraries, "--cflags", "--libs", *([] if shared else ["--static"]))
     if not shared:
         flags[flags.index("-ltierce")] = "-l:libtierce.a"
-    run(*compiler, *STRICT, *sanitizers, tmp_path / source, *flags, "-o", tmp_path / "program")
+    run(
+        [
+            *compiler,
+            *STRICT,
+            *sanitizer_flags(),
+            tmp_path / source,
+            *flags,
+            "-o",
+            tmp_path / "program",
+        ]
+    )
     assert_runs(tmp_path / "program", libraries, shared)
 
 
-def test_a_program_builds_with_find_package(prefix, libraries, sanitizers, tmp_path):
+def test_a_program_builds_with_find_package(prefix, libraries, tmp_path):
     (tmp_path / "main.c").write_text(PROGRAM)
     (tmp_path / "CMakeLists.txt").write_text(PROJECT)
-    settings = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_C_FLAGS={' '.join(sanitizers)}"]
-    run("cmake", "-G", "Ninja", "-S", tmp_path, "-B", tmp_path / "build", *settings)
-    run("cmake", "--build", tmp_path / "build")
+    settings = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_C_FLAGS={' '.join(sanitizer_flags())}"]
+    run(["cmake", "-G", "Ninja", "-S", tmp_path, "-B", tmp_path / "build", *settings])
+    run(["cmake", "--build", tmp_path / "build"])
     assert_runs(tmp_path / "build/shared", libraries, shared=True)
     assert_runs(tmp_path / "build/static", libraries, shared=False)
 
 
 def defined_names(*arguments):
-    lines = run("nm", "--defined-only", "--extern-only", "--portability", *arguments).splitlines()
+    lines = run(["nm", "--defined-only", "--extern-only", "--portability", *arguments]).splitlines()
     return {line.split()[0] for line in lines if " " in line and not line.startswith("__")}
 
 
@@ -140,7 +126,7 @@ def test_the_static_library_takes_no_name_outside_its_prefix(libraries):
 
 def test_the_library_links_no_database_driver_or_parser(libraries):
     needed = re.findall(
-        r"NEEDED.*\[(.*)\]", run("readelf", "--dynamic", libraries / "libtierce.so")
+        r"NEEDED.*\[(.*)\]", run(["readelf", "--dynamic", libraries / "libtierce.so"])
     )
     assert needed
     assert not [name for name in needed if re.search("sqlite|pq|maria|yaml|jansson", name)]

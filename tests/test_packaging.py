@@ -5,38 +5,20 @@ import re
 import shlex
 import shutil
 import sqlite3
-import subprocess
 from pathlib import Path
 
 import pytest
-from servers import BUILD, ROOT, Server, free_port, tierce
+from servers import BUILD, ROOT, Server, free_port, run, sanitizer_flags, tierce
 
 EXAMPLE = re.search(r"```c\n(.*?)```", (ROOT / "docs/c-api.md").read_text(), re.S)[1]
 INSTALL_PAGE = (ROOT / "docs/install.md").read_text()
 LIBRARY_NEEDS = ["libevent_core", "hiredis", "libssl", "libcrypto", "libxxhash"]
 
 
-def run(*command, cwd=None, **environment):
-    options = {"capture_output": True, "text": True, "timeout": 600}
-    done = subprocess.run(command, cwd=cwd, env=os.environ | environment, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-def build_setting(name):
-    return re.search(rf"^{name}:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[1]
-
-
-def sanitizers():
-    """A program must be built with the sanitizers of the library that it links."""
-    names = build_setting("TIERCE_SANITIZE")
-    return [f"-fsanitize={names}"] if names else []
-
-
 @pytest.fixture(scope="module")
 def packages(tmp_path_factory):
     folder = tmp_path_factory.mktemp("packages")
-    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", folder)
+    run(["cpack", "--config", BUILD / "CPackConfig.cmake", "-B", folder])
     return {path.name.split("_")[0]: path for path in folder.glob("*.deb")}
 
 
@@ -44,21 +26,21 @@ def packages(tmp_path_factory):
 def root(packages, tmp_path_factory):
     folder = tmp_path_factory.mktemp("root")
     for package in packages.values():
-        run("dpkg-deb", "--extract", package, folder)
+        run(["dpkg-deb", "--extract", package, folder])
     return folder
 
 
 def depends(package):
-    return {part.split()[0] for part in run("dpkg-deb", "--field", package, "Depends").split(",")}
+    return {part.split()[0] for part in run(["dpkg-deb", "--field", package, "Depends"]).split(",")}
 
 
 def files(package):
-    rows = (row.split() for row in run("dpkg-deb", "--contents", package).splitlines())
+    rows = (row.split() for row in run(["dpkg-deb", "--contents", package]).splitlines())
     return {row[5][1:]: row[0] for row in rows if not row[0].startswith("d")}
 
 
 def assert_example_runs(program, redis_server, **environment):
-    output = run(program, REDIS_URL=redis_server.url, **environment)
+    output = run([program], env={"REDIS_URL": redis_server.url, **environment})
     assert output == '{"id":123,"status":"paid"}\n'
     assert redis_server.client()("XLEN", "tierce:{log}:entries") > 1
 
@@ -70,8 +52,8 @@ def build_project(folder, containing, *settings, **environment):
     (folder / "main.c").write_text(EXAMPLE)
     start = "cmake_minimum_required(VERSION 3.21)\nproject(shop C)\nadd_executable(shop main.c)\n"
     (folder / "CMakeLists.txt").write_text(start + block)
-    run("cmake", "-G", "Ninja", "-S", folder, "-B", folder / "build", *settings, **environment)
-    run("cmake", "--build", folder / "build")
+    run(["cmake", "-G", "Ninja", "-S", folder, "-B", folder / "build", *settings], env=environment)
+    run(["cmake", "--build", folder / "build"])
     return folder / "build/shop"
 
 
@@ -84,7 +66,7 @@ def test_each_package_holds_and_needs_only_its_part(packages):
     assert any(path.endswith("/libtierce.so.0") for path in contents["libtierce0"])
     assert "/usr/include/tierce-sql.h" in contents["libtierce-dev"]
     assert contents["tierce"]["/etc/tierce/environment"] == "-rw-------"
-    conffiles = run("dpkg-deb", "--info", packages["tierce"], "conffiles").split()
+    conffiles = run(["dpkg-deb", "--info", packages["tierce"], "conffiles"]).split()
     assert sorted(conffiles) == sorted(path for path in paths if path.startswith("/etc/"))
 
     needs = " ".join(depends(packages["libtierce0"]))
@@ -97,15 +79,15 @@ def test_each_package_holds_and_needs_only_its_part(packages):
 def test_the_example_with_pkg_config_from_the_packages(root, redis_server, tmp_path):
     libraries = next(root.rglob("libtierce.so")).parent
     path = str(libraries / "pkgconfig")
-    flags = run("pkg-config", "--cflags", "--libs", "tierce", PKG_CONFIG_PATH=path)
+    flags = run(["pkg-config", "--cflags", "--libs", "tierce"], env={"PKG_CONFIG_PATH": path})
     assert str(root) in flags
     (tmp_path / "main.c").write_text(EXAMPLE)
-    run("cc", *sanitizers(), "main.c", *shlex.split(flags), "-o", "shop", cwd=tmp_path)
+    run(["cc", *sanitizer_flags(), "main.c", *shlex.split(flags), "-o", "shop"], cwd=tmp_path)
     assert_example_runs(tmp_path / "shop", redis_server, LD_LIBRARY_PATH=str(libraries))
 
 
 def test_the_example_with_find_package_from_the_packages(root, redis_server, tmp_path):
-    settings = [f"-DCMAKE_PREFIX_PATH={root}/usr", f"-DCMAKE_C_FLAGS={' '.join(sanitizers())}"]
+    settings = [f"-DCMAKE_PREFIX_PATH={root}/usr", f"-DCMAKE_C_FLAGS={' '.join(sanitizer_flags())}"]
     assert_example_runs(build_project(tmp_path, "find_package", *settings), redis_server)
 
 
@@ -119,11 +101,11 @@ def test_the_example_with_fetch_content_and_only_the_librarys_dependencies(
     shutil.copy(ROOT / "CMakeLists.txt", repository)
     author = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
     for step in (["init", "-b", "main"], ["add", "."], [*author, "commit", "-m", "Copy"]):
-        run("git", *step, cwd=repository, GIT_CONFIG_GLOBAL=os.devnull)
+        run(["git", *step], cwd=repository, env={"GIT_CONFIG_GLOBAL": os.devnull})
     known.mkdir()
     for name in LIBRARY_NEEDS:
         shutil.copy(
-            Path(run("pkg-config", "--variable=pcfiledir", name).strip(), f"{name}.pc"), known
+            Path(run(["pkg-config", "--variable=pcfiledir", name]).strip(), f"{name}.pc"), known
         )
     project.mkdir()
     settings = [f"-DTIERCE_URL=file://{repository}", "-DCMAKE_COMPILE_WARNING_AS_ERROR=ON"]
@@ -168,7 +150,7 @@ def test_the_installed_sidecar_reads_through_a_sqlite_file(root, redis_server, t
 
 
 def test_the_man_page_has_every_command_and_option(root):
-    page = run("zcat", root / "usr/share/man/man1/tierce.1.gz").replace("\\-", "-")
+    page = run(["zcat", root / "usr/share/man/man1/tierce.1.gz"]).replace("\\-", "-")
     assert tierce("--version").stdout.split()[1] in page
     commands = re.findall(r"^  (\w+) ", tierce("--help").stdout, re.M)
     assert "serve" in commands

@@ -1,14 +1,11 @@
 """What must hold of the tree itself."""
 
-import os
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
+from servers import BUILD, ROOT
 
-ROOT = Path(__file__).parent.parent
-BUILD = Path(os.environ.get("TIERCE_BUILD", ROOT / "build"))
 LIBRARY = ["base", "options", "store", "redis", "core", "net", "runtime", "binding"]
 USERS = ["base", "sql", "lab", "drill", "server", "cli"]
 CORE_USES = {

@@ -4,8 +4,8 @@ import os
 import subprocess
 
 import pytest
-from databases import Sqlite, run
-from servers import BUILD, CACHE, PATIENCE, ROOT, TIERCE, Sidecar, free_port, wait_until
+from databases import Sqlite
+from servers import BUILD, CACHE, PATIENCE, ROOT, TIERCE, Sidecar, free_port, run, wait_until
 from shop import SPACES, order, status
 
 pytestmark = pytest.mark.extended

@@ -11,7 +11,7 @@ import urllib.request
 import clients
 import pytest
 from node_runner import HERE, MODULES, Site, run, run_module, variables
-from servers import ROOT, conda_program, free_port
+from servers import ROOT, conda_program
 
 pytestmark = pytest.mark.extended
 
@@ -93,7 +93,7 @@ def tarball(tmp_path_factory):
 
 @pytest.mark.parametrize("version", ["nodejs=20", "nodejs"])
 @pytest.mark.parametrize("source", ["tarball", "git"])
-def test_it_installs_into_an_empty_project(source, version, request, tmp_path, start_redis):
+def test_it_installs_into_an_empty_project(source, version, request, tmp_path, tls_redis):
     """The git URL has what is committed."""
     node = conda_program(version, "node")
     env = {"PATH": f"{node.parent}:{os.environ['PATH']}"}
@@ -101,18 +101,11 @@ def test_it_installs_into_an_empty_project(source, version, request, tmp_path, s
     (tmp_path / "package.json").write_text("{}")
     run(node.with_name("npm"), "install", "--no-audit", address, env=env, cwd=tmp_path, timeout=900)
 
-    certificate, key, port = tmp_path / "cert.pem", tmp_path / "key.pem", free_port()
-    make = (
-        "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=DNS:localhost"
-    )
-    run("openssl", *make.split(), "-keyout", key, "-out", certificate)
-    tls = ["--tls-cert-file", certificate, "--tls-key-file", key, "--tls-auth-clients", "no"]
-    redis = start_redis("--tls-port", port, *tls)
-    env = {"TLS_PORT": str(port), "CERTIFICATE": str(certificate)}
+    env = {"TLS_PORT": str(tls_redis.tls_port), "CERTIFICATE": tls_redis.certificate}
     maps = run(node, "--input-type=module", "-e", OVER_TLS, env=env, cwd=tmp_path).stdout
     used = re.findall(r"\S+/(?:libevent|libhiredis|tierce\.node)\S*", maps)
     assert used and all(path.startswith(f"{tmp_path}/node_modules/tierce/") for path in used)
 
-    env = {"NODE_PATH": str(tmp_path / "node_modules"), "REDIS_URL": redis.url}
+    env = {"NODE_PATH": str(tmp_path / "node_modules"), "REDIS_URL": tls_redis.url}
     for name in ("functions", "waiting"):
         run(node, "--expose-gc", HERE / f"{name}.test.js", env=env)

@@ -2,10 +2,8 @@
 
 import gc
 import json
-import os
 import re
 import shutil
-import subprocess
 import sys
 import tracemalloc
 import uuid
@@ -14,15 +12,9 @@ import zipfile
 import pytest
 from databases import postgres  # noqa: F401
 from interpreters import HERE, IS_SANITIZED, environment, frameworks, run_script
-from servers import ROOT, conda_program, free_port
+from servers import ROOT, conda_program, run
 
 MIB = 1 << 20
-
-
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.mark.parametrize(
@@ -30,7 +22,7 @@ def run(*command, **options):
 )
 def test_mixed_calls_leave_memory_flat(redis_server, calls, memory):
     script = [HERE / "mixed_calls.py", redis_server.url, str(calls), str(memory)]
-    printed = run(sys.executable, *script, env=environment())
+    printed = run([sys.executable, *script], env=environment())
     print(printed)
     start, *tenths, closed = map(json.loads, printed.splitlines())
     assert tenths[-4]["evictions"] and max(t["memory_bytes"] for t in tenths) <= memory * MIB
@@ -68,9 +60,9 @@ def test_no_path_leaks_a_reference(local):
 def test_mypy_sees_the_functions_own_signature(age, tmp_path):
     python = sys.executable if age == "debian" else frameworks() / "python"
     options = ["--strict", "--follow-imports=silent", "--config-file=", f"--cache-dir={tmp_path}"]
-    env = {**os.environ, "MYPYPATH": str(ROOT / "bindings/python")}
+    env = {"MYPYPATH": str(ROOT / "bindings/python")}
     files = ["typed_use.py"] if age == "debian" else ["typed_use.py", "typed_methods.py"]
-    run(python, "-m", "mypy", *options, *files, env=env, cwd=HERE)
+    run([python, "-m", "mypy", *options, *files], env=env, cwd=HERE)
 
 
 @pytest.mark.parametrize("page, loads", [("README.md", 1), ("docs/python.md", 2)])
@@ -86,9 +78,9 @@ NEIGHBOURS = """
 import asyncio, ssl, sys, {first}
 import hiredis, psycopg, redis, tierce
 
-port, folder, database = sys.argv[1:]
+port, certificate, database = sys.argv[1:]
 assert "site-packages" in tierce.__file__
-cache = tierce.Cache(f"rediss://localhost:{{port}}", tls_ca=f"{{folder}}/cert.pem")
+cache = tierce.Cache(f"rediss://localhost:{{port}}", tls_ca=certificate)
 
 @cache.cached("order")
 def order(id):
@@ -98,7 +90,7 @@ def order(id):
 assert [order(7) for _ in range(4)] == [[7, "paid"]] * 4
 assert order.stats()["l1_hits"] == 3
 assert asyncio.run(cache.invalidate_async("order:7")) is tierce.Write.DONE
-client = redis.Redis("localhost", port, ssl=True, ssl_ca_certs=f"{{folder}}/cert.pem")
+client = redis.Redis("localhost", port, ssl=True, ssl_ca_certs=certificate)
 assert redis.utils.HIREDIS_AVAILABLE and client.xlen("tierce:{{log}}:entries")
 with open("/proc/self/maps") as maps:
     print(maps.read())
@@ -108,14 +100,14 @@ with open("/proc/self/maps") as maps:
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    run(ROOT / "packaging/wheel.sh", folder)
+    run([ROOT / "packaging/wheel.sh", folder])
     [path] = folder.glob("tierce-*-cp311-abi3-manylinux*.whl")
     return path
 
 
 def new_environment(python, folder, *packages):
-    run(python, "-m", "venv", folder / "venv")
-    run(folder / "venv/bin/pip", "install", "-q", *packages, cwd=folder)
+    run([python, "-m", "venv", folder / "venv"])
+    run([folder / "venv/bin/pip", "install", "-q", *packages], cwd=folder)
     return folder / "venv/bin/python"
 
 
@@ -125,7 +117,7 @@ def test_the_wheel_works_beside_other_users_of_its_libraries(
     version,
     wheel,
     tmp_path,
-    start_redis,
+    tls_redis,
     postgres,  # noqa: F811
 ):
     python = sys.executable if version == "3.11" else conda_program(f"python={version}", "python")
@@ -133,15 +125,12 @@ def test_the_wheel_works_beside_other_users_of_its_libraries(
     python = new_environment(python, tmp_path, wheel, *packages)
     assert {"tierce/py.typed", "tierce/_native.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
 
-    cert, key, port = tmp_path / "cert.pem", tmp_path / "key.pem", free_port()
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost"
-    names = "subjectAltName=DNS:localhost"
-    run("openssl", *request.split(), "-addext", names, "-keyout", key, "-out", cert)
-    tls = ["--tls-cert-file", cert, "--tls-key-file", key, "--tls-auth-clients", "no"]
-    start_redis("--tls-port", port, *tls)
     for first in ("tierce", "psycopg"):
         script = NEIGHBOURS.format(first=first)
-        maps = run(python, "-c", script, str(port), tmp_path, postgres.url, cwd=tmp_path)
+        maps = run(
+            [python, "-c", script, str(tls_redis.tls_port), tls_redis.certificate, postgres.url],
+            cwd=tmp_path,
+        )
         used = re.findall(r"\S+/lib(?:event|hiredis)\S+", maps)
         assert used and all("tierce.libs" in path for path in used)
 
@@ -151,19 +140,19 @@ def test_the_wheel_works_beside_other_users_of_its_libraries(
     (tmp_path / "build/python").symlink_to(packages)
     (tmp_path / "build/CMakeCache.txt").touch()
     files = [HERE / f"test_{name}.py" for name in ("functions", "batches", "values", "waiting")]
-    env = {**os.environ, "TIERCE_BUILD": str(tmp_path / "build")}
-    run(python, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files, env=env)
+    env = {"TIERCE_BUILD": str(tmp_path / "build")}
+    run([python, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files], env=env)
 
 
 @pytest.mark.extended
 def test_pip_builds_it_from_a_git_url(tmp_path):
     clone = tmp_path / "clone"
-    for name in run("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
+    for name in run(["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT).splitlines():
         (clone / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, clone / name)
     author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
     for words in (["init"], ["add", "."], [*author, "commit", "-m", "All"]):
-        run("git", *words, cwd=clone)
+        run(["git", *words], cwd=clone)
     python = new_environment(sys.executable, tmp_path, f"git+{clone.as_uri()}")
     code = "import tierce; print(tierce.Cache.local().space('a').get_or_load(1, lambda: 7))"
-    assert run(python, "-c", code, cwd=tmp_path) == "7\n"
+    assert run([python, "-c", code], cwd=tmp_path) == "7\n"

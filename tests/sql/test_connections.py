@@ -4,8 +4,8 @@ import itertools
 import os
 
 import pytest
-from databases import Standby, run
-from servers import wait_until
+from databases import Standby
+from servers import run, wait_until
 from shop_config import QUERY, config, orders
 from sql_probe import Failure
 

@@ -8,8 +8,8 @@ import signal
 import socket
 
 import pytest
-from databases import Pooler, pick, run
-from servers import BUILD, ROOT, wait_until
+from databases import Pooler, pick
+from servers import BUILD, ROOT, run, wait_until
 from sql_probe import Failure, Probe
 
 UUID = "0f8fad5b-d9cb-469f-a165-70867728950e"

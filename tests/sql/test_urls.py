@@ -3,7 +3,8 @@
 from urllib.parse import quote
 
 import pytest
-from databases import PASSWORD, run
+from databases import PASSWORD
+from servers import run
 from shop_config import QUERY, check, config, orders
 from sql_probe import Failure
 
