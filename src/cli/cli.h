@@ -34,7 +34,7 @@ struct invocation {
 typedef int cli_command(const struct invocation *invocation);
 
 cli_command cli_check, cli_get, cli_inspect, cli_invalidate, cli_warm, cli_ring;
-cli_command cli_status, cli_hot, cli_mode, cli_follow;
+cli_command cli_status, cli_hot, cli_mode, cli_follow, cli_reload;
 
 /* The `feeds` of a sidecar's status. */
 void cli_print_feeds(const json_t *feeds);

@@ -27,6 +27,8 @@ static const struct command {
     struct flag flags[MAX_FLAGS];
 } commands[] = {
     {"serve", "", "Run the sidecar", .run = cli_serve},
+    {"reload", "PID", "Make a running sidecar read its config again, and fail if it refuses that",
+     .run = cli_reload, .least = 1, .most = 1},
     {"check", "", "Check the config, its queries and feeds, and Redis's rights and eviction policy",
      .run = cli_check, .needs_config = true},
     {"get", "KEY...", "Read keys through the sidecar", .run = cli_get, .least = 1, .most = SIZE_MAX,

@@ -1,5 +1,6 @@
 #include "server/reload.h"
 
+#include "server/text.h"
 #include "server/worker.h"
 
 int generation_open(struct generation *generation, struct backend *backend,
@@ -35,13 +36,27 @@ static int rehearse(struct config *config) {
     return result;
 }
 
+__attribute__((format(printf, 4, 5))) static void tell(const struct server *server,
+                                                       struct buffer *report,
+                                                       tierce_log_level level, const char *format,
+                                                       ...) {
+    char line[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    text_format_line(line, sizeof line, format, arguments);
+    va_end(arguments);
+    log_line(server->log, level, "%s", line);
+    tierce__buffer_format(report, "%s\n", line);
+}
+
 static bool is_reloaded(const char *key, const struct config *before, const struct config *after) {
     return strcmp(key, "spaces") == 0 || strcmp(key, "defaults") == 0 ||
            strcmp(key, "origins") == 0 ||
            (strcmp(key, "tls") == 0 && before->tls_cert && after->tls_cert);
 }
 
-static void warn_of_ignored_changes(const struct server *server, const struct config *config) {
+static void warn_of_ignored_changes(const struct server *server, const struct config *config,
+                                    struct buffer *report) {
     const struct node *roots[] = {&config->document.root, &server->config->document.root};
     for (size_t side = 0; side < COUNT_OF(roots); side++) {
         for (size_t i = 0; i < roots[side]->count; i++) {
@@ -50,14 +65,14 @@ static void warn_of_ignored_changes(const struct server *server, const struct co
             bool changed = side ? !other : !node_equal(node, other);
             if (changed && !node_is_extension(node) &&
                 !is_reloaded(node->key, server->config, config))
-                log_line(server->log, TIERCE_LOG_WARNING, "the change to %s needs a restart",
-                         node->key);
+                tell(server, report, TIERCE_LOG_WARNING, "the change to %s needs a restart",
+                     node->key);
         }
     }
     for (size_t i = 0; i < config->origin_count; i++)
         if (backend_origin_differs(&server->backend, &config->origins[i]))
-            log_line(server->log, TIERCE_LOG_WARNING, "the change to origin %s needs a restart",
-                     config->origins[i].node->key);
+            tell(server, report, TIERCE_LOG_WARNING, "the change to origin %s needs a restart",
+                 config->origins[i].node->key);
 }
 
 /* The old feeds end first, as they must not outlive their spaces. */
@@ -66,24 +81,26 @@ static int replace_spaces(struct server *server, struct generation *next) {
     return generation_open(next, &server->backend, &server->current);
 }
 
-static void resume_feeds(struct server *server) {
-    if (feeds_start(&server->feeds, &server->backend, server->current.catalog))
-        log_line(server->log, TIERCE_LOG_ERROR, "cannot follow until the next reload: %s",
-                 tierce_error());
+static bool resume_feeds(struct server *server, struct buffer *report) {
+    int result = feeds_start(&server->feeds, &server->backend, server->current.catalog);
+    if (result)
+        tell(server, report, TIERCE_LOG_ERROR, "cannot follow until the next reload: %s",
+             tierce_error());
+    return !result;
 }
 
-void server_reload(struct server *server) {
+bool server_reload(struct server *server, struct buffer *report) {
     struct generation old = server->current;
     struct generation next = {0};
     backend_reconnect(&server->backend);
     if (config_load(&next.config, server->config->document.path) || rehearse(next.config) ||
         backend_add_origins(&server->backend, next.config) ||
         feeds_vet(&server->backend, next.config) || replace_spaces(server, &next)) {
-        log_line(server->log, TIERCE_LOG_ERROR, "kept the old spaces: %s", tierce_error());
+        tell(server, report, TIERCE_LOG_ERROR, "kept the old spaces: %s", tierce_error());
         generation_free(&next, NULL);
         config_free(next.config);
-        resume_feeds(server);
-        return;
+        resume_feeds(server, report);
+        return false;
     }
     server->current = next;
     for (size_t i = 0; i < server->worker_count; i++)
@@ -91,7 +108,8 @@ void server_reload(struct server *server) {
     generation_free(&old, &next);
     if (old.config != server->config)
         config_free(old.config);
-    resume_feeds(server);
-    warn_of_ignored_changes(server, next.config);
-    log_line(server->log, TIERCE_LOG_INFO, "reloaded the spaces: %zu in all", next.catalog->count);
+    bool follows = resume_feeds(server, report);
+    warn_of_ignored_changes(server, next.config, report);
+    tell(server, report, TIERCE_LOG_INFO, "reloaded the spaces: %zu in all", next.catalog->count);
+    return follows;
 }

@@ -4,10 +4,12 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/error.h"
 #include "server/admin/admin.h"
+#include "server/control.h"
 #include "server/listeners.h"
 #include "server/notify.h"
 #include "server/reload.h"
@@ -26,6 +28,7 @@ struct process {
     struct server server;
     struct listeners listeners;
     struct event *events[EVENT_COUNT];
+    struct event *on_control; /* or NULL */
     struct mail stop;
 };
 
@@ -53,8 +56,46 @@ static void on_stop_signal(int signal, short what, void *argument) {
 static void on_reload_signal(int signal, short what, void *argument) {
     (void)signal, (void)what;
     struct server *server = argument;
+    struct buffer report = {0};
     if (!server->stopping)
-        server_reload(server);
+        server_reload(server, &report);
+    tierce__buffer_free(&report);
+}
+
+static void on_reload_request(int listener, short what, void *argument) {
+    (void)what;
+    struct process *process = argument;
+    struct server *server = &process->server;
+    struct buffer report = {0};
+    int caller = control_accept(listener);
+    if (caller < 0) { /* it may be for lack of descriptors, so wait for the next sweep */
+        event_del(process->on_control);
+        return;
+    }
+    if (server->stopping)
+        buffer_text(&report, "the sidecar is stopping");
+    control_answer(caller, !server->stopping && server_reload(server, &report), &report);
+    tierce__buffer_free(&report);
+}
+
+static void open_control(struct process *process) {
+    struct server *server = &process->server;
+    int listener = control_listen();
+    if (listener < 0)
+        log_line(server->log, TIERCE_LOG_WARNING, "%s", tierce_error());
+    else if ((process->on_control = event_new(server->base, listener, EV_READ | EV_PERSIST,
+                                              on_reload_request, process)))
+        event_add(process->on_control, NULL);
+    else
+        close(listener);
+}
+
+static void close_control(struct process *process) {
+    if (!process->on_control)
+        return;
+    int listener = event_get_fd(process->on_control);
+    event_free(process->on_control);
+    close(listener);
 }
 
 static void save_datasets(struct server *server) {
@@ -65,7 +106,10 @@ static void save_datasets(struct server *server) {
 
 static void on_sweep(int fd, short what, void *argument) {
     (void)fd, (void)what;
-    struct server *server = argument;
+    struct process *process = argument;
+    struct server *server = &process->server;
+    if (process->on_control)
+        event_add(process->on_control, NULL);
     tokens_expire(&server->tokens, clock_now());
     save_datasets(server);
 }
@@ -84,7 +128,7 @@ static int open_loop(struct process *process) {
     events[ON_HUP] = evsignal_new(base, SIGHUP, on_reload_signal, server);
     events[ON_MAIL] = event_new(base, server->mailbox.fd, EV_READ | EV_PERSIST, mailbox_on_event,
                                 &server->mailbox);
-    events[ON_SWEEP] = event_new(base, -1, EV_PERSIST, on_sweep, server);
+    events[ON_SWEEP] = event_new(base, -1, EV_PERSIST, on_sweep, process);
     const struct timeval sweep = {.tv_usec = SWEEP_MICROSECONDS};
     for (size_t i = 0; i < EVENT_COUNT; i++)
         if (!events[i] || event_add(events[i], i == ON_SWEEP ? &sweep : NULL))
@@ -173,6 +217,7 @@ static int close_cache(struct server *server) {
 
 static int finish(struct process *process) {
     struct server *server = &process->server;
+    close_control(process);
     admin_close(server->admin);
     listeners_close(&process->listeners);
     for (size_t i = 0; i < server->worker_count; i++)
@@ -224,6 +269,7 @@ int server_run(const char *config_path, bool json_log) {
         finish(&process);
         return tierce__fail(result, "%s", error);
     }
+    open_control(&process);
     announce(server);
     mask_signals(SIG_UNBLOCK);
     while (server->workers_running)
