@@ -646,7 +646,7 @@ typedef struct tierce_space_info {
     size_t size;
     char origin[TIERCE_MAX_NAME + 1]; /* its name */
     bool has_loader;
-    bool at_limit; /* just now, loads were shed or late for want of a permit */
+    bool at_limit; /* just now, loads were shed for want of a permit */
 
     char error[320]; /* of the last load that failed, or "" */
     char cause[320]; /* the same without the id, numbers and quoted text, which may be private */

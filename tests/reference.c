@@ -42,7 +42,7 @@ static void print_metrics(void) {
     puts("# Metrics\n\n"
          "What does each figure mean? The names are the same in the sidecar's `INFO`, in C's "
          "`tierce_snapshot` and in Python's\n"
-         "`stats()`. Node writes them like `l1Hits`, and [Prometheus](monitoring.md) like "
+         "`stats()`. Node writes them like `l1Hits`, and [Prometheus](prometheus.md) like "
          "`tierce_l1_hits_total`.\n\n"
          "A counter rises from the start of the process, and a gauge says how things are now. "
          "A histogram counts durations by\n"

@@ -43,7 +43,7 @@ def test_checks_pass_without_redis_and_the_database(shop, redis_server):
     sidecar = start(shop, redis_server)
     shop.execute("DROP TABLE orders")
     with traffic(sidecar, [order(number) for number in range(20)]):
-        sidecar.admin.await_finding("The database is failing")
+        sidecar.admin.await_finding("Loads of order:detail fail")
         assert statuses(sidecar.admin, OPEN + FIGURES) == {200}
 
 
@@ -167,7 +167,7 @@ def test_a_failing_database_comes_before_what_it_causes(shop):
     with traffic(sidecar, [key for n in range(20) for key in (order(n), f"user:{n}")]):
         sidecar.admin.await_finding(".*% of answers are fallbacks")
         sidecar.admin.await_finding(r"[1-9][\d.]*% of reads fail")
-        diagnosis = sidecar.admin.await_finding("The database is failing")
+        diagnosis = sidecar.admin.await_finding("Loads of order:detail fail")
     assert diagnosis["summary"] == diagnosis["database"]
     assert "main" in diagnosis["database"]["detail"]
     assert diagnosis["answers"]["title"].endswith("% of reads fail")
@@ -208,6 +208,7 @@ def test_bad_requests_get_their_cause_and_change_nothing(shop):
         ("/api/mode", {"mode": "bypass", "for": "0s"}, 400, "1 ms to 365 days"),
         ("/api/mode", {"mode": "bypass", "for": "366d"}, 400, "1 ms to 365 days"),
         ("/api/inspect", {"key": 7}, 400, "expected"),
+        ("/api/inspect", {"key_hex": "6g"}, 400, "key_hex"),
         ("/api/inspect", {"key": ""}, 404, "in no space"),
         ("/api/inspect", {"key": "nowhere:1"}, 404, "in no space"),
         ("/api/inspect", {"key": order("abc")}, 400, "an id of order:detail"),
@@ -245,7 +246,7 @@ def test_figures_hold_no_key_and_no_secret(shop, start_redis, start_sidecar):
     sidecar = start_sidecar(config).wait_for_redis()
     shop.execute("DROP TABLE users")
     with traffic(sidecar, [f"user:secret-{number}" for number in range(20)]):
-        admin.await_finding("The database is failing")
+        admin.await_finding("Loads of user fail")
     assert not [path for path, _ in FIGURES if "secret" in admin.request(path).text]
 
 

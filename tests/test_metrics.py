@@ -199,7 +199,7 @@ class Prometheus(Server):
     READY = "Server is ready to receive web requests"
 
     def __init__(self, folder, sidecars, token):
-        page = (ROOT / "docs/monitoring.md").read_text()
+        page = (ROOT / "docs/prometheus.md").read_text()
         config = yaml.safe_load(re.search(r"```yaml\n(rule_files.*?)```", page, re.S)[1])
         config["global"] = {"evaluation_interval": "1s"}
         config["rule_files"] = [str(RULES / name) for name in config["rule_files"]]
@@ -239,8 +239,9 @@ def alert_queries():
     """Each condition, made to give a series also where it is false, and the summary's labels."""
     for alert in ALERTS:
         labels = re.findall(r"\$labels\.(\w+)", alert["annotations"]["summary"])
-        for condition in re.split(r"\sor\s", alert["expr"]):
-            yield re.sub(r" (>|==) ", r" \1 bool ", condition), labels
+        for condition in re.split(r"\sor\s|\sunless on \(instance\)\s", alert["expr"]):
+            wanted = ["instance"] if condition.startswith("tierce_mode ") else labels
+            yield re.sub(r" (>|==) ", r" \1 bool ", condition), wanted
 
 
 @pytest.mark.extended

@@ -1,5 +1,6 @@
 # Alerts for Tierce. Each has an entry in docs/runbook.md.
 # They expect a scrape at least every 30 s, and TierceDown expects the job to be named "tierce".
+# A cause is an annotation, because a label that changes would restart the alert.
 groups:
   - name: tierce
     rules:
@@ -25,6 +26,10 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Over 1% of the reads of {{ $labels.space }} fail on {{ $labels.instance }}."
+          cause: &space_cause >-
+            {{ range printf "tierce_space_info{instance=%q, space=%q, cause!=''}" $labels.instance $labels.space | query -}}
+            Loads of {{ .Labels.space }} from {{ .Labels.origin }} fail: {{ .Labels.cause }}.
+            {{ end }}
           runbook: docs/runbook.md#tiercereadsfailing
 
       - alert: TierceRedisDown
@@ -35,15 +40,20 @@ groups:
           summary: "{{ $labels.instance }} cannot use {{ $labels.shard }}, or a part of it."
           runbook: docs/runbook.md#tierceredisdown
 
+      # In cache-only mode, which is 2, nothing tries the database, so its breaker cannot close.
       - alert: TierceOriginFailing
         expr: |
-          tierce_origin_breaker_open > 0
+          tierce_origin_breaker_open > 0 unless on (instance) tierce_mode == 2
           or (rate(tierce_origin_failures_total[2m]) + rate(tierce_origin_timeouts_total[2m]))
             / rate(tierce_origin_loads_total[2m]) > 0.1
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "Loads from {{ $labels.origin }} fail on {{ $labels.instance }}."
+          cause: >-
+            {{ range printf "tierce_space_info{instance=%q, origin=%q, cause!=''}" $labels.instance $labels.origin | query -}}
+            Loads of {{ .Labels.space }} from {{ .Labels.origin }} fail: {{ .Labels.cause }}.
+            {{ end }}
           runbook: docs/runbook.md#tierceoriginfailing
 
       - alert: TierceOutboxStuck
@@ -62,6 +72,29 @@ groups:
           summary: "No feed from the database vouches for {{ $labels.space }} on {{ $labels.instance }}."
           runbook: docs/runbook.md#tiercefeedlapsed
 
+      - alert: TierceLoadsFailing
+        expr: |
+          (rate(tierce_load_failures_total[2m]) + rate(tierce_load_timeouts_total[2m]))
+            / rate(tierce_loads_total[2m]) > 0.1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 10% of the loads of {{ $labels.space }} fail on {{ $labels.instance }}."
+          cause: *space_cause
+          runbook: docs/runbook.md#tierceloadsfailing
+
+      - alert: TierceLoadsSlow
+        expr: tierce_loads_slow > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Loads of {{ $labels.space }} are slow on {{ $labels.instance }}."
+          cause: >-
+            {{ range printf "rate(tierce_load_latency_seconds_sum{instance=%q, space=%q}[5m]) / rate(tierce_load_latency_seconds_count[5m])" $labels.instance $labels.space | query -}}
+            They take {{ .Value | humanizeDuration }}.
+            {{ end }}
+          runbook: docs/runbook.md#tierceloadsslow
+
       - alert: TierceStaleAnswers
         expr: |
           (rate(tierce_stale_total[2m]) + rate(tierce_fallbacks_total[2m]))
@@ -70,6 +103,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Over 5% of the answers of {{ $labels.space }} are stale or fallbacks on {{ $labels.instance }}."
+          cause: *space_cause
           runbook: docs/runbook.md#tiercestaleanswers
 
       - alert: TierceUnconfirmed
@@ -138,6 +172,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.origin }} cannot keep up with {{ $labels.instance }}."
+          cause: >-
+            {{ range printf "tierce_space_info{instance=%q, origin=%q} and ignoring (origin, cause) tierce_loads_slow + tierce_loads_failing > 0" $labels.instance $labels.origin | query -}}
+            Loads of {{ .Labels.space }} {{ with .Labels.cause }}fail: {{ . }}{{ else }}are slow{{ end }}.
+            {{ end }}
           runbook: docs/runbook.md#tierceoriginoverloaded
 
       - alert: TierceMemoryTooSmall
@@ -164,3 +202,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has been in a mode set by hand for over 15 minutes."
           runbook: docs/runbook.md#tiercemodeset
+
+      - alert: TierceUnannouncedChanges
+        expr: |
+          sum without (instance) (rate(tierce_unannounced_changes_total[15m]))
+            / sum without (instance) (rate(tierce_reloads_total[15m])) > 0.01
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the reloads of {{ $labels.space }} find a change that nobody announced."
+          runbook: docs/runbook.md#tierceunannouncedchanges

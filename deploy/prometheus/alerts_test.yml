@@ -22,6 +22,7 @@ tests:
   - name: TierceReadsFailing
     interval: 1m
     input_series:
+      - {series: 'tierce_space_info{instance="sick", space="orders", origin="main", cause="no such table"}', values: 1x20}
       - {series: 'tierce_l1_hits_total{instance="sick", space="orders"}', values: 0+5880x20}
       - {series: 'tierce_l2_hits_total{instance="sick", space="orders"}', values: 0+0x20}
       - {series: 'tierce_origin_answers_total{instance="sick", space="orders"}', values: 0+0x20}
@@ -44,6 +45,7 @@ tests:
           - exp_labels: {severity: critical, instance: sick, space: orders}
             exp_annotations:
               summary: Over 1% of the reads of orders fail on sick.
+              cause: "Loads of orders from main fail: no such table. "
               runbook: docs/runbook.md#tiercereadsfailing
 
   - name: TierceRedisDown
@@ -71,6 +73,10 @@ tests:
   - name: TierceOriginFailing
     interval: 1m
     input_series:
+      - {series: 'tierce_space_info{instance="sick", space="users", origin="main"}', values: 1x20}
+      - {series: 'tierce_origin_breaker_open{instance="not-trying", origin="main"}', values: 1x20}
+      - {series: 'tierce_mode{instance="not-trying"}', values: 2x20}
+      - {series: 'tierce_space_info{instance="sick", space="orders", origin="main", cause="no such table"}', values: 1x20}
       - {series: 'tierce_origin_failures_total{instance="sick", origin="main"}', values: 0+60x20}
       - {series: 'tierce_origin_timeouts_total{instance="sick", origin="main"}', values: 0+60x20}
       - {series: 'tierce_origin_loads_total{instance="sick", origin="main"}', values: 0+600x20}
@@ -87,10 +93,12 @@ tests:
           - exp_labels: {severity: critical, instance: sick, origin: main}
             exp_annotations:
               summary: Loads from main fail on sick.
+              cause: "Loads of orders from main fail: no such table. "
               runbook: docs/runbook.md#tierceoriginfailing
           - exp_labels: {severity: critical, instance: sick-too, origin: main}
             exp_annotations:
               summary: Loads from main fail on sick-too.
+              cause: ""
               runbook: docs/runbook.md#tierceoriginfailing
 
   - name: TierceOutboxStuck
@@ -123,6 +131,45 @@ tests:
               summary: No feed from the database vouches for orders on sick.
               runbook: docs/runbook.md#tiercefeedlapsed
 
+  - name: TierceLoadsFailing
+    interval: 1m
+    input_series:
+      - {series: 'tierce_space_info{instance="sick", space="orders", origin="main", cause="no such table"}', values: 1x20}
+      - {series: 'tierce_load_failures_total{instance="sick", space="orders"}', values: 0+60x20}
+      - {series: 'tierce_load_timeouts_total{instance="sick", space="orders"}', values: 0+60x20}
+      - {series: 'tierce_loads_total{instance="sick", space="orders"}', values: 0+600x20}
+      - {series: 'tierce_load_failures_total{instance="well", space="orders"}', values: 0+15x20}
+      - {series: 'tierce_load_timeouts_total{instance="well", space="orders"}', values: 0+15x20}
+      - {series: 'tierce_loads_total{instance="well", space="orders"}', values: 0+600x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: TierceLoadsFailing, exp_alerts: []}
+      - eval_time: 18m
+        alertname: TierceLoadsFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: sick, space: orders}
+            exp_annotations:
+              summary: Over 10% of the loads of orders fail on sick.
+              cause: "Loads of orders from main fail: no such table. "
+              runbook: docs/runbook.md#tierceloadsfailing
+
+  - name: TierceLoadsSlow
+    interval: 1m
+    input_series:
+      - {series: 'tierce_loads_slow{instance="sick", space="orders"}', values: 1x20}
+      - {series: 'tierce_load_latency_seconds_sum{instance="sick", space="orders"}', values: 0+70x20}
+      - {series: 'tierce_load_latency_seconds_count{instance="sick", space="orders"}', values: 0+100x20}
+      - {series: 'tierce_loads_slow{instance="well", space="orders"}', values: 1 1 0x18}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: TierceLoadsSlow, exp_alerts: []}
+      - eval_time: 18m
+        alertname: TierceLoadsSlow
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: sick, space: orders}
+            exp_annotations:
+              summary: Loads of orders are slow on sick.
+              cause: "They take 700ms. "
+              runbook: docs/runbook.md#tierceloadsslow
+
   - name: TierceStaleAnswers
     interval: 1m
     input_series:
@@ -150,6 +197,7 @@ tests:
           - exp_labels: {severity: warning, instance: sick, space: orders}
             exp_annotations:
               summary: Over 5% of the answers of orders are stale or fallbacks on sick.
+              cause: ""
               runbook: docs/runbook.md#tiercestaleanswers
 
   - name: TierceUnconfirmed
@@ -267,6 +315,12 @@ tests:
   - name: TierceOriginOverloaded
     interval: 1m
     input_series:
+      - {series: 'tierce_loads_failing{instance="sick", space="orders"}', values: 1x20}
+      - {series: 'tierce_loads_slow{instance="sick", space="orders"}', values: 0x20}
+      - {series: 'tierce_space_info{instance="sick-too", space="orders", origin="main"}', values: 1x20}
+      - {series: 'tierce_loads_failing{instance="sick-too", space="orders"}', values: 0x20}
+      - {series: 'tierce_loads_slow{instance="sick-too", space="orders"}', values: 1x20}
+      - {series: 'tierce_space_info{instance="sick", space="orders", origin="main", cause="no such table"}', values: 1x20}
       - {series: 'tierce_degraded{instance="sick", origin="main"}', values: 1x20}
       - {series: 'tierce_loads_overdue{instance="sick-too", origin="main"}', values: 12x20}
       - {series: 'tierce_max_loads{instance="sick-too", origin="main"}', values: 16x20}
@@ -281,10 +335,12 @@ tests:
           - exp_labels: {severity: warning, instance: sick, origin: main}
             exp_annotations:
               summary: main cannot keep up with sick.
+              cause: "Loads of orders fail: no such table. "
               runbook: docs/runbook.md#tierceoriginoverloaded
           - exp_labels: {severity: warning, instance: sick-too, origin: main}
             exp_annotations:
               summary: main cannot keep up with sick-too.
+              cause: "Loads of orders are slow. "
               runbook: docs/runbook.md#tierceoriginoverloaded
 
   - name: TierceMemoryTooSmall
@@ -344,3 +400,20 @@ tests:
             exp_annotations:
               summary: sick has been in a mode set by hand for over 15 minutes.
               runbook: docs/runbook.md#tiercemodeset
+
+  - name: TierceUnannouncedChanges
+    interval: 1m
+    input_series:
+      - {series: 'tierce_unannounced_changes_total{instance="sick", space="orders"}', values: 0+12x20}
+      - {series: 'tierce_reloads_total{instance="sick", space="orders"}', values: 0+100x20}
+      - {series: 'tierce_unannounced_changes_total{instance="well", space="users"}', values: 0+1x20}
+      - {series: 'tierce_reloads_total{instance="well", space="users"}', values: 0+200x20}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: TierceUnannouncedChanges, exp_alerts: []}
+      - eval_time: 18m
+        alertname: TierceUnannouncedChanges
+        exp_alerts:
+          - exp_labels: {severity: info, space: orders}
+            exp_annotations:
+              summary: 12% of the reloads of orders find a change that nobody announced.
+              runbook: docs/runbook.md#tierceunannouncedchanges

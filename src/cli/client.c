@@ -61,7 +61,7 @@ static const redisReply *give_up(ssize_t outcome) {
     return NULL;
 }
 
-const redisReply *client_read(struct client *client) {
+static const redisReply *client_read(struct client *client) {
     freeReplyObject(client->reply);
     client->reply = NULL;
     if (client->out.failed) {

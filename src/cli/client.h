@@ -25,10 +25,7 @@ void client_send(struct client *client, const char *const *head, const struct by
                  size_t count);
 
 /* Sends what is queued and gives the next reply, which lasts until the one after it. NULL, with
- * the cause in tierce_error, if the connection failed. */
-const redisReply *client_read(struct client *client);
-
-/* The same, but an error reply, or one of another type, also gives NULL. */
+ * the cause in tierce_error, if the connection failed or the reply is of another type. */
 const redisReply *client_expect(struct client *client, int type);
 
 static inline struct bytes reply_word(const redisReply *reply) {

@@ -1,4 +1,5 @@
 /* tierce hot */
+#include <openssl/crypto.h>
 #include <stdlib.h>
 
 #include "base/buffer.h"
@@ -22,7 +23,8 @@ static json_t *add_up(const struct fleet *fleet) {
         const json_t *keys = json_object_get(fleet->answers[i].json, "keys");
         for (size_t j = 0; j < json_array_size(keys); j++) {
             json_t *entry = json_array_get(keys, j);
-            struct bytes key = key_of(entry);
+            const char *hex = text_at(entry, "key_hex");
+            struct bytes key = *hex ? bytes_of(hex) : key_of(entry);
             double sum = number_at(entry, "reads_per_second") +
                          number_at(json_object_getn(sums, key.data, key.size), "reads_per_second");
             failed |= json_object_setn_new(
@@ -64,11 +66,16 @@ static json_t *rank(const struct fleet *fleet, size_t top) {
 }
 
 /* A key stays on its line, in a pipe too. */
-static void print_key(struct bytes key) {
+static void print_key(const json_t *entry) {
+    long size = 0;
+    unsigned char *raw =
+        *text_at(entry, "key_hex") ? OPENSSL_hexstr2buf(text_at(entry, "key_hex"), &size) : NULL;
+    struct bytes key = raw ? (struct bytes){(char *)raw, (size_t)size} : key_of(entry);
     for (size_t i = 0; i < key.size; i++) {
         unsigned char byte = (unsigned char)key.data[i];
-        printf(byte < ' ' || byte == 0x7F ? "\\x%02x" : "%c", byte);
+        printf(byte < ' ' || byte == 0x7F || (raw && byte > 0x7F) ? "\\x%02x" : "%c", byte);
     }
+    OPENSSL_free(raw);
 }
 
 static void print(const json_t *keys) {
@@ -76,7 +83,7 @@ static void print(const json_t *keys) {
     for (size_t i = 0; i < json_array_size(keys); i++) {
         const json_t *entry = json_array_get(keys, i);
         printf("%10s  ", figure_count(number_at(entry, "reads_per_second")).text);
-        print_key(key_of(entry));
+        print_key(entry);
         putchar('\n');
     }
 }

@@ -41,6 +41,14 @@ static void print_diagnosis(const json_t *diagnosis) {
         print_verdict(json_object_get(diagnosis, "summary"));
     for (size_t i = 0; i < json_array_size(findings); i++)
         print_verdict(json_array_get(findings, i));
+    const json_t *notes = json_object_get(diagnosis, "notes");
+    for (size_t i = 0; i < json_array_size(notes); i++) {
+        fputs("note     ", stdout);
+        print_text(json_array_get(notes, i), "title", 0);
+        fputs(". ", stdout);
+        print_text(json_array_get(notes, i), "detail", 0);
+        putchar('\n');
+    }
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         if (strcmp(text_at(json_object_get(diagnosis, parts[i]), "health"), "ok") == 0)
             print_verdict(json_object_get(diagnosis, parts[i]));
@@ -58,12 +66,34 @@ static void print_refusals(const json_t *status, const char *before, const char 
 }
 
 static void print_reads(const json_t *counts) {
-    static const char *const columns[] = {"l1_hits", "l2_hits", "origin_answers", "stale",
-                                          "errors"};
+    static const char *const columns[] = {"at_l1", "at_l2", "at_origin", "stale", "failed"};
     double reads = number_at(counts, "reads");
     printf(" %13s", figure_count(reads).text);
     for (size_t i = 0; i < COUNT_OF(columns); i++)
         printf(" %7s", reads > 0 ? figure_share(number_at(counts, columns[i]), reads).text : "-");
+}
+
+static void print_space(const json_t *space) {
+    double load_ms = number_at(space, "load_ms");
+    print_reads(space);
+    printf(" %10s  ", load_ms > 0 ? figure_time(load_ms).text : "-");
+    print_text(space, "state", 0);
+}
+
+static void print_last_errors(const json_t *spaces) {
+    const char *before = "\n";
+    for (size_t i = 0; i < json_array_size(spaces); i++) {
+        const json_t *space = json_array_get(spaces, i);
+        const json_t *error = json_object_get(space, "last_error");
+        if (!json_is_object(error))
+            continue;
+        printf("%sThe last error of ", before);
+        print_text(space, "name", 0);
+        printf(", %s ago: ", figure_time(number_at(error, "age_ms")).text);
+        print_text(error, "message", 0);
+        putchar('\n');
+        before = "";
+    }
 }
 
 static void print_shard(const json_t *shard) {
@@ -76,11 +106,8 @@ static void print_origin(const json_t *origin) {
     char permits[32];
     snprintf(permits, sizeof permits, "%.0f of %.0f", number_at(origin, "loads_running"),
              number_at(origin, "max_loads"));
-    printf(" %13s %13s %13s %13s",
-           number_at(origin, "origin_breaker_open") > 0 ? "failing"
-           : number_at(origin, "degraded") > 0          ? "overloaded"
-                                                        : "ok",
-           permits, figure_count(number_at(origin, "loads_queued")).text,
+    printf(" %13s %13s %13s %13s", text_at(origin, "state"), permits,
+           figure_count(number_at(origin, "loads_queued")).text,
            figure_count(number_at(origin, "origin_loads")).text);
 }
 
@@ -88,7 +115,8 @@ static const struct table {
     const char *key, *name, *columns;
     void (*print_row)(const json_t *member);
 } tables[] = {
-    {"spaces", "space", "        reads      L1      L2  origin   stale  errors", print_reads},
+    {"spaces", "space", "        reads      L1      L2  origin   stale  errors  load time  state",
+     print_space},
     {"shards", "shard", "        state    last heard        outbox", print_shard},
     {"origins", "origin", "        state       permits        queued         loads", print_origin},
 };
@@ -118,6 +146,7 @@ static void print_one(const json_t *status) {
     print_refusals(status, "warning  Commands were refused: ",
                    ". Their senders may have gone on with wrong results, and need Redis itself.\n");
     print_tables(status);
+    print_last_errors(json_object_get(status, "spaces"));
     cli_print_feeds(json_object_get(status, "feeds"));
     printf("\nL1 holds %s copies, in %s of %s. Up for %s, in the mode ",
            figure_count(number_at(totals, "entries")).text,
@@ -126,6 +155,24 @@ static void print_one(const json_t *status) {
            figure_time(number_at(status, "uptime_ms")).text);
     print_text(status, "mode", 0);
     puts(".");
+}
+
+/* After a sidecar's headline: its trouble with the database, or else its first note. */
+static void print_cause(const json_t *diagnosis) {
+    const json_t *summary = json_object_get(diagnosis, "summary");
+    const json_t *note = json_array_get(json_object_get(diagnosis, "notes"), 0);
+    const json_t *database = json_object_get(diagnosis, "database");
+    if (strcmp(text_at(database, "health"), "ok") != 0) {
+        fputs(". ", stdout);
+        if (!json_equal(summary, database)) {
+            print_title(database);
+            fputs(". ", stdout);
+        }
+        print_text(database, "detail", 0);
+    } else if (note) {
+        fputs("; ", stdout);
+        print_text(note, "title", 0);
+    }
 }
 
 static void print_all(const struct fleet *fleet) {
@@ -140,6 +187,7 @@ static void print_all(const struct fleet *fleet) {
             print_reads(json_object_get(status, "recent"));
             fputs("  ", stdout);
             print_title(json_object_get(json_object_get(status, "diagnosis"), "summary"));
+            print_cause(json_object_get(status, "diagnosis"));
             print_refusals(status, "; refused ", "");
         }
         puts(status ? "" : "unreachable");

@@ -64,23 +64,27 @@ static void note_overload(struct health *health) {
     health->degraded = true;
     health->recovery.fire = on_recovery;
     tierce__timer_set(&core->timers, &health->recovery, now + RECOVERY);
-    tierce__notice(
-        &core->notices, TIERCE_LOG_WARNING,
-        "the %s %s is overloaded: optional loads stop, and stale copies are served at once",
-        health->kind, health->name);
+    tierce__notice(&core->notices, TIERCE_LOG_WARNING,
+                   "the %s %s %s: optional loads stop, and stale copies are served at once",
+                   health->kind, health->name,
+                   breaker_is_open(health) ? "keeps failing" : "is overloaded");
 }
 
 /* The origin is overloaded if the space's loads go well and are still too many. */
-void tierce__origin_note_overload(struct account *account) {
+static void blame_overload(struct account *account) {
     struct guard *guard = account->guard;
     bool is_own =
         guard->open_accounts > 1 && !breaker_is_open(&guard->health) &&
         (account->health.failures || account->space->max_loads ||
          account->usual_duration > account->space->timeout / 4 ||
          core_now(guard->origin.core) - account->finished_at > account->space->timeout / 4);
-    if (!breaker_is_open(&guard->health) && !breaker_is_open(&account->health))
-        account->symptoms.limited_at = core_now(guard->origin.core);
     note_overload(is_own ? &account->health : &guard->health);
+}
+
+void tierce__origin_note_overload(struct account *account) {
+    if (!breaker_is_open(&account->guard->health) && !breaker_is_open(&account->health))
+        account->symptoms.limited_at = core_now(account->space->core);
+    blame_overload(account);
 }
 
 void tierce__origin_note_overdue(struct job *job) {
@@ -90,7 +94,7 @@ void tierce__origin_note_overdue(struct job *job) {
     job->account->health.overdue++;
     guard_of(job->origin)->health.overdue++;
     note_duration(job->account, core_now(job->origin->core) - job->started_at);
-    tierce__origin_note_overload(job->account);
+    blame_overload(job->account);
 }
 
 /* ---- The breakers ---- */

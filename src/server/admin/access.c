@@ -49,6 +49,10 @@ static bool carries_token(const char *header, const char *token) {
     return given.size == strlen(token) && CRYPTO_memcmp(given.data, token, given.size) == 0;
 }
 
+bool access_is_operator(struct evhttp_request *request, const struct config_admin *config) {
+    return !config->token || carries_token(http_header(request, "Authorization"), config->token);
+}
+
 bool access_granted(struct evhttp_request *request, enum access needed,
                     const struct config_admin *config, const char *host_name) {
     if (needed == ACCESS_OPEN)

@@ -15,4 +15,7 @@ enum access {
 bool access_granted(struct evhttp_request *request, enum access needed,
                     const struct config_admin *config, const char *host_name);
 
+/* For a request that was granted: whether it may also see keys. */
+bool access_is_operator(struct evhttp_request *request, const struct config_admin *config);
+
 #endif

@@ -1,64 +1,15 @@
 #include "server/admin/diagnosis.h"
 
-#include <stdarg.h>
-
-#include "server/admin/figures.h"
 #include "server/admin/http.h"
+#include "server/admin/verdicts.h"
 
-enum health { HEALTHY, WARNING, FAILING };
-enum part { REDIS, DATABASE, FEED, ANSWERS, MODE, PARTS };
-
-enum { LATE_OUTBOX_MS = 1000, FAILING_PERCENT = 1, STALE_PERCENT = 5, MOST_FINDINGS = 24 };
+enum { LATE_OUTBOX_MS = 1000, FAILING_PERCENT = 1, STALE_PERCENT = 5 };
 
 /* A sound feed vouches a few times a second, so its lag comes and goes below this. */
 enum { LATE_FEED_MS = 2000 };
 
-struct verdict {
-    enum health health;
-    char title[192], detail[1024];
-};
-
-struct diagnosis {
-    tierce *cache;
-    const tierce_snapshot *recent;
-    double seconds;
-    struct verdict parts[PARTS];            /* each one's worst */
-    struct verdict findings[MOST_FINDINGS]; /* worst first */
-    size_t count;
-};
-
-__attribute__((format(printf, 5, 6))) static void say(struct diagnosis *diagnosis, enum part part,
-                                                      enum health health, const char *title,
-                                                      const char *detail, ...) {
-    struct verdict verdict = {.health = health};
-    snprintf(verdict.title, sizeof verdict.title, "%s", title);
-    va_list arguments;
-    va_start(arguments, detail);
-    vsnprintf(verdict.detail, sizeof verdict.detail, detail, arguments);
-    va_end(arguments);
-    if (!diagnosis->parts[part].title[0] || health > diagnosis->parts[part].health)
-        diagnosis->parts[part] = verdict;
-    if (health == HEALTHY)
-        return;
-    size_t place = diagnosis->count;
-    diagnosis->count += diagnosis->count < MOST_FINDINGS;
-    for (; place && diagnosis->findings[place - 1].health < health; place--)
-        if (place < MOST_FINDINGS)
-            diagnosis->findings[place] = diagnosis->findings[place - 1];
-    if (place < MOST_FINDINGS)
-        diagnosis->findings[place] = verdict;
-}
-
-static struct figure rate(const struct diagnosis *diagnosis, uint64_t count) {
-    return figure_count((double)count / diagnosis->seconds);
-}
-
 static struct figure share_of_reads(const struct diagnosis *diagnosis, uint64_t count) {
     return figure_share((double)count, (double)count_reads(diagnosis->recent));
-}
-
-static struct figure counted(uint64_t count) {
-    return figure_count((double)count);
 }
 
 static void examine_shard(struct diagnosis *diagnosis, const tierce_snapshot *shard,
@@ -100,52 +51,6 @@ static void examine_redis(struct diagnosis *diagnosis) {
             "This node has only its own memory and the database.");
 }
 
-static void examine_origin(struct diagnosis *diagnosis, tierce_origin *origin) {
-    tierce_snapshot stats = TIERCE_INIT(tierce_snapshot);
-    tierce_origin_stats(origin, &stats);
-    const char *name = tierce_origin_name(origin);
-    if (stats.origin_breaker_open)
-        say(diagnosis, DATABASE, FAILING, "The database is failing",
-            "The breaker of %s is open, so it gets only trial loads. The log has the error.", name);
-    else if (stats.degraded)
-        say(diagnosis, DATABASE, WARNING, "The database is overloaded",
-            "%s is held to %s loads at once. Optional spaces have stopped loading.", name,
-            counted(stats.max_loads).text);
-    else if (stats.loads_overdue)
-        say(diagnosis, DATABASE, WARNING, "The database is slow",
-            "Loads past their deadline hold %s of the %s permits of %s.",
-            counted(stats.loads_overdue).text, counted(stats.max_loads).text, name);
-}
-
-static void examine_database(struct diagnosis *diagnosis) {
-    const tierce_snapshot *recent = diagnosis->recent;
-    tierce_origin *origin;
-    for (size_t i = 0; (origin = tierce_origin_at(diagnosis->cache, i)); i++)
-        examine_origin(diagnosis, origin);
-    if (diagnosis->parts[DATABASE].health != HEALTHY)
-        return;
-    uint64_t failed = recent->origin_failures + recent->origin_timeouts;
-    if (failed)
-        say(diagnosis, DATABASE, WARNING, "Some loads are failing",
-            "%s a second fail or time out, out of %s.", rate(diagnosis, failed).text,
-            rate(diagnosis, recent->origin_loads).text);
-    else if (recent->mode == TIERCE_MODE_CACHE_ONLY)
-        say(diagnosis, DATABASE, HEALTHY, "The database is safe",
-            "In cache-only mode this node sends it nothing.");
-    else if (recent->shed && !recent->mode_left_ms)
-        say(diagnosis, DATABASE, WARNING, "The database is at its limit",
-            "It gets %s loads a second, and the guard refuses %s more.",
-            rate(diagnosis, recent->origin_loads).text, rate(diagnosis, recent->shed).text);
-    else if (recent->misses > recent->origin_loads)
-        say(diagnosis, DATABASE, HEALTHY, "The database is safe from this node",
-            "It gets %s loads a second. Clients deal with %s misses themselves.",
-            rate(diagnosis, recent->origin_loads).text, rate(diagnosis, recent->misses).text);
-    else
-        say(diagnosis, DATABASE, HEALTHY, "The database is safe",
-            "It gets %s loads a second, for %s reads.", rate(diagnosis, recent->origin_loads).text,
-            rate(diagnosis, count_reads(recent)).text);
-}
-
 static const char *text_in(const json_t *feed, const char *key) {
     return json_string_value(json_object_get(feed, key));
 }
@@ -179,7 +84,7 @@ static void examine_feed(struct diagnosis *diagnosis, const json_t *feed) {
     const char *name = text_in(feed, "name");
     const json_t *lapsed = json_object_get(feed, "lapsed");
     uint64_t lag_ms = (uint64_t)json_integer_value(json_object_get(feed, "lag_ms"));
-    char title[192], cause[512];
+    char title[TITLE_SIZE], cause[512];
     explain_lag(diagnosis, feed, cause, sizeof cause);
     if (json_array_size(lapsed)) {
         snprintf(title, sizeof title, "The feed from %s has lapsed", name);
@@ -214,14 +119,11 @@ static bool has_own_feed(const json_t *feeds, const char *space) {
 static void examine_feeds(struct diagnosis *diagnosis, const json_t *feeds) {
     for (size_t i = 0; i < json_array_size(feeds); i++)
         examine_feed(diagnosis, json_array_get(feeds, i));
-    tierce_space *space;
-    for (size_t i = 0;
-         diagnosis->recent->feed_lapsed && (space = tierce_space_at(diagnosis->cache, i)); i++) {
-        tierce_snapshot stats = TIERCE_INIT(tierce_snapshot);
-        tierce_space_stats(space, &stats);
-        if (stats.feed_lapsed && !has_own_feed(feeds, tierce_space_name(space)))
-            say_lapsed(diagnosis, "Another node's feed has lapsed", tierce_space_name(space), 1,
-                       stats.feed_lag_ms,
+    for (size_t i = 0; i < diagnosis->survey->space_count; i++) {
+        const struct surveyed_space *space = &diagnosis->survey->spaces[i];
+        if (space->stats.feed_lapsed && !has_own_feed(feeds, space->name))
+            say_lapsed(diagnosis, "Another node's feed has lapsed", space->name, 1,
+                       space->stats.feed_lag_ms,
                        "no node that follows its origin is vouching for this space");
     }
     if (diagnosis->recent->followed)
@@ -263,6 +165,9 @@ static void examine_answers(struct diagnosis *diagnosis) {
         say(diagnosis, ANSWERS, HEALTHY, "Answers are fresh so far",
             "A copy counts as fresh for %s without Redis. Then it is reloaded, or marked as stale.",
             figure_time((double)recent->max_lag_ms).text);
+    else if (diagnosis->note_count)
+        say(diagnosis, ANSWERS, HEALTHY, "Answers are within their ttl",
+            "None was marked as stale or failed in the last few seconds.");
     else
         say(diagnosis, ANSWERS, HEALTHY, "Answers are fresh",
             "None was stale or failed in the last few seconds.");
@@ -283,34 +188,42 @@ static void examine_mode(struct diagnosis *diagnosis) {
 }
 
 static json_t *describe(const struct verdict *verdict) {
-    static const char *const healths[] = {"ok", "warning", "failing"};
-    return json_pack("{ss so so}", "health", healths[verdict->health], "title",
+    return json_pack("{ss so so}", "health", health_name(verdict->health), "title",
                      json_of_text(verdict->title), "detail", json_of_text(verdict->detail));
 }
 
-json_t *diagnosis_of(tierce *cache, const struct span *recent, const json_t *feeds) {
-    struct diagnosis diagnosis = {cache, &recent->stats, .seconds = recent->seconds};
+static json_t *describe_all(const struct verdict *verdicts, size_t count) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        list = json_with_item(list, describe(&verdicts[i]));
+    return list;
+}
+
+json_t *diagnosis_of(tierce *cache, const struct survey *survey, const struct span *recent,
+                     const json_t *feeds) {
+    struct diagnosis diagnosis = {cache, survey, &recent->stats, .seconds = recent->seconds};
     examine_redis(&diagnosis);
     examine_database(&diagnosis);
     examine_feeds(&diagnosis, feeds);
     examine_mode(&diagnosis);
+    examine_reloads(&diagnosis);
     examine_answers(&diagnosis);
 
     const tierce_snapshot *stats = &recent->stats;
     struct verdict summary = {HEALTHY, "All is well", "Waiting for reads."};
+    if (diagnosis.note_count)
+        strcpy(summary.title, "Nothing is failing");
     if (diagnosis.count)
         summary = diagnosis.findings[0];
     else if (count_reads(stats))
         snprintf(
             summary.detail, sizeof summary.detail, "%s of reads never reach the database.",
             share_of_reads(&diagnosis, stats->l1_hits + stats->l2_hits + stats->filtered).text);
-    json_t *findings = json_array();
-    for (size_t i = 0; i < diagnosis.count; i++)
-        findings = json_with_item(findings, describe(&diagnosis.findings[i]));
-    return json_pack("{so so so so so so}", "summary", describe(&summary), "redis",
+    return json_pack("{so so so so so so so}", "summary", describe(&summary), "redis",
                      describe(&diagnosis.parts[REDIS]), "answers",
                      describe(&diagnosis.parts[ANSWERS]), "database",
                      describe(&diagnosis.parts[DATABASE]), "feed",
                      *diagnosis.parts[FEED].title ? describe(&diagnosis.parts[FEED]) : json_null(),
-                     "findings", findings);
+                     "findings", describe_all(diagnosis.findings, diagnosis.count), "notes",
+                     describe_all(diagnosis.notes, diagnosis.note_count));
 }

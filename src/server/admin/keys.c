@@ -1,4 +1,5 @@
 /* /api/hot and /api/inspect: the two that show keys. */
+#include <openssl/crypto.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -12,14 +13,24 @@ struct hot_list {
     json_t *keys;
 };
 
+/* JSON holds only UTF-8, so any other key also goes as its bytes. */
+static json_t *with_key(json_t *json, const struct key_text *key) {
+    json_t *text = json_stringn(key->text, key->size);
+    if (text)
+        return json_with(json, "key", text);
+    char hex[2 * sizeof key->text + 1];
+    OPENSSL_buf2hexstr_ex(hex, sizeof hex, NULL, (const unsigned char *)key->text, key->size, 0);
+    return json_with(json_with(json, "key", text_to_json(key->text, key->size)), "key_hex",
+                     json_string(hex));
+}
+
 static void add_hot_key(tierce_id id, double reads_per_second, void *user) {
     struct hot_list *list = user;
     struct key_text key;
     key_for_clients(&key, list->space, (struct bytes){id.data, id.size});
-    list->keys =
-        json_with_item(list->keys, json_pack("{so so sf}", "space", json_of_text(list->space),
-                                             "key", text_to_json(key.text, key.size),
-                                             "reads_per_second", reads_per_second));
+    json_t *entry = json_pack("{so sf}", "space", json_of_text(list->space), "reads_per_second",
+                              reads_per_second);
+    list->keys = json_with_item(list->keys, with_key(entry, &key));
 }
 
 static void send_hot_keys(struct site *site, struct evhttp_request *request, const char *only,
@@ -62,10 +73,11 @@ struct errand {
     struct mail mail;
     struct site *site;
     struct evhttp_request *request;
-    json_t *body;
     int status;
     json_t *found;
     char error[ERROR_SIZE];
+    size_t key_size;
+    char key[];
 };
 
 static int inspect(const struct site *site, struct bytes key, json_t **found) {
@@ -91,36 +103,52 @@ static void on_return(struct mail *mail) {
         http_send_json(errand->request, HTTP_OK, errand->found);
     else
         http_fail(errand->request, errand->status, "%s", errand->error);
-    json_decref(errand->body);
     free(errand);
 }
 
 static void on_errand(struct mail *mail) {
     struct errand *errand = CONTAINER_OF(mail, struct errand, mail);
-    const json_t *key = json_object_get(errand->body, "key");
     errand->status =
-        inspect(errand->site, (struct bytes){json_string_value(key), json_string_length(key)},
-                &errand->found);
+        inspect(errand->site, (struct bytes){errand->key, errand->key_size}, &errand->found);
     snprintf(errand->error, sizeof errand->error, "%s", tierce_error());
     mailbox_post(&errand->site->mailbox, mail, on_return);
 }
 
-void serve_inspection(struct site *site, struct evhttp_request *request) {
-    json_t *body = http_read_json(request);
-    if (!body)
-        return;
-    struct errand *errand = NULL;
-    if (!json_is_string(json_object_get(body, "key")))
-        http_fail(request, HTTP_BADREQUEST, "expected {\"key\": \"order:detail:123\"}");
-    else if (site->inspections == MOST_INSPECTIONS)
-        http_fail(request, HTTP_SERVUNAVAIL, "%d look-ups are waiting already", MOST_INSPECTIONS);
-    else if (!(errand = malloc(sizeof *errand)))
-        http_send_json(request, HTTP_SERVUNAVAIL, NULL);
+/* NULL if it has sent the refusal. */
+static struct errand *read_errand(struct site *site, struct evhttp_request *request,
+                                  const json_t *body) {
+    const json_t *hex = json_object_get(body, "key_hex");
+    const json_t *key = hex ? hex : json_object_get(body, "key");
+    size_t size = json_string_length(key);
+    struct errand *errand = malloc(sizeof *errand + size);
     if (!errand) {
-        json_decref(body);
+        http_send_json(request, HTTP_SERVUNAVAIL, NULL);
+        return NULL;
+    }
+    *errand = (struct errand){.site = site, .request = request, .key_size = size};
+    if (!json_is_string(key) ||
+        (hex && !OPENSSL_hexstr2buf_ex((unsigned char *)errand->key, size, &errand->key_size,
+                                       json_string_value(hex), 0))) {
+        http_fail(request, HTTP_BADREQUEST,
+                  "expected {\"key\": \"order:detail:123\"}, or its bytes as key_hex");
+        free(errand);
+        return NULL;
+    }
+    if (!hex)
+        memcpy(errand->key, json_string_value(key), size);
+    return errand;
+}
+
+void serve_inspection(struct site *site, struct evhttp_request *request) {
+    if (site->inspections == MOST_INSPECTIONS) {
+        http_fail(request, HTTP_SERVUNAVAIL, "%d look-ups are waiting already", MOST_INSPECTIONS);
         return;
     }
-    *errand = (struct errand){.site = site, .request = request, .body = body};
+    json_t *body = http_read_json(request);
+    struct errand *errand = body ? read_errand(site, request, body) : NULL;
+    json_decref(body);
+    if (!errand)
+        return;
     site->inspections++;
     mailbox_post(&site->server->mailbox, &errand->mail, on_errand);
 }

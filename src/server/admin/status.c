@@ -1,5 +1,6 @@
 /* /api/status and /api/history. Their figures are named by the library's metric table. */
 #include "base/clock.h"
+#include "server/admin/access.h"
 #include "server/admin/diagnosis.h"
 #include "server/admin/following.h"
 #include "server/admin/handlers.h"
@@ -16,10 +17,27 @@ static json_t *describe_histogram(const tierce_histogram *histogram) {
                      json_of_count(histogram->sum_us), "buckets", buckets);
 }
 
+/* Where reads ended, so that every page and command counts them alike. With `seconds`, as rates. */
+static json_t *with_reads(json_t *json, const tierce_snapshot *stats, double seconds) {
+    const struct {
+        const char *name;
+        uint64_t count;
+    } sums[] = {{"reads", count_reads(stats)},
+                {"at_l1", stats->l1_hits + stats->filtered},
+                {"at_l2", stats->l2_hits},
+                {"at_origin", stats->origin_answers + stats->misses},
+                {"failed", stats->errors + stats->fallbacks}};
+    for (size_t i = 0; i < COUNT_OF(sums); i++)
+        json = json_with(json, sums[i].name,
+                         seconds > 0 ? json_real((double)sums[i].count / seconds)
+                                     : json_of_count(sums[i].count));
+    return json;
+}
+
 /* Adds the metrics of one scope, or all for the cache. */
 static json_t *with_metrics(json_t *json, const tierce_snapshot *stats, tierce_scope scope) {
     if (scope == TIERCE_SCOPE_CACHE || scope == TIERCE_SCOPE_SPACE)
-        json = json_with(json, "reads", json_of_count(count_reads(stats)));
+        json = with_reads(json, stats, 0);
     const tierce_metric_info *metric;
     for (size_t i = 0; (metric = tierce_metric_at(i)); i++) {
         const void *field = (const char *)stats + metric->offset;
@@ -41,7 +59,7 @@ static json_t *describe_quantiles(const tierce_histogram *histogram) {
 
 /* Counters as rates a second, and histograms as quantiles. */
 static json_t *describe_span(const struct span *span) {
-    json_t *json = json_pack("{sf}", "reads", (double)count_reads(&span->stats) / span->seconds);
+    json_t *json = with_reads(json_object(), &span->stats, span->seconds);
     const tierce_metric_info *metric;
     for (size_t i = 0; (metric = tierce_metric_at(i)); i++) {
         const void *field = (const char *)&span->stats + metric->offset;
@@ -58,25 +76,39 @@ static json_t *named(const char *name) {
     return json_pack("{so}", "name", json_of_text(name));
 }
 
-static json_t *describe_spaces(tierce *cache) {
+static json_t *with_condition(json_t *json, enum condition condition) {
+    json = json_with(json, "state", json_string(condition_name(condition)));
+    return json_with(json, "health", json_string(health_name(condition_health(condition))));
+}
+
+static json_t *describe_space(const struct surveyed_space *space) {
+    const tierce_space_info *info = &space->info;
+    json_t *json = with_condition(named(space->name), space->condition);
+    json = json_with(json, "origin", json_of_text(info->origin));
+    json = json_with(json, "load_ms",
+                     info->load_us ? json_real((double)info->load_us / 1000) : json_null());
+    json = json_with(json, "last_error",
+                     *info->error ? json_pack("{so sI}", "message", json_of_text(info->error),
+                                              "age_ms", (json_int_t)info->error_age_ms)
+                                  : json_null());
+    return with_metrics(json, &space->stats, TIERCE_SCOPE_SPACE);
+}
+
+static json_t *describe_spaces(const struct survey *survey) {
     json_t *list = json_array();
-    tierce_snapshot stats = TIERCE_INIT(tierce_snapshot);
-    tierce_space *space;
-    for (size_t i = 0; (space = tierce_space_at(cache, i)); i++)
-        if (tierce_space_stats(space, &stats) == TIERCE_OK)
-            list = json_with_item(
-                list, with_metrics(named(tierce_space_name(space)), &stats, TIERCE_SCOPE_SPACE));
+    for (size_t i = 0; i < survey->space_count; i++)
+        list = json_with_item(list, describe_space(&survey->spaces[i]));
     return list;
 }
 
-static json_t *describe_origins(tierce *cache) {
+static json_t *describe_origins(const struct survey *survey) {
     json_t *list = json_array();
-    tierce_snapshot stats = TIERCE_INIT(tierce_snapshot);
-    tierce_origin *origin;
-    for (size_t i = 0; (origin = tierce_origin_at(cache, i)); i++)
-        if (tierce_origin_stats(origin, &stats) == TIERCE_OK)
-            list = json_with_item(
-                list, with_metrics(named(tierce_origin_name(origin)), &stats, TIERCE_SCOPE_ORIGIN));
+    for (size_t i = 0; i < survey->origin_count; i++) {
+        const struct surveyed_origin *origin = &survey->origins[i];
+        json_t *json = with_condition(named(origin->name), origin->condition);
+        json = json_with(json, "filled_by_clients", json_boolean(origin->has_spaces && !origin->has_loader));
+        list = json_with_item(list, with_metrics(json, &origin->stats, TIERCE_SCOPE_ORIGIN));
+    }
     return list;
 }
 
@@ -108,6 +140,13 @@ static json_int_t uptime_ms(const struct site *site, const struct moment *moment
 void serve_status(struct site *site, struct evhttp_request *request) {
     struct moment now = moment_now(site->cache);
     struct span recent = history_recent(&site->history, &now);
+    struct survey survey;
+    if (!survey_take(&survey, site->cache, (tierce_mode)now.stats.mode,
+                     access_is_operator(request, &site->server->config->admin))) {
+        survey_free(&survey);
+        http_send_json(request, HTTP_SERVUNAVAIL, NULL);
+        return;
+    }
     json_t *json = json_pack("{ss so so ss sI sI ss sI}", "instance", site->instance, "host",
                              json_of_text(site->host_name), "listen",
                              json_of_text(site->server->config->listen.items[0].text), "version",
@@ -116,14 +155,15 @@ void serve_status(struct site *site, struct evhttp_request *request) {
                              tierce_mode_name((tierce_mode)now.stats.mode), "mode_left_ms",
                              (json_int_t)now.stats.mode_left_ms);
     json_t *feeds = describe_feeds(&site->server->feeds);
-    json = json_with(json, "diagnosis", diagnosis_of(site->cache, &recent, feeds));
+    json = json_with(json, "diagnosis", diagnosis_of(site->cache, &survey, &recent, feeds));
     json = json_with(json, "feeds", feeds);
     json = json_with(json, "recent", describe_span(&recent));
     json = json_with(json, "totals", with_metrics(json_object(), &now.stats, TIERCE_SCOPE_CACHE));
-    json = json_with(json, "spaces", describe_spaces(site->cache));
-    json = json_with(json, "origins", describe_origins(site->cache));
+    json = json_with(json, "spaces", describe_spaces(&survey));
+    json = json_with(json, "origins", describe_origins(&survey));
     json = json_with(json, "shards", describe_shards(site->cache));
     json = json_with(json, "refused_commands", describe_refusals(site->server));
+    survey_free(&survey);
     http_send_json(request, HTTP_OK, json);
 }
 

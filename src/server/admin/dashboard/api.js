@@ -36,3 +36,13 @@ export function explain(error) {
   if (error.needsToken) return "This needs the admin token: enter it under Hot keys.";
   return error instanceof Refusal ? error.message : "The sidecar did not answer.";
 }
+
+// An error stays in its box only as long as its cause: "token", "silence" or "input".
+export function showError(box, error) {
+  box.textContent = error ? explain(error) : "";
+  box.dataset.cause = error?.needsToken ? "token" : error instanceof Refusal ? "input" : "silence";
+}
+
+export function clearErrors(cause, within = document) {
+  for (const box of within.querySelectorAll(`[data-cause="${cause}"]`)) box.textContent = "";
+}

@@ -14,8 +14,8 @@ function linearScale(most) {
 }
 
 function latencyScale(most) {
-  const decades = most > 10 ? (most > 1000 ? 6 : 4) : 2;
-  const ticks = [0.1, 0.1 * 10 ** (decades / 2), 0.1 * 10 ** decades];
+  const ticks = most > 1000 ? [0.1, 10, 1000, 10000] : most > 10 ? [0.1, 10, 1000] : [0.1, 1, 10];
+  const decades = Math.log10(ticks.at(-1) / 0.1);
   return { ticks, place: (value) => Math.max(0, Math.log10(value / 0.1) / decades) };
 }
 
@@ -29,9 +29,9 @@ const CHARTS = [
     format: compact,
     filled: true,
     series: [
-      ["L1", "l1", (s) => s.l1_hits + s.filtered],
-      ["L2", "l2", (s) => s.l2_hits],
-      ["Origin", "origin", (s) => s.origin_answers + s.misses],
+      ["L1", "l1", (s) => s.at_l1],
+      ["L2", "l2", (s) => s.at_l2],
+      ["Origin", "origin", (s) => s.at_origin],
     ],
   },
   {
@@ -39,8 +39,8 @@ const CHARTS = [
     scale: shareScale,
     format: percent,
     series: [
-      ["L1", "l1", (s) => (s.l1_hits + s.filtered) / s.reads],
-      ["L2, of L1's misses", "l2", (s) => s.l2_hits / (s.reads - s.l1_hits - s.filtered)],
+      ["L1", "l1", (s) => s.at_l1 / s.reads],
+      ["L2, of L1's misses", "l2", (s) => s.at_l2 / (s.reads - s.at_l1)],
     ],
   },
   {
@@ -59,7 +59,7 @@ const CHARTS = [
     filled: true,
     series: [
       ["Stale", "warning", (s) => s.stale],
-      ["Errors", "failing", (s) => s.errors],
+      ["Errors", "failing", (s) => s.failed],
       ["Shed loads", "origin", (s) => s.shed],
     ],
   },
@@ -103,7 +103,7 @@ function drawSeries(chart, [, hue, valueOf], shown, x, y) {
 function drawChart(chart, shown, range, pointed) {
   const { width, height } = chart.svg.getBoundingClientRect();
   const rem = height / 8;
-  const [left, top, bottom] = [3 * rem, 0.5 * rem, height - 1.4 * rem];
+  const [left, top, bottom] = [3.3 * rem, 0.5 * rem, height - 1.4 * rem];
   const values = chart.series.flatMap(([, , valueOf]) => shown.map(valueOf)).filter(Number.isFinite);
   const scale = chart.scale(Math.max(0, ...values));
   const x = (at) => Math.max(left, width - ((newest() - at) / range) * (width - left)).toFixed(1);

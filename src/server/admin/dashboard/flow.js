@@ -39,9 +39,12 @@ function redisState({ totals, recent, diagnosis }) {
   return { health, badge, detail: afterLatency(recent.redis_latency, outbox) };
 }
 
-function originState({ totals, recent, diagnosis, mode }) {
+// A space that clients fill has permits of its own, which are not the database's.
+function originState({ origins, recent, diagnosis, mode }) {
   const { health } = diagnosis.database;
-  const permits = `${totals.loads_running} of ${totals.max_loads} permits in use`;
+  const databases = origins.filter((origin) => !origin.filled_by_clients);
+  const sum = (name) => (databases.length ? databases : origins).reduce((all, one) => all + one[name], 0);
+  const permits = `${sum("loads_running")} of ${sum("max_loads")} permits in use`;
   const detail = afterLatency(recent.origin_latency, permits);
   if (mode === "cache-only") return { health: "warning", badge: "paused", detail };
   return { health, badge: { warning: "strained", failing: "failing" }[health], detail };
@@ -53,15 +56,15 @@ export function showFlow(status) {
     figure: compact(recent.reads),
     caption: "a second",
     detail: `Clients: ${count(status.connections)} · ${compact(totals.reads)} reads since the start`,
-    health: recent.errors ? diagnosis.answers.health : "ok",
-    badge: recent.errors ? `${percent(recent.errors / recent.reads)} fail` : "",
+    health: recent.failed ? diagnosis.answers.health : "ok",
+    badge: recent.failed ? `${percent(recent.failed / recent.reads)} fail` : "",
   });
   const memory = `${size(totals.memory_bytes)} of ${size(totals.memory_limit_bytes)}`;
   const copies = `${count(totals.entries)} ${totals.entries === 1 ? "copy" : "copies"}`;
   const states = [
-    { reads: recent.l1_hits + recent.filtered, detail: `${copies} · ${memory}` },
-    { reads: recent.l2_hits, ...redisState(status) },
-    { reads: recent.origin_answers + recent.misses, ...originState(status) },
+    { reads: recent.at_l1, detail: `${copies} · ${memory}` },
+    { reads: recent.at_l2, ...redisState(status) },
+    { reads: recent.at_origin, ...originState(status) },
   ];
   lanes.forEach((lane, index) => {
     const { reads, ...state } = states[index];

@@ -1,6 +1,6 @@
 // Asks the sidecar once a second, and hands the answer to each part of the page.
 
-import { Refusal, ask } from "./api.js";
+import { Refusal, ask, clearErrors } from "./api.js";
 import { updateCharts } from "./charts.js";
 import { find, setText } from "./dom.js";
 import { showFlow, stopFlow } from "./flow.js";
@@ -16,6 +16,7 @@ let heardAt;
 
 function show(status) {
   heardAt = Date.now();
+  if (document.body.classList.contains("out-of-touch")) clearErrors("silence");
   document.body.classList.remove("out-of-touch");
   setText(find("#node"), `${status.host} · ${status.listen}`);
   setText(find("#about"), `${status.version} · up ${time(status.uptime_ms)}`);

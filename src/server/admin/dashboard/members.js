@@ -5,8 +5,11 @@ import { NOTHING, compact, count, percent, size, time } from "./format.js";
 
 const WINDOW_MS = 3000;
 const LATE_FEED_MS = 2000;
+const MOST_ERRORS = 5;
 
-// A cell is text, or [text, health]. Narrow screens leave out the minor columns.
+const byName = (a, b) => a.name.localeCompare(b.name);
+
+// A cell is text, or [text, health].
 // Each gets the member now, and a function that gives a counter's recent rate.
 const flagged = (text, bad, health) => (bad ? [text, health] : text);
 const ofReads = (name, health) => (_, rate) =>
@@ -19,12 +22,7 @@ function shardState(shard) {
   return shard.redis_breaker_open ? ["partly down", "failing"] : ["up", "ok"];
 }
 
-function originState(origin, rate) {
-  if (origin.origin_breaker_open) return ["failing", "failing"];
-  if (origin.degraded) return ["overloaded", "warning"];
-  if (origin.loads_overdue) return ["slow", "warning"];
-  return rate("origin_failures") + rate("origin_timeouts") ? ["errors", "warning"] : ["ok", "ok"];
-}
+const stateOf = (member) => [member.state, member.health];
 
 function feedState(feed) {
   if (feed.lapsed.length) return ["lapsed", "failing"];
@@ -46,20 +44,31 @@ function feedNotes(feed) {
   return element("li", {}, element("b", {}, feed.name), notes.join(" "));
 }
 
+function lastErrors(spaces) {
+  const failed = spaces.filter((space) => space.last_error);
+  const latest = failed.sort((a, b) => a.last_error.age_ms - b.last_error.age_ms).slice(0, MOST_ERRORS);
+  return latest.sort(byName).map(({ name, last_error: { message, age_ms: age } }) => {
+    const when = age < 60_000 ? "within a minute" : `${time(age - (age % 60_000))} ago`;
+    return element("li", {}, element("b", {}, name), `Last error, ${when}: ${message}`);
+  });
+}
+
 const TABLES = {
   spaces: [
     { title: "Spaces", cell: (space) => space.name },
     { title: "Reads/s", cell: (_, rate) => compact(rate("reads")) },
-    { title: "L1", cell: ofReads("l1_hits"), minor: true },
-    { title: "L2", cell: ofReads("l2_hits"), minor: true },
+    { title: "L1", cell: ofReads("at_l1") },
+    { title: "L2", cell: ofReads("at_l2") },
     { title: "Stale", cell: ofReads("stale", "warning") },
-    { title: "Errors", cell: ofReads("errors", "failing") },
+    { title: "Errors", cell: ofReads("failed", "failing") },
+    { title: "Load time", cell: (space) => flagged(time(space.load_ms), space.loads_slow, "warning") },
+    { title: "State", cell: stateOf },
   ],
   shards: [
     { title: "Redis shards", cell: (shard) => shard.name },
-    { title: "Reads/s", cell: (_, rate) => compact(rate("redis_reads")), minor: true },
-    { title: "Mean time", cell: meanOf("redis_latency"), minor: true },
-    { title: "Last heard", cell: (shard) => time(shard.unconfirmed_ms), minor: true },
+    { title: "Reads/s", cell: (_, rate) => compact(rate("redis_reads")) },
+    { title: "Mean time", cell: meanOf("redis_latency") },
+    { title: "Last heard", cell: (shard) => time(shard.unconfirmed_ms) },
     {
       title: "Outbox",
       cell: (shard) => flagged(count(shard.outbox_items), shard.outbox_age_ms >= 1000, "warning"),
@@ -67,17 +76,17 @@ const TABLES = {
     { title: "State", cell: shardState },
   ],
   origins: [
-    { title: "Origins", cell: (origin) => origin.name },
+    { title: "Origins", cell: ({ name, filled_by_clients }) => (filled_by_clients ? `${name} (clients)` : name) },
     { title: "Loads/s", cell: (_, rate) => compact(rate("origin_loads")) },
-    { title: "Mean time", cell: meanOf("origin_latency"), minor: true },
-    { title: "Queued", cell: (origin) => count(origin.loads_queued), minor: true },
+    { title: "Mean time", cell: meanOf("origin_latency") },
+    { title: "Queued", cell: (origin) => count(origin.loads_queued) },
     { title: "Permits", cell: (origin) => `${origin.loads_running} of ${origin.max_loads}` },
-    { title: "State", cell: originState },
+    { title: "State", cell: stateOf },
   ],
   feeds: [
     { title: "Feeds", cell: (feed) => feed.name },
-    { title: "Rows/s", cell: onLeader((_, rate) => compact(rate("rows"))), minor: true },
-    { title: "Look-ups/s", cell: onLeader((_, rate) => compact(rate("lookups"))), minor: true },
+    { title: "Rows/s", cell: onLeader((_, rate) => compact(rate("rows"))) },
+    { title: "Look-ups/s", cell: onLeader((_, rate) => compact(rate("lookups"))) },
     { title: "WAL held", cell: onLeader((feed) => size(feed.wal_held_bytes)) },
     { title: "Lag", cell: (feed) => time(feed.lag_ms) },
     { title: "State", cell: feedState },
@@ -89,7 +98,7 @@ let earlier = [];
 function row(tag, columns, contentOf) {
   return element("tr", {}, ...columns.map((column) => {
     const [text, health] = [contentOf(column) ?? NOTHING].flat();
-    return element(tag, { class: column.minor ? "minor" : undefined, "data-health": health }, text);
+    return element(tag, { "data-title": column.title, "data-health": health }, text);
   }));
 }
 
@@ -103,7 +112,8 @@ export function showMembers(status) {
 
   for (const [group, columns] of Object.entries(TABLES)) {
     const old = new Map(before?.[group].map((member) => [member.name, member]));
-    const members = status[group].toSorted((a, b) => a.name.localeCompare(b.name));
+    // The sidecar puts troubled spaces first.
+    const members = group === "spaces" ? status.spaces : status[group].toSorted(byName);
     const rows = members.map((member) => {
       const rate = (name, part) => {
         const read = (counts) => (part ? counts?.[name][part] : counts?.[name]) ?? 0;
@@ -115,5 +125,6 @@ export function showMembers(status) {
     table.hidden = !rows.length;
     setChildren(table, [row("th", columns, (column) => column.title), ...rows]);
   }
+  setChildren(find("#last-errors"), lastErrors(status.spaces));
   setChildren(find("#feed-notes"), status.feeds.map(feedNotes));
 }

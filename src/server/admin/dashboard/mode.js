@@ -1,6 +1,6 @@
 // The mode switch. Picking a mode only explains it; a second press sets it.
 
-import { ask, explain } from "./api.js";
+import { ask, clearErrors, showError } from "./api.js";
 import { find, setText } from "./dom.js";
 import { time } from "./format.js";
 
@@ -17,13 +17,19 @@ const { mode: choice, duration } = form.elements;
 let current = { mode: "normal", mode_left_ms: 0 };
 let picking = false;
 
+// A new duration counts from now, so it may shorten the current mode as well as extend it.
+function action() {
+  const isCurrent = choice.value === current.mode && current.mode_left_ms;
+  return isCurrent ? `End ${duration.value.trim()} from now` : "Switch";
+}
+
 function show() {
   const { mode, mode_left_ms: left } = current;
   if (!picking) choice.value = mode;
   find("#mode-confirm").hidden = !picking;
-  duration.hidden = choice.value === "normal";
-  setText(find("#mode-apply"), mode === choice.value && left ? "Extend" : "Switch");
-  const ending = left ? `It ends in ${time(left)}.` : "Overload began it, and it ends by itself.";
+  find("#mode-duration").hidden = choice.value === "normal";
+  setText(find("#mode-apply"), action());
+  const ending = left ? `It ends in ${time(left)}.` : "Failing or slow loads began it. It ends by itself.";
   const plain = picking || mode === "normal";
   setText(find("#mode-effect"), plain ? EFFECTS[choice.value] : `${EFFECTS[mode]} ${ending}`);
 
@@ -32,9 +38,9 @@ function show() {
   setText(badge, left ? `${mode} · ${time(left)}` : `${mode} mode`);
 }
 
-function settle(isPicking, problem = "") {
+function settle(isPicking, error) {
   picking = isPicking;
-  setText(find("#mode-error"), problem);
+  showError(find("#mode-error"), error);
   show();
 }
 
@@ -43,10 +49,15 @@ export function showMode(status) {
   show();
 }
 
-// A click, and not a change, so that the current mode can be picked again to extend it.
+// A click, and not a change, so that the current mode can be picked again to change its end.
 for (const input of choice) {
   input.addEventListener("click", () => settle(input.value !== "normal" || current.mode !== "normal"));
 }
+
+duration.addEventListener("input", () => {
+  clearErrors("input", form);
+  show();
+});
 
 find("#mode-cancel").addEventListener("click", () => settle(false));
 
@@ -54,9 +65,10 @@ form.addEventListener("submit", async (event) => {
   event.preventDefault();
   if (!picking) return;
   try {
-    current = await ask("mode", { mode: choice.value, for: duration.value });
+    const length = choice.value === "normal" ? undefined : duration.value.trim();
+    current = await ask("mode", { mode: choice.value, for: length });
     settle(false);
   } catch (error) {
-    settle(true, explain(error));
+    settle(true, error);
   }
 });
