@@ -6,6 +6,9 @@
 #include "base/thread.h"
 #include "runtime/cache.h"
 
+/* One worker runs many such loads in the time that it takes to wake another. */
+#define QUICK_LOAD (10 * MICROSECOND)
+
 struct loader_thread {
     struct loader_thread *next, *next_idle;
     tierce_origin *origin;
@@ -15,10 +18,13 @@ struct loader_thread {
     pthread_t thread;
     sem_t has_job;
     struct job *job; /* NULL: end */
+    bool wakes_next;
 };
 
 struct loader_threads {
     struct loader_thread *all, *idle;
+    int64_t usual_run; /* of a loader, without its wait */
+    bool is_waking;    /* one worker, who will wake the next if jobs are still waiting then */
 };
 
 static struct job *take_ready(tierce_origin *origin) {
@@ -26,9 +32,17 @@ static struct job *take_ready(tierce_origin *origin) {
     return node ? CONTAINER_OF(node, struct job, node) : NULL;
 }
 
-static struct job *await_job(struct loader_thread *worker) {
+static struct job *await_job(struct loader_thread *worker, tierce *cache) {
     while (sem_wait(&worker->has_job) < 0 && errno == EINTR)
         continue;
+    if (worker->job && worker->wakes_next) {
+        tierce_origin *origin = worker->origin;
+        tierce__enter(cache);
+        ((struct loader_threads *)origin->workers)->is_waking = false;
+        if (!list_empty(&origin->ready) && !list_linked(&origin->needs_worker))
+            list_append(&cache->core.needs_worker, &origin->needs_worker);
+        tierce__leave(cache, EITHER_THREAD_WRITES);
+    }
     return worker->job;
 }
 
@@ -37,13 +51,16 @@ static void *work(void *argument) {
     tierce_origin *origin = worker->origin;
     tierce *cache = CONTAINER_OF(origin->core, tierce, core);
     void *thread_data = worker->thread_open ? worker->thread_open(worker->user) : NULL;
-    for (struct job *job = await_job(worker); job;) {
+    for (struct job *job = await_job(worker, cache); job;) {
         job->thread_data = thread_data;
+        int64_t began_at = clock_now();
         int result = tierce__run_job(job, NULL, NULL);
         tierce__enter(cache);
         tierce__job_returned(job, result);
         tierce__core_settle(&cache->core);
         struct loader_threads *workers = origin->workers;
+        int64_t run = min_i64(core_now(&cache->core) - began_at, 4 * QUICK_LOAD);
+        workers->usual_run += (run - workers->usual_run) / 16;
         bool rests = !(job = take_ready(origin)) && !cache->core.closing;
         if (rests) {
             worker->next_idle = workers->idle;
@@ -51,7 +68,7 @@ static void *work(void *argument) {
         }
         tierce__leave(cache, EITHER_THREAD_WRITES);
         if (rests)
-            job = await_job(worker);
+            job = await_job(worker, cache);
     }
     if (worker->thread_close)
         worker->thread_close(thread_data, worker->user);
@@ -88,13 +105,16 @@ sem_t *tierce__feed_worker(tierce *cache) {
     struct core *core = &cache->core;
     while (!list_empty(&core->needs_worker)) {
         tierce_origin *origin = CONTAINER_OF(core->needs_worker.next, tierce_origin, needs_worker);
-        struct job *job = take_ready(origin);
+        struct loader_threads *workers = origin->workers;
+        bool is_idle = workers && workers->idle; /* a new one may take long to open */
+        struct job *job = workers && workers->is_waking ? NULL : take_ready(origin);
         struct loader_thread *worker = job ? hire(origin) : NULL;
+        workers = origin->workers;
         if (worker) {
             worker->job = job;
+            workers->is_waking = worker->wakes_next = is_idle && workers->usual_run < QUICK_LOAD;
             return &worker->has_job;
         }
-        const struct loader_threads *workers = origin->workers;
         if (job && !(workers && workers->all)) {
             char why[ERROR_SIZE];
             snprintf(why, sizeof why, "there is no worker for the loader: %s", tierce_error());

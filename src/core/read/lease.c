@@ -239,7 +239,8 @@ NOINLINE void tierce__lease_spend(struct flight *flight, enum spending how, stru
     if (how == SPEND_FILL && flight->bytes.size) {
         request->record = (struct bytes){flight->bytes.data, flight->bytes.size};
         request->lifetime_ms = tierce__keep_ms(flight->space, record);
-        request->patience = has_company(flight) ? FILL_PATIENCE : 0;
+        bool more_follow = has_company(flight) || !list_empty(&flight->applicant.origin->ready);
+        request->patience = more_follow ? FILL_PATIENCE : 0;
     }
     flight->token = 0;
     if (flight_submit(flight))
