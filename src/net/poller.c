@@ -12,7 +12,7 @@
 
 #define PERIOD (2 * MILLISECOND)
 #define LONGEST_PAUSE MILLISECOND
-enum { BUSY_READS = 32 };
+enum { BUSY_READS = 8 };
 
 /* Below this redis_timeout nothing is lent: a poller's pause could pass for a slow server. */
 #define LEAST_TIMEOUT (50 * MILLISECOND)

@@ -1,5 +1,5 @@
 /* Queues. Reads that miss L1 are gathered without the lock, and enter the core
- * together at the next poll, which also writes them to Redis itself. */
+ * together at the next poll, which also writes them and the latest writes to Redis itself. */
 #include <sched.h>
 #include <sys/eventfd.h>
 
@@ -9,7 +9,7 @@
 
 enum { MOST_SPARE_BYTES = 4 << 20, KEPT_VALUE_BYTES = 4096, MOST_ROUNDS = 8, LEAST_BATCH = 32 };
 
-enum { INTERPRETED_BUSY_CALLS = 4 };
+enum { INTERPRETED_BUSY_CALLS = 4, BYTES_OF_A_WRITE = 256, MOST_UNSENT_BYTES = 32 * 1024 };
 
 struct tierce_request {
     struct list node; /* among its queue's open or spare ones */
@@ -35,6 +35,7 @@ struct tierce_queue {
     struct list due;      /* calls whose callbacks run next */
     struct list open, spare;
     size_t open_count, spare_bytes;
+    size_t unsent_bytes; /* of writes since the last poll */
     unsigned polls; /* under way: a callback that closes the queue starts a second */
     bool signalled, closing, closed, is_interpreted;
 };
@@ -174,9 +175,16 @@ int tierce__write_async(tierce *cache, struct write_order *order, tierce_async *
     if (call->ended)
         list_remove(&call->node);
     tierce_queue *queue = async->queue;
-    queue->poller.reads += queue->is_interpreted;
-    tierce__leave(cache, queue->is_interpreted && queue->open_count == 1 ? THIS_THREAD_WRITES
-                                                                         : IO_THREAD_WRITES);
+    queue->poller.reads++;
+    queue->unsent_bytes += BYTES_OF_A_WRITE + order->value.size;
+    if (result != TIERCE_PENDING || queue->unsent_bytes > MOST_UNSENT_BYTES ||
+        (queue->is_interpreted && queue->open_count == 1)) {
+        queue->unsent_bytes = 0;
+        tierce__leave(cache, THIS_THREAD_WRITES);
+    } else { /* the next poll sends it, with the writes that follow */
+        tierce__leave_for_now(cache);
+        ask_for_poll(queue);
+    }
     if (result == TIERCE_PENDING) {
         async->request = request;
         return result;
@@ -245,7 +253,7 @@ static void call_back(tierce_request *ended) {
 }
 
 FLATTEN static void start_gathered(tierce_queue *queue) {
-    size_t count = 0;
+    size_t count = queue->unsent_bytes = 0;
     for (struct list *node; (node = list_pop(&queue->gathered)); count++) {
         tierce_request *request = request_of(call_at(node));
         request->started = true;

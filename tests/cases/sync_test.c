@@ -61,11 +61,11 @@ static int64_t round_trips_of_syncs(struct fixture *f, struct node *node, size_t
     return least;
 }
 
-static void one_sync_costs_one_round_trip_and_many_at_once_two(void **state) {
+static void one_sync_costs_one_round_trip_and_many_at_once_at_most_two(void **state) {
     struct fixture *f = *state;
     struct node *a = node_open_relayed(f);
     assert_int_equal(round_trips_of_syncs(f, a, 1), 1);
-    assert_int_equal(round_trips_of_syncs(f, a, 64), 2);
+    assert_in_range(round_trips_of_syncs(f, a, 64), 1, 2);
 }
 
 static void a_sync_fails_while_redis_is_away_and_needs_none(void **state) {
@@ -123,7 +123,7 @@ int main(int argc, char **argv) {
     (void)argc;
     const struct CMUnitTest cases[] = {
         CASE(after_a_sync_no_write_of_another_process_is_missed),
-        CASE(one_sync_costs_one_round_trip_and_many_at_once_two),
+        CASE(one_sync_costs_one_round_trip_and_many_at_once_at_most_two),
         CASE(a_sync_fails_while_redis_is_away_and_needs_none),
         CASE(a_bulk_job_is_slowed_and_never_becomes_a_clear),
     };
