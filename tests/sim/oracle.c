@@ -6,7 +6,7 @@
 enum { MOST_REPORTED = 10 };
 
 /* Second deletes wait this long for others, to go in one batch. */
-#define BATCHING (3 * MILLISECOND)
+#define BATCHING (6 * MILLISECOND)
 
 void court_convict(struct court *court, const char *promise, const char *why,
                    const struct event *event, const struct event *against) {

@@ -235,6 +235,7 @@ void tierce__backlog_free(struct log *log, struct backlog *backlog);
 int64_t tierce__plan_second_delete(struct log *log, tierce_space *space,
                                    const struct invalidation *invalidation);
 void tierce__await_second_delete(struct space_writes *writes);
+bool tierce__second_deletes_go_soon(const struct space_writes *writes);
 bool tierce__has_second_deletes(const struct log *log, int64_t due_by);
 
 /* ---- outbox.c ---- */

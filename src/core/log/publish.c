@@ -15,12 +15,6 @@ bool tierce__publish(struct log *log, struct write *write,
     return queued;
 }
 
-bool tierce__log_invalidate(struct core *core, struct write *write, tierce_space *space,
-                            struct invalidation *invalidation) {
-    invalidation->again_at = tierce__plan_second_delete(core->log, space, invalidation);
-    return tierce__publish(core->log, write, invalidation);
-}
-
 bool tierce__log_can_reach(const struct core *core, struct bytes key) {
     const struct log *log = core->log;
     if (log->ring && key.size) {
@@ -89,11 +83,11 @@ static void clear_in_their_place(struct space_writes *writes) {
         writes->last_unlisted > core_now(log->core) ? writes->last_unlisted : 0;
 }
 
-static void on_due(struct timer *timer) {
-    struct space_writes *writes = CONTAINER_OF(timer, struct space_writes, timer);
+static void publish_due(struct space_writes *writes) {
     struct log *log = writes->log;
     int64_t now = core_now(log->core);
     struct invalidation due;
+    tierce__timer_stop(&writes->timer);
     if (log->core->closing && !tierce__has_second_deletes(log, log->unshared_until))
         return; /* other nodes will send the rest */
     for (int64_t at; (at = tierce__backlog_peek(&writes->second_deletes, &due)) <= now &&
@@ -106,6 +100,19 @@ static void on_due(struct timer *timer) {
         clear_in_their_place(writes);
     log->core->needs_recheck = true;
     tierce__await_second_delete(writes);
+}
+
+static void on_due(struct timer *timer) {
+    publish_due(CONTAINER_OF(timer, struct space_writes, timer));
+}
+
+bool tierce__log_invalidate(struct core *core, struct write *write, tierce_space *space,
+                            struct invalidation *invalidation) {
+    struct space_writes *writes = writes_of(core->log, space);
+    if (tierce__second_deletes_go_soon(writes)) /* they can share this one's entry */
+        publish_due(writes);
+    invalidation->again_at = tierce__plan_second_delete(core->log, space, invalidation);
+    return tierce__publish(core->log, write, invalidation);
 }
 
 struct space_writes *tierce__space_writes_new(struct log *log, tierce_space *space) {

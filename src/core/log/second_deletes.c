@@ -2,7 +2,7 @@
 #include "core/log/private.h"
 
 enum { DEFAULT_SECOND_DELETE_MS = 1000 };
-#define LEAST_LATENESS (2 * MILLISECOND)
+#define LEAST_LATENESS (5 * MILLISECOND)
 
 static int64_t first_due_at(const struct space_writes *writes) {
     struct invalidation first;
@@ -33,7 +33,13 @@ void tierce__await_second_delete(struct space_writes *writes) {
         return;
     at += lateness_of(writes);
     timer_set_by(&core->timers, &writes->timer,
-                 at > core_now(core) ? at : core_now(core) + LEAST_LATENESS);
+                 at > core_now(core) ? at
+                                     : core_now(core) + 2 * MILLISECOND /* it waits for room */);
+}
+
+bool tierce__second_deletes_go_soon(const struct space_writes *writes) {
+    return timer_armed(&writes->timer) &&
+           writes->timer.at < core_now(writes->log->core) + lateness_of(writes) / 4;
 }
 
 int64_t tierce__plan_second_delete(struct log *log, tierce_space *space,

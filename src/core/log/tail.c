@@ -7,8 +7,8 @@
 #include "core/log/private.h"
 
 #define BLOCK SECOND
-/* Redis spends some 15 microseconds on a read, so all nodes together leave it most of its time. */
-#define REST_FOR_EACH_NODE (60 * MICROSECOND)
+/* Redis spends 10 to 20 microseconds on a read, so all nodes together leave it most of its time. */
+#define REST_FOR_EACH_NODE (80 * MICROSECOND)
 /* A node that keeps writing hears of other nodes' entries from its own polls. */
 #define REST_AFTER_NO_NEWS (2 * MILLISECOND)
 
