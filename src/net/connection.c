@@ -18,6 +18,7 @@
 #include "net/tls.h"
 
 enum { LOOP_READ_SIZE = 128 * 1024, CALLER_READ_SIZE = 16 * 1024, MOST_READY = 16 };
+#define NEAR MILLISECOND /* beside a longer round trip, waking a thread is not worth saving */
 
 static bool is_current(const struct connection *connection) {
     return connection->session == connection->link->session;
@@ -427,14 +428,14 @@ void tierce__net_carry(struct net *net, struct link *link, int64_t deadline) {
     pthread_mutex_unlock(&connection->lock);
 }
 
-bool tierce__net_stand_in(struct net *net, int64_t deadline) {
+bool tierce__net_stand_in(struct net *net, const size_t *open_calls, int64_t deadline) {
     struct list *writable = &net->hub->writable;
     if (list_empty(writable) || writable->next != writable->prev)
         return false;
     const struct link *link = CONTAINER_OF(writable->next, struct link, writable);
     struct connection *connection = link->transport;
-    if (!link_merges_requests(link) || !link_is_near(link) || !connection || connection->poller ||
-        !tierce__net_take_writable(net, &connection, 1))
+    if (!link_merges_requests(link) || link->round_trip > NEAR ||
+        !connection || connection->poller || !tierce__net_take_writable(net, &connection, 1))
         return false;
     bool stands_in = !connection->has_stand_in && !list_empty(&link->expected);
     net->leave(net);
@@ -444,13 +445,21 @@ bool tierce__net_stand_in(struct net *net, int64_t deadline) {
         stands_in = connection->has_stand_in = set_gate(connection, EPOLL_CTL_MOD, 0) == 0;
     if (!tierce__connection_send(connection))
         deadline = 0; /* the loop has the rest to send, which may take long */
-    bool has_bytes = stands_in && await_bytes(fd, deadline);
 
     char room[CALLER_READ_SIZE];
-    pthread_mutex_lock(&connection->lock);
-    stands_in &= connection->session == session;
-    bool is_in_step =
-        stands_in && has_bytes && read_into_link(connection, room, &(size_t){sizeof room}) >= 0;
+    bool is_in_step;
+    for (;;) {
+        bool has_bytes = stands_in && await_bytes(fd, deadline);
+        pthread_mutex_lock(&connection->lock);
+        stands_in &= connection->session == session;
+        is_in_step =
+            stands_in && has_bytes && read_into_link(connection, room, &(size_t){sizeof room}) >= 0;
+        if (!is_in_step || !*open_calls || list_empty(&link->expected) ||
+            net->hub->timers->now >= deadline)
+            break;
+        pthread_mutex_unlock(&connection->lock);
+        net->leave(net);
+    }
     if (stands_in) {
         set_gate(connection, EPOLL_CTL_MOD, EPOLLIN); /* if this fails, the watchdog closes it */
         connection->has_stand_in = false;

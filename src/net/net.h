@@ -59,9 +59,9 @@ size_t tierce__net_take_writable(struct net *net, struct connection **writable, 
 bool tierce__connection_send(struct connection *connection); /* true if it has sent all */
 
 /* Inside a step, which it leaves while it waits. If only the main link to a near server has output,
- * sends that and reads the first replies in the loop's place, which saves waking two threads.
- * False if it has done nothing. */
-bool tierce__net_stand_in(struct net *net, int64_t deadline);
+ * sends that and reads in the loop's place, which saves waking two threads. It stops at the last
+ * reply, or when no call is open. False if it has done nothing. */
+bool tierce__net_stand_in(struct net *net, const size_t *open_calls, int64_t deadline);
 
 /* Inside a step, which it leaves while it waits: sends a spare link's request
  * and reads the reply, until the deadline. */

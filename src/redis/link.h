@@ -102,16 +102,11 @@ static inline bool link_merges_requests(const struct link *link) {
     return link->events->before_write;
 }
 
-/* True if a round trip takes about as long as waking a few threads. */
-static inline bool link_is_near(const struct link *link) {
-    return link->round_trip < 100 * MICROSECOND;
-}
-
 /* True if replies are on their way from a server that is near. A request that waits for them is
  * hardly delayed, and shares one write with the others that have come by then. */
 static inline bool link_expects_reply_soon(const struct link *link) {
     return link_merges_requests(link) && !link->out.size && !list_empty(&link->expected) &&
-           link_is_near(link);
+           link->round_trip < 100 * MICROSECOND;
 }
 
 static inline bool expectation_open(const struct expectation *expectation) {

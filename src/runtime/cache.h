@@ -41,6 +41,7 @@ struct sleeper {
     struct read *lender;
     struct read *reads; /* of a blocking function */
     size_t read_count;
+    int64_t deadline; /* of its calls; if set, it may read their replies itself until then */
 };
 
 static inline tierce *cache_of(const tierce_space *space) {

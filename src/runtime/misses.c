@@ -57,6 +57,7 @@ static void read_window(struct batch *batch, struct read *reads, size_t window) 
     int64_t now = core_now(&cache->core);
     if (!batch->deadline)
         batch->deadline = now + space->timeout;
+    sleeper.deadline = batch->deadline;
     for (size_t i = 0; i < count; i++)
         tierce__read(&reads[i], max_i64(batch->deadline - now, 1));
     tierce__await(cache, &sleeper, THIS_THREAD_WRITES, NULL, NULL);

@@ -130,6 +130,7 @@ void tierce__pause(tierce *cache) {
 void tierce__enter_blocking(tierce *cache, struct sleeper *sleeper, struct read *reads,
                             size_t count) {
     sleeper->reads = reads;
+    sleeper->deadline = 0;
     sleeper->read_count = count;
     sleeper->mailbox = (struct mailbox){0};
     list_init(&sleeper->mailbox.ended);
@@ -194,11 +195,13 @@ NOINLINE static void carry(tierce *cache, struct mailbox *mailbox) {
     tierce__server_give_back(spare);
 }
 
-/* Only the I/O thread can end a call at its deadline, so a caller stands in for it just briefly. */
-NOINLINE static bool stand_in(tierce *cache) {
+/* Nothing wakes it if another thread ends its calls, so it stops well before any time runs out. */
+NOINLINE static bool stand_in(tierce *cache, const struct sleeper *sleeper) {
+    const struct core *core = &cache->core;
     size_t ended = atomic_load_explicit(&cache->calls_ended, memory_order_relaxed);
-    return cache->calls_begun == ended + 1 &&
-           tierce__net_stand_in(&cache->net, core_now(&cache->core) + MILLISECOND);
+    int64_t until = min_i64(sleeper->deadline, core_now(core) + core->hub.timeout / 4);
+    return cache->calls_begun == ended + 1 && core_now(core) < until &&
+           tierce__net_stand_in(&cache->net, &sleeper->mailbox.open, until);
 }
 
 NOINLINE static void leave_and_sleep(tierce *cache, struct sleeper *sleeper, enum writer writer) {
@@ -225,7 +228,7 @@ FLATTEN NOINLINE void tierce__await(tierce *cache, struct sleeper *sleeper, enum
             tierce__leave(cache, writer);
             if (!lender)
                 break;
-        } else if (writer == THIS_THREAD_WRITES && stand_in(cache)) {
+        } else if (sleeper->deadline && stand_in(cache, sleeper)) {
             continue;
         } else {
             leave_and_sleep(cache, sleeper, writer);

@@ -123,6 +123,7 @@ int tierce_inspect(tierce_space *space, const char *id, size_t id_len, tierce_ke
                                     .info = &whole};
     tierce__enter_blocking(cache_of(space), &sleeper, NULL, 0);
     tierce__inspect(&inspection);
+    sleeper.deadline = NEVER;
     tierce__await(cache_of(space), &sleeper, THIS_THREAD_WRITES, NULL, NULL);
     give(info, &whole, sizeof whole);
     return tierce__result_of(&inspection.call);

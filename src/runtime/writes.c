@@ -17,6 +17,7 @@ static int start(tierce *cache, struct write_order *order, tierce_async *const *
     call_init(&write.call, sizeof write, &sleeper.mailbox);
     tierce__enter_blocking(cache, &sleeper, NULL, 0);
     tierce__write(&write, &cache->core, order);
+    sleeper.deadline = write.call.timer.at;
     tierce__await(cache, &sleeper, THIS_THREAD_WRITES, NULL, NULL);
     return write_result(&write, order);
 }

@@ -257,6 +257,26 @@ static void the_promises_hold_through_a_resharding(void **state) {
     assert_true(asked > 0);
 }
 
+static void large_values_are_stored_before_and_during_a_migration(void **state) {
+    struct fixture *f = *state;
+    struct lab_cluster *cluster = cluster_open(f, false);
+    static char value[50000];
+    f->origin->value_size = sizeof value;
+    struct node *a = node_open(f), *b = node_open(f);
+    cache_in_both_levels(a, "1");
+    assert_from(get(b, "1"), 1, TIERCE_SOURCE_L2);
+    struct migration migration = begin_migration(cluster, key_of(1).text);
+    assert_int_equal(lab_redis_info(migration.from, "cmdstat_rename:calls="), 1);
+    for (int version = 2; version <= 3; version++) { /* before the key has moved, and after */
+        snprintf(value, sizeof value, "1=v%-*d", (int)sizeof value - 4, version);
+        assert_ok(tierce_set(a->space, BYTES("1"), BYTES(value), NULL));
+        assert_ok(tierce_sync(b->cache, 0));
+        assert_from(get(b, "1"), version, TIERCE_SOURCE_L2);
+        migrate_one_key(&migration);
+    }
+    end_migration(&migration);
+}
+
 static void changes_are_atomic_and_ids_are_listed(void **state) {
     cluster_open(*state, false);
     assert_changes_work_across_nodes(*state);
@@ -275,6 +295,7 @@ int main(int argc, char **argv) {
         CASE(a_migration_of_the_log_that_stops_lets_writes_through_or_is_named),
         CASE(a_backup_of_a_primary_voids_nothing),
         CASE(the_promises_hold_through_a_resharding),
+        CASE(large_values_are_stored_before_and_during_a_migration),
     };
     return RUN_CASES(cases, argv);
 }

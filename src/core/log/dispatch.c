@@ -182,7 +182,7 @@ static void keep_value(struct dispatch *dispatch) {
     struct record record;
     struct tag_ref refs[MOST_TAG_MARKS];
     if (dispatch->overtaken || !intent_is_empty(&item->next) ||
-        !tierce__record_read(&record, dispatch->key, dispatch->request.record))
+        !tierce__record_read_head(&record, dispatch->key, dispatch->request.record))
         return;
     struct copy copy = tierce__record_copy(&route, space, &record, refs);
     copy.terms.generation = dispatch->intent.set->generation;

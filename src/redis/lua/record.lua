@@ -2,7 +2,7 @@
 -- an operation, a check, the bytes of a record and a lifetime in milliseconds.
 -- Each result is 1 if done, 0 if the check failed, and otherwise -1 or Redis's reason.
 -- Offsets are strings, since Redis formats a number as a float.
-local count, now = #ARGV / 4, nil
+local count, now, deadline_to_come = #ARGV / 4, nil, nil
 local side_key = KEYS[count + 1]
 
 local function header_of(key)
@@ -20,17 +20,13 @@ local function has_higher_version(header, record)
   return false
 end
 
--- "set" gives way to a higher version, and "replace" to nothing.
-local function set(key, operation, deadline, record, lifetime)
+local function is_late(deadline)
   if not now then
     local time = redis.call('TIME')
     now = time[1] * 1000 + time[2] / 1000
   end
-  if now >= tonumber(deadline) then return -1 end
-  if operation == 'set' and has_higher_version(header_of(key), record) then return 0 end
-  local refusal = store(key, record, lifetime, side_key)
-  if refusal then call('DEL', key) end
-  return refusal or 1
+  if now >= tonumber(deadline) then return true end
+  deadline_to_come = deadline -- most of a batch have the same
 end
 
 -- "refresh" leaves the value under the lease. `seen` is how the record began when it was read.
@@ -48,12 +44,19 @@ end
 
 for i = 1, count do
   local key, operation, check, record, lifetime = KEYS[i], ARGV[4 * i - 3], ARGV[4 * i - 2], ARGV[4 * i - 1], ARGV[4 * i]
-  if operation == 'replace' or operation == 'set' then
-    results[i] = set(key, operation, check, record, lifetime)
+  if operation == 'replace' or operation == 'set' then -- only the second gives way to a higher version
+    if check ~= deadline_to_come and is_late(check) then
+      results[i] = -1
+    elseif operation == 'set' and has_higher_version(header_of(key), record) then
+      results[i] = 0
+    else
+      local refusal = store(key, record, lifetime, side_key)
+      if refusal then results[i] = refusal call('DEL', key) end
+    end
   elseif operation == 'hand' then
-    results[i] = store(key, record, lifetime, side_key) and -1 or 1
+    results[i] = store(key, record, lifetime, side_key) and -1
   else
     results[i] = lease(key, operation, check, record, lifetime)
   end
 end
-return reply(side_key)
+return reply(count, side_key)

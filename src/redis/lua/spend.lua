@@ -12,7 +12,7 @@ for i = 1, count do
   local lease = call('GETRANGE', key, '4', '15')
   local holds = #lease == 12 and (sub(lease, 5) == ARGV[3 * i - 2])
   local awaited = holds and byte(lease) % 2 == 1
-  results[i] = holds and not awaited and 1 or 0
+  if awaited or not holds then results[i] = 0 end
   if not holds then -- revoked, or run out
   elseif lifetime == 'await' then
     results[i] = (awaited or type(call('SETRANGE', key, '4', string.char(byte(lease) + 1))) == 'number') and 1 or 0
@@ -28,4 +28,4 @@ for i = 1, count do
     call('DEL', key)
   end
 end
-return reply(side_key)
+return reply(count, side_key)

@@ -13,8 +13,11 @@ local function store(key, bytes, lifetime, side_key)
   end
 end
 
-local function reply(side_key)
+-- Only results other than 1 are noted. If there are none, a single 1 stands for all.
+local function reply(count, side_key)
   if side_key then call('DEL', side_key) end
-  return unstaged or results
+  if unstaged or not next(results) then return unstaged or 1 end
+  for i = 1, count do results[i] = results[i] or 1 end
+  return results
 end
 
