@@ -2,13 +2,12 @@
 
 import os
 import re
-import shlex
-import signal
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
+from demos import staying, try_line
 from servers import BUILD, wait_until
 
 
@@ -38,26 +37,12 @@ def check_story(output):
 
 
 def test_plain_sql_reaches_two_sidecars_which_stay(scratch):
-    command = [BUILD / "tierce-demo", "--postgres", "--stay"]
-    env = os.environ | {"TMPDIR": str(scratch)}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as demo:
-        try:
-            output = ""
-            while "Read it" not in output:
-                assert (line := demo.stdout.readline()), output
-                output += line
-            check_story(output)
-            change, read = (
-                shlex.split(re.search(f"{label} +(.*)", output)[1])
-                for label in ("Change a row", "Read it")
-            )
-            assert b'"price":950' in subprocess.check_output(read)
-            subprocess.run(change, check=True)
-            wait_until(lambda: b'"price":1000' in subprocess.check_output(read))
-            server = int(next(scratch.rglob("postmaster.pid")).read_text().split()[0])
-        finally:
-            demo.send_signal(signal.SIGINT)
-    assert demo.returncode == 130
+    with staying(["--postgres"], scratch, "Read it") as output:
+        check_story(output)
+        assert '"price":950' in try_line(output, "Read it")
+        try_line(output, "Change a row")
+        wait_until(lambda: '"price":1000' in try_line(output, "Read it"))
+        server = int(next(scratch.rglob("postmaster.pid")).read_text().split()[0])
     assert not Path(f"/proc/{server}").exists()
 
 

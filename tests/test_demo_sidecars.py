@@ -1,17 +1,13 @@
 """The demo's second part: two sidecars, an outage, and --stay."""
 
 import json
-import os
 import re
-import shlex
-import signal
 import socket
-import subprocess
 import urllib.parse
 import urllib.request
 
 import pytest
-from servers import BUILD
+from demos import staying, try_line
 
 
 def test_two_sidecars_ride_out_an_outage_and_stay(tmp_path):
@@ -19,35 +15,20 @@ def test_two_sidecars_ride_out_an_outage_and_stay(tmp_path):
     (tmp_path / "keys").write_text("\n".join([first, *(f"sku-{n}" for n in range(300))]))
     scratch = tmp_path / "scratch"
     scratch.mkdir()
-    command = [BUILD / "tierce-demo", "--trace", tmp_path / "keys", "--stay"]
-    env = os.environ | {"TMPDIR": str(scratch)}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as demo:
-        try:
-            output = ""
-            while "List the hot keys" not in output:
-                assert (line := demo.stdout.readline()), output
-                output += line
-            check_story(output)
-            dashboards = re.findall(r"Dashboard of node \d +(\S+)", output)
-            assert len(dashboards) == 2
-            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            for url in dashboards:
-                with direct.open(f"{url}api/status") as reply:
-                    assert json.load(reply)["recent"]["reads"] > 0
-            assert json.loads(try_line(output, "Read a product"))["sku"] == first
-            assert "product:sku-" in try_line(output, "List the hot keys")
-        finally:
-            demo.send_signal(signal.SIGINT)
-    assert demo.returncode == 130
+    with staying(["--trace", tmp_path / "keys"], scratch, "List the hot keys") as output:
+        check_story(output)
+        dashboards = re.findall(r"Dashboard of node \d +(\S+)", output)
+        assert len(dashboards) == 2
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        for url in dashboards:
+            with direct.open(f"{url}api/status") as reply:
+                assert json.load(reply)["recent"]["reads"] > 0
+        assert json.loads(try_line(output, "Read a product"))["sku"] == first
+        assert "product:sku-" in try_line(output, "List the hot keys")
     assert not list(scratch.iterdir())
     for url in dashboards:
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(("127.0.0.1", urllib.parse.urlsplit(url).port))
-
-
-def try_line(output, label):
-    words = shlex.split(re.search(f"{label} +(.*)", output)[1])
-    return subprocess.run(words, capture_output=True, text=True, check=True).stdout
 
 
 def check_story(output):

@@ -4,7 +4,8 @@ import re
 import shlex
 
 import pytest
-from servers import BUILD, run, sanitizer_flags
+from databases import Sqlite
+from servers import BUILD, ROOT, run, sanitizer_flags
 
 PROGRAM = r"""
 #include <stdio.h>
@@ -130,3 +131,44 @@ def test_the_library_links_no_database_driver_or_parser(libraries):
     )
     assert needed
     assert not [name for name in needed if re.search("sqlite|pq|maria|yaml|jansson", name)]
+
+
+def test_the_sql_library_exports_only_public_names():
+    symbols = run(["nm", "-D", "--defined-only", "--format=posix", BUILD / "libtierce-sql.so"])
+    names = [line.split()[0] for line in symbols.splitlines() if line.split()[1] in "TD"]
+    assert "tierce_sql_open" in names
+    assert all(name.startswith("tierce_sql_") for name in names)
+
+
+@pytest.mark.extended
+def test_an_install_with_one_driver_builds_the_example(tmp_path):
+    build, prefix, app = (tmp_path / name for name in ("build", "prefix", "app"))
+    off = [f"-DTIERCE_{part}=OFF" for part in ("PROGRAM", "POSTGRES", "MYSQL")]
+    run(["cmake", "-S", ROOT, "-B", build, "-GNinja", "-DCMAKE_BUILD_TYPE=Debug", *off])
+    run(["cmake", "--build", build])
+    run(["cmake", "--install", build, "--prefix", prefix])
+
+    source = ROOT / "examples" / "orders.c"
+    app.mkdir()
+    (app / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.21)
+        project(app C)
+        find_package(tierce REQUIRED)
+        foreach(library tierce-sql tierce-sql-static)
+          add_executable(with-${{library}} {source})
+          target_link_libraries(with-${{library}} tierce::${{library}})
+        endforeach()""")
+    run(["cmake", "-S", app, "-B", app, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}"])
+    run(["cmake", "--build", app])
+    (packages,) = prefix.glob("**/pkgconfig")
+    env = {"PKG_CONFIG_PATH": str(packages), "LD_LIBRARY_PATH": str(packages.parent)}
+    flags = run(["pkg-config", "--cflags", "--libs", "tierce-sql"], env=env).split()
+    run(["cc", source, *flags, "-o", app / "with-pkg-config"])
+
+    sqlite = Sqlite(tmp_path)
+    sqlite.execute("CREATE TABLE orders AS SELECT 7 AS id, 'paid' AS status, 3 AS total")
+    for way in ("tierce-sql", "tierce-sql-static", "pkg-config"):
+        answer = run([app / f"with-{way}", sqlite.url], input="7\n", env=env)
+        assert answer == '{"id":7,"status":"paid","total":3} from origin\n'
+    with pytest.raises(RuntimeError, match="no driver for postgres://"):
+        run([app / "with-tierce-sql", "postgres://127.0.0.1:1/shop"], input="")

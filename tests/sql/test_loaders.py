@@ -9,7 +9,7 @@ import socket
 
 import pytest
 from databases import Pooler, pick
-from servers import BUILD, ROOT, run, wait_until
+from servers import wait_until
 from sql_probe import Failure, Probe
 
 UUID = "0f8fad5b-d9cb-469f-a165-70867728950e"
@@ -396,43 +396,3 @@ def test_check_names_what_is_wrong(database, space):
 def test_wrong_options_are_refused_without_a_database(options, error, space):
     with pytest.raises(Failure, match=error):
         space("sqlite:none.db", **options)
-
-
-def test_the_library_exports_only_public_names():
-    symbols = run(["nm", "-D", "--defined-only", "--format=posix", BUILD / "libtierce-sql.so"])
-    names = [line.split()[0] for line in symbols.splitlines() if line.split()[1] in "TD"]
-    assert "tierce_sql_open" in names
-    assert all(name.startswith("tierce_sql_") for name in names)
-
-
-@pytest.mark.extended
-def test_an_install_with_one_driver_builds_the_example(sqlite, tmp_path):
-    build, prefix, app = (tmp_path / name for name in ("build", "prefix", "app"))
-    off = [f"-DTIERCE_{part}=OFF" for part in ("PROGRAM", "POSTGRES", "MYSQL")]
-    run(["cmake", "-S", ROOT, "-B", build, "-GNinja", "-DCMAKE_BUILD_TYPE=Debug", *off])
-    run(["cmake", "--build", build])
-    run(["cmake", "--install", build, "--prefix", prefix])
-
-    source = ROOT / "examples" / "orders.c"
-    app.mkdir()
-    (app / "CMakeLists.txt").write_text(f"""
-        cmake_minimum_required(VERSION 3.21)
-        project(app C)
-        find_package(tierce REQUIRED)
-        foreach(library tierce-sql tierce-sql-static)
-          add_executable(with-${{library}} {source})
-          target_link_libraries(with-${{library}} tierce::${{library}})
-        endforeach()""")
-    run(["cmake", "-S", app, "-B", app, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}"])
-    run(["cmake", "--build", app])
-    (packages,) = prefix.glob("**/pkgconfig")
-    env = os.environ | {"PKG_CONFIG_PATH": str(packages), "LD_LIBRARY_PATH": str(packages.parent)}
-    flags = run(["pkg-config", "--cflags", "--libs", "tierce-sql"], env=env).split()
-    run(["cc", source, *flags, "-o", app / "with-pkg-config"])
-
-    sqlite.execute("CREATE TABLE orders AS SELECT 7 AS id, 'paid' AS status, 3 AS total")
-    for way in ("tierce-sql", "tierce-sql-static", "pkg-config"):
-        answer = run([app / f"with-{way}", sqlite.url], input="7\n", env=env)
-        assert answer == '{"id":7,"status":"paid","total":3} from origin\n'
-    with pytest.raises(RuntimeError, match="no driver for postgres://"):
-        run([app / "with-tierce-sql", "postgres://127.0.0.1:1/shop"], input="")
