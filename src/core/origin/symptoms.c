@@ -8,10 +8,11 @@
 #define REMEMBERED (60 * SECOND) /* a symptom lasts this long if no later load says otherwise */
 #define JUST_NOW (3 * SECOND)
 
+#define TRIFLING (100 * MICROSECOND)
 #define LEAST_SLOW (100 * MILLISECOND)
 #define SLOW_SUSTAINED SECOND      /* a shorter stall is no news */
 #define NEW_NORMAL (3600 * SECOND) /* loads that stay slower for this long are so for good */
-enum { SLOW_FACTOR = 10, MOST_BATCH_FACTOR = 16 };
+enum { SLOW_FACTOR = 10, MOST_BATCH_FACTOR = 16, TRIFLES_FOR_A_SAMPLE = 16 };
 enum { SLOWNESS_OF_A_LOAD = 2, SLOW_FROM = 6, SLOWEST = 8 };
 
 #define TALLY_PERIOD (300 * SECOND)
@@ -119,6 +120,10 @@ void tierce__count_duration(const struct job *job, int64_t duration) {
     if (job->has_failed)
         return;
     account->symptoms.failure.is_latest = false;
+    /* The quickest loads are only sampled, so that they stay quick. */
+    if (duration < TRIFLING && pace->recent && pace->recent < TRIFLING && !pace->slowness &&
+        job->space->stats.loads % TRIFLES_FOR_A_SAMPLE)
+        return;
     bool is_slower = is_much_slower(pace, duration, job->count);
     if (is_slower || duration > job->space->timeout / 2)
         note_slow_load(account, duration);
