@@ -328,6 +328,8 @@ INLINE bool read_short(const tierce_space *space, const char *id, size_t id_len,
         return read_one_class(space, id, id_len, to, start);
     if (id_len >= 4 && id_len <= 8)
         return read_one_class(space, id, id_len, to, start);
+    if (id_len > 32 && id_len <= 48)
+        return read_one_class(space, id, id_len, to, start);
     /* NOLINTEND(bugprone-branch-clone) */
     return is_id(id, id_len) && read_one_class(space, id, id_len, to, start);
 }

@@ -71,12 +71,27 @@ static inline bool same_ends(const char *a, const char *b, size_t size, size_t w
            word_at(a + size - word, word) == word_at(b + size - word, word);
 }
 
-/* Most ids are short, and two overlapping words compare them without a call. */
+typedef uint64_t word_pair __attribute__((vector_size(16)));
+
+static inline word_pair differ(const char *a, const char *b) {
+    word_pair first, second;
+    memcpy(&first, a, sizeof first);
+    memcpy(&second, b, sizeof second);
+    return first ^ second;
+}
+
+/* Most ids are short, and a few overlapping words compare them without a call. */
 static inline bool same_bytes(const char *a, const char *b, size_t size) {
     if (size > 8 && size <= 16)
         return same_ends(a, b, size, 8);
     if (size >= 4 && size <= 8)
         return same_ends(a, b, size, 4);
+    if (size > 16 && size <= 48) {
+        size_t middle = size / 2 - 8;
+        word_pair differences =
+            differ(a, b) | differ(a + middle, b + middle) | differ(a + size - 16, b + size - 16);
+        return !(differences[0] | differences[1]);
+    }
     return size == 0 || memcmp(a, b, size) == 0;
 }
 

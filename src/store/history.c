@@ -5,7 +5,7 @@
 #include "base/compiler.h"
 
 #define ROWS 4
-#define ROW_BYTES 16
+#define COLUMNS 32
 #define BLOCK_WORDS 8
 #define ENTRIES_PER_BLOCK 8 /* which gives each entry 16 counters */
 #define MOST_COUNT 15
@@ -43,22 +43,17 @@ static uint64_t *block_at(const struct history *history, size_t index) {
     return (uint64_t *)history->region.start + index * BLOCK_WORDS;
 }
 
-struct sketch_counter {
-    uint8_t *byte;
-    unsigned shift;
-};
-
 static uint8_t *block_of(const struct history *history, uint64_t hash) {
     return (uint8_t *)block_at(history, pick(hash, history->blocks));
 }
 
-static struct sketch_counter counter_of(uint8_t *block, uint64_t hash, unsigned row) {
-    unsigned column = hash >> row * 5 & 31;
-    return (struct sketch_counter){block + row * ROW_BYTES + column / 2, column % 2 * 4};
+/* Two rows share each half of a block: one has the low four bits of its bytes, and one the high. */
+static uint8_t *byte_of(uint8_t *block, uint64_t hash, unsigned row) {
+    return block + row / 2 * COLUMNS + (hash >> row * 5) % COLUMNS;
 }
 
-static unsigned count_in(struct sketch_counter counter) {
-    return *counter.byte >> counter.shift & MOST_COUNT;
+static unsigned shift_of(unsigned row) {
+    return row % 2 * 4;
 }
 
 NOINLINE static void fade(struct history *history) {
@@ -79,9 +74,9 @@ void tierce__history_add(struct history *history, uint64_t hash, unsigned count)
     uint8_t *block = block_of(history, hash);
 #pragma GCC unroll 4
     for (unsigned row = 0; row < ROWS; row++) {
-        struct sketch_counter counter = counter_of(block, hash, row);
-        unsigned room = MOST_COUNT - count_in(counter);
-        *counter.byte += (uint8_t)((count < room ? count : room) << counter.shift);
+        uint8_t *byte = byte_of(block, hash, row);
+        unsigned room = MOST_COUNT - (*byte >> shift_of(row) & MOST_COUNT);
+        *byte += (uint8_t)((count < room ? count : room) << shift_of(row));
     }
     history->additions += count;
     if (UNLIKELY(history->unhalved || history->additions >= history->entries * ADDITIONS_PER_ENTRY))
@@ -93,7 +88,7 @@ unsigned tierce__history_estimate(const struct history *history, uint64_t hash) 
     uint8_t *block = block_of(history, hash);
 #pragma GCC unroll 4
     for (unsigned row = 0; row < ROWS; row++) {
-        unsigned count = count_in(counter_of(block, hash, row));
+        unsigned count = *byte_of(block, hash, row) >> shift_of(row) & MOST_COUNT;
         least = count < least ? count : least;
     }
     return least;

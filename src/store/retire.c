@@ -7,6 +7,10 @@
 
 static void retire(struct store *store, struct entry *entry) {
     size_t bytes = block_bytes(&store->arena, entry);
+    /* Freeing it will look at the next block, and soon a new entry will be written here. */
+    __builtin_prefetch((char *)entry + bytes, 1);
+    __builtin_prefetch((char *)entry + bytes - CACHE_LINE, 1);
+    __builtin_prefetch((char *)entry + CACHE_LINE, 1);
     entry->place = PLACE_RETIRED;
     entry->next = store->retired;
     store->retired = arena_ref(store->arena.map, entry);

@@ -163,7 +163,8 @@ void tierce__flight_unlist(struct flight *flight) {
     tierce__map_remove(&flights->open, &flight->node);
     flights->done_bytes += flight->size;
     flight->space->flight_bytes -= flight->size;
-    flight->core->needs_room_check |= flights->is_crowded;
+    if (UNLIKELY(flights->is_crowded))
+        flight->core->needs_room_check = true;
     flights->warming -= flight->warms;
     flight->space->stats.warm_pending -= flight->warms;
 }
@@ -177,7 +178,8 @@ void tierce__flight_release(struct flight *flight) {
     size_t size = flight->size;
     flights->bytes -= size;
     flights->done_bytes -= size;
-    flight->core->needs_room_check |= flights->is_crowded;
+    if (UNLIKELY(flights->is_crowded))
+        flight->core->needs_room_check = true;
     list_remove(&flight->live);
     if (flight->bytes.data || flight->load.tags.data) {
         free(flight->bytes.data);
