@@ -189,10 +189,11 @@ FLATTEN NOINLINE static int hit_long(tierce_space *space, const char *id, size_t
 }
 
 FLATTEN NOINLINE static int get_long(tierce_space *space, const char *id, size_t id_len,
-                                     tierce_value *value, struct start start) {
+                                     tierce_value *value, struct start start,
+                                     const struct read_order *order) {
     struct key key;
-    int result = copy_long(space, id, id_len, ROLE_GET, value, start, &key);
-    return result == TIERCE_MISS ? tierce__read_missed(space, &key, value, &plain_get) : result;
+    int result = copy_long(space, id, id_len, order->role, value, start, &key);
+    return result == TIERCE_MISS ? tierce__read_missed(space, &key, value, order) : result;
 }
 
 NOINLINE static int view_long(tierce_space *space, const char *id, size_t id_len,
@@ -346,7 +347,18 @@ FLATTEN int tierce_get(tierce_space *space, const char *id, size_t id_len, tierc
     struct start start = {0};
     if (LIKELY(read_short(space, id, id_len, (struct destination){.value = value}, &start)))
         return TIERCE_OK;
-    return get_long(space, id, id_len, value, start);
+    return get_long(space, id, id_len, value, start, &plain_get);
+}
+
+FLATTEN int tierce_get_with(tierce_space *space, const char *id, size_t id_len,
+                            tierce_loader loader, void *user, tierce_value *value) {
+    if (UNLIKELY(!loader))
+        return tierce__fail(TIERCE_EINVAL, "the loader is NULL");
+    struct start start = {0};
+    if (LIKELY(read_short(space, id, id_len, (struct destination){.value = value}, &start)))
+        return TIERCE_OK;
+    return get_long(space, id, id_len, value, start,
+                    &(struct read_order){.role = ROLE_LEND, .loader = loader, .user = user});
 }
 
 FLATTEN int tierce_view(tierce_space *space, const char *id, size_t id_len, tierce_viewer viewer,

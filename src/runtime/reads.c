@@ -24,14 +24,6 @@ int tierce_peek(tierce_space *space, const char *id, size_t id_len, tierce_value
     return read_key(space, id, id_len, value, &(struct read_order){.role = ROLE_PEEK});
 }
 
-int tierce_get_with(tierce_space *space, const char *id, size_t id_len, tierce_loader loader,
-                    void *user, tierce_value *value) {
-    if (!loader)
-        return tierce__fail(TIERCE_EINVAL, "the loader is NULL");
-    return read_key(space, id, id_len, value,
-                    &(struct read_order){.role = ROLE_LEND, .loader = loader, .user = user});
-}
-
 static int fetch(tierce_space *space, const char *id, size_t id_len, tierce_value *value,
                  const struct read_order *order) {
     if (!order->load || order->timeout_ms < TIERCE_OFF)

@@ -106,14 +106,22 @@ NOINLINE static void leave_with_effects(tierce *cache, enum writer writer) {
         perform(wakes[i]);
 }
 
-void tierce__leave(tierce *cache, enum writer writer) {
-    struct core *core = &cache->core;
-    tierce__core_settle(core);
-    if (core->woken || !list_empty(&core->needs_worker) || core->notices.lines.size ||
-        net_has_news(&cache->net))
+static bool has_effects(const tierce *cache) {
+    const struct core *core = &cache->core;
+    return core->woken || !list_empty(&core->needs_worker) || core->notices.lines.size ||
+           net_has_news(&cache->net);
+}
+
+static void leave_settled(tierce *cache, enum writer writer) {
+    if (has_effects(cache))
         leave_with_effects(cache, writer);
     else
         pthread_mutex_unlock(&cache->lock);
+}
+
+void tierce__leave(tierce *cache, enum writer writer) {
+    tierce__core_settle(&cache->core);
+    leave_settled(cache, writer);
 }
 
 void tierce__leave_for_now(tierce *cache) {
@@ -224,8 +232,13 @@ FLATTEN NOINLINE void tierce__await(tierce *cache, struct sleeper *sleeper, enum
         }
         tierce__core_settle(&cache->core);
         struct read *lender = next_to_load(mailbox);
+        if (!lender && !mailbox->open && !has_effects(cache)) {
+            cache->calls_begun--; /* it has nothing left to do outside the lock */
+            pthread_mutex_unlock(&cache->lock);
+            return;
+        }
         if (lender || !mailbox->open) {
-            tierce__leave(cache, writer);
+            leave_settled(cache, writer);
             if (!lender)
                 break;
         } else if (sleeper->deadline && stand_in(cache, sleeper)) {

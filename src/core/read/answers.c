@@ -77,7 +77,7 @@ void tierce__answer(struct read *read, const struct copy *copy, tierce_source so
     tierce__call_end(&read->call, copy->terms.absent ? TIERCE_ABSENT : TIERCE_OK);
 }
 
-void tierce__answer_miss(struct read *read, int result) {
+static void answer_miss(struct read *read, int result) {
     value_empty(read->value);
     read->space->stats.misses++;
     tierce__call_end(&read->call, result);
@@ -87,7 +87,7 @@ void tierce__answer_busy(struct read *read) {
     bool lacks_permit = !read->flight || read->flight->state == FLIGHT_QUEUED;
     snprintf(read->call.error, sizeof read->call.error, "%s",
              tierce_result_text(lacks_permit ? TIERCE_FULL : TIERCE_BUSY));
-    tierce__answer_miss(read, lacks_permit && read->refreshes ? TIERCE_FULL : TIERCE_BUSY);
+    answer_miss(read, lacks_permit && read->refreshes ? TIERCE_FULL : TIERCE_BUSY);
 }
 
 void tierce__answer_filtered(struct read *read) {
@@ -131,7 +131,7 @@ NOINLINE void tierce__give_up(struct read *read, int result, const char *why) {
 NOINLINE void tierce__answer_nothing(struct read *read, bool outage) {
     struct verdict verdict = tierce__judge(read->space, &read->key);
     if (!(verdict.while_refresh || outage) || !tierce__answer_stale(read, &verdict))
-        tierce__answer_miss(read, read->role == ROLE_PEEK ? TIERCE_MISS : TIERCE_ABSENT);
+        answer_miss(read, read->role == ROLE_PEEK ? TIERCE_MISS : TIERCE_ABSENT);
 }
 
 static void on_timeout(struct timer *timer) {
@@ -144,7 +144,7 @@ static void on_timeout(struct timer *timer) {
     else if (read->role == ROLE_FETCH)
         tierce__answer_busy(read);
     else if (read->role == ROLE_PEEK)
-        tierce__answer_miss(read, TIERCE_MISS);
+        answer_miss(read, TIERCE_MISS);
     else if (!read->flight)
         tierce__give_up(read, TIERCE_ESHED,
                         "more keys are being read at once than `memory` allows");

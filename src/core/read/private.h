@@ -132,7 +132,6 @@ void tierce__answer(struct read *read, const struct copy *copy, tierce_source so
 bool tierce__answer_from_l1(struct read *read); /* fresh or stale; false if there is neither */
 bool tierce__answer_stale(struct read *read,
                           const struct verdict *verdict); /* false if it may not */
-void tierce__answer_miss(struct read *read, int result);
 /* For a fetch that does not wait, or no longer. */
 void tierce__answer_busy(struct read *read);
 void tierce__answer_filtered(struct read *read);
