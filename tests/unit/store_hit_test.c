@@ -68,7 +68,7 @@ static void expect_hit(const tierce_value *value, void *id) {
 static void every_length_of_id_and_value_comes_back_whole(void **state) {
     struct fixture *f = *state;
     tierce_value value = {0};
-    for (size_t id_len = 1; id_len <= TIERCE_MAX_ID; id_len += id_len < 20 ? 1 : 251)
+    for (size_t id_len = 1; id_len <= TIERCE_MAX_ID; id_len += id_len < 50 ? 1 : 251)
         for (size_t size = 0; size <= MOST_SIZE; size++) {
             tierce_id expected = {f->pattern + id_len, size};
             int64_t life_ms = size % 2 ? 3600000 : TIERCE_MAX_TTL_MS;

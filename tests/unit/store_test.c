@@ -63,6 +63,20 @@ static void a_charge_evicts_nothing_that_still_fits_wherever_the_gap_is(void **s
     }
 }
 
+static void ids_of_every_length_are_compared_to_the_last_byte(void **state) {
+    (void)state;
+    char id[80], other[80];
+    for (size_t size = 1; size <= sizeof id; size++) {
+        memset(id, 'a', size);
+        memset(other, 'a', size);
+        assert_true(same_bytes(id, other, size));
+        for (size_t at = 0; at < size; other[at++] = 'a') {
+            other[at] = 'b';
+            assert_false(same_bytes(id, other, size));
+        }
+    }
+}
+
 static void a_refused_value_takes_only_its_own_key(void **state) {
     (void)state;
     struct store *store = new_store(MIB, 0);
@@ -231,6 +245,7 @@ int main(void) {
         cmocka_unit_test(holds_exactly_max_entries),
         cmocka_unit_test(a_charge_evicts_and_its_return_makes_room),
         cmocka_unit_test(a_charge_evicts_nothing_that_still_fits_wherever_the_gap_is),
+        cmocka_unit_test(ids_of_every_length_are_compared_to_the_last_byte),
         cmocka_unit_test(a_refused_value_takes_only_its_own_key),
         cmocka_unit_test(a_large_value_displaces_only_its_weight_of_unpopular_ones),
         cmocka_unit_test(a_scan_leaves_the_popular_keys),
