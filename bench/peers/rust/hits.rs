@@ -3,26 +3,30 @@
 use foldhash::fast::RandomState;
 use quick_cache::{OptionsBuilder, UnitWeighter};
 use std::time::{Duration, Instant};
-use std::{env, fs, hint::black_box, io, iter, sync::Arc, thread};
+use std::{env, fs, hint::black_box, io, sync::Arc, thread};
 
 const FIXED_SIZE: usize = 100;
 
 trait Value: Clone + AsRef<[u8]> + Send + Sync + 'static {
-    fn of(key: &[u8], size: usize) -> Self;
+    fn copy_of(bytes: &[u8]) -> Self;
+
+    /// `row` has the size of a value, and is overwritten.
+    fn of(key: &[u8], row: &mut [u8]) -> Self {
+        row.fill(key[key.len() - 1]);
+        row[0] = key[key.len() - 2];
+        Self::copy_of(row)
+    }
 }
 
 impl Value for Arc<[u8]> {
-    fn of(key: &[u8], size: usize) -> Self {
-        let rest = iter::repeat_n(key[key.len() - 1], size - 1);
-        iter::once(key[key.len() - 2]).chain(rest).collect()
+    fn copy_of(bytes: &[u8]) -> Self {
+        bytes.into()
     }
 }
 
 impl Value for [u8; FIXED_SIZE] {
-    fn of(key: &[u8], _: usize) -> Self {
-        let mut value = [key[key.len() - 1]; FIXED_SIZE];
-        value[0] = key[key.len() - 2];
-        value
+    fn copy_of(bytes: &[u8]) -> Self {
+        bytes.try_into().unwrap()
     }
 }
 
@@ -88,13 +92,14 @@ struct Work<'a> {
 /// Returns the number of loads.
 fn read<C: Contender, const LOADS: bool>(cache: &C, work: &Work, from: usize, to: usize) -> usize {
     let (count, mut loads) = (work.requests.len() / work.stride, 0);
+    let mut row = vec![0; work.value_size];
     for at in from..to {
         let request = &work.requests[(at & (count - 1)) * work.stride..];
         let key = &request[1..][..request[0] as usize];
         let held = if LOADS {
             cache.read_through(key, || {
                 loads += 1;
-                Value::of(key, work.value_size)
+                Value::of(key, &mut row)
             })
         } else {
             cache.hit(key)
@@ -106,8 +111,9 @@ fn read<C: Contender, const LOADS: bool>(cache: &C, work: &Work, from: usize, to
 }
 
 fn serve<C: Contender>(cache: &C, work: &Work) {
+    let mut row = vec![0; work.value_size];
     for key in &work.keys {
-        cache.read_through(key, || Value::of(key, work.value_size));
+        cache.read_through(key, || Value::of(key, &mut row));
     }
     let read = if work.holds_all {
         read::<C, false>
