@@ -308,6 +308,18 @@ def test_only_listing_needs_a_right_that_the_release_did_not(start, redis_server
     assert client("KEYS", "*") == [] and "+scan" not in sidecar.cli("check").stdout
 
 
+def test_large_values_work_without_the_right_to_rename_and_check_names_it(start, redis_server):
+    admin = redis_server.client()
+    assert admin("ACL", "SETUSER", "default", "-rename") == "OK"
+    sidecar = start(redis_server.url)
+    value = b"x" * 100_000
+    assert sidecar.client().pipeline([("SET", "k", value), ("GET", "k")]) == ["OK", value]
+    checked = sidecar.cli("check")
+    assert checked.returncode == 0 and "+rename" in checked.stdout
+    assert admin("ACL", "SETUSER", "default", "+rename") == "OK"
+    assert "+rename" not in sidecar.cli("check").stdout
+
+
 def test_refused_commands_are_counted_logged_once_and_shown(start):
     sidecar = start(None, admin={"listen": f"127.0.0.1:{free_port()}"})
     client = sidecar.client()

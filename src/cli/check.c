@@ -186,6 +186,8 @@ static const char *probe(tierce_space *space, const char *id) {
     size_t size = strlen(id);
     tierce_get(space, id, size, &value);
     tierce_value_free(&value);
+    static const char large[16 * 1024]; /* which takes one more right, if Redis grants it */
+    tierce_set(space, id, size, large, sizeof large, NULL);
     if (tierce_set(space, id, size, id, size, NULL))
         return "store a value";
     if (tierce_inspect(space, id, size, &info) || !info.l2.held)

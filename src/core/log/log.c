@@ -160,6 +160,9 @@ void tierce__describe_shard(const struct core *core, size_t index, tierce_snapsh
     snprintf(info->eviction_policy, sizeof info->eviction_policy, "%s",
              deployment->primary ? deployment->primary->eviction_policy : "");
     const char *advice = deployment->advice ? deployment->advice : "";
+    LIST_EACH (struct server, server, &deployment->servers, node)
+        if (server->refuses_rename && !deployment->advice)
+            advice = "RENAME is refused (allow +rename), so large values cost Redis more to store";
     if (deployment->primary && deployment->primary->greeted && !deployment->primary->identity.run)
         advice = "INFO gives no run_id (allow +info), so a restart from an old snapshot is noticed "
                  "only by a node that saw the lost writes";
