@@ -148,6 +148,15 @@ static inline int64_t server_busy_until(const struct server *server) {
     return until;
 }
 
+/* When the first requests that wait for others will be written, or NEVER. */
+static inline int64_t server_next_write_at(const struct server *server) {
+    int64_t at = NEVER;
+    for (size_t class = 0; class < REQUEST_CLASSES; class ++)
+        if (timer_armed(&server->queued[class].patience))
+            at = min_i64(at, server->queued[class].patience.at);
+    return at;
+}
+
 /* Never 0. While it stays the same, the server has lost no write that it acknowledged. */
 static inline uint64_t server_lineage(const struct server *server) {
     return (server->identity.run ? server->history

@@ -3,7 +3,8 @@
 #include "core/log/private.h"
 
 #define HURRIED_POLL (20 * MILLISECOND) /* while the breaker is open */
-#define ONE_UPHEAVAL (10 * SECOND)      /* every node may start an era after one loss */
+#define WRITE_PATIENCE (500 * MICROSECOND)
+#define ONE_UPHEAVAL (10 * SECOND) /* every node may start an era after one loss */
 
 static struct shard *shard_of_deployment(struct deployment *deployment) {
     return CONTAINER_OF(deployment, struct shard, deployment);
@@ -195,6 +196,7 @@ static void send_poll(struct shard *shard, struct server *server) {
     bool connected = on_same_connection(shard);
     tierce__buffer_reset(&log->batch);
     shard->needs_poll = server->wants_poll = false;
+    shard->waits_until = 0;
     /* On a new connection nothing is written before the last seen entry has been found again. */
     if (connected && log->ring_settled && !shard->retired)
         tierce__dispatch_all(shard, &log->batch);
@@ -244,13 +246,26 @@ static void send_poll(struct shard *shard, struct server *server) {
     tierce__timer_set(&core->timers, &shard->poll_timer, core_now(core) + core->hub.poll_interval);
 }
 
+/* On a node so busy that requests wait to share a write, the outbox waits with them. */
+static bool waits_for_company(struct shard *shard, const struct server *server) {
+    struct core *core = shard->core;
+    if (list_empty(&shard->outbox.ready) || !list_empty(&shard->log->syncs))
+        return false;
+    if (!shard->waits_until && server_next_write_at(server) < NEVER)
+        shard->waits_until = min_i64(server_next_write_at(server), core_now(core) + WRITE_PATIENCE);
+    if (core_now(core) >= shard->waits_until)
+        return false;
+    timer_set_by(&core->timers, &shard->poll_timer, shard->waits_until);
+    return true;
+}
+
 void tierce__log_poll(struct core *core) {
     core->needs_poll = false;
     LIST_EACH (struct shard, shard, &core->log->shards, node) {
         struct server *server = shard->deployment.primary;
         /* In a Cluster, the map that gives the server's epoch may come a moment later. */
         if (shard->needs_poll && server && server->greeted && !expectation_open(&shard->poll) &&
-            (server->history || !shard->deployment.slots))
+            (server->history || !shard->deployment.slots) && !waits_for_company(shard, server))
             send_poll(shard, server);
     }
 }

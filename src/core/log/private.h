@@ -87,6 +87,7 @@ struct shard {
     struct identity asked_identity;
     uint64_t asked_ring, asked_syncs, polls;
     bool needs_poll, offered_ring;
+    int64_t waits_until; /* for company; 0 if the next poll has not begun to */
 
     /* What the last polls showed. */
     struct log_place place;
