@@ -54,7 +54,9 @@ def caffeine(program: str) -> list[str]:
         artifact = f"-Dartifact=com.github.ben-manes.caffeine:caffeine:{CAFFEINE_VERSION}"
         run(folder, "mvn", "-q", "-B", "dependency:copy", artifact, "-DoutputDirectory=.")
     run(folder, "javac", "-cp", str(jar), f"{program}.java")
-    return ["java", *JAVA_SETTINGS, "-cp", f"{jar}:{folder}", program]
+    # A short run would otherwise time the first touch of each page of the heap.
+    touch = ["-XX:+AlwaysPreTouch"] if program == "Hits" else []
+    return ["java", *JAVA_SETTINGS, *touch, "-cp", f"{jar}:{folder}", program]
 
 
 @cache

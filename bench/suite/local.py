@@ -160,8 +160,9 @@ SECTIONS = {
     "through": Section(
         "Read-through",
         "Keys are equally popular, and the cache holds half of them. There is no Redis, and the "
-        "loader runs on the caller's thread. The peers check no expiry. Time for each read on each "
-        "thread. A row that names no number of keys is the geometric mean of the two.",
+        "loader runs on the caller's thread. The peers check no expiry, and Caffeine evicts on a "
+        "thread of its own. Time for each read on each thread. "
+        "A row that names no number of keys is the geometric mean of the two.",
         read_through,
     ),
     "hit-ratio": Section(
