@@ -1,6 +1,7 @@
 /* Tierce as a contender in suite/stack.py, which describes the protocol. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/buffer.h"
 #include "support/rows.h"
@@ -19,7 +20,8 @@ struct replay {
 static int load(tierce_load *job, const char *id, size_t id_len, void *user) {
     ((struct replay *)user)->loads++;
     lab_sleep_ms(1);
-    return bench_load(job, id, id_len, &(size_t){VALUE_SIZE});
+    char value[VALUE_SIZE] = {0};
+    return tierce_load_value(job, memcpy(value, id, id_len), sizeof value);
 }
 
 static void read_trace(size_t thread, void *user) {

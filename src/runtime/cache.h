@@ -7,6 +7,7 @@
 
 #include "core/life.h"
 #include "net/net.h"
+#include "runtime/bell.h"
 #include "runtime/hosted.h"
 
 struct tierce {
@@ -30,10 +31,10 @@ struct tierce {
     size_t holders;
 };
 
-/* How a mailbox's owner is woken: by its semaphore, or its queue's descriptor. */
+/* How a mailbox's owner is woken: by its bell, or its queue's descriptor. */
 struct sleeper {
     struct mailbox mailbox;
-    sem_t semaphore;
+    struct listener listener;
     int fd;
     atomic_int wakers; /* threads that are about to write to it */
     /* What it is woken for, so that it need not take the lock to find out. */

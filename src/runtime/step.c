@@ -1,5 +1,4 @@
 /* Steps on the core, their effects, and blocking until calls have ended. */
-#include <errno.h>
 #include <sys/eventfd.h>
 
 #include "runtime/cache.h"
@@ -28,22 +27,23 @@ static struct read *next_to_load(struct mailbox *mailbox) {
     return NULL;
 }
 
-static bool next_wake(tierce *cache, struct wake *wake) {
+/* Blocked callers join the peal. */
+static bool next_wake(tierce *cache, struct wake *wake, struct peal *peal) {
     struct core *core = &cache->core;
     *wake = (struct wake){.semaphore =
                               list_empty(&core->needs_worker) ? NULL : cache->feed_worker(cache)};
-    if (wake->semaphore || !core->woken)
-        return wake->semaphore;
-    struct sleeper *sleeper = CONTAINER_OF(core_take_woken(core), struct sleeper, mailbox);
-    if (sleeper->mailbox.eager) {
-        atomic_fetch_add(&sleeper->wakers, 1);
-        wake->queue = sleeper;
-    } else {
+    while (!wake->semaphore && core->woken) {
+        struct sleeper *sleeper = CONTAINER_OF(core_take_woken(core), struct sleeper, mailbox);
+        if (sleeper->mailbox.eager) {
+            atomic_fetch_add(&sleeper->wakers, 1);
+            wake->queue = sleeper;
+            return true;
+        }
         sleeper->all_ended = !sleeper->mailbox.open;
         sleeper->lender = next_to_load(&sleeper->mailbox);
-        wake->semaphore = &sleeper->semaphore;
+        tierce__peal_add(peal, &sleeper->listener);
     }
-    return true;
+    return wake->semaphore;
 }
 
 /* Most steps are far shorter than a sleep and its wake-up, so a thread first waits awake.
@@ -79,6 +79,7 @@ NOINLINE static void leave_with_effects(tierce *cache, enum writer writer) {
     struct core *core = &cache->core;
     struct connection *writable[MOST_WRITES];
     struct wake wakes[MOST_WAKES];
+    struct peal peal = {0};
     size_t writable_count = 0;
     size_t wake_count = 0;
     if (writer == EITHER_THREAD_WRITES && tierce__net_writes_soon(&cache->net))
@@ -87,7 +88,7 @@ NOINLINE static void leave_with_effects(tierce *cache, enum writer writer) {
         writable_count = tierce__net_take_writable(&cache->net, writable, MOST_WRITES);
         tierce__core_settle(core); /* a link may have closed for lack of memory */
     }
-    for (struct wake wake; next_wake(cache, &wake);) {
+    for (struct wake wake; next_wake(cache, &wake, &peal);) {
         if (wake_count < MOST_WAKES)
             wakes[wake_count++] = wake;
         else
@@ -104,6 +105,7 @@ NOINLINE static void leave_with_effects(tierce *cache, enum writer writer) {
         tierce__net_wake(&cache->net);
     for (size_t i = 0; i < wake_count; i++)
         perform(wakes[i]);
+    tierce__peal_ring(&peal);
 }
 
 static bool has_effects(const tierce *cache) {
@@ -213,12 +215,10 @@ NOINLINE static bool stand_in(tierce *cache, const struct sleeper *sleeper) {
 }
 
 NOINLINE static void leave_and_sleep(tierce *cache, struct sleeper *sleeper, enum writer writer) {
-    sem_init(&sleeper->semaphore, 0, 0);
+    tierce__listener_init(&sleeper->listener);
     sleeper->mailbox.asleep = true;
     tierce__leave(cache, writer);
-    while (sem_wait(&sleeper->semaphore) < 0 && errno == EINTR)
-        continue;
-    sem_destroy(&sleeper->semaphore);
+    tierce__listener_wait(&sleeper->listener);
 }
 
 FLATTEN NOINLINE void tierce__await(tierce *cache, struct sleeper *sleeper, enum writer writer,
