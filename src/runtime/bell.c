@@ -7,6 +7,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+
+#define LINGERING (40 * MICROSECOND)
+enum { MOST_SKIPPED = 255 };
+
 /* Each counts its rings. They belong to no cache, since a woken thread may close its own. */
 static _Atomic uint32_t bells[BELLS];
 
@@ -35,6 +40,22 @@ void tierce__listener_wait(struct listener *listener) {
     _Atomic uint32_t *bell = &bells[bell_of(listener)];
     for (uint32_t rings = *bell; !listener->called; rings = *bell)
         syscall(SYS_futex, bell, FUTEX_WAIT_BITSET_PRIVATE, rings, NULL, NULL, bit_of(listener));
+}
+
+void tierce__listener_linger(const struct listener *listener) {
+    static _Thread_local struct {
+        int64_t after_failure, left;
+    } skips __attribute__((tls_model("initial-exec")));
+    if (skips.left) {
+        skips.left--;
+        return;
+    }
+    for (int64_t until = clock_now() + LINGERING; clock_now() < until;)
+        if (listener->called) {
+            skips.after_failure -= skips.after_failure > 0;
+            return;
+        }
+    skips.left = skips.after_failure = min_i64(2 * skips.after_failure + 1, MOST_SKIPPED);
 }
 
 void tierce__peal_add(struct peal *peal, struct listener *listener) {

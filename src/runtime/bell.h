@@ -23,6 +23,10 @@ struct peal {
 void tierce__listener_init(struct listener *listener);
 void tierce__listener_wait(struct listener *listener);
 
+/* Before a wait that may be shorter than a sleep and its wake-up: waits awake for that long. A
+ * thread for which this keeps failing seldom tries it. */
+void tierce__listener_linger(const struct listener *listener);
+
 /* From here on the listener may be gone. It is sure to wake only once the peal has rung. */
 void tierce__peal_add(struct peal *peal, struct listener *listener);
 void tierce__peal_ring(const struct peal *peal);

@@ -205,19 +205,26 @@ NOINLINE static void carry(tierce *cache, struct mailbox *mailbox) {
     tierce__server_give_back(spare);
 }
 
+static bool is_lone_caller(const tierce *cache) {
+    return cache->calls_begun ==
+           atomic_load_explicit(&cache->calls_ended, memory_order_relaxed) + 1;
+}
+
 /* Nothing wakes it if another thread ends its calls, so it stops well before any time runs out. */
 NOINLINE static bool stand_in(tierce *cache, const struct sleeper *sleeper) {
     const struct core *core = &cache->core;
-    size_t ended = atomic_load_explicit(&cache->calls_ended, memory_order_relaxed);
     int64_t until = min_i64(sleeper->deadline, core_now(core) + core->hub.timeout / 4);
-    return cache->calls_begun == ended + 1 && core_now(core) < until &&
+    return is_lone_caller(cache) && core_now(core) < until &&
            tierce__net_stand_in(&cache->net, &sleeper->mailbox.open, until);
 }
 
 NOINLINE static void leave_and_sleep(tierce *cache, struct sleeper *sleeper, enum writer writer) {
+    bool awaits_worker = !list_empty(&cache->core.needs_worker) && is_lone_caller(cache);
     tierce__listener_init(&sleeper->listener);
     sleeper->mailbox.asleep = true;
     tierce__leave(cache, writer);
+    if (awaits_worker)
+        tierce__listener_linger(&sleeper->listener);
     tierce__listener_wait(&sleeper->listener);
 }
 
