@@ -36,7 +36,7 @@ struct tierce_queue {
     struct list open, spare;
     size_t open_count, spare_bytes;
     size_t unsent_bytes; /* of writes since the last poll */
-    unsigned polls; /* under way: a callback that closes the queue starts a second */
+    unsigned polls;      /* under way: a callback that closes the queue starts a second */
     bool signalled, closing, closed, is_interpreted;
 };
 
@@ -310,19 +310,22 @@ static int run_poll(tierce_queue *queue) {
     AT_EXIT(end_poll) struct poll poll = {queue, true};
     struct mailbox *mailbox = &queue->sleeper.mailbox;
     queue->polls++;
+    /* A lone call that is new has no reply yet, so it is sent before anything is read. */
+    int reading_round = queue->signalled && queue->open_count == 1;
     queue->signalled = false;
     int count = 0;
     for (int round = 0; poll.more && round <= MOST_ROUNDS && !queue->closed; round++) {
         /* A batch for several servers is several writes, so it waits for replies that are here. */
         bool gathers = queue->poller.sockets > 1 && round < MOST_ROUNDS;
-        if (round == 0 || gathers)
+        if (round == reading_round || gathers)
             read_descriptors(queue);
         tierce__enter(queue->cache);
         mailbox->asleep = false;
         if (!gathers || list_empty(&mailbox->ended))
             start_gathered(queue);
         tierce__core_settle(&queue->cache->core);
-        poll.more = !list_empty(&mailbox->ended) || !list_empty(&queue->due);
+        poll.more =
+            round < reading_round || !list_empty(&mailbox->ended) || !list_empty(&queue->due);
         mailbox->asleep = !poll.more;
         if (round < MOST_ROUNDS) /* or the caller's loop would never get its turn */
             take_ended(queue);

@@ -67,16 +67,23 @@ static void serve_ready(struct worker *worker) {
     }
 }
 
+static void poll_if_due(struct worker *worker) {
+    if (!worker->must_poll)
+        return;
+    worker->must_poll = false;
+    tierce_poll(worker->queue);
+}
+
 static void *run(void *argument) {
     struct worker *worker = argument;
     while (!worker->stopping || !list_empty(&worker->connections)) {
         bool busy = worker->must_poll || !list_empty(&worker->ready);
         event_base_loop(worker->base, EVLOOP_ONCE | (busy ? EVLOOP_NONBLOCK : 0));
-        if (worker->must_poll) {
-            worker->must_poll = false;
-            tierce_poll(worker->queue);
-        }
+        poll_if_due(worker);
+        bool is_lone = worker->ready.next == worker->ready.prev;
         serve_ready(worker);
+        if (is_lone) /* no other connection's requests are likely to share its write to Redis */
+            poll_if_due(worker);
     }
     mailbox_post(&worker->server->mailbox, &worker->stopped, on_stopped);
     return NULL;
