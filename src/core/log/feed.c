@@ -1,9 +1,8 @@
-/* A feed that this node may lead: its election, its invalidations, and what it vouches for. */
+/* A feed that this node may lead: its election, and what it vouches for. */
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "core/log/private.h"
-#include "options/options.h"
+#include "core/log/feed.h"
 
 /* A sync and a leader wake each other through the log, with keys that no space can have. */
 #define ASKING_BELL "{feed}:asked"
@@ -11,40 +10,7 @@
 
 #define LONGEST_TERM (2 * SECOND)
 
-enum { MOST_CHANGES_AT_ONCE = 512, MOST_NODE_NAME = 100, NO_SOURCE = 1 };
-
-/* What the leader has vouched for. It holds in a shard once that has every write up to its last. */
-struct report {
-    uint64_t number, last_write; /* there is no report 0 */
-    int64_t as_of;
-    char position[TIERCE_MAX_POSITION];
-};
-
-struct fed_space {
-    tierce_space *space;
-    uint64_t left_out_of; /* the last report that is not for it */
-};
-
-struct feed {
-    struct list node;
-    struct log *log;
-    struct mailbox *mailbox;
-    uint64_t source;
-    char name[NAME_SIZE]; /* of this node, which no other has */
-    bool stands, leads, was_confirmed;
-    int64_t heard_at; /* when the election's last result was asked for */
-    char leader[NAME_SIZE], position[TIERCE_MAX_POSITION];
-
-    /* New reports replace `newest`, so that `awaited` can be reached however fast they come. */
-    struct report reached, awaited, newest;
-    uint64_t report_count;
-    int64_t asked_at;
-    int64_t first_rung_at, last_rung_at; /* of the syncs on other nodes that have no answer yet */
-    uint64_t tells_after;                /* the round that stores their answer, or 0 */
-
-    size_t space_count;
-    struct fed_space spaces[];
-};
+enum { MOST_NODE_NAME = 100, NO_SOURCE = 1 };
 
 static void wake(struct feed *feed) {
     tierce__mailbox_wake(feed->log->core, feed->mailbox);
@@ -202,57 +168,6 @@ void tierce__feed_look(struct feed *feed, tierce_feed_state *state) {
     snprintf(state->leader, sizeof state->leader, "%s", leader ? leader + 1 : "");
     snprintf(state->position, sizeof state->position, "%s", feed->position);
     feed->mailbox->asleep = true;
-}
-
-/* ---- Invalidating ---- */
-
-static int check_change(const struct feed *feed, const tierce_feed_change *change) {
-    if (change->space >= feed->space_count || change->kind > TIERCE_FEED_SPACE)
-        return tierce__fail(TIERCE_EINVAL, "a change names no space of the feed, or no kind");
-    return change->kind == TIERCE_FEED_SPACE
-               ? TIERCE_OK
-               : tierce__check_id_of(feed->spaces[change->space].space,
-                                     (struct bytes){change->id.data, change->id.size});
-}
-
-/* TIERCE_BUSY if it must wait for room. */
-static int send_change(struct log *log, tierce_space *space, const tierce_feed_change *change) {
-    struct core *core = log->core;
-    char text[KEY_SIZE];
-    struct tag_name prefix;
-    struct invalidation invalidation = {.target = TARGET_MODULE, .name = space_name(space)};
-    bool is_crowded = log->item_bytes > core->share / 4;
-    if (change->kind != TIERCE_FEED_SPACE) {
-        struct bytes key = redis_key(text, space, (struct bytes){change->id.data, change->id.size});
-        bool is_key = change->kind == TIERCE_FEED_KEY;
-        if (tierce__log_can_reach(core, is_key ? key : bytes_of("")) &&
-            ((is_crowded && !is_key) || tierce__log_holds_back(space, key_name(core, key).size)))
-            return TIERCE_BUSY;
-        /* A full outbox would make a clear of every space out of a prefix. */
-        if (is_key)
-            invalidation = (struct invalidation){TARGET_KEY, .name = key_name(core, key)};
-        else if (!is_crowded && prefix_count(space))
-            invalidation = (struct invalidation){
-                TARGET_TAG, .name = tierce__key_prefix_name(&prefix, key_name(core, key))};
-    }
-    space->stats.invalidations++;
-    return tierce__log_invalidate(core, NULL, invalidation.target == TARGET_TAG ? NULL : space,
-                                  &invalidation)
-               ? TIERCE_OK
-               : tierce__out_of_memory();
-}
-
-int tierce__feed_send(struct feed *feed, const tierce_feed_change *changes, size_t count) {
-    int taken = 0;
-    for (; (size_t)taken < count && taken < MOST_CHANGES_AT_ONCE; taken++) {
-        const tierce_feed_change *change = &changes[taken];
-        int result = check_change(feed, change);
-        if (result == TIERCE_OK)
-            result = send_change(feed->log, feed->spaces[change->space].space, change);
-        if (result != TIERCE_OK)
-            return result < 0 ? result : taken;
-    }
-    return taken;
 }
 
 /* ---- Vouching ---- */

@@ -58,7 +58,8 @@ static int64_t rest_of(const struct shard *shard) {
     int64_t rest = (int64_t)log->fleet_size * REST_FOR_EACH_NODE;
     if (shard->tail.has_more)
         return 0;
-    if (!shard->tail.had_news && list_empty(&log->syncs))
+    /* A sync and the leader of a feed wake each other through the log. */
+    if (!shard->tail.had_news && list_empty(&log->syncs) && list_empty(&log->feeds))
         rest = max_i64(rest, REST_AFTER_NO_NEWS);
     return min_i64(rest, log->core->hub.poll_interval / 8);
 }
