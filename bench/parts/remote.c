@@ -1,6 +1,7 @@
 /* Operations that reach a server, beside what an application would send to Redis by itself.
  * Usage: bench-remote [blocking] [async], or bench-remote sidecar PORT, with the sidecar
  * that all.py configures. */
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -533,6 +534,10 @@ static void time_sidecar(const struct servers *servers) {
 }
 
 int main(int argc, char **argv) {
+    /* Left to itself, malloc moves these as it goes, and a row's time would depend on those before.
+     */
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 64 << 20);
     struct servers servers = {.redis = bench_redis()};
     const struct bench_part parts[] = {{"blocking", time_blocking}, {"async", time_async}};
     if (argc == 3 && strcmp(argv[1], "sidecar") == 0) {

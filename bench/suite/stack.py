@@ -93,4 +93,4 @@ def web12(traces: Path) -> Iterator[Result]:
 
 
 def orm_busy(traces: Path) -> Iterator[Result]:
-    return replay(traces, "orm-busy", 4 << 20, rounds=2)
+    return replay(traces, "orm-busy", 4 << 20, rounds=1)
