@@ -76,7 +76,7 @@ def jetcache() -> list[str]:
         run(folder, "mvn", "-q", "-B", *goal, *versions)
     path = f"{folder / libraries}/*:{folder}"
     run(folder, "javac", "-cp", path, "Stack.java")
-    return ["java", *JAVA_SETTINGS, "-cp", path, "Stack"]
+    return ["java", *JAVA_SETTINGS, "-XX:+AlwaysPreTouch", "-cp", path, "Stack"]
 
 
 @cache
