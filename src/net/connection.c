@@ -1,101 +1,27 @@
+/* A connection on the loop's thread: connecting, the events of its socket, and closing. */
 #include "net/connection.h"
 
-#include <assert.h>
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <openssl/ssl.h>
-#include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "net/poller.h"
 #include "net/tls.h"
 
-enum { LOOP_READ_SIZE = 128 * 1024, CALLER_READ_SIZE = 16 * 1024, MOST_READY = 16 };
-#define NEAR MILLISECOND /* beside a longer round trip, waking a thread is not worth saving */
-
-static bool is_current(const struct connection *connection) {
-    return connection->session == connection->link->session;
-}
-
-static int system_error(void) {
-    return tierce__fail(TIERCE_EREDIS, "%s", strerrordesc_np(errno));
-}
-
-/* The loop closes the socket when it sees the link's change. */
-static void report_failure(struct connection *connection) {
-    struct net *net = connection->net;
-    char why[ERROR_SIZE];
-    snprintf(why, sizeof why, "%s", tierce_error());
-    net->enter(net);
-    if (is_current(connection))
-        tierce__link_close(connection->link, why);
-    net->leave(net);
-}
-
-/* ---- Sending and receiving. The caller holds the connection's lock. ---- */
-
-/* Sends what was taken from the link. TIERCE_PENDING if the socket is full. */
-static int send_taken(struct connection *connection) {
-    struct buffer *wire = &connection->wire;
-    struct buffer *taken = &connection->taken;
-    if (taken->size && connection->tls) {
-        int result =
-            tierce__tls_write(connection->tls, (struct bytes){taken->data, taken->size}, wire);
-        tierce__buffer_reset(taken);
-        if (result < 0)
-            return result;
-    } else if (taken->size) {
-        assert(!wire->size);
-        struct buffer empty = *wire;
-        *wire = *taken;
-        *taken = empty;
-    }
-    while (connection->sent < wire->size) {
-        ssize_t size = send(connection->fd, wire->data + connection->sent,
-                            wire->size - connection->sent, MSG_NOSIGNAL);
-        if (size < 0)
-            return errno == EAGAIN ? TIERCE_PENDING : system_error();
-        connection->sent += (size_t)size;
-    }
-    connection->sent = 0;
-    tierce__buffer_reset(wire);
-    return TIERCE_OK;
-}
-
-/* Reads up to `bytes->size` bytes into `room`, and points `bytes` at them, or at what they decrypt
- * to. TIERCE_PENDING during the TLS handshake. */
-static int receive(struct connection *connection, char *room, struct bytes *bytes) {
-    ssize_t size = recv(connection->fd, room, bytes->size, 0);
-    if (size == 0)
-        return tierce__fail(TIERCE_EREDIS, "the server closed the connection%s",
-                            connection->phase == PHASE_HANDSHAKE ? " during the TLS handshake"
-                                                                 : "");
-    if (size < 0 && errno != EAGAIN)
-        return system_error();
-    *bytes = (struct bytes){room, size < 0 ? 0 : (size_t)size};
-    if (!connection->tls)
-        return TIERCE_OK;
-    connection->plain.size = 0;
-    int result = tierce__tls_read(connection->tls, *bytes, &connection->plain, &connection->wire);
-    *bytes = (struct bytes){connection->plain.data, connection->plain.size};
-    return result;
-}
-
-/* ---- On the loop ---- */
+enum { LOOP_READ_SIZE = 128 * 1024 };
 
 static void push(struct connection *connection) {
-    int result = send_taken(connection);
+    int result = tierce__send_taken(connection);
     if (result == TIERCE_PENDING)
         event_add(connection->writable, NULL);
     else if (result < 0)
-        report_failure(connection);
+        tierce__connection_fail(connection);
 }
 
 void tierce__connection_flush(struct connection *connection) {
@@ -113,30 +39,6 @@ void tierce__connection_flush(struct connection *connection) {
     pthread_mutex_unlock(&connection->lock);
 }
 
-/* Unless that fails, it ends inside a step. The lock is held until the bytes are delivered, so that
- * no other reader can overtake them. */
-static int read_into_link(struct connection *connection, char *room, size_t *size) {
-    struct bytes bytes = {NULL, *size};
-    int result = receive(connection, room, &bytes);
-    if (result < 0) {
-        report_failure(connection);
-        return result;
-    }
-    *size = bytes.size;
-    connection->net->enter(connection->net);
-    if (!is_current(connection))
-        return result;
-    if (connection->tls && connection->wire.size) /* it may have something to answer */
-        tierce__link_wants_write(connection->link);
-    if (result == TIERCE_OK && connection->phase == PHASE_HANDSHAKE) {
-        connection->phase = PHASE_OPEN;
-        tierce__link_connected(connection->link);
-    }
-    if (bytes.size && is_current(connection))
-        tierce__link_received(connection->link, bytes.data, bytes.size);
-    return result;
-}
-
 static void on_readable(evutil_socket_t fd, short what, void *argument) {
     (void)fd, (void)what;
     struct connection *connection = argument;
@@ -144,7 +46,8 @@ static void on_readable(evutil_socket_t fd, short what, void *argument) {
     char room[LOOP_READ_SIZE];
     size_t size = sizeof room;
     pthread_mutex_lock(&connection->lock);
-    int result = connection->has_stand_in ? TIERCE_BUSY : read_into_link(connection, room, &size);
+    int result =
+        connection->has_stand_in ? TIERCE_BUSY : tierce__read_into_link(connection, room, &size);
     pthread_mutex_unlock(&connection->lock);
     if (result < 0)
         event_del(connection->readable);
@@ -203,11 +106,6 @@ static void close_socket(struct connection *connection) {
 
 static void on_writable(evutil_socket_t fd, short what, void *argument);
 
-static int set_gate(const struct connection *connection, int operation, uint32_t events) {
-    return epoll_ctl(connection->gate, operation, connection->fd,
-                     &(struct epoll_event){.events = events});
-}
-
 static int connect_socket(struct connection *connection) {
     struct event_base *base = connection->net->base;
     const struct socket_address *address = &connection->address;
@@ -223,7 +121,7 @@ static int connect_socket(struct connection *connection) {
         return system_error();
     bool has_gate = link_merges_requests(connection->link);
     if (has_gate && ((connection->gate = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
-                     set_gate(connection, EPOLL_CTL_ADD, EPOLLIN) < 0))
+                     tierce__set_gate(connection, EPOLL_CTL_ADD, EPOLLIN) < 0))
         return system_error();
     connection->phase = PHASE_CONNECTING;
     connection->readable = event_new(base, has_gate ? connection->gate : fd, EV_READ | EV_PERSIST,
@@ -268,7 +166,7 @@ static void on_writable(evutil_socket_t fd, short what, void *argument) {
         tierce__fail(TIERCE_EREDIS, "%s", strerrordesc_np(error));
     pthread_mutex_lock(&connection->lock);
     if ((error ? connect_next(connection) : begin_talking(connection)) < 0)
-        report_failure(connection);
+        tierce__connection_fail(connection);
     pthread_mutex_unlock(&connection->lock);
 }
 
@@ -288,7 +186,7 @@ static void on_resolved(evutil_socket_t fd, short what, void *argument) {
     pthread_mutex_lock(&connection->lock);
     if (atomic_load(&connection->resolution->done) && connection->phase == PHASE_RESOLVING &&
         use_resolution(connection) < 0)
-        report_failure(connection);
+        tierce__connection_fail(connection);
     pthread_mutex_unlock(&connection->lock);
 }
 
@@ -333,141 +231,8 @@ void tierce__connection_change(const struct link_change *change) {
         connection->address = change->main_link->address;
     if (change->connect &&
         (change->main_link ? connect_socket(connection) : resolve(connection)) < 0)
-        report_failure(connection);
+        tierce__connection_fail(connection);
     pthread_mutex_unlock(&connection->lock);
-}
-
-/* ---- On any thread ---- */
-
-size_t tierce__net_take_writable(struct net *net, struct connection **writable, size_t most) {
-    size_t count = 0;
-    struct list all;
-    list_take(&all, &net->hub->writable);
-    while (!list_empty(&all)) {
-        struct link *link = CONTAINER_OF(all.next, struct link, writable);
-        struct connection *connection = link->transport;
-        list_remove(&link->writable);
-        list_append(&net->hub->writable, &link->writable);
-        /* A connection's lock comes before the step's, so waiting for it here could deadlock. */
-        if (count == most || !connection || pthread_mutex_trylock(&connection->lock))
-            continue;
-        if (is_current(connection) && connection->phase == PHASE_OPEN && !connection->wire.size) {
-            tierce__link_take(link, &connection->taken);
-            writable[count++] = connection;
-        } else {
-            pthread_mutex_unlock(&connection->lock);
-        }
-    }
-    return count;
-}
-
-bool tierce__connection_send(struct connection *connection) {
-    struct net *net = connection->net;
-    int result = send_taken(connection);
-    if (result < 0)
-        report_failure(connection);
-    if (result == TIERCE_PENDING) {
-        net->enter(net);
-        if (is_current(connection))
-            tierce__link_wants_write(connection->link);
-        net->leave(net);
-    }
-    pthread_mutex_unlock(&connection->lock);
-    return result == TIERCE_OK;
-}
-
-/* False if the socket has nothing, or is no longer this poller's. */
-static bool read_socket(struct borrowed_poller *poller, struct connection *connection) {
-    size_t size = POLLER_ROOM_SIZE;
-    pthread_mutex_lock(&connection->lock);
-    bool was_read =
-        connection->poller == poller && read_into_link(connection, poller->room, &size) >= 0;
-    pthread_mutex_unlock(&connection->lock);
-    if (was_read)
-        connection->net->leave(connection->net);
-    return was_read && size;
-}
-
-void tierce__poller_read(struct borrowed_poller *poller) {
-    /* A signal can wait: the descriptor stays readable, and a later poll finds it. */
-    if (poller->sockets == 1 && poller->last_read && read_socket(poller, poller->last_read))
-        return;
-    struct epoll_event ready[MOST_READY];
-    int count = epoll_wait(poller->fd, ready, MOST_READY, 0);
-    for (int i = 0; i < count; i++) {
-        if (ready[i].data.ptr)
-            read_socket(poller, poller->last_read = ready[i].data.ptr);
-        else
-            eventfd_read(poller->signal_fd, &(eventfd_t){0});
-    }
-}
-
-static bool await_bytes(int fd, int64_t deadline) {
-    struct timespec left = clock_timespec(max_i64(deadline - clock_now(), 0));
-    return ppoll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, &left, NULL) != 0;
-}
-
-void tierce__net_carry(struct net *net, struct link *link, int64_t deadline) {
-    struct connection *connection = link->transport;
-    if (link->state != LINK_READY || pthread_mutex_trylock(&connection->lock))
-        return;
-    tierce__link_take(link, &connection->taken);
-    int result = TIERCE_OK;
-    while (result == TIERCE_OK && is_current(connection) && !list_empty(&link->expected)) {
-        char room[CALLER_READ_SIZE];
-        struct bytes bytes = {NULL, sizeof room};
-        net->leave(net);
-        result = send_taken(connection);
-        if (result == TIERCE_OK)
-            result = await_bytes(connection->fd, deadline) ? receive(connection, room, &bytes)
-                                                           : TIERCE_ETIMEDOUT;
-        net->enter(net);
-        if (result == TIERCE_OK && is_current(connection))
-            tierce__link_received(link, bytes.data, bytes.size);
-    }
-    pthread_mutex_unlock(&connection->lock);
-}
-
-bool tierce__net_stand_in(struct net *net, const size_t *open_calls, int64_t deadline) {
-    struct list *writable = &net->hub->writable;
-    if (list_empty(writable) || writable->next != writable->prev)
-        return false;
-    const struct link *link = CONTAINER_OF(writable->next, struct link, writable);
-    struct connection *connection = link->transport;
-    if (!link_merges_requests(link) || link->round_trip > NEAR ||
-        !connection || connection->poller || !tierce__net_take_writable(net, &connection, 1))
-        return false;
-    bool stands_in = !connection->has_stand_in && !list_empty(&link->expected);
-    net->leave(net);
-    uint32_t session = connection->session;
-    int fd = connection->fd;
-    if (stands_in)
-        stands_in = connection->has_stand_in = set_gate(connection, EPOLL_CTL_MOD, 0) == 0;
-    if (!tierce__connection_send(connection))
-        deadline = 0; /* the loop has the rest to send, which may take long */
-
-    char room[CALLER_READ_SIZE];
-    bool is_in_step;
-    for (;;) {
-        bool has_bytes = stands_in && await_bytes(fd, deadline);
-        pthread_mutex_lock(&connection->lock);
-        stands_in &= connection->session == session;
-        is_in_step =
-            stands_in && has_bytes && read_into_link(connection, room, &(size_t){sizeof room}) >= 0;
-        if (!is_in_step || !*open_calls || list_empty(&link->expected) ||
-            net->hub->timers->now >= deadline)
-            break;
-        pthread_mutex_unlock(&connection->lock);
-        net->leave(net);
-    }
-    if (stands_in) {
-        set_gate(connection, EPOLL_CTL_MOD, EPOLLIN); /* if this fails, the watchdog closes it */
-        connection->has_stand_in = false;
-    }
-    pthread_mutex_unlock(&connection->lock);
-    if (!is_in_step)
-        net->enter(net);
-    return true;
 }
 
 struct connection *tierce__connection_new(struct net *net, struct link *link) {

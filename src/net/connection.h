@@ -2,8 +2,10 @@
 #ifndef TIERCE_CONNECTION_H
 #define TIERCE_CONNECTION_H
 
+#include <errno.h>
 #include <pthread.h>
 
+#include "base/error.h"
 #include "net/net.h"
 #include "net/resolver.h"
 
@@ -52,6 +54,27 @@ struct link_change {
     bool connect;
     bool lend; /* it is a spare that is ready, so the loop stops reading it */
 };
+
+static inline bool is_current(const struct connection *connection) {
+    return connection->session == connection->link->session;
+}
+
+static inline int system_error(void) {
+    return tierce__fail(TIERCE_EREDIS, "%s", strerrordesc_np(errno));
+}
+
+/* ---- transfer.c. The caller holds the connection's lock, or is the loop. ---- */
+
+/* Closes the link with the last error. The loop closes the socket when it sees that change. */
+void tierce__connection_fail(struct connection *connection);
+/* Sends what was taken from the link. TIERCE_PENDING if the socket is full. */
+int tierce__send_taken(struct connection *connection);
+/* Reads up to `*size` bytes, and sets that to how many the link got. Unless it fails, it ends
+ * inside a step. */
+int tierce__read_into_link(struct connection *connection, char *room, size_t *size);
+int tierce__set_gate(const struct connection *connection, int operation, uint32_t events);
+
+/* ---- connection.c ---- */
 
 struct connection *tierce__connection_new(struct net *net, struct link *link);
 void tierce__connection_free(struct connection *connection);
