@@ -36,7 +36,7 @@ HEADLINES = {
 
 def span(rows: list[Row]) -> str:
     leads = sorted(row.lead for row in rows)
-    ends = dict.fromkeys(f"{lead:.{2 if lead < 1 else 1}f}" for lead in (leads[0], leads[-1]))
+    ends = dict.fromkeys(f"{lead:.{2 if lead < 2 else 1}f}" for lead in (leads[0], leads[-1]))
     text = f"{' to '.join(ends)}×"
     return f"**{text}**" if any(row.missed for row in rows) else text
 

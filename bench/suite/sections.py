@@ -178,6 +178,13 @@ SECTIONS = {
         "through the sidecar and its Redis, and the run fails unless each makes exactly one query.",
         served.sql,
     ),
+    "following": Section(
+        "Following a database from the library",
+        "One thread updates a row in PostgreSQL and reads it through the cache. In a followed "
+        "space it syncs in between, and for the baseline it invalidates the key itself. "
+        "[The speed of following](follow-speed.md) has the sidecar beside Debezium.",
+        served.following,
+    ),
     "scale": Section(
         "Ten times as much",
         "Hits grow slower with the keys as they leave the processor's caches, so those rows stand "

@@ -1,4 +1,4 @@
-"""The sections that go through the sidecar."""
+"""The sections that need the sidecar or a database."""
 
 import argparse
 import os
@@ -152,3 +152,16 @@ def sql(_: Path) -> Iterator[Row]:
         mget, *others = rows_of("sql", postgres.url, server.port)
         mget.least_lead = 0.5
         yield from (mget, *others)
+
+
+def following(_: Path) -> Iterator[Row]:
+    with ExitStack() as stack:
+        postgres = databases.Postgres().emptied()
+        stack.callback(postgres.stop)
+        for table in ("followed", "by_hand"):
+            postgres.execute(
+                f"CREATE TABLE {table} (id integer PRIMARY KEY, version bigint);"
+                f"INSERT INTO {table} VALUES (1, 0)"
+            )
+        postgres.execute("CREATE PUBLICATION tierce FOR TABLE followed")
+        yield from rows_of("following", postgres.url)
