@@ -90,6 +90,8 @@ bool tierce__record_read_head(struct record *record, struct bytes key, struct by
     uint64_t families = families_size ? load_le(body.data, sizeof families) : 0;
     body = bytes_after(body, families_size);
     bool has_empty_tag = tags_size && !body.data[0];
+    if ((has_empty_tag && header[3] != RECORD_WRITTEN) || (families_size && !families))
+        return false; /* no node writes those */
     *record = (struct record){
         .kind = (enum record_kind)header[3],
         .lease_ms = (int64_t)load_le(header + 4, 4),

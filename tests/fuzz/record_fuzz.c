@@ -9,7 +9,7 @@ static const char key[] = "tierce:order:1";
 static void seal(char *record, size_t size) {
     store_le(record + 24, 4,
              hash_bytes(record + 28, size - 28, 0) + hash_bytes(key, strlen(key), 0) +
-                 (unsigned char)record[3]);
+                 (unsigned char)record[3] + (record[2] == 2 ? 256 : 0));
 }
 
 static bool give_record(struct node *node, const redisReply *command, struct buffer *reply) {
