@@ -106,7 +106,8 @@ static json_t *describe_origins(const struct survey *survey) {
     for (size_t i = 0; i < survey->origin_count; i++) {
         const struct surveyed_origin *origin = &survey->origins[i];
         json_t *json = with_condition(named(origin->name), origin->condition);
-        json = json_with(json, "filled_by_clients", json_boolean(origin->has_spaces && !origin->has_loader));
+        json = json_with(json, "filled_by_clients",
+                         json_boolean(origin->has_spaces && !origin->has_loader));
         list = json_with_item(list, with_metrics(json, &origin->stats, TIERCE_SCOPE_ORIGIN));
     }
     return list;
