@@ -2,6 +2,8 @@
 #include "core/origin/private.h"
 
 #define LEFT_OUT "..."
+#define QUOTES "\"'`"
+#define BEFORE_QUOTES " ([{=:," /* a quote that follows one of these opens a quotation */
 
 static bool is_digit(char byte) {
     return byte >= '0' && byte <= '9';
@@ -42,11 +44,21 @@ static size_t quoted_size(struct bytes text) {
     return text.size;
 }
 
+/* The end that quoted_size finds may lie in a later quotation, which must then go whole too. */
+static size_t quotations_size(struct bytes text) {
+    size_t size = quoted_size(text);
+    for (size_t at = 1; at < size && size < text.size; at++)
+        if (strchr(QUOTES, text.data[at]) && strchr(BEFORE_QUOTES, text.data[at - 1]))
+            size =
+                (size_t)max_i64((int64_t)size, (int64_t)(at + quoted_size(bytes_after(text, at))));
+    return size;
+}
+
 void tierce__cause_of(char *cause, size_t capacity, struct bytes error, struct bytes id) {
     size_t used = 0;
     for (bool follows_word = false; error.size;) {
-        bool is_quoted = !follows_word && strchr("\"'`", error.data[0]);
-        size_t size = is_quoted ? quoted_size(error) : word_size(error);
+        bool is_quoted = !follows_word && strchr(QUOTES, error.data[0]);
+        size_t size = is_quoted ? quotations_size(error) : word_size(error);
         struct bytes piece = {error.data, size ? size : 1};
         follows_word = size && !is_quoted;
         error = bytes_after(error, piece.size);
