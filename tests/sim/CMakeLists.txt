@@ -1,5 +1,5 @@
-add_library(tierce-oracle-lib STATIC history.c oracle.c oracle_calm.c oracle_contests.c
-            oracle_loads.c oracle_rates.c)
+add_library(tierce-oracle-lib STATIC court.c history.c history_text.c oracle.c oracle_calm.c
+            oracle_contests.c oracle_loads.c oracle_rates.c oracle_reads.c oracle_writes.c)
 target_include_directories(tierce-oracle-lib PUBLIC .)
 target_link_libraries(tierce-oracle-lib PUBLIC tierce-static tierce-internal)
 add_executable(tierce-oracle oracle_main.c)
@@ -23,9 +23,9 @@ set_source_files_properties(${shipped} PROPERTIES COMPILE_OPTIONS -Dfree=counted
 set_source_files_properties(${counted} PROPERTIES
                             COMPILE_DEFINITIONS "malloc=counted_malloc;calloc=counted_calloc")
 
-add_library(tierce-world OBJECT ${shipped} allocator.c calls.c fake.c faults.c feed.c hits.c machines.c
-            network.c node.c origin.c patches.c scripts.c seeds.c world.c)
-target_sources(tierce-world PRIVATE contests.c)
+add_library(tierce-world OBJECT ${shipped} allocator.c calls.c contests.c fake.c faults.c feed.c
+            hits.c machines.c network.c node.c origin.c patches.c plans.c random_faults.c scripts.c
+            seeds.c successions.c traffic.c world.c)
 target_include_directories(tierce-world BEFORE PUBLIC ${patched} ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tierce-world PUBLIC tierce-oracle-lib PkgConfig::LUA)
 add_executable(tierce-sim sim_main.c)

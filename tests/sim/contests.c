@@ -2,7 +2,7 @@
 #include "contests.h"
 
 #include "base/integer.h"
-#include "world.h"
+#include "traffic.h"
 
 enum { LAST_LOOKS = 5 };
 

@@ -1,5 +1,4 @@
-/* A history, sorted for judging. oracle.c judges old values, and each oracle_*.c what its name
- * says. */
+/* A history, sorted for judging. Each oracle_*.c judges what its name says. */
 #ifndef TIERCE_COURT_H
 #define TIERCE_COURT_H
 
@@ -54,6 +53,13 @@ void court_convict(struct court *court, const char *promise, const char *why,
 int64_t court_troubled_until(const struct court *court, unsigned kinds, int node, int64_t begin,
                              int64_t end, int64_t lingering);
 
+/* The same for TROUBLE and the recovery from it, and for one kind during an event. */
+bool court_was_troubled(const struct court *court, int node, int64_t begin, int64_t end);
+bool court_was_in(const struct court *court, enum fault_kind kind, const struct event *event);
+
+/* Adds the write to the list, and its second delete if it has one. */
+void court_note_write(struct court *court, const struct event *call, writes *list);
+
 /* When the write had reached Redis, as far as something that ended at `time` is concerned. */
 int64_t court_reached_for(const struct court *court, const struct write *write, int64_t time);
 
@@ -72,6 +78,8 @@ bool court_was_written(const struct court *court, const struct event *event, int
 /* True for two events of one node at one origin. */
 bool court_share_permits(const struct court *court, const struct event *a, const struct event *b);
 
+void court_judge_read(struct court *court, const struct event *read);
+void court_judge_stored(struct court *court, const struct event *stored);
 void court_judge_loads(struct court *court);
 
 /* For a complete history: needless loads, needless errors, and the limits on rates. */

@@ -16,10 +16,6 @@ static struct node *following(struct node *node) {
     return node;
 }
 
-static int hit(struct node *node, int id) {
-    return try_hit(node, row_at(node->world, 0, id), ROLE_GET, &node->value);
-}
-
 static void a_hit_needs_no_lock_while_the_feed_keeps_up(void **state) {
     (void)state;
     struct plan plan = followed_plan();
@@ -28,7 +24,7 @@ static void a_hit_needs_no_lock_while_the_feed_keeps_up(void **state) {
         struct node *node = following(node_start(world));
         EXPECT(node, 1, 1, ORIGIN);
         world_run(world, 5 * MAX_LAG);
-        assert_true(hit(node, 1) == TIERCE_OK && !node->value.stale);
+        assert_true(hit(node, 1, ROLE_GET) == TIERCE_OK && !node->value.stale);
         end(world);
     }
 }
@@ -42,7 +38,7 @@ static void a_frozen_node_gives_no_hit_past_its_watermark(void **state) {
     EXPECT(node, 1, 1, ORIGIN);
     fault_pause(node, 3 * MAX_LAG);
     world_run(world, 2 * MAX_LAG);
-    assert_int_equal(hit(node, 1), TIERCE_MISS);
+    assert_int_equal(hit(node, 1, ROLE_GET), TIERCE_MISS);
     end(world);
 }
 
@@ -55,7 +51,7 @@ static void without_a_feed_the_key_filter_refuses_nothing(void **state) {
     world_run(world, 3 * SECOND);
     for (int id = 100; id < 110; id++)
         assert_int_equal(get(node, id).result, TIERCE_ABSENT);
-    assert_int_equal(hit(node, 110), TIERCE_ABSENT);
+    assert_int_equal(hit(node, 110, ROLE_GET), TIERCE_ABSENT);
 
     fault_feed(world, 5 * MAX_LAG, false);
     for (int id = 110; id < 120; id++)
@@ -80,7 +76,7 @@ static void a_lapse_is_an_outage_and_its_end_keeps_what_has_not_changed(void **s
 
     EXPECT(b, 0, 1, ORIGIN); /* the one reload of this second */
     assert_true(get(b, 1).event.stale && get(b, 2).event.stale);
-    assert_true(hit(b, 2) == TIERCE_OK && b->value.stale);
+    assert_true(hit(b, 2, ROLE_GET) == TIERCE_OK && b->value.stale);
 
     world_run(world, 3 * MAX_LAG / 2);
     EXPECT(b, 1, 2, ORIGIN);
@@ -101,7 +97,7 @@ static void one_node_leads_and_with_the_defaults_its_death_is_no_outage(void **s
     node_kill(a);
     for (int i = 0; i < 80; i++) {
         world_run(world, 100 * MILLISECOND);
-        assert_true(hit(b, 2) == TIERCE_OK && !b->value.stale);
+        assert_true(hit(b, 2, ROLE_GET) == TIERCE_OK && !b->value.stale);
     }
     assert_true(feed_leads(b));
     end(world);

@@ -1,4 +1,4 @@
-/* A history in memory, as history.c keeps it and oracle.c reads it. */
+/* A history in memory, as the oracle reads it. */
 #ifndef TIERCE_SIM_HISTORY_H
 #define TIERCE_SIM_HISTORY_H
 

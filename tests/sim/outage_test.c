@@ -12,16 +12,6 @@ static struct plan outage_plan(void) {
     return plan;
 }
 
-static void cut_off(struct node *node, int shard, int64_t duration) {
-    struct hindrance all = {
-        .node = node, .machine = node->world->seats[shard][0].primary, .directions = BOTH_WAYS};
-    fault_hinder(node->world, all, duration);
-}
-
-static int hit(struct node *node, int id, enum role role) {
-    return try_hit(node, row_at(node->world, 0, id), role, &node->value);
-}
-
 static void in_an_outage_hits_and_stale_answers_take_no_lock(void **state) {
     (void)state;
     struct plan plan = outage_plan();
@@ -29,7 +19,7 @@ static void in_an_outage_hits_and_stale_answers_take_no_lock(void **state) {
     struct node *a = connected(node_start(world));
     for (int id = 0; id < 3; id++)
         EXPECT(a, id, 1, ORIGIN);
-    cut_off(a, 0, 4 * SECOND);
+    cut_from(a, 0, 4 * SECOND);
     world_run(world, 2 * MAX_LAG);
 
     EXPECT(a, 0, 1, ORIGIN); /* the one reload of this second */
@@ -58,7 +48,7 @@ static void a_copy_past_l1_ttl_is_used_if_redis_fails_as_it_is_asked(void **stat
     struct node *a = connected(node_start(world));
     EXPECT(a, 0, 1, ORIGIN);
     world_run(world, SECOND / 5);
-    cut_off(a, 0, SECOND);
+    cut_from(a, 0, SECOND);
     for (int id = 1; id < 6; id++) { /* their timeouts open the breaker */
         call_read(a, row_at(world, 0, id), (struct read_plan){0});
         world_run(world, MILLISECOND);
@@ -76,7 +66,7 @@ static void a_shard_that_is_away_slows_only_its_own_keys(void **state) {
     struct node *a = connected(node_start(world));
     for (int id = 0; id < 20; id++)
         EXPECT(a, id, 1, ORIGIN);
-    cut_off(a, 1, 10 * SECOND);
+    cut_from(a, 1, 10 * SECOND);
     world_run(world, 2 * MAX_LAG);
     for (int id = 0; id < 20; id++)
         get(a, id);

@@ -105,13 +105,6 @@ static void a_ring_that_the_old_shards_lost_voids_what_was_stored_under_it(void 
     end(world);
 }
 
-static void cut_from(struct node *node, int shard, int64_t duration) {
-    struct machine *machine = node->world->seats[shard][0].primary;
-    fault_hinder(node->world,
-                 (struct hindrance){.node = node, .machine = machine, .directions = BOTH_WAYS},
-                 duration);
-}
-
 /* Each reads every row, and the other changes it. The oracle judges what they read later. */
 static void write_to_each_other(struct node *a, struct node *b) {
     struct world *world = a->world;

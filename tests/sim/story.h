@@ -62,6 +62,18 @@ static inline struct answer get(struct node *node, int id) {
     return awaited(node->world, &answer);
 }
 
+/* TIERCE_MISS if the read needs the lock. */
+static inline int hit(struct node *node, int id, enum role role) {
+    return try_hit(node, row_at(node->world, 0, id), role, &node->value);
+}
+
+static inline void cut_from(struct node *node, int shard, int64_t duration) {
+    struct machine *machine = node->world->seats[shard][0].primary;
+    fault_hinder(node->world,
+                 (struct hindrance){.node = node, .machine = machine, .directions = BOTH_WAYS},
+                 duration);
+}
+
 static inline void tell(struct node *node, struct write_plan plan) {
     struct answer answer = {0};
     plan.answer = &answer;

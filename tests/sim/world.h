@@ -355,11 +355,20 @@ void fault_feed(struct world *world, int64_t duration, bool loses_slot);
 
 /* ---- faults.c ---- */
 
+/* The world is not calm before this has passed. note_fault also tells the oracle. */
+void note_trouble(struct world *world, int64_t duration);
 void note_fault(struct world *world, enum fault_kind kind, const struct node *node,
                 int64_t duration);
 void fault_hinder(struct world *world, struct hindrance hindrance, int64_t duration);
 void fault_pause(struct node *node, int64_t duration);
 void fault_step_clock(struct machine *machine, int64_t step);
+
+/* The queries of one space, or with -1 of all, fail or are slow. */
+void fault_origin(struct world *world, int space, bool fails, int64_t duration);
+
+void kill_all(void *subject); /* every node of that world */
+
+/* ---- successions.c ---- */
 
 struct succession {
     int64_t lost;      /* the successor lacks the writes of this long before it */
@@ -372,12 +381,6 @@ struct succession {
 /* A restart or a failover, which begins after `lost`. */
 void fault_replace(struct world *world, struct seat *seat, struct succession how);
 
-/* The queries of one space, or with -1 of all, fail or are slow. */
-void fault_origin(struct world *world, int space, bool fails, int64_t duration);
-
-/* Any one of the faults, from now. */
-void fault_at_random(struct world *world);
-
 /* A loss is healed for a node when it has reached the successor and said what it knows. */
 void losses_inherit(struct node *node);
 void losses_note_contact(struct node *node, const struct machine *machine, bool polled);
@@ -385,15 +388,16 @@ void losses_settle(struct node *node, bool drained);
 /* Once every node has gone. */
 void losses_conclude(struct world *world);
 
+/* ---- random_faults.c ---- */
+
+/* Any one of the faults, from now. */
+void fault_at_random(struct world *world);
+
+/* ---- plans.c ---- */
+
+struct plan plan_of(uint64_t seed);
+
 /* ---- seeds.c ---- */
-
-struct row *row_for_fault(struct world *world);
-struct node *any_node(struct world *world); /* that takes calls; may be NULL */
-
-void read_all_later(struct node *node, int64_t delay);
-
-/* The node changes a row now, which others read for about this long. */
-void write_under_fault(struct node *node, struct row *row, int64_t duration);
 
 struct outcome_of_seed {
     struct judgement judgement; /* a complaint counts as a violation of "liveness" */
