@@ -13,4 +13,11 @@ static inline void histogram_add(tierce_histogram *histogram, int64_t duration) 
     histogram->sum_us += (uint64_t)us;
 }
 
+static inline uint64_t histogram_count(const tierce_histogram *histogram) {
+    uint64_t count = 0;
+    for (size_t i = 0; i < TIERCE_BUCKETS; i++)
+        count += histogram->buckets[i];
+    return count;
+}
+
 #endif

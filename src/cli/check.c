@@ -36,7 +36,7 @@ static void note(struct findings *findings, enum verdict verdict, const char *su
     if (findings->invocation->json)
         json_array_append_new(findings->list,
                               json_pack("{ss ss so}", "status", names[verdict], "subject", subject,
-                                        "message", text_to_json(message, strlen(message))));
+                                        "message", json_of_text(message)));
     else
         printf("%-8s %-9s %s\n", names[verdict], subject, message);
     fflush(stdout);

@@ -3,6 +3,7 @@
 #define TIERCE_CLI_H
 
 #include "server/config/config.h"
+#include "server/json.h"
 #include "server/text.h"
 
 enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_PENDING };
@@ -57,15 +58,5 @@ void cli_print_bytes(struct bytes bytes);
 
 /* Draws a bar on standard error if that is a terminal, and wipes it once done == total. */
 void cli_progress(const char *label, size_t done, size_t total);
-
-/* These read JSON, and give "" and 0 if the member is missing. */
-static inline const char *text_at(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
-static inline double number_at(const json_t *object, const char *key) {
-    return json_number_value(json_object_get(object, key));
-}
 
 #endif

@@ -8,7 +8,6 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
-#include "server/admin/http.h"
 
 enum { PATIENCE_SECONDS = 5, MOST_THREADS = 64, MOST_REPLY_BYTES = 64 << 20 };
 

@@ -92,8 +92,7 @@ static int drop_all(const struct invocation *invocation, const struct backend *b
         if (dropped < 0) {
             code = EXIT_FAILED;
             fprintf(stderr, "tierce: %s: %s\n", name, tierce_error());
-            json_object_set_new(entry, "error",
-                                text_to_json(tierce_error(), strlen(tierce_error())));
+            json_object_set_new(entry, "error", json_of_text(tierce_error()));
         } else if (!invocation->json) {
             printf("%s: dropped %d unused slot%s\n", name, dropped, dropped == 1 ? "" : "s");
         }

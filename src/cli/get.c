@@ -19,9 +19,9 @@ static void add_value(json_t *entry, const redisReply *value) {
 
 /* Here and below, no reply means that tierce_error has the key's failure. */
 static json_t *describe(const char *key, const redisReply *reply) {
-    json_t *entry = json_pack("{so}", "key", text_to_json(key, strlen(key)));
+    json_t *entry = json_pack("{so}", "key", json_of_text(key));
     if (!reply) {
-        json_object_set_new(entry, "error", text_to_json(tierce_error(), strlen(tierce_error())));
+        json_object_set_new(entry, "error", json_of_text(tierce_error()));
         return entry;
     }
     json_object_set_new(entry, "state", json_string(reply->element[STATE]->str));

@@ -1,11 +1,11 @@
 /* tierce hot */
+#include <event2/http.h>
 #include <openssl/crypto.h>
 #include <stdlib.h>
 
 #include "base/buffer.h"
 #include "cli/fleet.h"
 #include "server/admin/figures.h"
-#include "server/admin/http.h"
 
 enum { USUAL_TOP = 20, MOST_TOP = 250, DEPTH = 4 };
 

@@ -24,8 +24,7 @@ static bool invalidate(struct client *client, const char *kind, const struct byt
             if (reply)
                 ++*(strcmp(reply->str, "done") == 0 ? &tally->done : &tally->pending);
             else if (tally->failed++ < ERRORS_SHOWN)
-                json_array_append_new(tally->errors,
-                                      text_to_json(tierce_error(), strlen(tierce_error())));
+                json_array_append_new(tally->errors, json_of_text(tierce_error()));
         }
         if (count > WINDOW)
             cli_progress("invalidating", end, count);

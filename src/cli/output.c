@@ -13,7 +13,7 @@ int cli_fail(const struct invocation *invocation, const char *format, ...) {
     va_end(arguments);
     fprintf(stderr, "tierce: %s\n", message);
     if (invocation->json)
-        cli_print_json(json_pack("{so}", "error", text_to_json(message, strlen(message))));
+        cli_print_json(json_pack("{so}", "error", json_of_text(message)));
     return EXIT_FAILED;
 }
 

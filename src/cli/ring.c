@@ -10,11 +10,10 @@ static json_t *list_members(tierce *cache, uint32_t *version) {
     for (size_t i = 0; !tierce_shard_stats(cache, i, &stats, &shard); i++) {
         const char *problem = stats.redis_up ? "" : *shard.problem ? shard.problem : "no answer";
         *version = shard.ring_version;
-        json_array_append_new(members, json_pack("{so sI sf sb so}", "name",
-                                                 text_to_json(shard.name, strlen(shard.name)),
-                                                 "weight", (json_int_t)shard.weight, "share",
-                                                 shard.share, "up", stats.redis_up != 0, "problem",
-                                                 text_to_json(problem, strlen(problem))));
+        json_array_append_new(
+            members, json_pack("{so sI sf sb so}", "name", json_of_text(shard.name), "weight",
+                               (json_int_t)shard.weight, "share", shard.share, "up",
+                               stats.redis_up != 0, "problem", json_of_text(problem)));
     }
     return members;
 }

@@ -25,12 +25,16 @@ static void print_title(const json_t *verdict) {
     fputs(coloured ? "\033[0m" : "", stdout);
 }
 
-static void print_verdict(const json_t *verdict) {
-    print_text(verdict, "health", 9);
-    print_title(verdict);
+static void print_detail(const json_t *verdict) {
     fputs(". ", stdout);
     print_text(verdict, "detail", 0);
     putchar('\n');
+}
+
+static void print_verdict(const json_t *verdict) {
+    print_text(verdict, "health", 9);
+    print_title(verdict);
+    print_detail(verdict);
 }
 
 /* What is wrong, and then what is not. */
@@ -45,9 +49,7 @@ static void print_diagnosis(const json_t *diagnosis) {
     for (size_t i = 0; i < json_array_size(notes); i++) {
         fputs("note     ", stdout);
         print_text(json_array_get(notes, i), "title", 0);
-        fputs(". ", stdout);
-        print_text(json_array_get(notes, i), "detail", 0);
-        putchar('\n');
+        print_detail(json_array_get(notes, i));
     }
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         if (strcmp(text_at(json_object_get(diagnosis, parts[i]), "health"), "ok") == 0)

@@ -16,8 +16,7 @@
 static const struct option_row rows[] = {
     CACHE("redis", redis, UNIT_TEXT, "", 0, 0, 0,
           "The URL of Redis, or several with blanks between them to spread the keys. Without it "
-          "there is "
-          "no L2."),
+          "there is no L2."),
     CACHE("namespace", key_namespace, UNIT_TEXT, "tierce", 0, 0, 0,
           "The start of every Redis key. Nodes that share it share one cache."),
     CACHE("memory", memory_bytes, UNIT_SIZE, "64MiB", 64 * KIB, 256 * KIB * MIB, 0,

@@ -16,13 +16,12 @@ json_t *inspection_of(tierce *cache, tierce_space *space, struct bytes id) {
     bool has_shard = tierce_shard_stats(cache, info.shard, NULL, &shard) == TIERCE_OK;
     json_t *tags = json_array();
     for (size_t i = 0; i < info.tag_count; i++)
-        json_array_append_new(tags, text_to_json(info.tags[i], strlen(info.tags[i])));
+        json_array_append_new(tags, json_of_text(info.tags[i]));
     json_t *json = json_pack(
         "{ss so so so so? so? so sI sI sb sb}", "space", tierce_space_name(space), "id",
         text_to_json(id.data, id.size), "l1", describe_copy(&info.l1), "l2",
-        describe_copy(&info.l2), "shard",
-        has_shard ? text_to_json(shard.name, strlen(shard.name)) : NULL, "shard_problem",
-        *shard.problem ? text_to_json(shard.problem, strlen(shard.problem)) : NULL, "tags", tags,
+        describe_copy(&info.l2), "shard", has_shard ? json_of_text(shard.name) : NULL,
+        "shard_problem", *shard.problem ? json_of_text(shard.problem) : NULL, "tags", tags,
         "version", (json_int_t)info.version, "lease_left_ms", (json_int_t)info.lease_left_ms,
         "loading", info.loading, "in_outbox", info.in_outbox);
     if (!json)

@@ -2,7 +2,8 @@
 #ifndef TIERCE_SERVER_INSPECTION_H
 #define TIERCE_SERVER_INSPECTION_H
 
-#include "server/text.h"
+#include "base/bytes.h"
+#include "server/json.h"
 #include "tierce.h"
 
 /* Blocks for up to redis_timeout. NULL on failure, with the cause in tierce_error. */

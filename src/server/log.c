@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "server/json.h"
 #include "server/text.h"
 
 enum { QUIET_SECONDS = 10 };
@@ -28,7 +29,7 @@ void log_line(const struct log *log, tierce_log_level level, const char *format,
         return;
     }
     json_t *entry = json_pack("{ss ss so}", "time", time, "level", levels[level], "message",
-                              text_to_json(message, strlen(message)));
+                              json_of_text(message));
     char line[3 * sizeof message + 128];
     size_t size = entry ? json_dumpb(entry, line, sizeof line, JSON_COMPACT) : 0;
     if (size && size <= sizeof line)

@@ -2,8 +2,8 @@
 #ifndef TIERCE_SERVER_TEXT_H
 #define TIERCE_SERVER_TEXT_H
 
-#include <jansson.h>
 #include <stdarg.h>
+#include <stdio.h>
 
 #include "base/bytes.h"
 
@@ -23,8 +23,5 @@ bool word_to_text(struct bytes word, char *text, size_t capacity);
 /* Turns control characters into spaces. */
 void text_format_line(char *line, size_t capacity, const char *format, va_list arguments)
     __attribute__((format(printf, 3, 0)));
-
-/* If the bytes are not UTF-8, those outside ASCII become question marks. NULL without memory. */
-json_t *text_to_json(const char *bytes, size_t size);
 
 #endif

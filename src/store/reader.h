@@ -29,7 +29,6 @@ static inline const struct table_index *store_index(const struct store *store) {
     return (const struct table_index *)store;
 }
 
-/* Pins the entry. False if the slot changed meanwhile, so that the entry may already be freed. */
 /* Afterwards, check that `block` can still be reached the way that it was found. */
 static inline void reader_name(struct reader *reader, size_t depth, const void *block) {
     _Atomic(const void *) *pin = &reader->pins[depth];
@@ -39,6 +38,7 @@ static inline void reader_name(struct reader *reader, size_t depth, const void *
         atomic_exchange(pin, block);
 }
 
+/* Pins the entry. False if the slot changed meanwhile, so that the entry may already be freed. */
 static inline bool reader_hold(struct reader *reader, size_t depth, const struct entry *entry,
                                const _Atomic uint32_t *slot, uint32_t ref) {
     reader_name(reader, depth, entry);

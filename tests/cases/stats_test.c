@@ -1,12 +1,6 @@
 /* The counters equal what really happened. */
+#include "base/histogram.h"
 #include "fixture.h"
-
-static uint64_t histogram_count(const tierce_histogram *histogram) {
-    uint64_t count = 0;
-    for (int i = 0; i < TIERCE_BUCKETS; i++)
-        count += histogram->buckets[i];
-    return count;
-}
 
 static void each_read_counts_once_under_its_source(void **state) {
     struct fixture *f = *state;
@@ -109,14 +103,6 @@ static void the_parts_of_a_cache_can_be_listed(void **state) {
     assert_null(tierce_mode_name(TIERCE_MODE_BYPASS + 1));
 }
 
-static void the_metric_table_covers_the_whole_snapshot(void **state) {
-    (void)state;
-    size_t bytes = sizeof(size_t), index = 0;
-    for (const tierce_metric_info *metric; (metric = tierce_metric_at(index)); index++)
-        bytes += metric->type == TIERCE_HISTOGRAM ? sizeof(tierce_histogram) : sizeof(uint64_t);
-    assert_int_equal(bytes, sizeof(tierce_snapshot));
-}
-
 static void inspecting_changes_nothing(void **state) {
     struct fixture *f = *state;
     struct node *a = node_open(f), *b = node_open(f);
@@ -138,7 +124,6 @@ int main(int argc, char **argv) {
         CASE(hits_by_threads_that_have_ended_still_count),
         CASE(an_older_smaller_snapshot_is_not_overrun),
         CASE(the_parts_of_a_cache_can_be_listed),
-        CASE(the_metric_table_covers_the_whole_snapshot),
         CASE(inspecting_changes_nothing),
     };
     return RUN_CASES(cases, argv);

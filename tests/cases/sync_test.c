@@ -1,4 +1,5 @@
 /* Catching up with other nodes, and bulk jobs that keep pace with Redis. */
+#include "base/histogram.h"
 #include "fixture.h"
 
 #include <unistd.h>
@@ -36,10 +37,7 @@ static void after_a_sync_no_write_of_another_process_is_missed(void **state) {
 
 static uint64_t round_trips(struct node *node) {
     tierce_snapshot snapshot = stats(node);
-    uint64_t count = 0;
-    for (size_t i = 0; i < TIERCE_BUCKETS; i++)
-        count += snapshot.redis_latency.buckets[i];
-    return count;
+    return histogram_count(&snapshot.redis_latency);
 }
 
 /* The least of several tries, since a regular poll may come in between. */

@@ -70,14 +70,23 @@ static void a_certificate_may_name_an_address(void **state) {
     assert_problem(f, text_of("rediss://localhost:%d", port).text, "hostname mismatch");
 }
 
-static void sentinels_and_their_primary_are_reached_over_tls(void **state) {
-    struct fixture *f = *state;
+/* The primary announces its address. The URL names the sentinel as `host`. */
+static void assert_shared_through_sentinel(struct fixture *f, const char *valid_for,
+                                           const char *host) {
     struct text watching = text_of("tls-replication yes\nsentinel monitor main 127.0.0.1 %d 1",
-                                   start_tls_server(f, "IP:127.0.0.1", ""));
+                                   start_tls_server(f, valid_for, ""));
     int port = another_port(f);
     another_redis(f, (struct lab_redis_options){.sentinel = true,
                                                 .config = tls_config(f, port, watching.text).text});
-    assert_shared_through(f, text_of("rediss+sentinel://127.0.0.1:%d/main", port).text);
+    assert_shared_through(f, text_of("rediss+sentinel://%s:%d/main", host, port).text);
+}
+
+static void sentinels_and_their_primary_are_reached_over_tls(void **state) {
+    assert_shared_through_sentinel(*state, "IP:127.0.0.1", "127.0.0.1");
+}
+
+static void servers_that_announce_addresses_may_certify_the_name_in_the_url(void **state) {
+    assert_shared_through_sentinel(*state, "DNS:localhost", "localhost");
 }
 
 static struct text member_config(int bus) {
@@ -92,16 +101,6 @@ static void a_cluster_is_reached_over_tls_by_the_name_that_it_announces(void **s
     assert_runs(f->redis, "CLUSTER ADDSLOTSRANGE 0 16383");
     EVENTUALLY(lab_redis_says(f->redis, "cluster_state:ok", "CLUSTER INFO"));
     assert_shared_through(f, text_of("rediss+cluster://localhost:%d", port).text);
-}
-
-static void servers_that_announce_addresses_may_certify_the_name_in_the_url(void **state) {
-    struct fixture *f = *state;
-    struct text watching = text_of("tls-replication yes\nsentinel monitor main 127.0.0.1 %d 1",
-                                   start_tls_server(f, "DNS:localhost", ""));
-    int port = another_port(f);
-    another_redis(f, (struct lab_redis_options){.sentinel = true,
-                                                .config = tls_config(f, port, watching.text).text});
-    assert_shared_through(f, text_of("rediss+sentinel://localhost:%d/main", port).text);
 }
 
 static void a_cluster_that_announces_addresses_may_certify_the_name_in_the_url(void **state) {

@@ -2,14 +2,11 @@
 #ifndef TIERCE_STORE_FIXTURE_H
 #define TIERCE_STORE_FIXTURE_H
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "check.h"
 #include "store/reader.h"
-
-#include <cmocka.h>
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)

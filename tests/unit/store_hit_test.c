@@ -250,17 +250,17 @@ static void hot_keys_count_misses_in_their_own_space(void **state) {
     assert_int_equal(tierce_hot_keys(quiet, 20, NULL, NULL), TIERCE_EINVAL);
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(every_length_of_id_and_value_comes_back_whole),
-        TEST(a_hot_key_still_obeys_clears_and_tags),
-        TEST(a_batch_answers_each_id_and_counts_it_once),
-        TEST(views_nest_deeper_than_pins_do),
-        TEST(the_hits_of_ended_threads_still_count),
-        TEST(a_child_gets_no_hits_from_an_inherited_cache),
-        TEST(hot_keys_count_misses_in_their_own_space),
+        CASE(every_length_of_id_and_value_comes_back_whole),
+        CASE(a_hot_key_still_obeys_clears_and_tags),
+        CASE(a_batch_answers_each_id_and_counts_it_once),
+        CASE(views_nest_deeper_than_pins_do),
+        CASE(the_hits_of_ended_threads_still_count),
+        CASE(a_child_gets_no_hits_from_an_inherited_cache),
+        CASE(hot_keys_count_misses_in_their_own_space),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,8 +2,6 @@
 #include "store/kept.h"
 #include "store_fixture.h"
 
-#define TEST(name) static void name(void **state __attribute__((unused)))
-
 static bool keep(struct store *store, unsigned n, uintptr_t object, size_t bytes) {
     const struct entry *entry = tierce__store_find(store, KEY(store, n));
     return entry &&

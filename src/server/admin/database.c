@@ -166,8 +166,7 @@ void examine_reloads(struct diagnosis *diagnosis) {
                  space->name);
         snprintf(note->detail, sizeof note->detail,
                  "That is %s of %s in the last minutes%s%s. Readers may have got the old value "
-                 "until the reload, "
-                 "so a write may lack its invalidation.",
+                 "until the reload, so a write may lack its invalidation.",
                  counted(info->unannounced_changes).text, counted(info->reloads).text,
                  info->changed_id_size ? ", most recently " : "",
                  info->changed_id_size ? tierce__quote(key.text, key.size).text : "");

@@ -1,7 +1,7 @@
 #include "server/admin/diagnosis.h"
 
-#include "server/admin/http.h"
 #include "server/admin/verdicts.h"
+#include "server/json.h"
 
 enum { LATE_OUTBOX_MS = 1000, FAILING_PERCENT = 1, STALE_PERCENT = 5 };
 
@@ -51,10 +51,6 @@ static void examine_redis(struct diagnosis *diagnosis) {
             "This node has only its own memory and the database.");
 }
 
-static const char *text_in(const json_t *feed, const char *key) {
-    return json_string_value(json_object_get(feed, key));
-}
-
 static void say_lapsed(struct diagnosis *diagnosis, const char *title, const char *space,
                        size_t count, uint64_t lag_ms, const char *cause) {
     char others[48] = "";
@@ -68,20 +64,20 @@ static void say_lapsed(struct diagnosis *diagnosis, const char *title, const cha
 /* The likeliest reason why a feed is behind. */
 static void explain_lag(const struct diagnosis *diagnosis, const json_t *feed, char *cause,
                         size_t size) {
-    if (*text_in(feed, "problem"))
-        snprintf(cause, size, "%s", text_in(feed, "problem"));
+    if (*text_at(feed, "problem"))
+        snprintf(cause, size, "%s", text_at(feed, "problem"));
     else if (diagnosis->parts[REDIS].health == FAILING)
         snprintf(cause, size, "it cannot reach Redis");
     else if (json_is_true(json_object_get(feed, "leads")))
         snprintf(cause, size, "this node leads it, and has not caught up with the database");
-    else if (*text_in(feed, "leader"))
-        snprintf(cause, size, "%s leads it, so ask there", text_in(feed, "leader"));
+    else if (*text_at(feed, "leader"))
+        snprintf(cause, size, "%s leads it, so ask there", text_at(feed, "leader"));
     else
         snprintf(cause, size, "no node leads it");
 }
 
 static void examine_feed(struct diagnosis *diagnosis, const json_t *feed) {
-    const char *name = text_in(feed, "name");
+    const char *name = text_at(feed, "name");
     const json_t *lapsed = json_object_get(feed, "lapsed");
     uint64_t lag_ms = (uint64_t)json_integer_value(json_object_get(feed, "lag_ms"));
     char title[TITLE_SIZE], cause[512];
@@ -94,15 +90,15 @@ static void examine_feed(struct diagnosis *diagnosis, const json_t *feed) {
         snprintf(title, sizeof title, "The feed from %s is behind", name);
         say(diagnosis, FEED, WARNING, title, "Commits of the last %s may not have arrived: %s.",
             figure_time((double)lag_ms).text, cause);
-    } else if (*text_in(feed, "problem")) {
+    } else if (*text_at(feed, "problem")) {
         snprintf(title, sizeof title, "The feed from %s has a problem", name);
         say(diagnosis, FEED, WARNING, title, "Its spaces are still confirmed, but: %s.", cause);
     } else if (json_is_true(json_object_get(feed, "leads"))) {
         say(diagnosis, FEED, HEALTHY, "Commits reach the cache",
             "This node leads the feed from %s.", name);
-    } else if (*text_in(feed, "leader")) {
+    } else if (*text_at(feed, "leader")) {
         say(diagnosis, FEED, HEALTHY, "Commits reach the cache", "%s leads the feed from %s.",
-            text_in(feed, "leader"), name);
+            text_at(feed, "leader"), name);
     }
 }
 

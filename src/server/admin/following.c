@@ -1,7 +1,7 @@
 #include "server/admin/following.h"
 
 #include "base/clock.h"
-#include "server/admin/http.h"
+#include "server/json.h"
 
 static json_t *describe_clears(const tierce_sql_feed_info *info) {
     json_t *json = json_object();
@@ -66,7 +66,7 @@ static const struct family {
 static void write_sample(struct buffer *text, const char *name, const json_t *feed,
                          const char *cause, const json_t *value) {
     tierce__buffer_format(text, "tierce_feed_%s{origin=\"", name);
-    for (const char *c = json_string_value(json_object_get(feed, "name")); *c; c++) {
+    for (const char *c = text_at(feed, "name"); *c; c++) {
         if (*c == '"' || *c == '\\')
             buffer_byte(text, '\\');
         buffer_byte(text, *c);

@@ -47,13 +47,6 @@ uint64_t count_reads(const tierce_snapshot *stats) {
            stats->fallbacks + stats->errors + stats->misses;
 }
 
-uint64_t histogram_count(const tierce_histogram *histogram) {
-    uint64_t count = 0;
-    for (size_t i = 0; i < TIERCE_BUCKETS; i++)
-        count += histogram->buckets[i];
-    return count;
-}
-
 double histogram_quantile_ms(const tierce_histogram *histogram, double quantile) {
     double rank = quantile * (double)histogram_count(histogram);
     if (rank == 0)

@@ -3,7 +3,7 @@
 #ifndef TIERCE_SERVER_ADMIN_HISTORY_H
 #define TIERCE_SERVER_ADMIN_HISTORY_H
 
-#include "tierce.h"
+#include "base/histogram.h"
 
 enum { HISTORY_SIZE = 901, RECENT_SECONDS = 3 };
 
@@ -36,7 +36,6 @@ struct span span_between(const struct moment *start, const struct moment *end);
 struct span history_recent(const struct history *history, const struct moment *now);
 
 uint64_t count_reads(const tierce_snapshot *stats);
-uint64_t histogram_count(const tierce_histogram *histogram);
 
 /* As Prometheus estimates it. Negative for an empty histogram. */
 double histogram_quantile_ms(const tierce_histogram *histogram, double quantile);

@@ -82,17 +82,3 @@ void http_fail(struct evhttp_request *request, int status, const char *format, .
     va_end(arguments);
     http_send_json(request, status, json_pack("{so}", "error", json_of_text(message)));
 }
-
-json_t *json_with(json_t *object, const char *key, json_t *value) {
-    if (json_object_set_new(object, key, value) == 0)
-        return object;
-    json_decref(object);
-    return NULL;
-}
-
-json_t *json_with_item(json_t *array, json_t *value) {
-    if (json_array_append_new(array, value) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
-}

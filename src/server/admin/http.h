@@ -5,6 +5,7 @@
 #include <event2/http.h>
 #include <event2/keyvalq_struct.h>
 
+#include "server/json.h"
 #include "server/text.h"
 
 enum {
@@ -30,14 +31,5 @@ void http_send_json(struct evhttp_request *request, int status, json_t *json);
 /* Sends {"error": message}. */
 void http_fail(struct evhttp_request *request, int status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-
-static inline json_t *json_of_text(const char *text) {
-    return text_to_json(text, strlen(text));
-}
-
-/* Both take the value, and give the container back; or free both and give NULL, if either is NULL
- * or memory is short. So a document is checked once, at its end. */
-json_t *json_with(json_t *object, const char *key, json_t *value);
-json_t *json_with_item(json_t *array, json_t *value);
 
 #endif

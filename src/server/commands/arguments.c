@@ -10,12 +10,3 @@ void key_refuse(struct invocation *invocation, enum key_status status, struct by
              tierce__quote(text.data, text.size).text);
     invocation_fail(invocation, no_space ? "NOSPACE" : "ERR", message);
 }
-
-bool lifetime_read(struct bytes word, int64_t unit_ms, int64_t *ms) {
-    int64_t units;
-    if (!bytes_to_range(word, 1, INT64_MAX, &units))
-        return false;
-    /* Frameworks write "forever" as many years, and a cache may always forget sooner. */
-    *ms = units < TIERCE_MAX_TTL_MS / unit_ms ? units * unit_ms : TIERCE_MAX_TTL_MS;
-    return true;
-}

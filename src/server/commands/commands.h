@@ -57,7 +57,4 @@ static inline enum key_status key_read(struct routed_key *key, const struct conn
 /* Fails the invocation with the reason why the key is not valid. */
 void key_refuse(struct invocation *invocation, enum key_status status, struct bytes text);
 
-/* A positive lifetime, in units of `unit_ms`. */
-bool lifetime_read(struct bytes word, int64_t unit_ms, int64_t *ms);
-
 #endif

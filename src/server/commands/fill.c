@@ -1,4 +1,5 @@
 /* TIERCE.FILL and TIERCE.ABORT. They make no task, and so wait for none. */
+#include "base/clock.h"
 #include "server/commands/read.h"
 
 struct fill {
@@ -19,8 +20,9 @@ static const char *read_fill(struct fill *fill, const struct bytes *words, size_
         return syntax;
     for (; at + 1 < count; at += 2) {
         if (word_is(words[at], "PX")) {
-            if (!lifetime_read(words[at + 1], 1, &fill->ttl_ms))
+            if (!bytes_to_range(words[at + 1], 1, INT64_MAX, &fill->ttl_ms))
                 return "invalid expire time";
+            fill->ttl_ms = min_i64(fill->ttl_ms, TIERCE_MAX_TTL_MS); /* a cache may forget sooner */
         } else if (!word_is(words[at], "TAG")) {
             return syntax;
         } else if (fill->tag_count == TIERCE_MAX_TAGS) {

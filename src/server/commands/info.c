@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/histogram.h"
 #include "server/commands/commands.h"
 
 static void write_server(struct buffer *text, const struct worker *worker) {
@@ -54,9 +55,7 @@ static void write_metrics(struct buffer *text, const tierce_snapshot *stats, tie
             continue;
         const void *field = (const char *)stats + metric->offset;
         const tierce_histogram *histogram = metric->type == TIERCE_HISTOGRAM ? field : NULL;
-        uint64_t value = histogram ? 0 : *(const uint64_t *)field;
-        for (size_t j = 0; histogram && j < TIERCE_BUCKETS; j++)
-            value += histogram->buckets[j];
+        uint64_t value = histogram ? histogram_count(histogram) : *(const uint64_t *)field;
         tierce__buffer_format(text, "%s%s%s%s%" PRIu64 "%s", before, metric->name,
                               histogram ? "_count" : "", between, value, after);
         if (histogram)
