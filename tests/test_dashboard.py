@@ -73,6 +73,16 @@ def test_a_lapsed_feed_is_named_with_its_space_and_cause(page, postgres, start_s
     assert page.complaints() == []
 
 
+def test_a_feed_that_is_late_but_within_max_lag_is_behind(page, postgres, start_sidecar):
+    postgres.execute(followed.SCHEMA + followed.PUBLISH)
+    page.visit(followed.start(start_sidecar, postgres.url, max_lag="60s"))
+    page.see("#feeds td:last-child", "leading")
+    page.see("h1", "All is well")
+    postgres.execute("ALTER PUBLICATION tierce DROP TABLE orders")
+    page.see("h1", "The feed from main is behind")
+    assert page.text("#feeds td:last-child") == "behind"
+
+
 def test_the_mode_switch_asks_twice(page, shop):
     sidecar = start(shop)
     page.visit(sidecar)

@@ -5,9 +5,6 @@
 
 enum { LATE_OUTBOX_MS = 1000, FAILING_PERCENT = 1, STALE_PERCENT = 5 };
 
-/* A sound feed vouches a few times a second, so its lag comes and goes below this. */
-enum { LATE_FEED_MS = 2000 };
-
 static struct figure share_of_reads(const struct diagnosis *diagnosis, uint64_t count) {
     return figure_share((double)count, (double)count_reads(diagnosis->recent));
 }
@@ -86,7 +83,7 @@ static void examine_feed(struct diagnosis *diagnosis, const json_t *feed) {
         snprintf(title, sizeof title, "The feed from %s has lapsed", name);
         say_lapsed(diagnosis, title, json_string_value(json_array_get(lapsed, 0)),
                    json_array_size(lapsed), lag_ms, cause);
-    } else if (lag_ms >= LATE_FEED_MS) {
+    } else if (json_is_true(json_object_get(feed, "is_behind"))) {
         snprintf(title, sizeof title, "The feed from %s is behind", name);
         say(diagnosis, FEED, WARNING, title, "Commits of the last %s may not have arrived: %s.",
             figure_time((double)lag_ms).text, cause);

@@ -3,6 +3,9 @@
 #include "base/clock.h"
 #include "server/json.h"
 
+/* A sound feed vouches a few times a second, so its lag comes and goes below this. */
+enum { LATE_FEED_MS = 2000 };
+
 static json_t *describe_clears(const tierce_sql_feed_info *info) {
     json_t *json = json_object();
     for (int cause = 0; cause < TIERCE_SQL_CAUSES; cause++)
@@ -26,6 +29,7 @@ static json_t *with_spaces(json_t *json, const struct feed *feed) {
             lapsed = json_with_item(lapsed, json_of_text(name));
     }
     json = json_with(json_with(json, "spaces", names), "lapsed", lapsed);
+    json = json_with(json, "is_behind", json_boolean(lag_ms >= LATE_FEED_MS));
     return json_with(json, "lag_ms", json_integer(lag_ms));
 }
 

@@ -4,7 +4,6 @@ import { element, find, setChildren } from "./dom.js";
 import { NOTHING, compact, count, percent, size, time } from "./format.js";
 
 const WINDOW_MS = 3000;
-const LATE_FEED_MS = 2000;
 const MOST_ERRORS = 5;
 
 const byName = (a, b) => a.name.localeCompare(b.name);
@@ -26,7 +25,7 @@ const stateOf = (member) => [member.state, member.health];
 
 function feedState(feed) {
   if (feed.lapsed.length) return ["lapsed", "failing"];
-  if (feed.lag_ms >= LATE_FEED_MS) return ["behind", "warning"];
+  if (feed.is_behind) return ["behind", "warning"];
   return feed.leads ? ["leading", "ok"] : ["standby", feed.problem ? "warning" : "ok"];
 }
 
