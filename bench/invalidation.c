@@ -245,8 +245,7 @@ static void read_or_write(size_t thread, void *user) {
         for (int64_t due = began; reading->writer && due < end; due += MILLISECOND) {
             char id[BENCH_ID_SIZE];
             bench_id(id, READ_KEYS + reading->invalidated++);
-            struct timespec time = clock_timespec(due);
-            clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL);
+            lab_sleep_until(due);
             bench_check(tierce_invalidate(reading->writer->space, id, sizeof id));
         }
         return;

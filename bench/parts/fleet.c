@@ -19,12 +19,6 @@ static int64_t cpu_time(pid_t process) {
     return used.tv_sec * SECOND + used.tv_nsec;
 }
 
-static void sleep_until(int64_t time) {
-    int64_t left = time - clock_now();
-    if (left > 0)
-        nanosleep(&(struct timespec){left / SECOND, left % SECOND}, NULL);
-}
-
 /* Returns the number of writes. */
 static size_t pace(const struct lab_redis *redis, int64_t per_second, send_write *send, void *user,
                    size_t warm_up_rounds, struct bench_figures *figures) {
@@ -36,7 +30,7 @@ static size_t pace(const struct lab_redis *redis, int64_t per_second, send_write
             char id[BENCH_ID_SIZE];
             bench_id(id, sent++);
             send(id, user);
-            sleep_until(began + (int64_t)sent * SECOND / per_second);
+            lab_sleep_until(began + (int64_t)sent * SECOND / per_second);
         }
         if (round >= warm_up_rounds)
             figures->rounds[figures->count++] =

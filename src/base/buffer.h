@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/bytes.h"
 #include "base/compiler.h"
 
 struct buffer {
@@ -47,6 +48,13 @@ static inline void buffer_text(struct buffer *buffer, const char *text) {
 
 static inline void buffer_byte(struct buffer *buffer, char byte) {
     buffer_append(buffer, &byte, 1);
+}
+
+/* Its lowest `size` bytes, the lowest first. */
+static inline void buffer_le(struct buffer *buffer, size_t size, uint64_t number) {
+    char bytes[sizeof number];
+    store_le(bytes, size, number);
+    buffer_append(buffer, bytes, size);
 }
 
 #define DECIMAL_SIZE 20

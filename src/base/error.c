@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/list.h"
 #include "tierce.h"
 
 static _Thread_local char message[ERROR_SIZE];
@@ -15,7 +16,7 @@ static const struct result_row {
 } results[] = {TIERCE_RESULTS(RESULT_ROW)};
 
 static struct result_row find_result(int result) {
-    for (size_t i = 0; i < sizeof results / sizeof *results; i++)
+    for (size_t i = 0; i < COUNT_OF(results); i++)
         if (results[i].number == result)
             return results[i];
     return (struct result_row){result, "UNKNOWN", "unknown result"};

@@ -2,8 +2,10 @@
 #ifndef TIERCE_HASH_H
 #define TIERCE_HASH_H
 
+#include <endian.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -11,6 +13,17 @@
 /* XXH3, whose results are the same in every release: stored formats rely on it. */
 static inline uint64_t hash_bytes(const void *bytes, size_t size, uint64_t seed) {
     return XXH3_64bits_withSeed(bytes, size, seed);
+}
+
+/* The same on machines of either byte order. */
+static inline uint64_t hash_number(uint64_t number, uint64_t seed) {
+    number = htole64(number);
+    return hash_bytes(&number, sizeof number, seed);
+}
+
+/* With its NUL, so that NULL differs from "". */
+static inline uint64_t hash_text(const char *text, uint64_t seed) {
+    return hash_bytes(text ? text : "", text ? strlen(text) + 1 : 0, seed);
 }
 
 static inline uint64_t random_next(uint64_t *state) {

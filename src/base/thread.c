@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/list.h"
 #include "tierce.h"
 
 int tierce__thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
@@ -13,7 +14,7 @@ int tierce__thread_start(pthread_t *thread, const char *name, void *(*run)(void 
     sigfillset(&all);
     /* Blocking these would hide a loader's crash from the program's handler. */
     const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
-    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
         sigdelset(&all, faults[i]);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int error = pthread_create(thread, NULL, run, argument);

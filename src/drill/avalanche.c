@@ -70,7 +70,7 @@ static bool direct_outage(struct stage *stage, bool freeze) {
     stage_sleep_until(stage, OUTAGE_FROM_MS);
     move_mark(stage, &mark, &outage->length);
     (freeze ? lab_redis_freeze : lab_redis_kill)(stage->redis);
-    sleep_until(mark.time + from_ms(OUTAGE_UNTIL_MS - OUTAGE_FROM_MS));
+    lab_sleep_until(mark.time + from_ms(OUTAGE_UNTIL_MS - OUTAGE_FROM_MS));
     if (freeze)
         lab_redis_thaw(stage->redis);
     else if (!lab_redis_start(stage->redis))
@@ -81,7 +81,7 @@ static bool direct_outage(struct stage *stage, bool freeze) {
     while (TOTAL(stage, redis_up) < NODES && lab_keep_waiting(end)) {
     }
     outage->recovery = TOTAL(stage, redis_up) == NODES ? clock_now() - mark.time : NEVER;
-    sleep_until(end);
+    lab_sleep_until(end);
     outage->most_ids_after = move_mark(stage, &mark, &outage->time_after);
     return true;
 }

@@ -42,7 +42,7 @@ static bool take_query_time(const struct stage *stage, bool related, int64_t dea
         int64_t end = began + from_ms(max_i64(stage->query_ms, trouble ? trouble->query_ms : 0));
         if (now >= end)
             return true;
-        sleep_until(min_i64(min_i64(end, deadline), now + 50 * MILLISECOND));
+        lab_sleep_until(min_i64(min_i64(end, deadline), now + 50 * MILLISECOND));
     }
     return false;
 }

@@ -76,7 +76,7 @@ static void *call(void *user) {
         /* Waiting for a free thread counts as latency. A thread's late waking does not. */
         bool overdue = clock_now() >= due;
         if (!overdue)
-            sleep_until(due);
+            lab_sleep_until(due);
         read_and_count(caller, plan->pick(plan, read), overdue ? due : NEVER);
     }
     tierce_value_free(&caller->value);

@@ -34,7 +34,7 @@ int64_t stage_highest(const struct stage *stage, size_t offset) {
 }
 
 void stage_sleep_until(const struct stage *stage, int64_t ms) {
-    sleep_until(stage->start + from_ms(ms));
+    lab_sleep_until(stage->start + from_ms(ms));
 }
 
 /* Until every node has arrived for a cue, or all have ended. False if one failed. */

@@ -91,10 +91,4 @@ static inline void counter_lower(counter *earliest, int64_t time) {
     }
 }
 
-static inline void sleep_until(int64_t time) {
-    struct timespec end = clock_timespec(time);
-    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL) && clock_now() < time) {
-    }
-}
-
 #endif

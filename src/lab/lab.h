@@ -15,6 +15,7 @@
 
 /* ---- Waiting ---- */
 
+void lab_sleep_until(int64_t time);
 void lab_sleep_ms(int64_t ms);
 
 /* Rests for a moment and returns true, or returns false once `deadline` has passed. */

@@ -12,10 +12,14 @@
 #include "base/error.h"
 #include "tierce.h"
 
-void lab_sleep_ms(int64_t ms) {
-    struct timespec end = clock_timespec(clock_now() + from_ms(ms));
+void lab_sleep_until(int64_t time) {
+    struct timespec end = clock_timespec(time);
     while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL) == EINTR)
         continue;
+}
+
+void lab_sleep_ms(int64_t ms) {
+    lab_sleep_until(clock_now() + from_ms(ms));
 }
 
 bool lab_keep_waiting(int64_t deadline) {

@@ -148,20 +148,16 @@ int tierce_sql_set_dataset(tierce_sql *db, const char *name) {
     return TIERCE_OK;
 }
 
-static uint64_t add_text(uint64_t hash, const char *text) {
-    return hash_bytes(text ? text : "", text ? strlen(text) + 1 : 0, hash);
-}
-
 uint64_t tierce__sql_url_hash(const tierce_sql *db) {
     const struct address *address = &db->pool->address;
-    uint64_t hash = add_text(add_text(0, address->name), address->user);
+    uint64_t hash = hash_text(address->user, hash_text(address->name, 0));
     for (size_t i = 0; i < address->host_count; i++)
-        hash = add_text(hash, address->hosts[i].ip);
+        hash = hash_text(address->hosts[i].ip, hash);
     for (size_t i = 0; i < address->settings.count; i++)
-        hash = add_text(add_text(hash, address->settings.names[i]), address->settings.values[i]);
+        hash = hash_text(address->settings.values[i], hash_text(address->settings.names[i], hash));
     for (size_t i = 0; i < address->options.count; i++)
         if (tierce__sql_word_in(address->options.names[i], "service options initcommand"))
-            hash = add_text(hash, address->options.values[i]);
+            hash = hash_text(address->options.values[i], hash);
     return hash;
 }
 

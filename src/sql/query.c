@@ -184,10 +184,6 @@ bool tierce__sql_asks_malformed(const tierce_sql_query *query) {
     return query->asks_malformed;
 }
 
-static uint64_t hash_text(const char *text, uint64_t seed) {
-    return hash_bytes(text, text_size(text), seed);
-}
-
 /* Covers all that shapes a value or its tags. */
 static void name_schema(tierce_sql_query *query, const char *given) {
     const struct signature *signature = &query->signature;

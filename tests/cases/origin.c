@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "base/hash.h"
+#include "base/list.h"
 #include "lab/lab.h"
 
 struct fake_origin *origin_open(void) {
@@ -122,7 +123,7 @@ static int complete(struct fake_origin *origin, tierce_load *load, int version) 
 int origin_load_many(tierce_load **loads, size_t count, void *user) {
     struct fake_origin *origin = user;
     int versions[1024], result = TIERCE_OK;
-    if (count > sizeof versions / sizeof *versions)
+    if (count > COUNT_OF(versions))
         abort();
     origin->calls++;
     raise_to(&origin->peak, ++origin->running);

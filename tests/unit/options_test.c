@@ -1,3 +1,4 @@
+#include "base/list.h"
 #include "check.h"
 #include "options/options.h"
 
@@ -37,14 +38,14 @@ TEST(defaults_are_the_documented_ones) {
         {space.optional, 0},
         {space.filter_error_ppm, 10000},
     };
-    for (size_t i = 0; i < sizeof pairs / sizeof *pairs; i++)
+    for (size_t i = 0; i < COUNT_OF(pairs); i++)
         assert_int_equal(pairs[i][0], pairs[i][1]);
     assert_string_equal(cache.key_namespace, "tierce");
 }
 
 TEST(amounts_are_read_as_people_write_them) {
     const char *const minutes[] = {"90s", "1.5m", " 1.5 min ", "90000MS", "0.025h"};
-    for (size_t i = 0; i < sizeof minutes / sizeof *minutes; i++)
+    for (size_t i = 0; i < COUNT_OF(minutes); i++)
         assert_int_equal(parsed("ttl", minutes[i]).ttl_ms, 90000);
     assert_int_equal(parsed("filter_error_rate", "0.07%").filter_error_ppm, 700);
     assert_int_equal(parsed("jitter", "0%").jitter_percent, TIERCE_OFF);
@@ -65,7 +66,7 @@ TEST(a_wrong_value_is_refused_by_name) {
         {"jitter", "15", "percentage"},     {"optional", "maybe", "yes or no"},
         {"tll", "1s", "unknown option"},
     };
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
         tierce_space_options options = TIERCE_INIT(tierce_space_options);
         assert_int_equal(tierce_option_set(TIERCE_SCOPE_SPACE, &options, cases[i][0], cases[i][1]),
                          TIERCE_EINVAL);

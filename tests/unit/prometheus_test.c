@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/list.h"
 #include "tierce.h"
 
 #include <cmocka.h>
@@ -25,7 +26,7 @@ static void names_that_are_not_utf8_get_labels_that_are(void **state) {
     tierce *cache;
     tierce_value text = {0};
     assert_int_equal(tierce_open(&cache, NULL), TIERCE_OK);
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
         tierce_space *space;
         char line[128];
         snprintf(line, sizeof line, "\ntierce_l1_hits_total{space=\"%s\"} 0\n", cases[i][1]);

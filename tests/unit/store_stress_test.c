@@ -1,4 +1,5 @@
 /* Readers check every byte that they pin, while a writer grows, churns and squeezes the store. */
+#include "base/list.h"
 #include "store_fixture.h"
 
 #include <errno.h>
@@ -124,7 +125,7 @@ static void refuse_membarrier(void) {
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_membarrier, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-    struct sock_fprog program = {sizeof rules / sizeof *rules, rules};
+    struct sock_fprog program = {COUNT_OF(rules), rules};
     assert_int_equal(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
     assert_int_equal(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
 }

@@ -118,7 +118,7 @@ NAPI_MODULE_INIT() {
                      {"MAX_TTL_MS", TIERCE_MAX_TTL_MS}};
     napi_value addon = object_with(env, methods, NULL), numbers = NULL, number = NULL;
     napi_create_object(env, &numbers);
-    for (size_t i = 0; i < sizeof constants / sizeof *constants; i++) {
+    for (size_t i = 0; i < COUNT_OF(constants); i++) {
         napi_create_int64(env, constants[i].number, &number);
         napi_set_named_property(env, numbers, constants[i].name, number);
     }

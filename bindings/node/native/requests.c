@@ -86,7 +86,7 @@ static void tell(const struct request *request, const tierce_reply *reply, bool 
                               number_of(env, (int32_t)reply->value.source),
                               stale,
                               age};
-    size_t count = sizeof arguments / sizeof *arguments;
+    size_t count = COUNT_OF(arguments);
     if (is_from_loop)
         call_hook_from_loop(request->cache, HOOK_reply, count, arguments);
     else

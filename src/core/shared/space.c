@@ -36,9 +36,7 @@ bool tierce__space_set_dataset(tierce_space *space, uint64_t dataset) {
     space->schema = space->own_schema;
     if (dataset || space->options.dataset) {
         /* While the dataset is not known, no other node's record may match. */
-        char bytes[sizeof dataset];
-        store_le(bytes, sizeof bytes, dataset ? dataset : space->seed);
-        space->schema = hash_bytes(bytes, sizeof bytes, space->own_schema);
+        space->schema = hash_number(dataset ? dataset : space->seed, space->own_schema);
     }
     return space->schema != before;
 }

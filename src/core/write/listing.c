@@ -28,9 +28,7 @@ struct page {
 };
 
 static void add_id(struct buffer *ids, struct bytes id) {
-    char length[LENGTH_SIZE];
-    store_le(length, sizeof length, id.size);
-    buffer_append(ids, length, sizeof length);
+    buffer_le(ids, LENGTH_SIZE, id.size);
     buffer_append(ids, id.data, id.size);
 }
 

@@ -59,9 +59,7 @@ static uint64_t name_rotation(const struct datasets *datasets) {
         members++;
         lowest = sighting->server < lowest ? sighting->server : lowest;
     }
-    char bytes[sizeof lowest];
-    store_le(bytes, sizeof bytes, lowest);
-    return datasets->may_rotate && members > 1 ? hash_bytes(bytes, sizeof bytes, 0) : 0;
+    return datasets->may_rotate && members > 1 ? hash_number(lowest, 0) : 0;
 }
 
 void tierce__sql_datasets_note(struct datasets *datasets, uint64_t server, int64_t now) {

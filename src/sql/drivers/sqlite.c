@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/list.h"
 #include "sql/connect/place.h"
 #include "sql/connect/url.h"
 #include "sql/driver.h"
@@ -165,7 +166,7 @@ static int column_type(sqlite3_stmt *handle, int column) {
                  {"JSON", TYPE_JSON},          {"DEC", TYPE_DECIMAL},
                  {"NUMERIC", TYPE_DECIMAL}};
     const char *declared = sqlite3_column_decltype(handle, column);
-    for (size_t i = 0; declared && i < sizeof types / sizeof *types; i++) {
+    for (size_t i = 0; declared && i < COUNT_OF(types); i++) {
         if (sqlite3_strnicmp(declared, types[i].start, (int)strlen(types[i].start)) != 0)
             continue;
         const char *comma = types[i].type == TYPE_DECIMAL ? strchr(declared, ',') : NULL;

@@ -25,8 +25,6 @@ struct noted_lookup {
     size_t start, size; /* of its values, each followed by a NUL */
 };
 
-#define ITEMS(buffer, type) ((buffer).size / sizeof(type))
-
 static const struct {
     const char *name, *words;
 } causes[TIERCE_SQL_CAUSES] = {
@@ -126,7 +124,7 @@ static void note_change(struct batch *batch, size_t space, enum aim aim, const t
 
 static bool is_noted(const struct batch *batch, const struct noted_lookup *lookup) {
     const struct noted_lookup *noted = (const struct noted_lookup *)batch->lookups.data;
-    for (size_t i = 0; i < ITEMS(batch->lookups, *noted); i++)
+    for (size_t i = 0; i < ITEM_COUNT(batch->lookups, *noted); i++)
         if (noted[i].rule == lookup->rule && noted[i].size == lookup->size &&
             !memcmp(batch->texts.data + noted[i].start, batch->texts.data + lookup->start,
                     lookup->size))
@@ -261,9 +259,9 @@ static bool has_failed(const struct batch *batch) {
 }
 
 bool tierce__batch_is_full(const struct batch *batch) {
-    return ITEMS(batch->changes, struct noted_change) >= MOST_CHANGES ||
-           ITEMS(batch->transactions, uint64_t) >= MOST_TRANSACTIONS ||
-           ITEMS(batch->lookups, struct noted_lookup) >= MOST_LOOKUPS ||
+    return ITEM_COUNT(batch->changes, struct noted_change) >= MOST_CHANGES ||
+           ITEM_COUNT(batch->transactions, uint64_t) >= MOST_TRANSACTIONS ||
+           ITEM_COUNT(batch->lookups, struct noted_lookup) >= MOST_LOOKUPS ||
            batch->texts.size >= MOST_TEXT || has_failed(batch);
 }
 
@@ -279,7 +277,7 @@ int64_t tierce__batch_due_at(const struct batch *batch) {
 
 struct horizon tierce__batch_horizon(const struct batch *batch) {
     return (struct horizon){(const uint64_t *)batch->transactions.data,
-                            ITEMS(batch->transactions, uint64_t), .position = batch->position};
+                            ITEM_COUNT(batch->transactions, uint64_t), .position = batch->position};
 }
 
 /* ---- Doing it ---- */
@@ -296,7 +294,7 @@ static bool take_found(const struct cell *cells, void *user) {
     const struct rule *rule = finding->lookup->rule;
     tierce_sql_id id;
     if (++finding->rows > MOST_KEYS_FOUND ||
-        ITEMS(batch->changes, struct noted_change) > MOST_KEYS_OF_A_TRANSACTION) {
+        ITEM_COUNT(batch->changes, struct noted_change) > MOST_KEYS_OF_A_TRANSACTION) {
         note_clear(batch, rule->space, finding->lookup->table, TIERCE_SQL_CAUSE_SIZE);
         return finding->rows <= 2 * (size_t)MOST_KEYS_FOUND; /* giving up costs the connection */
     }
@@ -358,7 +356,7 @@ static int send_clears(struct batch *batch, tierce_feed *feed, bool is_urgent) {
 
 static int send_changes(struct batch *batch, tierce_feed *feed) {
     const struct noted_change *noted = (const struct noted_change *)batch->changes.data;
-    for (size_t left; (left = ITEMS(batch->changes, *noted) - batch->changes_sent);) {
+    for (size_t left; (left = ITEM_COUNT(batch->changes, *noted) - batch->changes_sent);) {
         tierce_feed_change changes[512];
         size_t count = left < COUNT_OF(changes) ? left : COUNT_OF(changes);
         for (size_t i = 0; i < count; i++) {

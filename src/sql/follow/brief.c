@@ -171,17 +171,13 @@ static int read_spaces(struct brief *brief, const tierce_sql_follow_options *opt
     return TIERCE_OK;
 }
 
-static uint64_t add_text(uint64_t hash, const char *text) {
-    return hash_bytes(text ? text : "", text ? strlen(text) + 1 : 0, hash);
-}
-
 static uint64_t add_space(uint64_t hash, const struct followed_space *space) {
-    hash = add_text(add_text(add_text(hash, space->name), space->query), space->owner_column);
+    hash = hash_text(space->owner_column, hash_text(space->query, hash_text(space->name, hash)));
     for (size_t i = 0; i < space->part_count; i++)
-        hash = add_text(hash + space->signature.parts[i].type, space->signature.names[i]);
+        hash = hash_text(space->signature.names[i], hash + space->signature.parts[i].type);
     for (const struct written_rule *rule = space->changes;
          rule < space->changes + space->change_count; rule++)
-        hash = add_text(add_text(hash + rule->action, rule->table), rule->text);
+        hash = hash_text(rule->text, hash_text(rule->table, hash + rule->action));
     return hash;
 }
 
@@ -215,7 +211,7 @@ static int read_options(struct brief *brief, const tierce_sql_follow_options *op
     int result = read_spaces(brief, options);
     if (result != TIERCE_OK)
         return result;
-    brief->hash = add_text(add_text(RULES_VERSION, brief->origin), brief->publication);
+    brief->hash = hash_text(brief->publication, hash_text(brief->origin, RULES_VERSION));
     for (size_t i = 0; i < brief->space_count; i++)
         brief->hash = add_space(brief->hash, &brief->spaces[i]);
     if (!options->url)

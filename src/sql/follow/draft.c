@@ -28,6 +28,28 @@ void tierce__draft_refuse(struct draft *draft, size_t space, const char *format,
         draft->refusals[space] = tierce__region_format(&draft->region, "%s", text);
 }
 
+void tierce__draft_lookup_fails(struct draft *draft, struct entry *entry) {
+    size_t space = entry->rule.space;
+    if (entry->rule.is_written)
+        tierce__draft_refuse(draft, space, "changes: %s: its lookup fails: %s",
+                             entry->family.head->name, tierce_error());
+    else
+        *entry = (struct entry){
+            {space, .kind = RULE_CLEAR},
+            entry->family,
+            .note = tierce__region_format(&draft->region, "a look-up fails: %s", tierce_error())};
+}
+
+void tierce__draft_lookup_selects(struct draft *draft, struct entry *entry, size_t column_count) {
+    size_t most = draft->brief->spaces[entry->rule.space].part_count;
+    entry->rule.key.part_count = column_count;
+    if (column_count > most)
+        tierce__draft_refuse(
+            draft, entry->rule.space,
+            "changes: %s: its lookup selects %zu columns, but the id has %zu part%s",
+            entry->family.head->name, column_count, most, most > 1 ? "s" : "");
+}
+
 static bool is_same_key(const struct key_template *a, const struct key_template *b) {
     bool same = a->piece_count == b->piece_count;
     for (size_t i = 0; same && i < a->piece_count; i++)

@@ -37,6 +37,11 @@ void tierce__draft_free(struct draft *draft);
 void tierce__draft_refuse(struct draft *draft, size_t space, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* What the database says of a look-up. If it fails, with its cause in tierce_error, a written one
+ * refuses its space and a derived one becomes a clear. */
+void tierce__draft_lookup_fails(struct draft *draft, struct entry *entry);
+void tierce__draft_lookup_selects(struct draft *draft, struct entry *entry, size_t column_count);
+
 /* Unless the draft has one that does the same. */
 void tierce__draft_add(struct draft *draft, const struct entry *entry);
 

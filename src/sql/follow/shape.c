@@ -43,10 +43,6 @@ void tierce__shape_pin(struct shape *shape, struct operand own, size_t part) {
     buffer_append(&shape->pins, &(struct pin){own, part}, sizeof(struct pin));
 }
 
-static bool is_number(enum kind kind) {
-    return kind == KIND_INTEGER || kind == KIND_DECIMAL;
-}
-
 /* Whether a look-up that compares the two would do as the query does. */
 static bool are_comparable(const struct operand *a, const struct operand *b) {
     if (is_number(a->kind) && is_number(b->kind))

@@ -25,6 +25,10 @@ enum kind {
 
 #define KINDS(kind) (1U << (kind))
 
+static inline bool is_number(enum kind kind) {
+    return kind == KIND_INTEGER || kind == KIND_DECIMAL;
+}
+
 struct table_column {
     const char *name;
     const char *quoted;                     /* as SQL writes the name */

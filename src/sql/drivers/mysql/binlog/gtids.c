@@ -136,12 +136,6 @@ void tierce__gtids_write(struct buffer *text, const struct gtids *set) {
     }
 }
 
-static void append_number(struct buffer *out, uint64_t number) {
-    char bytes[sizeof number];
-    store_le(bytes, sizeof bytes, number);
-    buffer_append(out, bytes, sizeof bytes);
-}
-
 /* Only a set with tags is in the format that has them, which older servers do not know. */
 void tierce__gtids_encode(struct buffer *out, const struct gtids *set) {
     const struct gtid_range *ranges = (const struct gtid_range *)set->ranges.data;
@@ -152,7 +146,7 @@ void tierce__gtids_encode(struct buffer *out, const struct gtids *set) {
         sources += !i || compare_sources(&ranges[i - 1], &ranges[i]);
         has_tags |= *ranges[i].source.tag != '\0';
     }
-    append_number(out, has_tags ? UINT64_C(1) << 56 | sources << 8 | 1 : sources);
+    buffer_le(out, 8, has_tags ? UINT64_C(1) << 56 | sources << 8 | 1 : sources);
     for (size_t start = 0, end = 0; start < count; start = end) {
         while (end < count && !compare_sources(&ranges[start], &ranges[end]))
             end++;
@@ -162,10 +156,10 @@ void tierce__gtids_encode(struct buffer *out, const struct gtids *set) {
         if (has_tags)
             buffer_byte(out, (char)(tag_size << 1));
         buffer_append(out, source->tag, tag_size);
-        append_number(out, end - start);
+        buffer_le(out, 8, end - start);
         for (size_t i = start; i < end; i++) {
-            append_number(out, ranges[i].first);
-            append_number(out, ranges[i].last + 1);
+            buffer_le(out, 8, ranges[i].first);
+            buffer_le(out, 8, ranges[i].last + 1);
         }
     }
 }

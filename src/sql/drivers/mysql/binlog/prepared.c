@@ -22,9 +22,8 @@ void tierce__prepared_add(struct prepared_events *prepared, unsigned type, struc
         prepared->kept_bytes + prepared->current.size + event.size <= MOST_BYTES;
     if (!prepared->is_keeping)
         return;
-    char head[5] = {(char)type};
-    store_le(head + 1, 4, event.size);
-    buffer_append(&prepared->current, head, sizeof head);
+    buffer_le(&prepared->current, 1, type);
+    buffer_le(&prepared->current, 4, event.size);
     buffer_append(&prepared->current, event.data, event.size);
 }
 

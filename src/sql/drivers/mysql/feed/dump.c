@@ -78,17 +78,11 @@ static enum outcome log_in(struct dump *dump, const char *ids) {
                              "SET @slave_connect_state = '%s', @slave_gtid_strict_mode = 1", ids);
 }
 
-static void append_number(struct buffer *request, uint64_t number, size_t size) {
-    char bytes[sizeof number];
-    store_le(bytes, size, number);
-    buffer_append(request, bytes, size);
-}
-
 static void write_request(struct buffer *request, const struct dump *dump, uint64_t position) {
     const char *file = dump->end.file;
-    append_number(request, position ? offset_of(position) : FIRST_OFFSET, 4);
-    append_number(request, 0, 2);
-    append_number(request, replica_id(dump), 4);
+    buffer_le(request, 4, position ? offset_of(position) : FIRST_OFFSET);
+    buffer_le(request, 2, 0);
+    buffer_le(request, 4, replica_id(dump));
     if (position)
         tierce__buffer_format(request, "%.*s.%06" PRIu64, (int)(strrchr(file, '.') - file), file,
                               position >> OFFSET_BITS);
@@ -100,11 +94,11 @@ static void write_request_by_ids(struct buffer *request, const struct dump *dump
     struct buffer encoded = {0};
     request->failed = !tierce__gtids_read(&ids, bytes_of(text));
     tierce__gtids_encode(&encoded, &ids);
-    append_number(request, THROUGH_GTIDS, 2);
-    append_number(request, replica_id(dump), 4);
-    append_number(request, 0, 4); /* no file */
-    append_number(request, FIRST_OFFSET, 8);
-    append_number(request, encoded.size, 4);
+    buffer_le(request, 2, THROUGH_GTIDS);
+    buffer_le(request, 4, replica_id(dump));
+    buffer_le(request, 4, 0); /* no file */
+    buffer_le(request, 8, FIRST_OFFSET);
+    buffer_le(request, 4, encoded.size);
     buffer_append(request, encoded.data, encoded.size);
     request->failed |= encoded.failed;
     tierce__buffer_free(&encoded);

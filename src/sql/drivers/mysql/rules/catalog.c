@@ -79,7 +79,7 @@ static MYSQL_ROW next_row(MYSQL_RES *rows) {
 }
 
 static void add_to_hash(struct relation *relation, const char *text) {
-    relation->hash = hash_bytes(text, strlen(text) + 1, relation->hash);
+    relation->hash = hash_text(text, relation->hash);
 }
 
 static void lack_right(struct catalog *catalog, struct relation *relation, const char *right) {

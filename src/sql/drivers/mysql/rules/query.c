@@ -324,7 +324,7 @@ static struct rowset read_select(struct context context, struct span whole) {
     scope.hides_bare_names = true;
     const struct span others[] = {select.items, select.group, select.having, select.order,
                                   select.tail};
-    for (size_t i = 0; i < sizeof others / sizeof *others; i++)
+    for (size_t i = 0; i < COUNT_OF(others); i++)
         search(&context, &scope, others[i]);
     struct rowset result = tierce__mysql_read_items(catalog_of(&context), scope_from(&block, 0),
                                                     &select, whole, block.weighs_all_rows);

@@ -82,20 +82,14 @@ static struct layouts *make_layouts(struct mysql_study *study) {
     return layouts;
 }
 
-static uint64_t add_to(uint64_t fingerprint, uint64_t number) {
-    char bytes[sizeof number];
-    store_le(bytes, sizeof bytes, number);
-    return hash_bytes(bytes, sizeof bytes, fingerprint);
-}
-
 static void take_fingerprints(const struct mysql_study *study, uint64_t *fingerprints) {
     for (EACH_ITEM(struct entry, entry, study->draft.entries)) {
         uint64_t *own = &fingerprints[entry->rule.space];
-        *own = add_to(*own, relation_of(entry->family.head)->hash);
+        *own = hash_number(relation_of(entry->family.head)->hash, *own);
     }
     for (EACH_ITEM(struct dependence, dependence, study->dependences))
         fingerprints[dependence->space] =
-            add_to(fingerprints[dependence->space], dependence->relation->hash);
+            hash_number(dependence->relation->hash, fingerprints[dependence->space]);
 }
 
 enum outcome tierce__mysql_derive(struct connection *loads, const struct brief *brief,
@@ -117,7 +111,7 @@ enum outcome tierce__mysql_derive(struct connection *loads, const struct brief *
         take_fingerprints(&study, fingerprints);
     if (layouts && fingerprints && (*book = tierce__draft_bind(&study.draft))) {
         for (size_t i = 0; i < brief->space_count; i++)
-            layouts->hash = add_to(layouts->hash, (*book)->refusals[i] ? 0 : fingerprints[i]);
+            layouts->hash = hash_number((*book)->refusals[i] ? 0 : fingerprints[i], layouts->hash);
         (*book)->fingerprint = layouts->hash;
         (*book)->space_fingerprints = fingerprints;
         (*book)->particulars = layouts;

@@ -90,10 +90,6 @@ static bool is_filtered(const struct output *output, struct filtered filtered) {
            output->operand.scan < filtered.end;
 }
 
-static bool is_number(enum kind kind) {
-    return kind == KIND_INTEGER || kind == KIND_DECIMAL;
-}
-
 /* The server compares any two types, but a look-up would not do it in the same way. */
 void tierce__mysql_tie(struct equalities *equalities, const struct output *a,
                        const struct output *b, struct filtered filtered) {

@@ -166,17 +166,10 @@ static void study_query(struct subject *subject) {
 
 static void try_lookup(struct subject *subject, struct entry *entry) {
     const struct statement *statement = try_statement(subject, entry->rule.lookup);
-    const char *table = entry->family.head->name;
-    size_t most = subject->space->part_count;
-    if (!statement && entry->rule.is_written)
-        REFUSE(subject, "changes: %s: its lookup fails: %s", table, tierce_error());
-    else if (!statement)
-        *entry = (struct entry){{subject->index, .kind = RULE_CLEAR},
-                                entry->family,
-                                .note = KEEP(subject, "a look-up fails: %s", tierce_error())};
-    else if ((entry->rule.key.part_count = statement->column_count) > most)
-        REFUSE(subject, "changes: %s: its lookup selects %zu columns, but the id has %zu part%s",
-               table, statement->column_count, most, most > 1 ? "s" : "");
+    if (statement)
+        tierce__draft_lookup_selects(subject->draft, entry, statement->column_count);
+    else
+        tierce__draft_lookup_fails(subject->draft, entry);
 }
 
 static void add_parents(struct subject *subject, const struct relation *child,

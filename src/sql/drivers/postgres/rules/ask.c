@@ -2,8 +2,6 @@
 
 #include "sql/fail.h"
 
-enum { OID_JSON = 114 };
-
 static enum outcome read_answer(const PGresult *result, void *answers) {
     if (PQnfields(result) != 1 || PQftype(result, 0) != OID_JSON)
         return SQL_DONE;

@@ -9,8 +9,6 @@
 #include "sql/syntax/rewrite.h"
 #include "sql/text.h"
 
-enum { OID_INT8 = 20 };
-
 #define SET(name, value) " pg_catalog.set_config('" name "', '" value "', true)"
 #define OFF(name) SET(name, "off") ","
 #define COMMON_SETTINGS                                                                            \

@@ -266,16 +266,6 @@ static void read_lookup_plan(struct subject *subject, struct entry *entry, const
         read_lookup_plan(subject, entry, child);
 }
 
-static void judge_written_lookup(struct subject *subject, struct entry *entry,
-                                 const struct explanation *explanation) {
-    size_t most = subject->space->part_count;
-    entry->rule.key.part_count = explanation->column_count;
-    if (explanation->column_count > most)
-        REFUSE(subject, "changes: %s: its lookup selects %zu columns, but the id has %zu part%s",
-               entry->family.head->name, explanation->column_count, most, most > 1 ? "s" : "");
-    read_lookup_plan(subject, entry, explanation->plan);
-}
-
 /* A derived one may lack a right that the query has through a view. */
 static enum outcome try_lookup(struct subject *subject, struct entry *entry) {
     struct source lookup = entry->rule.lookup;
@@ -283,20 +273,14 @@ static enum outcome try_lookup(struct subject *subject, struct entry *entry) {
     struct explanation explanation;
     enum outcome outcome =
         tierce__postgres_explain(subject->catalog->session, &question, &explanation);
-    if (outcome == SQL_DONE && entry->rule.is_written)
-        judge_written_lookup(subject, entry, &explanation);
+    if (outcome == SQL_DONE && entry->rule.is_written) {
+        tierce__draft_lookup_selects(subject->draft, entry, explanation.column_count);
+        read_lookup_plan(subject, entry, explanation.plan);
+    }
     tierce__explanation_free(&explanation);
     if (outcome != SQL_BAD_DATA)
         return outcome;
-    if (entry->rule.is_written)
-        REFUSE(subject, "changes: %s: its lookup fails: %s", entry->family.head->name,
-               tierce_error());
-    else
-        *entry =
-            (struct entry){{subject->index, .kind = RULE_CLEAR},
-                           entry->family,
-                           .note = tierce__region_format(&subject->draft->region,
-                                                         "a look-up fails: %s", tierce_error())};
+    tierce__draft_lookup_fails(subject->draft, entry);
     return tierce__watch_for_cure(subject->watch, subject->catalog, lookup.sql);
 }
 
