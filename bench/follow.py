@@ -12,7 +12,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import textwrap
 import time
 import urllib.request
 from collections.abc import Iterator
@@ -369,9 +368,9 @@ def main() -> None:
         figures = [measure(kind, database, options.commits, options.rounds) for kind in kinds]
         parts += [f"## {figures[0].database}", table(*figures)]
         if database is followed.Postgres:
-            parts.append(textwrap.fill(pass_a_huge_transaction(), 100))
+            parts.append(page.paragraph(pass_a_huge_transaction()))
     machine = page.machine(f"Java {version('java', '--version')}")
-    report = "\n\n".join([*parts, textwrap.fill(machine, 100)])
+    report = "\n\n".join([*parts, page.paragraph(machine)])
     print(f"\n{report}")
     if options.write:
         page.replace_part(PAGE, "./dev bench follow --write", [report])

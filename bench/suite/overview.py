@@ -1,7 +1,6 @@
 """The measured parts of docs/performance.md: a summary of the kept runs, and the latest whole."""
 
 import re
-import textwrap
 
 from suite import charts, page
 from suite.rows import Row
@@ -67,13 +66,13 @@ def details(runs: dict[str, Runs]) -> list[str]:
     )
     rows = [row for section in runs.values() for row in section[-1] if isinstance(row, Row)]
     blocks = [
-        textwrap.fill(f"{page.machine(*versions)} What follows is from the latest run.", 100),
+        page.paragraph(f"{page.machine(*versions)} What follows is from the latest run."),
         charts.draw_leads(rows),
         charts.draw_hits(rows),
     ]
     for name, section in SECTIONS.items():
         rows = [row for row in runs[name][-1] if isinstance(row, Row)]
-        blocks += [f"## {section.title}", textwrap.fill(section.method, 100)]
+        blocks += [f"## {section.title}", page.paragraph(section.method)]
         blocks += [page.table(rows)] if rows else []
         blocks += [f"```\n{text}\n```" for text in runs[name][-1] if isinstance(text, str)]
     return blocks

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -41,7 +40,7 @@ class Package:
         for name, (title, method) in self.sections.items():
             rows = [row for row in runs[name][-1] if isinstance(row, Row)]
             blocks += [f"## {title}", method, page.table(rows)]
-        filled = [block if block[0] == "|" else textwrap.fill(block, 100) for block in blocks]
+        filled = [block if block[0] == "|" else page.paragraph(block) for block in blocks]
         file = page.ROOT / "docs" / f"{self.language.lower()}-performance.md"
         file.write_text("\n\n".join(filled) + "\n")
         print(f"\nWrote {file.relative_to(page.ROOT)}")

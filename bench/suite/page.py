@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import subprocess
+import textwrap
 from pathlib import Path
 
 from suite.rows import BENCH, Row
@@ -25,6 +26,11 @@ def machine(*versions: str) -> str:
         f"{models[0] if models else platform.machine()}, Linux {platform.release().split('-')[0]}, "
         f"Redis {redis} on loopback, {', '.join(versions)}."
     )
+
+
+def paragraph(text: str) -> str:
+    """It breaks lines only at spaces, since a break inside a link spoils it."""
+    return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
 
 
 def markdown(lines: list[list[str]]) -> str:
