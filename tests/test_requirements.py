@@ -40,6 +40,11 @@ def packages_in(text):
     return set(re.search("needs these packages, .*Debian: (.*)", text)[1].split())
 
 
+def installed_by_dev_build():
+    lines = re.findall("^build: (.*)", (ROOT / "packages.txt").read_text(), re.M)
+    return set(" ".join(lines).split())
+
+
 def test_each_part_asks_for_all_of_its_packages_at_once(tmp_path):
     none = tmp_path / "none"
     assert packages_in(complaint(none)) == LIBRARY | LOADERS | {"libyaml-dev"}
@@ -50,9 +55,15 @@ def test_each_part_asks_for_all_of_its_packages_at_once(tmp_path):
 def test_dev_installs_whatever_cmake_asks_for(tmp_path):
     settings = ["-DTIERCE_DEVELOPER=ON", f"-DPython_EXECUTABLE={sys.executable}"]
     asked = packages_in(complaint(tmp_path / "none", *settings))
-    installed = re.findall("^build: (.*)", (ROOT / "packages.txt").read_text(), re.M)
     assert {"libcmocka-dev", "liblua5.1-0-dev", "libuv1-dev"} < asked
-    assert asked <= set(" ".join(installed).split())
+    assert asked <= installed_by_dev_build()
+
+
+def test_dev_installs_what_the_python_package_needs_as_the_readme_says():
+    page = (ROOT / "docs/install.md").read_text()
+    needed = re.search("^## Python$.*?apt-get install (.*?)$", page, re.M | re.S)[1].split()
+    assert "python3-venv" in needed
+    assert set(needed) <= installed_by_dev_build()
 
 
 def test_only_what_is_missing_is_named_and_the_advice_works(modules):
