@@ -40,8 +40,11 @@ static void reply_to_poll(struct node *node, const redisReply *command, struct b
 
 void healthy_reply(struct node *node, const redisReply *command, struct buffer *reply) {
     bool is_script = has_word(command, 0, "EVAL") || has_word(command, 0, "EVALSHA");
-    if (is_script && has_word(command, FIRST_KEY, node->core.log->keys.entries)) {
+    bool is_on_log = is_script && has_word(command, FIRST_KEY, node->core.log->keys.entries);
+    if (is_on_log && command->elements > SLOT_COUNT) {
         reply_to_poll(node, command, reply);
+    } else if (is_on_log) { /* it asks for overdue debts, and there are none */
+        buffer_text(reply, "*3\r\n:0\r\n:0\r\n*0\r\n");
     } else if (is_script) {
         repeat(reply, (size_t)reply_number(command->element[KEY_COUNT]), ":1\r\n");
     } else if (has_word(command, 0, "MGET")) {
