@@ -349,6 +349,10 @@ int tierce_load_tag_prefix(tierce_load *load, const char *prefix, size_t prefix_
  */
 void tierce_load_dataset(tierce_load *load, uint64_t dataset);
 
+/* Says that the value is made of no rows, as an empty list is, so the key filter may lack its id.
+ */
+void tierce_load_no_rows(tierce_load *load);
+
 /* Exactly one of these six completes a load, which must not be used afterwards.
  * The first two return TIERCE_OK, TIERCE_OVERTAKEN or an error. */
 int tierce_load_value(tierce_load *load, const void *data, size_t size);

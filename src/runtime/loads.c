@@ -41,6 +41,10 @@ void tierce_load_dataset(tierce_load *load, uint64_t dataset) {
     load->dataset = dataset;
 }
 
+void tierce_load_no_rows(tierce_load *load) {
+    load->has_no_rows = true;
+}
+
 void tierce_load_version(tierce_load *load, uint64_t version) {
     load->version = version;
 }

@@ -105,5 +105,7 @@ int tierce__sql_answer_complete(struct answer *answer, const tierce_sql_query *q
     tierce_load_dataset(answer->load, fits->dataset);
     if (answer->null || (!answer->rows && !is_list))
         return tierce_load_absent(answer->load);
+    if (!answer->rows)
+        tierce_load_no_rows(answer->load);
     return tierce_load_value(answer->load, value->data ? value->data : "", value->size);
 }

@@ -139,3 +139,23 @@ def test_check_reads_little_of_a_large_table(postgres, tmp_path):
     assert code == 0 and "agree on the rows of 63 ids" in said["space"]
     wait_until(lambda: postgres.execute(connections) == "0\n")
     assert 0 < wait_until(lambda: int(postgres.execute(read))) < 5000
+
+
+def test_a_list_disproves_the_filter_only_if_it_has_rows(database, start_sidecar):
+    database.execute("CREATE TABLE lists (id integer); INSERT INTO lists VALUES (1);")
+    space = {
+        "id": "int",
+        "query": "SELECT id FROM lists WHERE id = :id",
+        "result": "rows",
+        "filter": {"query": "SELECT id FROM lists"},
+    }
+    sidecar = start_sidecar(config(database.url, space=space))
+    client = sidecar.client()
+    wait_until(lambda: client.info()["filter_ready"])
+    missing = client("MGET", *(f"order:{number}" for number in range(100, 200)))
+    assert set(missing) == {None, b"[]"}
+
+    database.execute("INSERT INTO lists VALUES (2);")
+    wait_until(lambda: client("GET", "order:2") == b'[{"id":2}]')
+    wait_until(lambda: 'it lacks "2"' in sidecar.log)
+    assert sidecar.log.count("it lacks") == 1

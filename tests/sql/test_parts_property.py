@@ -189,15 +189,17 @@ def test_every_read_equals_its_query(database, redis_server, start_sidecar, seed
         keys = [shop.key(*each) for each in ids]
         for key in shop.random.sample(keys, 30):
             client("GET", key)  # alone, where the others go in batches
-        for (name, _), key, reply, rows in zip(
-            ids, keys, client("MGET", *keys), expected, strict=True
-        ):
+        replies = client("MGET", *keys)
+        for (name, _), key, reply, rows in zip(ids, keys, replies, expected, strict=True):
             assert rows_in(name, reply) == rows, key
 
-        # Another spelling is the same key, so it loads nothing.
+        # Another spelling is the same key, so it loads nothing. A refusal of the filter is not
+        # kept, and may be checked at the database.
+        kept = [each for each, reply in zip(ids, replies, strict=True) if reply is not None]
         loads = client.info()["origin_loads"]
-        client("MGET", *(shop.key(*each) for each in ids))
+        client("MGET", *(shop.key(*each) for each in kept))
         assert client.info()["origin_loads"] == loads
     assert rows_seen > 30 * ROUNDS
+    assert "without an invalidation" not in sidecar.log
     stored = redis_server.client()("KEYS", "tierce:stock:*")
     assert len(stored) == len(WORDS) ** 2

@@ -79,6 +79,7 @@ struct tierce_load {
     uint64_t families; /* of tags */
     struct buffer tags;
     int spoiled; /* the result of a refused TTL or tag */
+    bool has_no_rows;
 };
 
 enum outcome {

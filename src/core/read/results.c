@@ -123,7 +123,7 @@ bool tierce__keep_loaded(struct flight *flight, bool absent, struct bytes value)
             tierce__store_put(core->store, &flight->key, &copy);
         else
             tierce__store_remove(core->store, &flight->key);
-        if (!absent && flight->checks_filter && space->filter)
+        if (flight->checks_filter && space->filter && !absent && !load->has_no_rows)
             tierce__filter_found(space->filter, key_id(&flight->key));
     }
     if (flight->token)
