@@ -51,7 +51,7 @@ def test_a_renamed_table_is_named_with_its_space_and_origin(request, kind, page,
         assert re.match(f"On main: .*{cause}", page.text("#summary > p"))
         assert page.texts("#spaces td")[0] == "stock"
         row = page.row("#spaces", "stock")
-        assert row["State"] == "failing" and float(row["Errors"][:-1]) > 50
+        assert row["State"] == "failing" and float(row["Errors"].strip(">%")) > 50
         assert cause in page.text("#last-errors")
         status = sidecar.cli("status").stdout
         assert re.match(f"failing +Loads of stock fail. On main: .*{cause}", status)
