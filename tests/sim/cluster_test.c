@@ -168,6 +168,29 @@ static void a_cluster_that_is_built_anew_with_lower_epochs_is_adopted(void **sta
     end(world);
 }
 
+/* The log's position leaps after a failover, or without INFO for each new connection. */
+static void a_leap_keeps_the_keys_whose_second_deletes_are_due(void **state) {
+    struct plan plan = quiet_plan();
+    plan.topology = TOPOLOGY_CLUSTER;
+    plan.hides_info = *state != NULL;
+    plan.spaces[0].options.second_delete_ms = 3000;
+    struct world *world = begin(&plan);
+    struct node *writer = connected(node_start(world)), *reader = connected(node_start(world));
+    EXPECT(reader, 1, 1, ORIGIN);
+    change(writer, 0);
+    EXPECT(reader, 0, 2, ORIGIN);
+    node_kill(writer);
+    world_run(world, 2 * SECOND);
+    if (plan.hides_info)
+        node_start(world);
+    else
+        fault_replace(world, seat_of(world, "{log}"), (struct succession){.downtime = MILLISECOND});
+    world_run(world, 5 * SECOND);
+    EXPECT(reader, 0, 2, ORIGIN);
+    assert_int_not_equal(get(reader, 1).event.source, TIERCE_SOURCE_ORIGIN);
+    end(world);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_deposed_cluster_primary_cannot_hide_its_own_failover),
@@ -176,6 +199,8 @@ int main(void) {
         cmocka_unit_test(a_clear_voids_them_too_after_a_restart_that_nothing_shows),
         cmocka_unit_test(a_clear_voids_what_a_node_cut_off_from_the_new_log_is_still_loading),
         cmocka_unit_test(a_cluster_that_is_built_anew_with_lower_epochs_is_adopted),
+        cmocka_unit_test(a_leap_keeps_the_keys_whose_second_deletes_are_due),
+        cmocka_unit_test_prestate(a_leap_keeps_the_keys_whose_second_deletes_are_due, "no INFO"),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -92,8 +92,8 @@ if not has_log or not has_seen_head or is_in_question or flags:find('of', 1, tru
 
   -- Past any position that was lost, which a record on another server may still carry.
   local function leap_ahead()
-    append(math.max(now - head, 1), 'leap ' .. nonce, '')
-    leap = head
+    leap = digits(math.max(now, head + 1)) -- first, or the append would trim all before it
+    append(leap - head, 'leap ' .. nonce, '')
     call('HSET', state, '.leap', leap)
   end
 
