@@ -155,6 +155,25 @@ static void more_than_memory_holds_are_sent_from_the_log_and_clear_nothing(void 
     end(world);
 }
 
+/* The later write fits in memory again, and puts off the debt that it shares with the first. */
+static void a_flush_waits_for_those_that_are_sent_from_the_log(void **state) {
+    (void)state;
+    struct plan plan = lagging_plan();
+    plan.options.memory_bytes = 256 << 10;
+    struct world *world = begin(&plan);
+    struct node *a = connected(node_start(world)), *b = connected(node_start(world));
+    invalidate_in_bulk(a, 2000);
+    world_run(world, 850 * MILLISECOND);
+    tell(a, (struct write_plan){.kind = EVENT_INVALIDATE, .row = row_at(world, 1, 0)});
+    assert_int_equal(source_in_bulk_space(b), TIERCE_SOURCE_ORIGIN);
+    world_run(world, 220 * MILLISECOND);
+    tell(a, (struct write_plan){.kind = EVENT_INVALIDATE, .row = row_at(world, 1, 1)});
+    world_run(world, 900 * MILLISECOND);
+    tell(a, (struct write_plan){.kind = EVENT_FLUSH});
+    assert_int_equal(source_in_bulk_space(b), TIERCE_SOURCE_ORIGIN);
+    end(world);
+}
+
 static void a_bulk_job_that_outruns_the_log_does_not_turn_a_tag_into_a_clear(void **state) {
     (void)state;
     struct plan plan = lagging_plan();
@@ -198,6 +217,7 @@ int main(void) {
         cmocka_unit_test(a_node_that_starts_sends_them_before_it_trusts_redis),
         cmocka_unit_test(if_the_log_has_lost_them_only_their_space_is_cleared),
         cmocka_unit_test(more_than_memory_holds_are_sent_from_the_log_and_clear_nothing),
+        cmocka_unit_test(a_flush_waits_for_those_that_are_sent_from_the_log),
         cmocka_unit_test(a_bulk_job_that_outruns_the_log_does_not_turn_a_tag_into_a_clear),
         cmocka_unit_test(a_bulk_job_leaves_room_for_another_space),
         cmocka_unit_test_prestate(a_bulk_job_leaves_room_for_another_space, "with Redis"),

@@ -21,8 +21,14 @@ static void report(struct node *node, struct event event) {
     record(node->world, &event);
 }
 
+/* Second deletes for which memory had no room are owed until some node has sent them from the log.
+ */
 static bool has_unlisted_repeats(const struct node *node) {
-    bool any = node->core->log->spaceless->first_unlisted;
+    const struct log *log = node->core->log;
+    bool any = log->spaceless->first_unlisted;
+    for (size_t i = 0; log->last_unlisted && log->ring && i < log->ring->count; i++)
+        any |= log->members[i]->debts.paid_until <
+               tierce__debts_due_by(log->members[i], log->last_unlisted);
     for (int i = 0; i < node->world->plan.space_count; i++)
         any |= node->spaces[i]->writes->first_unlisted != 0;
     return any;

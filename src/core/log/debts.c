@@ -51,6 +51,7 @@ void tierce__debts_incur(const struct item *item, int64_t due_at) {
     struct core *core = shard->core;
     int64_t span = max_i64(core->hub.poll_interval, (due_at - core_now(core)) / 4);
     struct debt *debt = NULL;
+    shard->debts.widest_span = max_i64(shard->debts.widest_span, span);
     if (!item->space && shard->debts.count > MOST_SCOPES)
         scope.size = 0;
     LIST_EACH (struct debt, each, &shard->debts.list, node)
@@ -68,6 +69,11 @@ void tierce__debts_incur(const struct item *item, int64_t due_at) {
     debt->stands_for_keys |= item->stands_for_keys;
     debt->due_at = max_i64(debt->due_at, due_at);
     debt->has_news = true;
+}
+
+/* A debt's writes lie a span to either side of its first, and Redis hears of it a trip later. */
+int64_t tierce__debts_due_by(const struct shard *shard, int64_t second_delete_at) {
+    return second_delete_at + 2 * shard->debts.widest_span + shard->core->hub.timeout;
 }
 
 static bool is_paid(struct shard *shard, struct debt *debt) {

@@ -27,7 +27,8 @@ static bool is_flushed(struct log *log, struct flush *flush) {
     /* Those that did not fit in memory are sent from the log, by any node. */
     int64_t unlisted = min_i64(log->last_unlisted, flush->last_due_at);
     for (size_t i = 0; flushed && unlisted && i < member_count(log); i++)
-        flushed = tierce__debts_are_paid(log->members[i], unlisted + log->core->hub.timeout);
+        flushed = tierce__debts_are_paid(log->members[i],
+                                         tierce__debts_due_by(log->members[i], unlisted));
     return flushed;
 }
 

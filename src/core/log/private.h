@@ -45,6 +45,7 @@ struct debts {
     bool is_paying; /* a page that it took over */
     int64_t first_heard_at;
     int64_t paid_until, awaited; /* the fleet has paid all debts that were due by the first */
+    int64_t widest_span;         /* of the writes that one of this node's debts may serve */
 };
 
 /* The feeds script goes just before a poll. Its watermarks count once that poll has caught up. */
@@ -338,6 +339,8 @@ void tierce__debts_list(struct shard *shard, struct poll_request *request);
 void tierce__debts_polled(struct shard *shard, const struct arrears *arrears);
 /* True while a node that has just started must not trust the shard's records. */
 bool tierce__debts_hold_back(const struct shard *shard);
+/* The latest that the debt for one of this node's second deletes can be due. */
+int64_t tierce__debts_due_by(const struct shard *shard, int64_t second_delete_at);
 /* True once no node owes the shard a second delete that was due by then. Asks if need be. */
 bool tierce__debts_are_paid(struct shard *shard, int64_t due_by);
 
