@@ -41,6 +41,11 @@ bool court_was_in(const struct court *court, enum fault_kind kind, const struct 
     return court_troubled_until(court, KIND(kind), event->node, event->begin, event->end, 0);
 }
 
+bool court_may_clear_for_lost_keys(const struct court *court, int64_t begin, int64_t end) {
+    return !court->limits->log_holds_all &&
+           court_troubled_until(court, KIND(FAULT_STOP), 0, begin, end, LATEST_TAKEOVER);
+}
+
 bool commit_has_tag(const struct event *commit, const char *tag) {
     struct bytes tags = bytes_of(commit && commit->tags ? commit->tags : "");
     while (tags.size)

@@ -57,6 +57,9 @@ int64_t court_troubled_until(const struct court *court, unsigned kinds, int node
 bool court_was_troubled(const struct court *court, int node, int64_t begin, int64_t end);
 bool court_was_in(const struct court *court, enum fault_kind kind, const struct event *event);
 
+/* A short log may lose the keys whose second deletes a node left behind. Their space is cleared. */
+bool court_may_clear_for_lost_keys(const struct court *court, int64_t begin, int64_t end);
+
 /* Adds the write to the list, and its second delete if it has one. */
 void court_note_write(struct court *court, const struct event *call, writes *list);
 

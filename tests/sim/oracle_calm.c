@@ -9,12 +9,8 @@
 
 /* Trouble on any node counts: it may hold a lease, or start a new era. */
 static bool is_calm(const struct court *court, int64_t begin, int64_t end) {
-    /* A short log may lose the keys whose second deletes a node left behind. Their space is
-     * cleared. */
-    if (!court->limits->log_holds_all &&
-        court_troubled_until(court, KIND(FAULT_STOP), 0, begin, end, LATEST_TAKEOVER))
-        return false;
-    return !court_troubled_until(court, TROUBLE | MODES | KIND(FAULT_CLOCK), 0, begin, end,
+    return !court_may_clear_for_lost_keys(court, begin, end) &&
+           !court_troubled_until(court, TROUBLE | MODES | KIND(FAULT_CLOCK), 0, begin, end,
                                  from_ms(court->limits->recovery_ms)) &&
            !court_troubled_until(court, KIND(FAULT_START) | KIND(FAULT_STOP), 0, begin, end,
                                  from_ms(court->limits->prompt_ms));
@@ -160,12 +156,25 @@ static bool is_excused(const struct court *court, const struct event *read) {
            (last_own && (last_own->result < 0 || last_own->end > last_own->deadline));
 }
 
+/* A history has no scans, and a slow one for another space's filter may hold the only permit. */
+static bool may_starve(const struct court *court, const char *name, const struct event *read) {
+    const struct space_rules *own = &key_of(court, read)->space;
+    for (size_t i = 0; own->max_loads == 1 && own->origin && i < court->history->spaces.count;
+         i++) {
+        const struct space_rules *other = &court->history->spaces.at[i];
+        if (other->name == name && other->filter && other->origin == own->origin)
+            return true;
+    }
+    return false;
+}
+
 static bool had_own_fault(const struct court *court, const struct event *read) {
     const events *faults = &court->all[EVENT_FAULT];
     for (size_t i = 0; i < faults->count && faults->at[i]->begin <= read->end; i++)
         if (faults->at[i]->fault == FAULT_ORIGIN &&
             faults->at[i]->end + ORIGIN_RECOVERY >= read->begin &&
-            (!faults->at[i]->name || is_under(read->name, faults->at[i]->name)))
+            (!faults->at[i]->name || is_under(read->name, faults->at[i]->name) ||
+             may_starve(court, faults->at[i]->name, read)))
             return true;
     return false;
 }

@@ -77,7 +77,8 @@ static void judge_overlap(struct court *court, const struct event *first,
             was_paying_debts(court, load))
             return;
     }
-    if (!court_was_written(court, first, started, second->begin, ALL_WRITES))
+    if (!court_was_written(court, first, started, second->begin, ALL_WRITES) &&
+        !court_may_clear_for_lost_keys(court, started, second->begin))
         court_convict(court, "P4", "a key was loaded twice at once", second, first);
 }
 

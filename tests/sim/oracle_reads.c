@@ -155,6 +155,18 @@ static struct charge charge_of(const struct court *court, const struct copy *cop
     return (struct charge){0};
 }
 
+/* True if Redis may have lost the commit's invalidation, and no node that saw it came back. */
+static bool is_lost_for_good(const struct court *court, const struct copy *copy) {
+    const events *faults = &court->all[EVENT_FAULT];
+    for (size_t i = 0; i < faults->count; i++) {
+        const struct event *fault = faults->at[i];
+        if (fault->fault == FAULT_LOST && !fault->healed && copy->outdated_at <= fault->end &&
+            copy->outdated_at + court->max_lag >= fault->begin && copy->event->end >= fault->from)
+            return true;
+    }
+    return false;
+}
+
 /* In a followed space a commit needs no write. A watermark is a time in the server's clock, and is
  * worth as little as any write once Redis has lost data that no node saw. */
 static struct charge charge_of_commit(const struct court *court, const struct copy *copy) {
@@ -165,7 +177,7 @@ static struct charge charge_of_commit(const struct court *court, const struct co
         read->begin - court->slack -
         max_i64(copy->outdated_at,
                 court_troubled_until(court, KIND(FAULT_LOST), 0, copy->outdated_at, read->end, 0));
-    if (read->stale || late <= 0 ||
+    if (read->stale || late <= 0 || is_lost_for_good(court, copy) ||
         court_troubled_until(court, KIND(FAULT_CLOCK), 0, since, read->end, 0))
         return (struct charge){0};
     if (late > court->max_lag)

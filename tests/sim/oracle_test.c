@@ -94,6 +94,12 @@ static void a_lost_write_holds_again_once_it_is_healed(void **state) {
     EXPECT("P3",
            INVALIDATED "fault kind=lost begin=8s end=12s healed=20s\n" OLD("node=2 begin=26s"));
     EXPECT("P1", INVALIDATED "fault kind=lost begin=8s end=12s\n" OLD("node=1 begin=13s"));
+#define FOLLOWED(loss)                                                                             \
+    "space name=f followed=1\ncommit name=f:1 version=1\ncommit name=f:1 version=2 "               \
+    "begin=9s\nfault kind=lost " loss "\nread name=f:1 version=1 node=2 begin=50s\n"
+    EXPECT("kept", FOLLOWED("begin=8s end=12s"));
+    EXPECT("P11", FOLLOWED("begin=8s end=12s healed=20s"));
+    EXPECT("P11", FOLLOWED("begin=20s end=22s"));
 }
 
 static void behind_a_lagging_replica_the_second_delete_counts(void **state) {
@@ -111,6 +117,9 @@ static void a_key_is_loaded_once_at_a_time(void **state) {
     EXPECT("kept", TWICE("2") INVALIDATED);
     EXPECT("kept", TWICE("2") "fault kind=redis begin=9s end=12s\n");
     EXPECT("P4", TWICE("1") "fault kind=redis begin=9s end=12s\n");
+#define LEFT "fault kind=stop node=3 begin=9s\n"
+    EXPECT("kept", TWICE("1") LEFT);
+    EXPECT("P4", TWICE("1") LEFT "limits log_holds_all=1\n");
     EXPECT("kept", TWICE("1") "fault kind=bypass begin=9s end=12s\n");
     EXPECT("kept", LOAD("node=1 begin=10s end=19s") LOAD("node=2 begin=13s end=14s"));
 }
@@ -168,6 +177,12 @@ static void an_error_needs_a_cause(void **state) {
     EXPECT("P9", LOADED "read node=1 name=a:b:1 begin=20s source=fallback\n");
     EXPECT("kept", LOADED FAILED "fault kind=origin begin=19s end=21s\n");
     EXPECT("kept", COMPLETE FAILED LOAD("node=1 begin=19s deadline=21s result=error"));
+#define BESIDE(rules)                                                                              \
+    COMPLETE "space name=c origin=1 " rules                                                        \
+             "\nspace name=d origin=1 filter=1\nfault kind=origin name=d begin=19s end=21s\nread " \
+             "node=1 name=c:1 begin=20s result=error\n"
+    EXPECT("kept", BESIDE("max_loads=1"));
+    EXPECT("P9", BESIDE("max_loads=2"));
 }
 
 static void what_was_set_stays_until_a_higher_version_comes(void **state) {
